@@ -1,0 +1,53 @@
+/* runtime/base/settings.h: the HALYARD_ environment variables, from one table.
+ * Threads: values change only in hy_settings_load and hy_setting_parse; the caller holds the engine lock. */
+#pragma once
+#include <stdint.h>
+
+typedef enum hy_setting_type {
+  HY_SETTING_CHOICE, /* one of `choices`; the value is its position */
+  HY_SETTING_FLAGS,  /* a comma list of `choices`; the value has a bit for each */
+  HY_SETTING_NUMBER, /* zero or more, with an optional K, M or G for powers of 1024 */
+  HY_SETTING_TEXT,   /* read with getenv where it is used; the value says whether it is set */
+} hy_setting_type;
+
+enum { HY_TRANSPORT_AUTO, HY_TRANSPORT_UCX };
+enum { HY_LOG_PATHS = 1 };
+enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
+
+/* field, name after HALYARD_, type, choices, default, help */
+// clang-format off
+#define HY_SETTINGS(X) \
+  X(transport, "TRANSPORT", CHOICE, "auto,ucx", "auto", \
+    "auto: shared memory inside a node and UCX between nodes. ucx: UCX between all ranks.") \
+  X(simulated_node_size, "SIMULATED_NODE_SIZE", NUMBER, "", "0", \
+    "For tests: treat each run of this many ranks on a host as a node. 0: the whole host.") \
+  X(log, "LOG", FLAGS, "paths", "", \
+    "paths: print which path carried each operation, and why a faster one was not taken.") \
+  X(unexpected_limit, "UNEXPECTED_LIMIT", NUMBER, "", "32M", \
+    "Bytes of messages that may wait for a receive before their senders are made to wait.") \
+  X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
+    "When collectives on device memory are offloaded to NCCL.") \
+  X(cc, "CC", TEXT, "", "", "The compiler that mpicc runs.") \
+  X(cxx, "CXX", TEXT, "", "", "The compiler that mpicxx runs.") \
+  X(fc, "FC", TEXT, "", "", "The compiler that mpifort runs.")
+// clang-format on
+
+#define HY_SETTING_FIELD(field, ...) int64_t field;
+typedef struct hy_setting_values {
+  HY_SETTINGS(HY_SETTING_FIELD)
+} hy_setting_values;
+extern hy_setting_values hy_settings;
+
+typedef struct hy_setting {
+  const char *name, *choices, *preset, *help;
+  hy_setting_type type;
+  int64_t *value;
+} hy_setting;
+extern const hy_setting hy_setting_rows[];
+extern const int hy_setting_count;
+
+/* Reads the environment; later calls repeat the first one's result. A bad value fails with MPI_ERR_ARG. */
+int hy_settings_load(void);
+/* Prints a line for each HALYARD_ variable that is no setting, with the nearest name. */
+void hy_settings_warn_unknown(void);
+int hy_setting_parse(const hy_setting *setting, const char *text);

@@ -1,0 +1,19 @@
+#include "runtime/base/trace.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "runtime/engine/lock.h"
+#include "runtime/job/job.h"
+
+#define ROW(constant, name, help) {name, help, 0, 0},
+hy_path_row hy_path_rows[HY_PATH_COUNT] = {HY_PATHS(ROW)};
+hy_trace_listener *hy_trace_observer;
+
+void hy_trace_print(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
+  char peer[32] = "";
+  if (world_rank >= 0) snprintf(peer, sizeof peer, " with rank %d", world_rank);
+  fprintf(stderr, "halyard: rank %d: %s: %" PRId64 " bytes%s by %s%s%s\n", hy_job.rank,
+          hy_thread.call != NULL ? hy_thread.call : "background", bytes, peer, hy_path_rows[path].name,
+          reason != NULL ? ", because " : "", reason != NULL ? reason : "");
+}

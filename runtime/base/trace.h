@@ -1,0 +1,40 @@
+/* runtime/base/trace.h: counts the operations that each path carries, and prints them under
+ * HALYARD_LOG=paths. Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/base/compiler.h"
+
+/* constant, name, help */
+// clang-format off
+#define HY_PATHS(X) \
+  X(SHM_EAGER, "shm-eager", "short messages that travel with their envelope through shared memory") \
+  X(SHM_RING, "shm-ring", "long messages streamed through a shared-memory ring") \
+  X(SHM_DIRECT, "shm-direct", "long messages copied once, between two processes' memory") \
+  X(SELF_COPY, "self-copy", "long messages from a rank to itself") \
+  X(UCX_EAGER, "ucx-eager", "short messages that travel with their envelope through UCX") \
+  X(UCX_RENDEZVOUS, "ucx-rendezvous", "long messages that UCX moves between the users' buffers") \
+  X(PIPELINE, "pipeline", "messages staged piece by piece through host buffers") \
+  X(CUDA_IPC, "cuda-ipc", "messages copied by the GPU through a CUDA IPC mapping") \
+  X(NCCL, "nccl", "collectives offloaded to NCCL")
+// clang-format on
+
+#define HY_PATH_CONSTANT(constant, ...) HY_PATH_##constant,
+typedef enum hy_path_id { HY_PATHS(HY_PATH_CONSTANT) HY_PATH_COUNT } hy_path_id;
+
+typedef struct hy_path_row {
+  const char *name, *help;
+  int64_t operations, bytes;
+} hy_path_row;
+extern hy_path_row hy_path_rows[HY_PATH_COUNT];
+
+/* Called for each operation while it is set. */
+typedef void hy_trace_listener(hy_path_id path, int world_rank, int64_t bytes, const char *reason);
+extern hy_trace_listener *hy_trace_observer;
+/* The listener of HALYARD_LOG=paths. */
+hy_trace_listener hy_trace_print;
+
+/* world_rank is the other side, or -1. reason says why a faster path was not taken, or is NULL. */
+static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
+  hy_path_rows[path].operations++;
+  hy_path_rows[path].bytes += bytes;
+  if (HY_UNLIKELY(hy_trace_observer != NULL)) hy_trace_observer(path, world_rank, bytes, reason);
+}

@@ -1,0 +1,36 @@
+/* runtime/engine/lock.h: the one lock around the library's state.
+ * Every entry point brackets its work with hy_enter and hy_leave, so other code may assume the lock. The pair
+ * nests, because user callbacks call MPI. It locks only after hy_lock_enable, and hy_progress_wait lets other
+ * threads in while its caller waits. */
+#pragma once
+#include "runtime/base/compiler.h"
+
+typedef struct hy_thread_state {
+  const char *call; /* the latest MPI function that this thread entered */
+  int depth;
+  bool holds_lock;
+} hy_thread_state;
+extern HY_THREAD_LOCAL hy_thread_state hy_thread;
+extern bool hy_lock_enabled;
+
+void hy_lock_acquire(void);
+void hy_lock_release(void);
+/* Call inside hy_enter, before a second thread can use the library. It cannot be undone. */
+void hy_lock_enable(void);
+
+static inline void hy_enter(const char *call) {
+  hy_thread.call = call;
+  hy_thread.depth++;
+  if (HY_UNLIKELY(__atomic_load_n(&hy_lock_enabled, __ATOMIC_RELAXED)) && !hy_thread.holds_lock)
+    hy_lock_acquire();
+}
+
+/* For the calls that any thread may make at any time (MPI-5.0 11.4.1): it locks whatever the thread level. */
+static inline void hy_enter_any_time(const char *call) {
+  hy_enter(call);
+  if (!hy_thread.holds_lock) hy_lock_acquire();
+}
+
+static inline void hy_leave(void) {
+  if (--hy_thread.depth == 0 && HY_UNLIKELY(hy_thread.holds_lock)) hy_lock_release();
+}

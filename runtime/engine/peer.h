@@ -1,0 +1,90 @@
+/* runtime/engine/peer.h: the other processes, and the ordered stream of packets to each.
+ * Ownership: peers live as long as the process.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "runtime/base/list.h"
+#include "runtime/engine/progress.h"
+
+typedef struct hy_transport hy_transport;
+
+typedef struct hy_peer {
+  const hy_transport *transport;
+  void *connection; /* the transport's; NULL until first use */
+  hy_link backlog;  /* hy_outgoing entries that wait for room */
+  hy_bell *bell;    /* NULL unless the peer is on this node */
+  bool throttled;   /* it has asked us to hold payload back until it posts receives */
+  bool throttling;  /* we have asked that of it */
+  int world_rank;   /* in its own job */
+  int node;         /* equal for peers that can share memory; simulated nodes count as nodes */
+  int local_rank;   /* its position on this node, or -1 */
+  uint64_t job;     /* hy_job.id of its job */
+  hy_link backlogged_link, throttling_link;
+} hy_peer;
+
+typedef struct hy_peer_table {
+  hy_peer *world; /* indexed by world rank */
+  hy_peer *self;
+  hy_peer **local; /* indexed by local rank */
+  int local_count;
+  int node_count; /* nodes of this job are numbered from 0 */
+} hy_peer_table;
+extern hy_peer_table hy_peers;
+
+/* Fills hy_peers from hy_job and the settings. */
+int hy_peers_create(void);
+
+static inline bool hy_peer_is_local(const hy_peer *peer) { return peer->local_rank >= 0; }
+
+typedef enum hy_packet_type {
+  HY_PACKET_SKIP, /* fills space; has no handler */
+  HY_PACKET_EAGER,
+  HY_PACKET_OFFER,
+  HY_PACKET_REPLY,
+  HY_PACKET_FRAGMENT,
+  HY_PACKET_CANCEL,
+  HY_PACKET_THROTTLE,
+  HY_PACKET_SHM_DIRECT,
+  HY_PACKET_CUDA_IPC,
+  HY_PACKET_RMA,
+  HY_PACKET_TYPES
+} hy_packet_type;
+
+/* Every transport carries packets of this size. */
+enum { HY_PACKET_BYTES = 4096 + 128 };
+
+/* `data` is aligned to 8 bytes and lasts until the handler returns. */
+typedef void hy_packet_handler(hy_peer *from, const void *data, size_t bytes);
+extern hy_packet_handler *hy_packet_handlers[HY_PACKET_TYPES];
+
+struct hy_transport {
+  /* Returns room for one packet, or NULL while there is none. Connects on first use. */
+  void *(*reserve)(hy_peer *peer, size_t bytes);
+  /* Sends the latest reservation, whole. Nothing else may use the transport in between. */
+  void (*commit)(hy_peer *peer, hy_packet_type type, size_t bytes);
+  size_t max_packet_bytes;
+  int64_t eager_bytes; /* the longest payload that travels with its envelope */
+  int eager_path;      /* a hy_path_id */
+};
+
+static inline void *hy_packet_reserve(hy_peer *peer, size_t bytes) {
+  return HY_LIKELY(hy_list_empty(&peer->backlog)) ? peer->transport->reserve(peer, bytes) : NULL;
+}
+
+static inline void hy_packet_commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
+  peer->transport->commit(peer, type, bytes);
+}
+
+/* Sends head and body as one packet. If there is no room, a copy waits in the backlog. */
+void hy_packet_send(hy_peer *peer, hy_packet_type type, const void *head, size_t head_bytes, const void *body,
+                    size_t body_bytes);
+
+/* Work that waits for room, in order with all other packets to its peer. */
+typedef struct hy_outgoing {
+  hy_link link;
+  /* Called while first in line. It reserves from the transport directly, and returns whether it sent
+   * anything. With its last packet sent it calls hy_backlog_remove, before any callback. */
+  bool (*send)(struct hy_outgoing *self, hy_peer *peer);
+} hy_outgoing;
+void hy_backlog_append(hy_peer *peer, hy_outgoing *outgoing);
+void hy_backlog_remove(hy_peer *peer, hy_outgoing *outgoing);
+bool hy_backlog_empty(void);

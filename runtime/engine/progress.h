@@ -1,0 +1,75 @@
+/* runtime/engine/progress.h: the engine that moves everything pending, and the way to wait for it.
+ * Pollers, packet handlers and completions run inside the engine. They may start more work; they never wait.
+ * Threads: the caller holds the engine lock, except for hy_bell_ring. */
+#pragma once
+#include "runtime/base/compiler.h"
+
+/* A function that takes a completion returns HY_PENDING and later calls it, once, from the engine. Any other
+ * return value is the outcome, and then the completion is not called. Embed it and use HY_CONTAINER. */
+enum { HY_PENDING = -1 };
+typedef struct hy_completion {
+  void (*run)(struct hy_completion *self, int err);
+} hy_completion;
+
+typedef struct hy_poller {
+  /* Returns whether anything moved. */
+  bool (*poll)(void);
+  /* Called before sleeping. Returns false while it has work whose end rings no bell, which keeps naps short.
+   * NULL means true. */
+  bool (*arm)(void);
+  struct hy_poller *next;
+  bool listed;
+} hy_poller;
+
+/* Both may be repeated, and called from inside a poll. A poller with nothing to watch takes itself off. */
+void hy_poller_add(hy_poller *poller);
+void hy_poller_remove(hy_poller *poller);
+
+/* Polls everything once. Returns whether anything moved. */
+bool hy_progress(void);
+/* The same for calls that users repeat, such as MPI_Test: gives up the core when others need it. */
+bool hy_progress_test(void);
+
+/* One step of a wait: it polls, and as idle steps add up it yields and then sleeps. Other threads may run
+ * inside the library meanwhile. Start from a zeroed waiter and check the condition between steps. */
+typedef struct hy_waiter {
+  int64_t idle_since_ns;
+  unsigned idle_steps;
+  bool announced;
+} hy_waiter;
+void hy_progress_wait(hy_waiter *waiter);
+
+#define HY_WAIT_UNTIL(condition) \
+  for (hy_waiter hy_waiter_ = {0, 0, false}; !(condition);) hy_progress_wait(&hy_waiter_)
+
+/* Blocks on a function that takes a completion:
+ *   hy_blocker blocker;
+ *   err = hy_block(&blocker, hy_copy(&to, &from, bytes, hy_blocker_init(&blocker))); */
+typedef struct hy_blocker {
+  hy_completion completion;
+  int outcome;
+} hy_blocker;
+hy_completion *hy_blocker_init(hy_blocker *blocker);
+int hy_block(hy_blocker *blocker, int started);
+
+/* A process sleeps on its bell, which lies in shared memory. Whoever makes its wait end by a store, instead
+ * of a packet, rings after the store. Ringing costs one load while the process is awake. */
+typedef struct hy_bell {
+  uint32_t asleep;
+} hy_bell;
+extern hy_bell *hy_own_bell;
+void hy_bell_wake(hy_bell *bell);
+
+static inline void hy_bell_ring(hy_bell *bell) {
+  /* No processor fence: a sleeper polls on after it announces itself, for longer than a store stays buffered,
+   * and its sleep has a time limit. */
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  if (HY_UNLIKELY(__atomic_load_n(&bell->asleep, __ATOMIC_RELAXED) != 0)) hy_bell_wake(bell);
+}
+
+/* Whether the ranks on this host outnumber the cores that they may use. Equal on all ranks of a node. */
+extern bool hy_oversubscribed;
+
+/* While anyone holds it, a helper thread runs the engine whenever the application does not. */
+int hy_helper_acquire(void);
+void hy_helper_release(void);

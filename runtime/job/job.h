@@ -1,0 +1,25 @@
+/* runtime/job/job.h: this process's link to its launcher (PMI-1, PMIx, or none).
+ * Threads: the caller holds the engine lock, except for hy_job_abort. */
+#pragma once
+#include "runtime/base/compiler.h"
+
+typedef struct hy_job_facts {
+  uint64_t id; /* the same on all ranks, and different between jobs */
+  int rank, size;
+  int appnum, universe_size; /* -1 if the launcher does not say */
+  const int *hosts;          /* for each rank, its host; hosts are numbered from 0 without gaps */
+} hy_job_facts;
+extern hy_job_facts hy_job;
+
+/* Fills hy_job. Called once. */
+int hy_job_start(void);
+/* Publishes any bytes under (this rank, key). Others see them after the next fence. */
+int hy_job_put(const char *key, const void *data, size_t bytes);
+/* Waits for the whole job. If `idle` is given, it is called repeatedly meanwhile and does the sleeping. */
+int hy_job_fence(void (*idle)(void));
+/* The caller frees *data. Works at any time after the fence, also from a packet handler. */
+int hy_job_get(int rank, const char *key, void **data, size_t *bytes);
+/* Tells the launcher that this process may now exit. Later calls do nothing. */
+void hy_job_finish(void);
+/* Prints the message, if any, with this rank, and ends the whole job with that status. Works at any time. */
+__attribute__((noreturn)) void hy_job_abort(int status, const char *message);

@@ -1,0 +1,42 @@
+/* runtime/memory/buffer.h: a user's (address, count, datatype), classified once at the entry point.
+ * Ownership: a buffer borrows its datatype. Whoever keeps it past the call acquires the type. */
+#pragma once
+#include "runtime/datatype/type.h"
+#include "runtime/memory/memory.h"
+
+typedef struct hy_buffer {
+  char *address; /* as the user gave it, so it may be MPI_BOTTOM */
+  hy_type *type;
+  int64_t count;
+  int64_t bytes;
+  hy_memory memory;
+  bool ordered; /* the application's earlier GPU work on it has already been waited for */
+} hy_buffer;
+
+static inline hy_buffer hy_buffer_in(hy_memory memory, const void *address, int64_t count, hy_type *type) {
+  hy_buffer buffer = {(char *)address, type, count, count * type->size, memory, false};
+  return buffer;
+}
+
+static inline hy_buffer hy_buffer_of_bytes(const void *host_address, int64_t bytes) {
+  hy_memory host = {HY_MEMORY_HOST, 0};
+  return hy_buffer_in(host, host_address, bytes, hy_type_byte);
+}
+
+static inline hy_buffer hy_buffer_classify(const void *address, int64_t count, hy_type *type) {
+  hy_memory host = {HY_MEMORY_HOST, 0};
+  bool empty = count == 0 || type->size == 0;
+  return hy_buffer_in(empty ? host : hy_memory_classify((const char *)address + type->true_lb), address,
+                      count, type);
+}
+
+static inline bool hy_buffer_contiguous(const hy_buffer *buffer) {
+  return buffer->type->dense || (buffer->count <= 1 && buffer->type->single_run);
+}
+
+static inline hy_span hy_buffer_span(const hy_buffer *buffer, int64_t offset) {
+  bool contiguous = hy_buffer_contiguous(buffer);
+  hy_span span = {buffer->address + (contiguous ? buffer->type->true_lb : 0),
+                  contiguous ? NULL : buffer->type->layout, offset, buffer->memory};
+  return span;
+}

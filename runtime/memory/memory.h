@@ -1,0 +1,60 @@
+/* runtime/memory/memory.h: kinds of memory, and copies between any two. gpu/ provides the device kind.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/datatype/layout.h"
+#include "runtime/engine/progress.h"
+
+typedef enum hy_memory_kind {
+  HY_MEMORY_HOST,    /* a user's host memory, pinned or not */
+  HY_MEMORY_STAGING, /* host memory from hy_staging_acquire, which the GPU can reach */
+  HY_MEMORY_DEVICE,
+  HY_MEMORY_MANAGED,
+} hy_memory_kind;
+
+/* Zeroed means host memory. */
+typedef struct hy_memory {
+  uint8_t kind;   /* a hy_memory_kind */
+  uint8_t device; /* the CUDA ordinal in this process */
+} hy_memory;
+
+static inline bool hy_memory_on_device(hy_memory memory) { return memory.kind >= HY_MEMORY_DEVICE; }
+
+/* A position in some data: `offset` packed bytes into the elements that start at `base`. */
+typedef struct hy_span {
+  char *base;
+  const hy_layout *layout; /* NULL for contiguous bytes */
+  int64_t offset;
+  hy_memory memory;
+} hy_span;
+
+/* What the device kind provides. Layouts and memory must stay valid until the completion runs. */
+typedef struct hy_device_kind {
+  hy_memory (*classify)(const void *address);
+  /* Completes when the work that the application has queued so far allows `memory` to be used. */
+  int (*order)(hy_memory memory, hy_completion *done);
+  /* At least one side is on a device. It does not wait for the application's streams: call `order` first. */
+  int (*copy)(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done);
+  /* Makes host memory reachable by every GPU, for good. `near` is the device memory that it will serve. */
+  int (*pin)(void *address, size_t bytes, hy_memory near);
+} hy_device_kind;
+
+/* NULL when this process can have no device memory. */
+extern const hy_device_kind *hy_device;
+
+static inline hy_memory hy_memory_classify(const void *address) {
+  hy_memory host = {HY_MEMORY_HOST, 0};
+  return HY_LIKELY(hy_device == NULL) ? host : hy_device->classify(address);
+}
+
+static inline int hy_memory_order(hy_memory memory, hy_completion *done) {
+  return hy_memory_on_device(memory) ? hy_device->order(memory, done) : 0;
+}
+
+/* Between host memory it finishes at once. */
+int hy_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done);
+
+/* Host buffers for data on its way to or from `near`: pinned if that is device memory. They are kept for
+ * reuse. The span is contiguous and HY_STAGING_BYTES long. */
+enum { HY_STAGING_BYTES = 512 * 1024 };
+int hy_staging_acquire(hy_memory near, hy_span *out);
+void hy_staging_release(const hy_span *staging);

@@ -1,0 +1,47 @@
+/* runtime/object/comm.h: the communicator as a local object. Making one collectively is the job of coll/comm.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/object/group.h"
+
+/* A context is a 64-bit number whose low bits choose one of these independent streams of messages. */
+enum { HY_STREAM_USER, HY_STREAM_COLLECTIVE, HY_STREAM_PARTITIONED, HY_STREAM_INTERNAL, HY_STREAMS };
+
+/* All members compute a new context from what they already agree on, so it takes no message. */
+static inline uint64_t hy_context_derive(uint64_t parent, uint64_t number) {
+  return hy_hash(parent, number) & ~(uint64_t)(HY_STREAMS - 1);
+}
+
+/* State that another module keeps on a communicator, destroyed with it. */
+typedef struct hy_extension {
+  void (*destroy)(struct hy_extension *self);
+} hy_extension;
+enum {
+  HY_COMM_BUFFER,
+  HY_COMM_COLLECTIVES,
+  HY_COMM_TOPOLOGY,
+  HY_COMM_NCCL,
+  HY_COMM_STREAM,
+  HY_COMM_EXTENSIONS
+};
+
+typedef struct hy_comm {
+  hy_scope scope;
+  uint64_t context;
+  int rank, size;
+  int peer_count;  /* the ranks that a send may name: the remote group if there is one, else the local */
+  hy_peer **peers; /* their processes; borrowed from that group */
+  hy_group *group;
+  hy_group *remote_group; /* NULL for an intra-communicator */
+  uint64_t derived;       /* contexts derived so far, in collective order */
+  hy_info *hints;         /* the hints in effect, or NULL */
+  hy_extension *extensions[HY_COMM_EXTENSIONS];
+} hy_comm;
+
+/* Acquires the groups and the handler. remote_group may be NULL. */
+int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, hy_errhandler *errhandler,
+                     hy_comm **out);
+
+/* Every member must call it, in collective order. */
+static inline uint64_t hy_comm_next_context(hy_comm *comm) {
+  return hy_context_derive(comm->context, comm->derived++);
+}

@@ -1,0 +1,85 @@
+/* runtime/object/object.h: what every object behind an MPI handle starts with.
+ * A user's handle is the object's address, except for predefined objects, whose handles are fixed by the ABI.
+ * Ownership: counted references. The user's handle is one; a pending operation holds its own.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include <mpi.h>
+
+#include "runtime/base/compiler.h"
+
+/* The values are unlikely to be found behind a stray pointer. */
+typedef enum hy_kind {
+  HY_KIND_FREED = 0x48590000,
+  HY_KIND_COMM,
+  HY_KIND_GROUP,
+  HY_KIND_TYPE,
+  HY_KIND_OP,
+  HY_KIND_INFO,
+  HY_KIND_ERRHANDLER,
+  HY_KIND_REQUEST,
+  HY_KIND_MESSAGE,
+  HY_KIND_SESSION,
+  HY_KIND_WIN,
+  HY_KIND_FILE,
+} hy_kind;
+
+enum { HY_PREDEFINED_HANDLES = 4096 };
+
+typedef struct hy_object {
+  hy_kind kind;
+  int number; /* the ABI value of a predefined object; else 0 until the handle is converted to an integer */
+  int64_t references;
+  void (*destroy)(struct hy_object *self); /* NULL for an object that is never freed */
+} hy_object;
+
+/* Indexed by ABI value. */
+extern hy_object *hy_predefined[HY_PREDEFINED_HANDLES];
+
+static inline void hy_object_init(hy_object *object, hy_kind kind, void (*destroy)(hy_object *)) {
+  object->kind = kind;
+  object->number = 0;
+  object->references = 1;
+  object->destroy = destroy;
+}
+
+/* Frees the integer of a converted handle. */
+HY_COLD void hy_object_forget_number(hy_object *object);
+
+static inline void hy_object_acquire(hy_object *object) { object->references++; }
+
+static inline void hy_object_release(hy_object *object) {
+  if (--object->references > 0 || object->destroy == NULL) return;
+  if (HY_UNLIKELY(object->number != 0)) hy_object_forget_number(object);
+  object->kind = HY_KIND_FREED;
+  object->destroy(object);
+}
+
+/* Returns NULL for a null handle and for one of another kind. */
+static inline void *hy_object_from_handle(const void *handle, hy_kind kind) {
+  uintptr_t value = (uintptr_t)handle;
+  hy_object *object = value < HY_PREDEFINED_HANDLES ? hy_predefined[value] : (hy_object *)value;
+  return object != NULL && object->kind == kind ? object : NULL;
+}
+
+static inline void *hy_object_handle(const hy_object *object) {
+  bool predefined = object->number > 0 && object->number < HY_PREDEFINED_HANDLES;
+  return (void *)(predefined ? (uintptr_t)object->number : (uintptr_t)object);
+}
+
+typedef struct hy_errhandler hy_errhandler;
+typedef struct hy_session hy_session;
+typedef struct hy_info hy_info;
+
+/* An object's cached attributes. Zeroed means none. */
+typedef struct hy_attributes {
+  struct hy_attribute *newest;
+} hy_attributes;
+
+/* What communicators, windows, files and sessions start with: an object that errors are raised on. */
+typedef struct hy_scope {
+  hy_object object;
+  hy_errhandler *errhandler; /* a reference */
+  hy_session *session;       /* a reference; NULL in the world model */
+  hy_attributes attributes;
+  char name[MPI_MAX_OBJECT_NAME];
+} hy_scope;

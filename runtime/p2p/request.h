@@ -1,0 +1,88 @@
+/* runtime/p2p/request.h: what every nonblocking operation starts with, so that one wait serves all kinds.
+ * Ownership: a module embeds a hy_request as its first member, and frees the whole in object.destroy. The
+ *            user's handle is one reference and a running operation is another.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "runtime/object/object.h"
+
+typedef struct hy_status {
+  int source, tag, error;
+  bool cancelled;
+  int64_t bytes;
+} hy_status;
+
+/* Leaves MPI_ERROR alone. `out` may be MPI_STATUS_IGNORE. */
+static inline void hy_status_write(const hy_status *status, MPI_Status *out) {
+  if (out == MPI_STATUS_IGNORE) return;
+  out->MPI_SOURCE = status->source;
+  out->MPI_TAG = status->tag;
+  __builtin_memcpy(out->MPI_internal, &status->bytes, sizeof status->bytes);
+  out->MPI_internal[2] = status->cancelled;
+}
+
+static inline int64_t hy_status_bytes(const MPI_Status *status) {
+  int64_t bytes = 0;
+  __builtin_memcpy(&bytes, status->MPI_internal, sizeof bytes);
+  return bytes;
+}
+
+static inline void hy_status_set_bytes(MPI_Status *status, int64_t bytes) {
+  __builtin_memcpy(status->MPI_internal, &bytes, sizeof bytes);
+}
+
+typedef struct hy_request hy_request;
+
+typedef struct hy_request_kind {
+  const char *name; /* for messages: "collective" */
+  /* Set for persistent requests only. Runs after hy_request_activate; on failure nothing has started. */
+  int (*start)(hy_request *request);
+  /* NULL makes cancelling an error. */
+  int (*cancel)(hy_request *request);
+  /* If set, runs in the user's call each time that the finished request's status is read. `last` says that
+   * the request is being freed or made inactive. An error from it becomes the request's. */
+  int (*query)(hy_request *request, bool last);
+  bool may_free_active;
+} hy_request_kind;
+
+struct hy_request {
+  hy_object object;
+  const hy_request_kind *kind;
+  hy_scope *scope; /* where its errors are raised; a reference, or NULL */
+  hy_status status;
+  bool active; /* started, and not yet collected by a wait or test */
+  bool done;
+};
+
+/* The request starts inactive, with the user's reference. */
+static inline void hy_request_init(hy_request *request, const hy_request_kind *kind, hy_scope *scope,
+                                   void (*destroy)(hy_object *)) {
+  hy_object_init(&request->object, HY_KIND_REQUEST, destroy);
+  request->kind = kind;
+  request->scope = scope;
+  request->active = request->done = false;
+  if (scope != NULL) hy_object_acquire(&scope->object);
+}
+
+/* For `destroy` to call. */
+static inline void hy_request_deinit(hy_request *request) {
+  if (request->scope != NULL) hy_object_release(&request->scope->object);
+}
+
+/* Gives it an empty status, and the running operation's reference. */
+static inline void hy_request_activate(hy_request *request) {
+  hy_status empty = {MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, false, 0};
+  request->status = empty;
+  request->active = true;
+  request->done = false;
+  hy_object_acquire(&request->object);
+}
+
+/* Drops that reference, which may destroy the request. */
+static inline void hy_request_complete(hy_request *request, int err) {
+  request->status.error = err;
+  request->done = true;
+  hy_object_release(&request->object);
+}
+
+/* For the library's own requests: waits, releases the request and returns its error. */
+int hy_request_finish(hy_request *request, MPI_Status *status);

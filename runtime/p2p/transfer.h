@@ -1,0 +1,44 @@
+/* runtime/p2p/transfer.h: one matched message, of any size, layout and memory kind. MPI's sends and receives,
+ * collectives and other modules' bulk data are all made of these.
+ * Ownership: the caller provides the hy_transfer, and keeps it, the datatype and the data until it is done.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "runtime/engine/peer.h"
+#include "runtime/memory/buffer.h"
+#include "runtime/p2p/match.h"
+#include "runtime/p2p/request.h"
+
+typedef struct hy_transfer {
+  hy_completion done; /* the caller sets it; follows the HY_PENDING rule */
+  hy_status status;   /* a receive's outcome */
+
+  /* The rest belongs to the protocols. */
+  hy_buffer buffer;
+  hy_peer *peer;
+  union {
+    hy_posted posted; /* a receive before its match */
+    struct {
+      hy_envelope envelope;
+      hy_outgoing outgoing;
+    };
+  };
+  uint8_t stage;
+  bool synchronous;
+  bool ready;                               /* the application's GPU work on the buffer has finished */
+  hy_completion ordering;                   /* sets `ready` */
+  void (*resume)(struct hy_transfer *self); /* what waits for `ready` */
+  uint64_t partner;                         /* the other side's hy_transfer */
+  int64_t length, moved;                    /* bytes to move, and moved so far */
+  const struct hy_path *path;
+  void *path_state;
+} hy_transfer;
+
+/* envelope.source is the sender's rank, as the receiver will name it. */
+int hy_transfer_send(hy_transfer *transfer, const hy_buffer *data, hy_peer *to, hy_envelope envelope,
+                     bool synchronous);
+/* The envelope may hold MPI_ANY_SOURCE and MPI_ANY_TAG. */
+int hy_transfer_receive(hy_transfer *transfer, const hy_buffer *data, hy_envelope envelope);
+/* Sends short host data at once, with no hy_transfer, or returns false having done nothing. */
+bool hy_transfer_try_send(const hy_buffer *data, hy_peer *to, hy_envelope envelope);
+/* Call only while the transfer is pending. It then ends either as usual or with status.cancelled. */
+void hy_transfer_cancel(hy_transfer *transfer);

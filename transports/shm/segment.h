@@ -1,0 +1,21 @@
+/* transports/shm/segment.h: memory that any process of this node can map, named by a number.
+ * All of it lies in one anonymous file that the node's ranks share from start-up, so passing a key is enough.
+ * Ownership: the creator destroys a segment, once nobody needs its contents. Keys are never reused, and a
+ *            mapping of a destroyed segment reads zeros.
+ * Threads:   any. */
+#pragma once
+#include "runtime/base/compiler.h"
+
+typedef struct hy_segment {
+  uint64_t key; /* never 0 */
+  size_t bytes;
+  void *address; /* in this process; aligned to a page */
+} hy_segment;
+
+/* The memory is zeroed. With `backed`, its pages are taken now, so that a shortage is MPI_ERR_NO_MEM here and
+ * never a signal later; otherwise each is taken when first touched. */
+int hy_segment_create(size_t bytes, bool backed, hy_segment *out);
+int hy_segment_map(uint64_t key, size_t bytes, hy_segment *out);
+void hy_segment_unmap(const hy_segment *segment);
+/* Unmaps it and returns its pages to the system. */
+void hy_segment_destroy(const hy_segment *segment);
