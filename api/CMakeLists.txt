@@ -1,0 +1,23 @@
+set(include_dir ${PROJECT_BINARY_DIR}/include)
+configure_file(include/mpi-ext.h ${include_dir}/mpi-ext.h COPYONLY)
+add_custom_command(OUTPUT ${include_dir}/mpi.h
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generator/main.py ${include_dir}/mpi.h
+          ${PROJECT_VERSION} $<BOOL:${HALYARD_HAVE_GPU}>
+  DEPENDS generator/main.py include/mpi.h.in table/constants.tsv table/functions.tsv)
+add_custom_target(halyard_bindings DEPENDS ${include_dir}/mpi.h)
+add_dependencies(halyard_core halyard_bindings)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(mpi_abi SHARED ${sources})
+set_target_properties(mpi_abi PROPERTIES SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(mpi_abi PUBLIC ${include_dir})
+target_link_libraries(mpi_abi PRIVATE halyard_core)
+# Loaded libraries and exit handlers point into this one, so it stays after dlclose.
+target_link_options(mpi_abi PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:-z,nodelete $<$<NOT:$<BOOL:${HALYARD_SANITIZE}>>:LINKER:--no-undefined>)
+add_custom_command(TARGET mpi_abi POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mpi_abi> $<TARGET_FILE_DIR:mpi_abi>/libmpi.so)
+
+install(TARGETS mpi_abi LIBRARY DESTINATION lib)
+install(FILES $<TARGET_FILE_DIR:mpi_abi>/libmpi.so DESTINATION lib)
+install(FILES ${include_dir}/mpi.h ${include_dir}/mpi-ext.h DESTINATION include)
