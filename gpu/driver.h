@@ -1,0 +1,41 @@
+/* gpu/driver.h: the CUDA driver calls that Halyard uses. Only GPU builds may include it.
+ * cuda.h renames some calls to their current version, such as cuMemAlloc_v2. The fields and the symbols that
+ * are looked up follow it, so `hy_cuda.cuMemAlloc(...)` calls what the header declares.
+ * Threads: any, after hy_gpu_start. */
+#pragma once
+#include <cuda.h>
+
+#include "gpu/gpu.h"
+
+// clang-format off
+#define HY_CUDA_CALLS(X) \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) \
+  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) \
+  X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxGetState) \
+  X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuCtxGetStreamPriorityRange) \
+  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
+  X(cuMemcpyAsync) \
+  X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \
+  X(cuModuleLoadData) X(cuModuleGetFunction) X(cuFuncLoad) X(cuLaunchKernel) \
+  X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamGetFlags) X(cuStreamGetCtx) \
+  X(cuStreamBatchMemOp) X(cuStreamIsCapturing) X(cuStreamGetCaptureInfo) \
+  X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) \
+  X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject)
+// clang-format on
+
+#define HY_CUDA_FIELD(call) __typeof__(call) *call;
+typedef struct hy_cuda_calls {
+  HY_CUDA_CALLS(HY_CUDA_FIELD)
+} hy_cuda_calls;
+extern hy_cuda_calls hy_cuda;
+
+/* Records a failure, naming the call and the driver's cause, and returns its MPI error class. */
+HY_COLD int hy_cuda_fail(const char *call, CUresult result);
+
+static inline int hy_cuda_check(const char *call, CUresult result) {
+  return HY_LIKELY(result == CUDA_SUCCESS) ? 0 : hy_cuda_fail(call, result);
+}
+
+/* Makes a driver call and evaluates to an MPI error class. */
+#define HY_CUDA(call, ...) hy_cuda_check(#call, hy_cuda.call(__VA_ARGS__))

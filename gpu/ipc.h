@@ -1,0 +1,38 @@
+/* gpu/ipc.h: maps device memory of other processes on this host, and keeps it mapped, because opening is
+ * slow. A key names one allocation for good, so a mapping is never stale. Either side may be refused at any
+ * time, for the kind of allocator or because the owner's GPU is hidden, so every caller needs another route.
+ * Ownership: the cache owns every mapping. Each acquire needs one release. Only a mapping that nobody holds
+ *            can be evicted.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "gpu/gpu.h"
+
+/* Plain bytes, to send to a peer. */
+typedef struct hy_ipc_key {
+  uint64_t process;     /* differs between the processes of a host */
+  uint64_t buffer_id;   /* never reused by that process */
+  uint64_t base, bytes; /* the whole allocation, at the owner's addresses */
+  hy_gpu_uuid gpu;
+  uint8_t handle[64];
+} hy_ipc_key;
+
+typedef struct hy_ipc_map hy_ipc_map;
+
+/* Describes the allocation that holds all of [address, address + bytes). Returns NULL, or the reason why that
+ * memory cannot be shared. It is cheap after the first time. */
+const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out);
+
+/* Maps the allocation for work on the local `device`; a key of this process gives the memory itself. Returns
+ * NULL, or the reason for a refusal. The owner must keep the memory until the call returns. */
+const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out);
+/* Turns an address of the owner into one of hy_gpu_memory(device), valid until the release. */
+char *hy_ipc_address(const hy_ipc_map *map, uint64_t owner_address);
+/* Call only after the last GPU work through this mapping has completed. */
+void hy_ipc_release(hy_ipc_map *map);
+
+/* The local device that has this UUID, or -1 if it is hidden or this process has no context on it. */
+int hy_ipc_local_device(const hy_gpu_uuid *gpu);
+
+/* Reports that the set-up forces device data through the host, as HALYARD_GPU_FALLBACK says: once, never, or
+ * by ending the job. */
+void hy_gpu_note_fallback(const char *cause, const char *remedy);
