@@ -1,0 +1,28 @@
+/* coll/comm/create.h: the constructors of communicators (MPI-5.0 7.4.2 and 7.6.2).
+ * Ownership: *out is a new reference, or NULL for MPI_COMM_NULL. An `info` may be NULL.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "runtime/object/comm.h"
+#include "runtime/p2p/request.h"
+
+int hy_comm_dup(hy_comm *comm, hy_comm **out);
+int hy_comm_dup_with_info(hy_comm *comm, hy_info *info, hy_comm **out);
+int hy_comm_idup(hy_comm *comm, hy_comm **out, hy_request **request);
+int hy_comm_idup_with_info(hy_comm *comm, hy_info *info, hy_comm **out, hy_request **request);
+/* For the library's own use: the same groups under a new context, without attributes, hints or topology. It
+ * sends nothing, but every member must call it, in collective order. */
+int hy_comm_clone(hy_comm *comm, hy_comm **out);
+
+int hy_comm_split(hy_comm *comm, int color, int key, hy_comm **out);
+int hy_comm_create(hy_comm *comm, hy_group *group, hy_comm **out);
+int hy_comm_create_group(hy_comm *comm, hy_group *group, int tag, hy_comm **out);
+int hy_comm_create_from_group(hy_group *group, const char *stringtag, hy_info *info,
+                              hy_errhandler *errhandler, hy_comm **out);
+
+/* peer_comm counts at the leader only, so it stays a handle. */
+int hy_intercomm_create(hy_comm *local_comm, int local_leader, MPI_Comm peer_comm, int remote_leader, int tag,
+                        hy_comm **out);
+int hy_intercomm_create_from_groups(hy_group *local_group, int local_leader, hy_group *remote_group,
+                                    int remote_leader, const char *stringtag, hy_info *info,
+                                    hy_errhandler *errhandler, hy_comm **out);
+int hy_intercomm_merge(hy_comm *intercomm, int high, hy_comm **out);
