@@ -45,3 +45,22 @@ int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, 
 static inline uint64_t hy_comm_next_context(hy_comm *comm) {
   return hy_context_derive(comm->context, comm->derived++);
 }
+
+/* NULL outside the world model. */
+extern hy_comm *hy_comm_world, *hy_comm_self;
+/* What MPI_Comm_get_parent returns, or NULL. Freeing it clears this. */
+extern hy_comm *hy_comm_parent;
+
+/* Takes the hints that we know from `info`, which may be NULL, at creation. */
+int hy_comm_adopt_hints(hy_comm *comm, const hy_info *info);
+
+int hy_comm_free(hy_comm **comm);
+int hy_comm_rank(const hy_comm *comm, int *rank);
+int hy_comm_size(const hy_comm *comm, int *size);
+int hy_comm_remote_size(const hy_comm *comm, int *size);
+int hy_comm_test_inter(const hy_comm *comm, int *flag);
+int hy_comm_group(const hy_comm *comm, hy_group **out);
+int hy_comm_remote_group(const hy_comm *comm, hy_group **out);
+int hy_comm_compare(const hy_comm *a, const hy_comm *b, int *result);
+int hy_comm_set_info(hy_comm *comm, const hy_info *info);
+int hy_comm_get_info(const hy_comm *comm, hy_info **out);

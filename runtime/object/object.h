@@ -66,6 +66,20 @@ static inline void *hy_object_handle(const hy_object *object) {
   return (void *)(predefined ? (uintptr_t)object->number : (uintptr_t)object);
 }
 
+/* Fills hy_predefined[object->number]. */
+static inline void hy_object_predefine(hy_object *object) { hy_predefined[object->number] = object; }
+
+/* The integers that stand for handles in Fortran (MPI-5.0 20.4.5). They take the lock themselves. A bad
+ * argument gives 0, which is never valid. */
+int hy_handle_to_int(const void *handle);
+void *hy_handle_from_int(int number);
+
+/* Whose rules a callback or an attribute follows. MPI-1's Fortran calls keep attributes in default INTEGERs.
+ */
+typedef enum hy_language { HY_C, HY_FORTRAN, HY_FORTRAN_MPI1 } hy_language;
+/* A user's callback, which is cast back before it is called. */
+typedef void hy_function(void);
+
 typedef struct hy_errhandler hy_errhandler;
 typedef struct hy_session hy_session;
 typedef struct hy_info hy_info;
