@@ -1,0 +1,193 @@
+/* Applies an op to data of any layout and memory kind. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "runtime/base/error.h"
+#include "runtime/datatype/arithmetic.h"
+#include "runtime/datatype/op.h"
+
+enum {
+  TILE_BYTES = 4096,          /* the packed copies of both operands stay in the first-level cache */
+  USER_PIECE_BYTES = 1 << 20, /* the host memory that a copy of a user op's operand aims at */
+};
+
+static bool same_data(const hy_span *x, const hy_span *y) {
+  if (x->layout != y->layout) return false;
+  return x->layout == NULL ? x->base + x->offset == y->base + y->offset
+                           : x->base == y->base && x->offset == y->offset;
+}
+
+static hy_span moved(const hy_span *span, int64_t bytes) {
+  hy_span later = *span;
+  later.offset += bytes;
+  return later;
+}
+
+static const char *packed_operand(const hy_span *span, int64_t offset, int64_t bytes, char *tile) {
+  if (span->layout == NULL) return span->base + span->offset + offset;
+  hy_layout_pack(tile, span->base, span->layout, span->offset + offset, bytes);
+  return tile;
+}
+
+HY_NOINLINE static void reduce_tiles(hy_reducer *reduce, int64_t element_bytes, const hy_span *out,
+                                     const hy_span *a, const hy_span *b, int64_t bytes) {
+  char tiles[2][TILE_BYTES] HY_CACHE_ALIGNED;
+  int64_t tile_bytes = TILE_BYTES - TILE_BYTES % element_bytes;
+  for (int64_t done = 0; done < bytes; done += tile_bytes) {
+    int64_t step = hy_min(tile_bytes, bytes - done);
+    char *result = out->layout == NULL ? out->base + out->offset + done : tiles[1];
+    reduce(result, packed_operand(a, done, step, tiles[0]), packed_operand(b, done, step, tiles[1]), step);
+    if (out->layout != NULL) hy_layout_unpack(out->base, out->layout, out->offset + done, result, step);
+  }
+}
+
+/* A reduction through the host. For each piece it fetches operands, computes, and stores the result. */
+typedef enum stage { FETCH_A, FETCH_B, COMPUTE_AND_STORE, NEXT_PIECE } stage;
+typedef struct relay {
+  hy_completion resume, *done;
+  const hy_op *op;
+  hy_type *type;
+  hy_span out, operands[2];
+  hy_span copies[2]; /* in host memory: packed for a predefined op, shaped like the type for a user's */
+  char *allocation;  /* behind a user op's copies */
+  bool fetched[2];
+  int64_t offset, bytes, piece_bytes;
+  stage next;
+} relay;
+
+static void call_user(const hy_op *op, hy_type *type, char *in, char *inout, int64_t count) {
+  for (int64_t done = 0; done < count; done += INT_MAX)
+    op->call(op, in + done * type->extent, inout + done * type->extent, hy_min(count - done, INT_MAX), type);
+}
+
+/* The address that a user would pass for the element at the span's offset. */
+static char *element_address(const hy_span *span, const hy_type *type) {
+  return span->base - (span->layout == NULL ? type->true_lb : 0) + span->offset / type->size * type->extent;
+}
+
+static int compute_and_store(relay *r, int64_t bytes) {
+  hy_span out = moved(&r->out, r->offset), in[2];
+  for (int i = 0; i < 2; i++) in[i] = r->fetched[i] ? r->copies[i] : moved(&r->operands[i], r->offset);
+  if (r->op->code == HY_OP_USER)
+    call_user(r->op, r->type, element_address(&in[0], r->type), element_address(&in[1], r->type),
+              bytes / r->type->size);
+  else
+    reduce_tiles(hy_op_reducer(r->op, r->type), r->type->basic->size, &r->copies[1], &in[0], &in[1], bytes);
+  return hy_copy(&out, &r->copies[1], bytes, &r->resume);
+}
+
+static int run_stage(relay *r) {
+  int64_t bytes = hy_min(r->piece_bytes, r->bytes - r->offset);
+  stage now = r->next;
+  r->next = (now + 1) % (NEXT_PIECE + 1);
+  if (now == COMPUTE_AND_STORE) return compute_and_store(r, bytes);
+  if (now == NEXT_PIECE) {
+    r->offset += bytes;
+    return MPI_SUCCESS;
+  }
+  hy_span from = moved(&r->operands[now], r->offset);
+  return r->fetched[now] ? hy_copy(&r->copies[now], &from, bytes, &r->resume) : MPI_SUCCESS;
+}
+
+/* Destroys the relay unless it is pending. */
+static int run_relay(relay *r, int err) {
+  while (err == MPI_SUCCESS && r->offset < r->bytes) err = run_stage(r);
+  if (err == HY_PENDING) return err;
+  for (int i = 0; i < 2; i++)
+    if (r->op->code != HY_OP_USER && r->copies[i].base != NULL) hy_staging_release(&r->copies[i]);
+  free(r->allocation);
+  free(r);
+  return err;
+}
+
+static void resume_relay(hy_completion *self, int err) {
+  relay *r = HY_CONTAINER(self, relay, resume);
+  hy_completion *done = r->done;
+  err = run_relay(r, err);
+  if (err != HY_PENDING) done->run(done, err);
+}
+
+static int make_packed_copies(relay *r) {
+  hy_memory near = r->fetched[0] ? r->operands[0].memory : r->fetched[1] ? r->operands[1].memory : r->out.memory;
+  r->piece_bytes = HY_STAGING_BYTES - HY_STAGING_BYTES % r->type->basic->size;
+  int err = r->fetched[0] ? hy_staging_acquire(near, &r->copies[0]) : MPI_SUCCESS;
+  return err != MPI_SUCCESS ? err : hy_staging_acquire(near, &r->copies[1]);
+}
+
+static int make_shaped_copies(relay *r) {
+  const hy_type *type = r->type;
+  int64_t count = hy_max(1, USER_PIECE_BYTES / hy_max(type->size, llabs(type->extent))), low = 0, high = 0;
+  r->piece_bytes = hy_min(r->bytes, count * type->size);
+  r->fetched[1] = true;
+  if (!hy_layout_bounds(type->layout, 0, r->piece_bytes, &low, &high) || high - low > INT64_MAX / 4)
+    return hy_fail(MPI_ERR_COUNT, "the data of a reduction spans more than the address space");
+  /* The function may assign whole elements, padding included, and expects them aligned. */
+  int64_t padding = hy_min(llabs(type->extent), USER_PIECE_BYTES);
+  low = (low - padding) & -(int64_t)sizeof(max_align_t);
+  int64_t span = hy_round_up(high + padding - low, sizeof(max_align_t));
+  r->allocation = malloc(2 * span);
+  if (r->allocation == NULL) return hy_fail_memory("a host copy of a reduction's operands");
+  for (int i = 0; i < 2; i++) r->copies[i] = (hy_span){r->allocation + i * span - low, type->layout, 0, {0, 0}};
+  return MPI_SUCCESS;
+}
+
+HY_NOINLINE static int start_relay(const hy_op *op, const hy_type *type, const hy_span *out, const hy_span *a,
+                                   const hy_span *b, int64_t bytes, hy_completion *done) {
+  relay *r = malloc(sizeof *r);
+  if (r == NULL) return hy_fail_memory("a reduction");
+  *r = (relay){.resume = {resume_relay}, .done = done, .op = op, .type = (hy_type *)type, .out = *out,
+               .operands = {*a, *b}, .fetched = {hy_memory_on_device(a->memory), hy_memory_on_device(b->memory)},
+               .bytes = bytes};
+  return run_relay(r, op->code == HY_OP_USER ? make_shaped_copies(r) : make_packed_copies(r));
+}
+
+static int count_on_device(const hy_span *out, const hy_span *a, const hy_span *b) {
+  return hy_memory_on_device(out->memory) + hy_memory_on_device(a->memory) + hy_memory_on_device(b->memory);
+}
+
+int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy_span *out, const hy_span *a,
+                      const hy_span *b, int64_t bytes, hy_completion *done) {
+  if (bytes == 0) return MPI_SUCCESS;
+  if (op->code >= HY_OP_REPLACE) {
+    const hy_span *kept = op->code == HY_OP_REPLACE ? a : b;
+    return same_data(out, kept) ? MPI_SUCCESS : hy_copy(out, kept, bytes, done);
+  }
+  int on_device = count_on_device(out, a, b);
+  if (HY_LIKELY(on_device == 0)) {
+    hy_reducer *reduce = hy_op_reducer(op, type);
+    if (out->layout == NULL && a->layout == NULL && b->layout == NULL)
+      reduce(out->base + out->offset, a->base + a->offset, b->base + b->offset, bytes);
+    else
+      reduce_tiles(reduce, type->basic->size, out, a, b, bytes);
+    return MPI_SUCCESS;
+  }
+  int arithmetic = hy_op_arithmetic(op, type);
+  bool one_gpu = on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
+  if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END) return hy_device->reduce(arithmetic, out, a, b, bytes, done);
+  return start_relay(op, type, out, a, b, bytes, done);
+}
+
+int hy_op_apply(const hy_op *op, const hy_buffer *out, const hy_buffer *a, const hy_buffer *b,
+                hy_completion *done) {
+  hy_span to = hy_buffer_span(out, 0), left = hy_buffer_span(a, 0), right = hy_buffer_span(b, 0);
+  if (op->code != HY_OP_USER) return hy_op_apply_spans(op, out->type, &to, &left, &right, out->bytes, done);
+  if (out->bytes == 0) return MPI_SUCCESS;
+  /* The user's function overwrites its second operand, so that one must be the result's place. */
+  bool into_a = out->address == a->address, into_b = out->address == b->address;
+  if (count_on_device(&to, &left, &right) > 0 || (into_a && !op->commutative))
+    return start_relay(op, out->type, &to, &left, &right, out->bytes, done);
+  if (!into_a && !into_b) hy_layout_copy(to.base, to.layout, 0, right.base, right.layout, 0, out->bytes);
+  call_user(op, out->type, into_a ? b->address : a->address, out->address, out->count);
+  return MPI_SUCCESS;
+}
+
+int hy_reduce_local(const hy_buffer *in, const hy_buffer *inout, hy_op *op) {
+  int err = hy_op_check(op, inout->type);
+  if (err != MPI_SUCCESS || inout->bytes == 0) return err;
+  if (in->address == inout->address)
+    return hy_fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are both %p", (void *)in->address);
+  hy_blocker blocker;
+  err = hy_order_now(in->memory, inout->memory);
+  if (err != MPI_SUCCESS) return err;
+  return hy_block(&blocker, hy_op_apply(op, inout, in, inout, hy_blocker_init(&blocker)));
+}

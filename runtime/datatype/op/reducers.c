@@ -1,0 +1,74 @@
+/* The host loops of the predefined ops, compiled for each vector width and chosen at run time. */
+#include "runtime/datatype/arithmetic.h"
+#include "runtime/datatype/op.h"
+
+/* `out` is an operand itself or lies apart from it, so no iteration depends on another. */
+#ifdef __clang__
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+#define LOOP(name, attribute, OP, NUMBER)                                              \
+  attribute static void name(void *out, const void *a, const void *b, int64_t bytes) { \
+    int64_t count = bytes / (int64_t)sizeof(hy_##NUMBER);                              \
+    INDEPENDENT for (int64_t i = 0; i < count; i++) {                                  \
+      hy_##NUMBER x, y;                                                                \
+      memcpy(&x, (const char *)a + i * sizeof x, sizeof x);                            \
+      memcpy(&y, (const char *)b + i * sizeof y, sizeof y);                            \
+      y = hy_##OP##_##NUMBER(x, y);                                                    \
+      memcpy((char *)out + i * sizeof y, &y, sizeof y);                                \
+    }                                                                                  \
+  }
+
+#define BASE_LOOP(OP, NUMBER, expression) LOOP(base_##OP##_##NUMBER, , OP, NUMBER)
+#define BASE_ROW(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = base_##OP##_##NUMBER,
+HY_DEVICE_ROWS(BASE_LOOP)
+HY_HOST_ROWS(BASE_LOOP)
+static hy_reducer *const base[HY_ARITHMETIC_END] = {HY_DEVICE_ROWS(BASE_ROW) HY_HOST_ROWS(BASE_ROW)};
+
+#ifdef __x86_64__
+#define AVX2_LOOP(OP, NUMBER, expression) LOOP(avx2_##OP##_##NUMBER, __attribute__((target("avx2"))), OP, NUMBER)
+#define AVX512_LOOP(OP, NUMBER, expression) \
+  LOOP(avx512_##OP##_##NUMBER, __attribute__((target("avx512bw,avx512dq"))), OP, NUMBER)
+#define WIDE_ROW(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = {avx2_##OP##_##NUMBER, avx512_##OP##_##NUMBER},
+HY_VECTOR_ROWS(AVX2_LOOP)
+HY_VECTOR_ROWS(AVX512_LOOP)
+static const struct {
+  hy_reducer *avx2, *avx512;
+} wide[HY_ARITHMETIC_END] = {HY_VECTOR_ROWS(WIDE_ROW)};
+
+static hy_reducer *widest(int arithmetic) {
+  if (wide[arithmetic].avx2 == NULL || !__builtin_cpu_supports("avx2")) return base[arithmetic];
+  bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  return avx512 ? wide[arithmetic].avx512 : wide[arithmetic].avx2;
+}
+#else
+/* The base instructions of aarch64 include its vectors. */
+static hy_reducer *widest(int arithmetic) { return base[arithmetic]; }
+#endif
+
+#define INDEX_ROW(OP, NUMBER, expression) [HY_OP_##OP][HY_NUMBER_##NUMBER] = HY_##OP##_##NUMBER,
+static const uint8_t arithmetics[HY_OP_REPLACE][HY_NUMBER_END] = {HY_DEVICE_ROWS(INDEX_ROW) HY_HOST_ROWS(INDEX_ROW)};
+
+int hy_op_arithmetic(const hy_op *op, const hy_type *type) {
+  if (op->code >= HY_OP_REPLACE || type->basic == NULL) return HY_ARITHMETIC_NONE;
+  const uint8_t *of_number = arithmetics[op->code];
+  hy_number number = type->basic->number;
+  if (of_number[number] != HY_ARITHMETIC_NONE) return of_number[number];
+  if (number >= HY_NUMBER_I8 && number <= HY_NUMBER_I128) return of_number[number - HY_NUMBER_I8 + HY_NUMBER_U8];
+  bool complex_sum = op->code == HY_OP_SUM && type->basic->family == HY_FAMILY_COMPLEX;
+  return complex_sum ? of_number[number - HY_NUMBER_CF16 + HY_NUMBER_F16] : HY_ARITHMETIC_NONE;
+}
+
+static void keep_a(void *out, const void *a, const void *b, int64_t bytes) {
+  (void)b;
+  if (out != a && bytes > 0) memcpy(out, a, bytes);
+}
+
+static void keep_b(void *out, const void *a, const void *b, int64_t bytes) { keep_a(out, b, a, bytes); }
+
+hy_reducer *hy_op_reducer(const hy_op *op, const hy_type *type) {
+  if (op->code == HY_OP_REPLACE) return keep_a;
+  return op->code == HY_OP_NO_OP ? keep_b : widest(hy_op_arithmetic(op, type));
+}
