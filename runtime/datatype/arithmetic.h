@@ -1,9 +1,8 @@
-/* runtime/datatype/arithmetic.h: what each predefined op does to two elements, written once for the CPU loops,
- * the CUDA kernel and its stand-in.
- * A row X(OP, NUMBER, expression) yields the constant HY_OP_NUMBER and the function
- *   hy_NUMBER hy_OP_NUMBER(hy_NUMBER a, hy_NUMBER b).
- * Numbers are in packed form: a pair has no padding. Signed integers use the unsigned rows wherever the bits
- * come out the same, and a complex sum is a real sum. */
+/* runtime/datatype/arithmetic.h: what each predefined op does to two elements, written once for the CPU
+ * loops, the CUDA kernel and its stand-in. A row X(OP, NUMBER, expression) yields the constant HY_OP_NUMBER
+ * and the function hy_NUMBER hy_OP_NUMBER(hy_NUMBER a, hy_NUMBER b). Numbers are in packed form: a pair has
+ * no padding. Signed integers use the unsigned rows wherever the bits come out the same, and a complex sum is
+ * a real sum. */
 #pragma once
 #include <float.h>
 #include <string.h>
@@ -29,10 +28,10 @@ typedef double hy_F64;
   typedef struct hy_##NAME {          \
     part re, im;                      \
   } hy_##NAME
-#define HY_DEFINE_PAIR(NAME, value_type, index_type)   \
+#define HY_DEFINE_PAIR(NAME, value_type, index_type) \
   typedef struct __attribute__((packed)) hy_##NAME { \
-    value_type value;                                  \
-    index_type index;                                  \
+    value_type value;                                \
+    index_type index;                                \
   } hy_##NAME
 HY_DEFINE_COMPLEX(CF16, hy_F16);
 HY_DEFINE_COMPLEX(CF32, float);

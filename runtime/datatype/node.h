@@ -12,7 +12,7 @@
 #define HY_SHARED static inline
 #endif
 
-enum { HY_LAYOUT_MAX_DEPTH = 2048, HY_LAYOUT_MAX_UNIT = 16 };
+enum { HY_LAYOUT_MAX_DEPTH = 2048, HY_LAYOUT_MAX_UNIT = 16, HY_LAYOUT_HEADER_WORDS = 3 };
 
 typedef struct hy_node {
   int64_t size;      /* the packed bytes of one repeat */
@@ -32,11 +32,12 @@ typedef struct hy_node {
 typedef struct hy_layout {
   int64_t bytes; /* of the whole block */
   int64_t nodes; /* the root included */
+  uint64_t hash; /* of all that follows: a key for caches of copies */
   hy_node root;  /* node 0: one element. It may use every other node. */
 } hy_layout;
 
 HY_SHARED const hy_node *hy_layout_node(const hy_layout *layout, int64_t index) {
-  return (const hy_node *)((const int64_t *)layout + 2) + index;
+  return (const hy_node *)((const int64_t *)layout + HY_LAYOUT_HEADER_WORDS) + index;
 }
 
 HY_SHARED const int64_t *hy_layout_table(const hy_layout *layout, uint32_t table) {
@@ -44,7 +45,8 @@ HY_SHARED const int64_t *hy_layout_table(const hy_layout *layout, uint32_t table
 }
 
 HY_SHARED int64_t hy_part_place(const hy_layout *layout, const hy_node *node, int64_t part) {
-  return node->first + (node->places != 0 ? hy_layout_table(layout, node->places)[part] : part * node->stride);
+  return node->first +
+         (node->places != 0 ? hy_layout_table(layout, node->places)[part] : part * node->stride);
 }
 
 HY_SHARED int64_t hy_part_start(const hy_layout *layout, const hy_node *node, int64_t part) {

@@ -28,12 +28,13 @@ void hy_ops_start(void);
 static inline hy_op *hy_op_of(MPI_Op handle) { return (hy_op *)hy_object_from_handle(handle, HY_KIND_OP); }
 
 /* Fails with MPI_ERR_OP unless the op applies to the type. A predefined op applies to a derived type whose
- * elements are all of one predefined type. The first form, for collectives, refuses MPI_REPLACE and MPI_NO_OP.
- * The second refuses user ops. */
+ * elements are all of one predefined type. The first form, for collectives, refuses MPI_REPLACE and
+ * MPI_NO_OP. The second refuses user ops. */
 int hy_op_check(const hy_op *op, const hy_type *type);
 int hy_op_check_accumulate(const hy_op *op, const hy_type *type);
 
-/* Reduces packed elements in host memory, at any alignment. It takes BYTES, a multiple of type->basic->size. */
+/* Reduces packed elements in host memory, at any alignment. It takes BYTES, a multiple of type->basic->size.
+ */
 typedef void hy_reducer(void *out, const void *a, const void *b, int64_t bytes);
 /* The fastest one that this processor runs. NULL for a user op, and for one that does not apply. */
 hy_reducer *hy_op_reducer(const hy_op *op, const hy_type *type);
@@ -41,10 +42,10 @@ hy_reducer *hy_op_reducer(const hy_op *op, const hy_type *type);
 /* The hy_arithmetic of arithmetic.h, or 0 where there is none, as for MPI_REPLACE and user ops. */
 int hy_op_arithmetic(const hy_op *op, const hy_type *type);
 
-/* Reduces buffers of any datatype and memory kind, for an op that passed a check. They hold equally many bytes.
- * Under a user op they also have one datatype; under a predefined op, one basic type. It finishes at once if
- * all are in host memory. Like hy_copy, it does not wait for the application's streams. The op, the types and
- * the memory must stay valid until the completion runs; the hy_buffer structs need not. */
+/* Reduces buffers of any datatype and memory kind, for an op that passed a check. They hold equally many
+ * bytes. Under a user op they also have one datatype; under a predefined op, one basic type. It finishes at
+ * once if all are in host memory. Like hy_copy, it does not wait for the application's streams. The op, the
+ * types and the memory must stay valid until the completion runs; the hy_buffer structs need not. */
 int hy_op_apply(const hy_op *op, const hy_buffer *out, const hy_buffer *a, const hy_buffer *b,
                 hy_completion *done);
 

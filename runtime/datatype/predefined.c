@@ -88,7 +88,8 @@ static void describe_scalar(hy_type *type, const row *from) {
 static void describe_pair(hy_type *type, const row *from, hy_type *members[2], int64_t places[2]) {
   const hy_type *value = members[0] = hy_type_of(from->value), *index = members[1] = hy_type_of(from->index);
   places[1] = hy_round_up(value->size, index->alignment);
-  type->blocks = (hy_blocks){.count = 2, .length = 1, .stride = 1, .places = {places, true}, .children = members};
+  type->blocks =
+      (hy_blocks){.count = 2, .length = 1, .stride = 1, .places = {places, true}, .children = members};
   type->size = value->size + index->size;
   type->alignment = hy_max(value->alignment, index->alignment);
   type->true_extent = places[1] + index->size;
@@ -116,7 +117,7 @@ int hy_types_start(void) {
       describe_pair(type, from, named[i].members, named[i].places);
     else
       describe_scalar(type, from);
-    hy_predefined[type->object.number] = &type->object;
+    hy_object_predefine(&type->object);
     int err = hy_type_compile(type);
     if (err != MPI_SUCCESS) return err;
   }

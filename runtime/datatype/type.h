@@ -82,7 +82,8 @@ static inline int64_t hy_block_length(const hy_blocks *blocks, int64_t i) {
 }
 
 static inline int64_t hy_block_place(const hy_blocks *blocks, int64_t i) {
-  return blocks->first + (blocks->places.values != NULL ? hy_counts_at(blocks->places, i) : i) * blocks->stride;
+  return blocks->first +
+         (blocks->places.values != NULL ? hy_counts_at(blocks->places, i) : i) * blocks->stride;
 }
 
 static inline hy_type *hy_block_child(const hy_blocks *blocks, int64_t i) {

@@ -34,6 +34,10 @@ typedef struct hy_device_kind {
   int (*order)(hy_memory memory, hy_completion *done);
   /* At least one side is on a device. It does not wait for the application's streams: call `order` first. */
   int (*copy)(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done);
+  /* out = a op b for a device row of datatype/arithmetic.h. All three are on one GPU, in any layout, and a
+   * number may straddle runs. `out` may be `a` or `b`. It does not wait for the application's streams. */
+  int (*reduce)(int arithmetic, const hy_span *out, const hy_span *a, const hy_span *b, int64_t bytes,
+                hy_completion *done);
   /* Makes host memory reachable by every GPU, for good. `near` is the device memory that it will serve. */
   int (*pin)(void *address, size_t bytes, hy_memory near);
 } hy_device_kind;
@@ -48,6 +52,13 @@ static inline hy_memory hy_memory_classify(const void *address) {
 
 static inline int hy_memory_order(hy_memory memory, hy_completion *done) {
   return hy_memory_on_device(memory) ? hy_device->order(memory, done) : 0;
+}
+
+/* The same for a call that may block. */
+static inline int hy_memory_order_now(hy_memory memory) {
+  if (!hy_memory_on_device(memory)) return 0;
+  hy_blocker blocker;
+  return hy_block(&blocker, hy_device->order(memory, hy_blocker_init(&blocker)));
 }
 
 /* Between host memory it finishes at once. */

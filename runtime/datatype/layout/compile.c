@@ -10,7 +10,6 @@ enum {
   INLINE_RUNS = 16, /* a block of at most this many runs joins the list of its parent */
   MANY_RUNS = 32,   /* in a list this long, branches on the lengths are mispredicted, */
   SPLIT_UNITS = 5,  /* so runs that average at most this many units are cut into single units */
-  HEADER_WORDS = 2,
 };
 
 typedef struct words {
@@ -30,7 +29,8 @@ static int64_t extend(compiler *c, words *list, int64_t count) {
   if (c->failed) return 0;
   if (count > list->capacity - list->length) {
     int64_t capacity = count > UINT32_MAX ? -1 : hy_max(2 * list->capacity, list->length + count + 64);
-    int64_t *grown = capacity < 0 || capacity > UINT32_MAX ? NULL : realloc(list->at, capacity * sizeof *grown);
+    int64_t *grown =
+        capacity < 0 || capacity > UINT32_MAX ? NULL : realloc(list->at, capacity * sizeof *grown);
     c->failed = grown == NULL;
     if (c->failed) return 0;
     list->at = grown;
@@ -90,7 +90,8 @@ static inline void add_part(compiler *c, parts *list, int64_t place, int64_t byt
     *end += bytes;
   } else {
     push(c, &list->starts, *end + bytes);
-    while (child != 0 && list->children.length < list->places.length && !c->failed) push(c, &list->children, 0);
+    while (child != 0 && list->children.length < list->places.length && !c->failed)
+      push(c, &list->children, 0);
     if (child != 0 || list->children.length > 0) push(c, &list->children, child);
     push(c, &list->places, place);
   }
@@ -211,8 +212,11 @@ static hy_node compile_regular(compiler *c, const hy_blocks *blocks) {
     node.first += blocks->first;
     return node;
   }
-  hy_node node = {.size = count * length * child->size, .count = count, .part_size = length * child->size,
-                  .first = blocks->first, .stride = stride};
+  hy_node node = {.size = count * length * child->size,
+                  .count = count,
+                  .part_size = length * child->size,
+                  .first = blocks->first,
+                  .stride = stride};
   if (is_run(child, length))
     node.first += child->true_lb;
   else
@@ -234,16 +238,17 @@ static void relocate(uint32_t *table, int64_t by) { *table += *table != 0 ? by :
 
 /* Joins header, nodes and tables in the tables' allocation, which may be the large one. */
 static hy_layout *assemble(compiler *c, hy_node root) {
-  int64_t table_words = c->tables.length - 1, front = HEADER_WORDS + c->nodes.length;
+  int64_t table_words = c->tables.length - 1, front = HY_LAYOUT_HEADER_WORDS + c->nodes.length;
   int64_t *block = c->failed || front + table_words > UINT32_MAX
                        ? NULL
                        : realloc(c->tables.at, (front + table_words) * sizeof *block);
   if (block == NULL) return NULL;
   c->tables.at = NULL;
   memmove(block + front, block + 1, table_words * sizeof *block);
-  memcpy(block + HEADER_WORDS, c->nodes.at, c->nodes.length * sizeof *block);
+  memcpy(block + HY_LAYOUT_HEADER_WORDS, c->nodes.at, c->nodes.length * sizeof *block);
   hy_layout *layout = (hy_layout *)block;
-  *layout = (hy_layout){(front + table_words) * (int64_t)sizeof *block, c->nodes.length / NODE_WORDS, root};
+  *layout =
+      (hy_layout){(front + table_words) * (int64_t)sizeof *block, c->nodes.length / NODE_WORDS, 0, root};
   for (int64_t index = 0; index < layout->nodes; index++) {
     hy_node *node = (hy_node *)hy_layout_node(layout, index);
     relocate(&node->places, front - 1);
@@ -257,6 +262,19 @@ static bool measure(hy_layout *layout) {
   for (int64_t index = 1; index < layout->nodes; index++)
     if (!hy_node_measure(layout, (hy_node *)hy_layout_node(layout, index))) return false;
   return layout->root.size == 0 || hy_node_measure(layout, &layout->root);
+}
+
+/* Four chains, so that the multiplications overlap. */
+static uint64_t hash_of(const hy_layout *layout) {
+  uint64_t chains[4] = {1, 2, 3, 4};
+  for (int64_t i = HY_LAYOUT_HEADER_WORDS; i < layout->bytes / 8; i += 4) {
+    for (int k = 0; k < 4 && i + k < layout->bytes / 8; k++) {
+      uint64_t word = 0;
+      memcpy(&word, (const char *)layout + (i + k) * sizeof word, sizeof word);
+      chains[k] = hy_hash(chains[k], word);
+    }
+  }
+  return hy_hash(hy_hash(chains[0], chains[1]), hy_hash(chains[2], chains[3]));
 }
 
 int hy_type_compile(hy_type *type) {
@@ -274,6 +292,7 @@ int hy_type_compile(hy_type *type) {
     free(layout);
     return hy_fail(MPI_ERR_TYPE, "the datatype's displacements do not fit in 64 bits");
   }
+  layout->hash = hash_of(layout);
   type->layout = layout;
   type->committed = true;
   return MPI_SUCCESS;

@@ -1,7 +1,8 @@
 /* Bounds, validation and the cursor. */
 #include "runtime/datatype/layout.h"
 
-_Static_assert(offsetof(hy_layout, root) == 2 * sizeof(int64_t), "hy_layout_node skips two words");
+_Static_assert(offsetof(hy_layout, root) == HY_LAYOUT_HEADER_WORDS * sizeof(int64_t),
+               "hy_layout_node relies on it");
 
 /* Widens [*low, *high) to cover `count` copies of itself, `step` apart. */
 static bool spread(int64_t count, int64_t step, int64_t *low, int64_t *high) {

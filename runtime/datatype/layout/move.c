@@ -53,7 +53,8 @@ INLINE void strided_loop(way how, int64_t width, hy_strided to, hy_strided from,
     move_four(width, (char *[]){t, t + to.stride, t + 2 * to.stride, t + 3 * to.stride},
               (char *[]){f, f + from.stride, f + 2 * from.stride, f + 3 * from.stride});
   }
-  for (; i < count; i++) move_run(how, width, to.address + i * to.stride, from.address + i * from.stride, bytes);
+  for (; i < count; i++)
+    move_run(how, width, to.address + i * to.stride, from.address + i * from.stride, bytes);
 }
 
 void hy_move_strided(hy_strided to, hy_strided from, int64_t run_bytes, int64_t count) {
@@ -65,8 +66,8 @@ void hy_move_strided(hy_strided to, hy_strided from, int64_t run_bytes, int64_t 
     FOR_LENGTH(run_bytes, strided_loop, to, from, run_bytes, count);
 }
 
-INLINE void placed_loop(way how, int64_t width, char *data, const int64_t *places, char *packed, int64_t bytes,
-                        int64_t count, bool packing) {
+INLINE void placed_loop(way how, int64_t width, char *data, const int64_t *places, char *packed,
+                        int64_t bytes, int64_t count, bool packing) {
   int64_t i = 0;
   for (; how == EXACT && i + 4 <= count; i += 4) {
     char *p = packed + i * width;

@@ -1,5 +1,5 @@
-/* runtime/datatype/layout/move.h: the innermost copy loops. A short run costs a few loads and stores and no call,
- * because the loop is chosen once for its length. Host memory only. Threads: any. */
+/* runtime/datatype/layout/move.h: the innermost copy loops. A short run costs a few loads and stores and no
+ * call, because the loop is chosen once for its length. Host memory only. Threads: any. */
 #pragma once
 #include "runtime/base/compiler.h"
 

@@ -26,7 +26,8 @@ static inline void move_strided(const walk *w, hy_strided data, hy_strided packe
 }
 
 /* Moves a packed range of one part. */
-static void move_in_part(walk *w, const hy_node *node, char *data, int64_t part, int64_t offset, int64_t bytes) {
+static void move_in_part(walk *w, const hy_node *node, char *data, int64_t part, int64_t offset,
+                         int64_t bytes) {
   int64_t child = hy_part_child(w->layout, node, part);
   data += hy_part_place(w->layout, node, part);
   if (child != 0) {
@@ -40,7 +41,8 @@ static void move_in_part(walk *w, const hy_node *node, char *data, int64_t part,
 /* Moves the whole parts from `part` to below `end`. */
 static void move_parts(walk *w, const hy_node *node, char *data, int64_t part, int64_t end) {
   const hy_layout *layout = w->layout;
-  const int64_t *places = hy_layout_table(layout, node->places), *starts = hy_layout_table(layout, node->starts);
+  const int64_t *places = hy_layout_table(layout, node->places),
+                *starts = hy_layout_table(layout, node->starts);
   if (node->depth == 1) {
     char *first = data + node->first;
     if (node->places == 0)
@@ -56,7 +58,8 @@ static void move_parts(walk *w, const hy_node *node, char *data, int64_t part, i
     move_whole(w, hy_layout_node(layout, node->child), repeats, end - part);
   } else {
     for (; part < end; part++)
-      move_in_part(w, node, data, part, 0, hy_part_start(layout, node, part + 1) - hy_part_start(layout, node, part));
+      move_in_part(w, node, data, part, 0,
+                   hy_part_start(layout, node, part + 1) - hy_part_start(layout, node, part));
   }
 }
 
@@ -64,8 +67,8 @@ static void move_across(walk *w, const hy_node *node, hy_strided data, int64_t r
   for (int64_t part = 0; part < node->count; part++) {
     int64_t start = hy_part_start(w->layout, node, part);
     move_strided(w, (hy_strided){data.address + hy_part_place(w->layout, node, part), data.stride},
-                 (hy_strided){w->packed + start, node->size}, hy_part_start(w->layout, node, part + 1) - start,
-                 repeats);
+                 (hy_strided){w->packed + start, node->size},
+                 hy_part_start(w->layout, node, part + 1) - start, repeats);
   }
   w->packed += repeats * node->size;
 }
@@ -135,7 +138,8 @@ void hy_layout_pack(void *packed, const void *base, const hy_layout *layout, int
   move((walk){layout, packed, true}, (char *)base, offset, bytes);
 }
 
-void hy_layout_unpack(void *base, const hy_layout *layout, int64_t offset, const void *packed, int64_t bytes) {
+void hy_layout_unpack(void *base, const hy_layout *layout, int64_t offset, const void *packed,
+                      int64_t bytes) {
   move((walk){layout, (char *)packed, false}, base, offset, bytes);
 }
 
@@ -160,8 +164,9 @@ static series series_at(const void *base, const hy_layout *layout, int64_t offse
 
 /* Views the first run as a series of shorter ones. */
 static series cut(series runs, int64_t run_bytes) {
-  return runs.run_bytes == run_bytes ? runs
-                                     : (series){{runs.at.address, run_bytes}, run_bytes, runs.run_bytes / run_bytes};
+  return runs.run_bytes == run_bytes
+             ? runs
+             : (series){{runs.at.address, run_bytes}, run_bytes, runs.run_bytes / run_bytes};
 }
 
 /* Returns how much it copied, which is nothing where the runs are too short and uneven. */

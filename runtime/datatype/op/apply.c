@@ -108,7 +108,9 @@ static void resume_relay(hy_completion *self, int err) {
 }
 
 static int make_packed_copies(relay *r) {
-  hy_memory near = r->fetched[0] ? r->operands[0].memory : r->fetched[1] ? r->operands[1].memory : r->out.memory;
+  hy_memory near = r->fetched[0]   ? r->operands[0].memory
+                   : r->fetched[1] ? r->operands[1].memory
+                                   : r->out.memory;
   r->piece_bytes = HY_STAGING_BYTES - HY_STAGING_BYTES % r->type->basic->size;
   int err = r->fetched[0] ? hy_staging_acquire(near, &r->copies[0]) : MPI_SUCCESS;
   return err != MPI_SUCCESS ? err : hy_staging_acquire(near, &r->copies[1]);
@@ -127,7 +129,8 @@ static int make_shaped_copies(relay *r) {
   int64_t span = hy_round_up(high + padding - low, sizeof(max_align_t));
   r->allocation = malloc(2 * span);
   if (r->allocation == NULL) return hy_fail_memory("a host copy of a reduction's operands");
-  for (int i = 0; i < 2; i++) r->copies[i] = (hy_span){r->allocation + i * span - low, type->layout, 0, {0, 0}};
+  for (int i = 0; i < 2; i++)
+    r->copies[i] = (hy_span){r->allocation + i * span - low, type->layout, 0, {0, 0}};
   return MPI_SUCCESS;
 }
 
@@ -135,8 +138,13 @@ HY_NOINLINE static int start_relay(const hy_op *op, const hy_type *type, const h
                                    const hy_span *b, int64_t bytes, hy_completion *done) {
   relay *r = malloc(sizeof *r);
   if (r == NULL) return hy_fail_memory("a reduction");
-  *r = (relay){.resume = {resume_relay}, .done = done, .op = op, .type = (hy_type *)type, .out = *out,
-               .operands = {*a, *b}, .fetched = {hy_memory_on_device(a->memory), hy_memory_on_device(b->memory)},
+  *r = (relay){.resume = {resume_relay},
+               .done = done,
+               .op = op,
+               .type = (hy_type *)type,
+               .out = *out,
+               .operands = {*a, *b},
+               .fetched = {hy_memory_on_device(a->memory), hy_memory_on_device(b->memory)},
                .bytes = bytes};
   return run_relay(r, op->code == HY_OP_USER ? make_shaped_copies(r) : make_packed_copies(r));
 }
@@ -162,8 +170,10 @@ int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy_span *out, 
     return MPI_SUCCESS;
   }
   int arithmetic = hy_op_arithmetic(op, type);
-  bool one_gpu = on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
-  if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END) return hy_device->reduce(arithmetic, out, a, b, bytes, done);
+  bool one_gpu =
+      on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
+  if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END)
+    return hy_device->reduce(arithmetic, out, a, b, bytes, done);
   return start_relay(op, type, out, a, b, bytes, done);
 }
 
@@ -187,7 +197,8 @@ int hy_reduce_local(const hy_buffer *in, const hy_buffer *inout, hy_op *op) {
   if (in->address == inout->address)
     return hy_fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are both %p", (void *)in->address);
   hy_blocker blocker;
-  err = hy_order_now(in->memory, inout->memory);
+  err = hy_memory_order_now(in->memory);
+  if (err == MPI_SUCCESS) err = hy_memory_order_now(inout->memory);
   if (err != MPI_SUCCESS) return err;
   return hy_block(&blocker, hy_op_apply(op, inout, in, inout, hy_blocker_init(&blocker)));
 }

@@ -20,9 +20,20 @@ static const struct {
   const char *name;
   int families;
 } rows[HY_OP_USER] = {
-    ROW(SUM, NUMBERS), ROW(PROD, NUMBERS), ROW(MIN, ORDERED), ROW(MAX, ORDERED), ROW(BAND, BITS),
-    ROW(BOR, BITS), ROW(BXOR, BITS), ROW(LAND, TRUTHS), ROW(LOR, TRUTHS), ROW(LXOR, TRUTHS),
-    ROW(MINLOC, HY_FAMILY_PAIR), ROW(MAXLOC, HY_FAMILY_PAIR), ROW(REPLACE, 0), ROW(NO_OP, 0),
+    ROW(SUM, NUMBERS),
+    ROW(PROD, NUMBERS),
+    ROW(MIN, ORDERED),
+    ROW(MAX, ORDERED),
+    ROW(BAND, BITS),
+    ROW(BOR, BITS),
+    ROW(BXOR, BITS),
+    ROW(LAND, TRUTHS),
+    ROW(LOR, TRUTHS),
+    ROW(LXOR, TRUTHS),
+    ROW(MINLOC, HY_FAMILY_PAIR),
+    ROW(MAXLOC, HY_FAMILY_PAIR),
+    ROW(REPLACE, 0),
+    ROW(NO_OP, 0),
 };
 
 static hy_op named[HY_OP_USER];
@@ -34,12 +45,13 @@ void hy_ops_start(void) {
     op->object = (hy_object){HY_KIND_OP, (int)(uintptr_t)rows[code].handle, 1, NULL};
     op->code = code;
     op->commutative = code < HY_OP_REPLACE;
-    hy_predefined[op->object.number] = &op->object;
+    hy_object_predefine(&op->object);
   }
 }
 
 static int check_family(const hy_op *op, const hy_type *type) {
-  if (HY_LIKELY(type->basic != NULL && (type->basic->family & rows[op->code].families) != 0)) return MPI_SUCCESS;
+  if (HY_LIKELY(type->basic != NULL && (type->basic->family & rows[op->code].families) != 0))
+    return MPI_SUCCESS;
   if (type->size == 0) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_OP, "op %s does not apply to %s", rows[op->code].name,
                  type->basic != NULL ? type->basic->name : "a datatype that mixes predefined types");
@@ -83,11 +95,13 @@ static int create(hy_op model, hy_op **out) {
 }
 
 int hy_op_create(MPI_User_function *function, int commute, hy_op **out) {
-  return create((hy_op){.commutative = commute != 0, .call = call_int, .function = (void (*)(void))function}, out);
+  return create((hy_op){.commutative = commute != 0, .call = call_int, .function = (void (*)(void))function},
+                out);
 }
 
 int hy_op_create_c(MPI_User_function_c *function, int commute, hy_op **out) {
-  return create((hy_op){.commutative = commute != 0, .call = call_large, .function = (void (*)(void))function}, out);
+  return create(
+      (hy_op){.commutative = commute != 0, .call = call_large, .function = (void (*)(void))function}, out);
 }
 
 int hy_op_free(hy_op **op) {

@@ -28,15 +28,15 @@ HY_HOST_ROWS(BASE_LOOP)
 static hy_reducer *const base[HY_ARITHMETIC_END] = {HY_DEVICE_ROWS(BASE_ROW) HY_HOST_ROWS(BASE_ROW)};
 
 #ifdef __x86_64__
-#define AVX2_LOOP(OP, NUMBER, expression) LOOP(avx2_##OP##_##NUMBER, __attribute__((target("avx2"))), OP, NUMBER)
+#define AVX2_LOOP(OP, NUMBER, expression) \
+  LOOP(avx2_##OP##_##NUMBER, __attribute__((target("avx2"))), OP, NUMBER)
 #define AVX512_LOOP(OP, NUMBER, expression) \
   LOOP(avx512_##OP##_##NUMBER, __attribute__((target("avx512bw,avx512dq"))), OP, NUMBER)
-#define WIDE_ROW(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = {avx2_##OP##_##NUMBER, avx512_##OP##_##NUMBER},
+#define WIDE_ROW(OP, NUMBER, expression) \
+  [HY_##OP##_##NUMBER] = {avx2_##OP##_##NUMBER, avx512_##OP##_##NUMBER},
 HY_VECTOR_ROWS(AVX2_LOOP)
 HY_VECTOR_ROWS(AVX512_LOOP)
-static const struct {
-  hy_reducer *avx2, *avx512;
-} wide[HY_ARITHMETIC_END] = {HY_VECTOR_ROWS(WIDE_ROW)};
+static const struct { hy_reducer *avx2, *avx512; } wide[HY_ARITHMETIC_END] = {HY_VECTOR_ROWS(WIDE_ROW)};
 
 static hy_reducer *widest(int arithmetic) {
   if (wide[arithmetic].avx2 == NULL || !__builtin_cpu_supports("avx2")) return base[arithmetic];
@@ -49,14 +49,16 @@ static hy_reducer *widest(int arithmetic) { return base[arithmetic]; }
 #endif
 
 #define INDEX_ROW(OP, NUMBER, expression) [HY_OP_##OP][HY_NUMBER_##NUMBER] = HY_##OP##_##NUMBER,
-static const uint8_t arithmetics[HY_OP_REPLACE][HY_NUMBER_END] = {HY_DEVICE_ROWS(INDEX_ROW) HY_HOST_ROWS(INDEX_ROW)};
+static const uint8_t arithmetics[HY_OP_REPLACE][HY_NUMBER_END] = {HY_DEVICE_ROWS(INDEX_ROW)
+                                                                      HY_HOST_ROWS(INDEX_ROW)};
 
 int hy_op_arithmetic(const hy_op *op, const hy_type *type) {
   if (op->code >= HY_OP_REPLACE || type->basic == NULL) return HY_ARITHMETIC_NONE;
   const uint8_t *of_number = arithmetics[op->code];
   hy_number number = type->basic->number;
   if (of_number[number] != HY_ARITHMETIC_NONE) return of_number[number];
-  if (number >= HY_NUMBER_I8 && number <= HY_NUMBER_I128) return of_number[number - HY_NUMBER_I8 + HY_NUMBER_U8];
+  if (number >= HY_NUMBER_I8 && number <= HY_NUMBER_I128)
+    return of_number[number - HY_NUMBER_I8 + HY_NUMBER_U8];
   bool complex_sum = op->code == HY_OP_SUM && type->basic->family == HY_FAMILY_COMPLEX;
   return complex_sum ? of_number[number - HY_NUMBER_CF16 + HY_NUMBER_F16] : HY_ARITHMETIC_NONE;
 }
