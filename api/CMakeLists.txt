@@ -1,14 +1,20 @@
 set(include_dir ${PROJECT_BINARY_DIR}/include)
 configure_file(include/mpi-ext.h ${include_dir}/mpi-ext.h COPYONLY)
-add_custom_command(OUTPUT ${include_dir}/mpi.h
-  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generator/main.py ${include_dir}/mpi.h
-          ${PROJECT_VERSION} $<BOOL:${HALYARD_HAVE_GPU}>
-  DEPENDS generator/main.py include/mpi.h.in table/constants.tsv table/functions.tsv)
-add_custom_target(halyard_bindings DEPENDS ${include_dir}/mpi.h)
+
+file(GLOB generator CONFIGURE_DEPENDS generator/*.py)
+file(GLOB chapters CONFIGURE_DEPENDS table/*.rows)
+list(TRANSFORM chapters REPLACE ".*/(.*)\\.rows$" "${CMAKE_CURRENT_BINARY_DIR}/entries/\\1.c" OUTPUT_VARIABLE entries)
+add_custom_command(OUTPUT generated.stamp BYPRODUCTS ${include_dir}/mpi.h ${entries}
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generator/main.py ${PROJECT_BINARY_DIR}
+          --version ${PROJECT_VERSION} --gpu $<BOOL:${HALYARD_HAVE_GPU}>
+  COMMAND ${CMAKE_COMMAND} -E touch generated.stamp
+  DEPENDS ${generator} ${chapters} include/mpi.h.in table/constants.tsv
+  COMMENT "Generating the bindings")
+add_custom_target(halyard_bindings DEPENDS generated.stamp)
 add_dependencies(halyard_core halyard_bindings)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(mpi_abi SHARED ${sources})
+add_library(mpi_abi SHARED ${sources} ${entries})
 set_target_properties(mpi_abi PROPERTIES SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(mpi_abi PUBLIC ${include_dir})
 target_link_libraries(mpi_abi PRIVATE halyard_core)

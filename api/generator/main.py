@@ -1,33 +1,35 @@
-"""Writes mpi.h from the tables."""
-import re
-import sys
+"""Generates mpi.h and the entry points from the binding table."""
+import argparse
 from pathlib import Path
+
+from entry import write_chapter
+from header import write_header
+from table import read_chapters, read_constants
 
 API = Path(__file__).resolve().parent.parent
 
 
-def rows(name: str) -> list[list[str]]:
-    return [line.split("\t") for line in (API / "table" / name).read_text().splitlines()[1:]]
+def update(path: Path, text: str) -> None:
+    """An unchanged file keeps its time, so a change to one row rebuilds one chapter."""
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
 
 
 def main() -> None:
-    out, version, gpu = sys.argv[1:]
-    lines = []
-    for enum in ("MPI_T_cb_safety", "MPI_T_source_order"):
-        members = ", ".join(f"{n} = {v}" for n, t, v in rows("constants.tsv") if t == enum)
-        lines.append(f"typedef enum {enum} {{ {members} }} {enum};")
-    for name, kind, value in rows("constants.tsv"):
-        if kind.startswith("int:"):
-            lines.append(f"#define {name} " + (f"({value})" if value[0] == "-" else value))
-        elif kind not in ("MPI_T_cb_safety", "MPI_T_source_order"):
-            lines.append(f"#define {name} (({kind}){value})")
-    calls = []
-    for name, _, result, parameters in rows("functions.tsv"):
-        listed = re.sub(r"(\[\S*\]) (\w+)", r" \2\1", parameters).replace(";", ",")
-        calls += [f"{result} {prefix}{name}({listed});" for prefix in ("", "P")]
-    text = (API / "include/mpi.h.in").read_text().replace("@VERSION@", version).replace("@HAVE_GPU@", gpu)
-    text = text.replace("/* @CONSTANTS@ */", "\n".join(lines)).replace("/* @FUNCTIONS@ */", "\n".join(calls))
-    Path(out).write_text(text)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the root of the build tree")
+    parser.add_argument("--version", required=True)
+    parser.add_argument("--gpu", required=True, choices=["0", "1"])
+    options = parser.parse_args()
+
+    chapters, constants = read_chapters(API / "table"), read_constants(API / "table")
+    template = (API / "include/mpi.h.in").read_text()
+    template = template.replace("@VERSION@", options.version).replace("@HAVE_GPU@", options.gpu)
+    update(options.build / "include/mpi.h", write_header(template, constants, chapters))
+    for chapter in chapters:
+        update(options.build / f"api/entries/{chapter.name}.c", write_chapter(chapter))
 
 
-main()
+if __name__ == "__main__":
+    main()
