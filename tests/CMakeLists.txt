@@ -11,13 +11,15 @@ set(HALYARD_TEST_ENV_ucx HALYARD_TRANSPORT=ucx)
 set(HALYARD_TEST_ENV_nodes HALYARD_SIMULATED_NODE_SIZE=2)
 
 add_subdirectory(support)
+add_subdirectory(standin)
 
 # halyard_unit_test(NAME SOURCES...): a GoogleTest program that calls the library's insides, in one process.
 function(halyard_unit_test name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE halyard_core GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120 ENVIRONMENT "${HALYARD_TEST_ENV}")
+  add_dependencies(${name} standin)
 endfunction()
 
 # halyard_mpi_program(NAME SOURCES...): a GoogleTest program that uses MPI as an application does.
@@ -63,3 +65,8 @@ foreach(suite ${suites})
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+if(HALYARD_HAVE_GPU AND HALYARD_TEST_STANDIN)
+  halyard_unit_test(standin_test standin/standin_test.cc)
+  target_link_libraries(standin_test PRIVATE test_cuda)
+endif()

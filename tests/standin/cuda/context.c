@@ -1,0 +1,166 @@
+/* Contexts, and each thread's stack of them. */
+#include "tests/standin/cuda/driver.h"
+
+enum { STACK_DEPTH = 16, MAX_CONTEXTS = 256 };
+static __thread CUcontext stack[STACK_DEPTH];
+static __thread int depth;
+
+/* The primary contexts come first. A handle is never reused. */
+static struct CUctx_st contexts[MAX_CONTEXTS];
+static int contexts_made = MAX_GPUS;
+
+CUcontext current_context(void) { return depth > 0 ? stack[depth - 1] : NULL; }
+
+static void push(CUcontext context) {
+  if (depth == STACK_DEPTH) report("contexts are pushed and never popped");
+  stack[depth++] = context;
+}
+
+static void open_context(CUcontext context, int device) {
+  static uint64_t last_id;
+  context->device = device;
+  context->peers = 0;
+  context->id = ++last_id;
+  context->legacy = queue_create(context, true);
+  ++*counter("contexts");
+}
+
+static void close_context(CUcontext context) {
+  if (context->id == 0) return;
+  queue_finish_context(context, false);
+  for (CUstream stream = streams; stream != NULL; stream = stream->next)
+    if (stream->context == context) stream->destroyed = true;
+  for (size_t i = ranges.count; i-- > 0;)
+    if (ranges.rows[i].context == context) memory_release(&ranges.rows[i]);
+  context->id = 0;
+  --*counter("contexts");
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (result) return result;
+  *context = &contexts[device];
+  if (contexts[device].id == 0) open_context(*context, device);
+  contexts[device].users++;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (result) return result;
+  if (contexts[device].users == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  if (--contexts[device].users == 0) close_context(&contexts[device]);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (!result) close_context(&contexts[device]);
+  return result;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (result) return result;
+  *flags = contexts[device].flags;
+  *active = contexts[device].id != 0;
+  return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuCtxCreate(CUcontext *context, __attribute__((unused)) CUctxCreateParams *options, unsigned flags,
+                     CUdevice device) {
+#else
+CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) {
+#endif
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (result) return result;
+  if (contexts_made == MAX_CONTEXTS) return CUDA_ERROR_OUT_OF_MEMORY;
+  *context = &contexts[contexts_made++];
+  (*context)->flags = flags;
+  open_context(*context, device);
+  push(*context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  if (context == NULL || context < contexts + MAX_GPUS || context->id == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  close_context(context);
+  if (current_context() == context) depth--;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  CALL(NEEDS_INIT);
+  if (!refusal) *context = current_context();
+  return refusal;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  if (depth > 0) depth--;
+  if (context != NULL) push(context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  if (context == NULL) return CUDA_ERROR_INVALID_VALUE;
+  push(context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  if (depth == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  if (context != NULL) *context = current_context();
+  depth--;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+  CALL(NEEDS_CONTEXT);
+  if (!refusal) *device = current_context()->device;
+  return refusal;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  CALL(context == NULL ? NEEDS_CONTEXT : NEEDS_INIT);
+  if (refusal) return refusal;
+  *id = (context != NULL ? context : current_context())->id;
+  return *id != 0 ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
+  CALL(NEEDS_CONTEXT);
+  if (!refusal && least != NULL) *least = 0;
+  if (!refusal && greatest != NULL) *greatest = -5;
+  return refusal;
+}
+
+CUresult cuCtxSynchronize(void) {
+  CALL(NEEDS_CONTEXT | UNSAFE);
+  if (!refusal) queue_finish_context(current_context(), false);
+  return refusal;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  CALL(NEEDS_CONTEXT);
+  if (refusal) return refusal;
+  CUcontext context = current_context();
+  if (flags != 0 || peer == NULL) return CUDA_ERROR_INVALID_VALUE;
+  if (peer->device == context->device || !host.peer_access) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+  if (context->peers >> peer->device & 1) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+  context->peers |= 1U << peer->device;
+  return CUDA_SUCCESS;
+}

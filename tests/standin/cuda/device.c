@@ -1,0 +1,143 @@
+/* Initialisation, and the devices that this process sees. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/standin/cuda/driver.h"
+
+machine host;
+int device_count;
+static const gpu *visible[MAX_GPUS];
+
+const gpu *gpu_at(int device) { return device >= 0 && device < device_count ? visible[device] : NULL; }
+
+/* By an index among the GPUs that are not hidden, or by the start of a UUID. */
+static const gpu *gpu_named(const char *name) {
+  size_t length = strcspn(name, ",");
+  char *end;
+  long index = strtol(name, &end, 10);
+  if (end == name) index = NONE;
+  for (const gpu *device = host.gpus; device < host.gpus + host.count; device++) {
+    char uuid[UUID_TEXT_BYTES];
+    machine_uuid_text(device, uuid);
+    if (!device->hidden && (index-- == 0 || (length > 4 && strncmp(uuid, name, length) == 0))) return device;
+  }
+  return NULL;
+}
+
+static void list_devices(void) {
+  const char *name = getenv("CUDA_VISIBLE_DEVICES");
+  if (name == NULL)
+    for (int i = 0; i < host.count; i++)
+      if (!host.gpus[i].hidden) visible[device_count++] = &host.gpus[i];
+  while (name != NULL && device_count < MAX_GPUS && gpu_named(name) != NULL) {
+    visible[device_count++] = gpu_named(name);
+    name = strchr(name, ',');
+    if (name != NULL) name++;
+  }
+}
+
+CUresult cuInit(unsigned flags) {
+  CALL(0);
+  static bool started;
+  if (refusal || flags != 0) return refusal ? refusal : CUDA_ERROR_INVALID_VALUE;
+  if (!started) {
+    machine_read(&host);
+    list_devices();
+    plan_failure_from_environment();
+  }
+  started = true;
+  return device_count > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  CALL(NEEDS_INIT);
+  if (!refusal) *count = device_count;
+  return refusal;
+}
+
+CUresult device_check(CUresult refusal, CUdevice device) {
+  return refusal ? refusal : gpu_at(device) != NULL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, ordinal);
+  if (!result) *device = ordinal;
+  return result;
+}
+
+CUresult cuDeviceGetName(char *name, int capacity, CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (!result) snprintf(name, capacity, GPU_NAME);
+  return result;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (!result) memcpy(uuid->bytes, gpu_at(device)->uuid, sizeof uuid->bytes);
+  return result;
+}
+
+CUresult cuDeviceGetPCIBusId(char *text, int capacity, CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  const gpu *found = gpu_at(device);
+  if (!result)
+    snprintf(text, capacity, "%04X:%02X:%02X.0", found->pci_domain, found->pci_bus, found->pci_device);
+  return result;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (!result) *bytes = host.memory_bytes;
+  return result;
+}
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(device_check(refusal, device), peer);
+  if (!result) *can = device != peer && host.peer_access;
+  return result;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (result) return result;
+  const struct {
+    CUdevice_attribute attribute;
+    int value;
+  } rows[] = {
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1}, /* keeps grids small, which keeps kernels cheap */
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+      {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, gpu_at(device)->pci_domain},
+      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, gpu_at(device)->pci_bus},
+      {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, gpu_at(device)->pci_device},
+      {CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1},
+      {CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1},
+      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1},
+      {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0},
+      {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1},
+      {CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 1},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+      {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
+  };
+  for (size_t i = 0; i < HY_LENGTH(rows); i++) {
+    if (rows[i].attribute != attribute) continue;
+    *value = rows[i].value;
+    return CUDA_SUCCESS;
+  }
+  report("device attribute %d is not modelled", attribute);
+}

@@ -1,0 +1,225 @@
+/* Memory that is mapped after it was made: IPC between processes, and virtual memory management. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tests/standin/cuda/driver.h"
+
+enum { GRANULE_BYTES = 2 << 20 };
+
+/* What an IPC handle holds. */
+typedef struct ticket {
+  int process, file;
+  ptrdiff_t gpu;
+  uint64_t block_id;
+  size_t offset, capacity, bytes;
+  uintptr_t start;
+} ticket;
+_Static_assert(sizeof(ticket) <= sizeof(CUipcMemHandle), "a ticket fits in a handle");
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
+  CALL(NEEDS_CONTEXT);
+  if (refusal) return refusal;
+  const range *row = range_find(&ranges, address);
+  if (row == NULL || row->kind != PLAIN) return CUDA_ERROR_INVALID_VALUE;
+  const block *shared = row->block;
+  ticket made = {getpid(),   block_file,     gpu_at(row->device) - host.gpus,
+                 shared->id, shared->offset, shared->capacity,
+                 row->bytes, row->start};
+  *handle = (CUipcMemHandle){0};
+  memcpy(handle, &made, sizeof made);
+  return CUDA_SUCCESS;
+}
+
+/* An open mapping of the same addresses of the same exporter. It is stale if its block is another. */
+static range *find_import(const ticket *wanted) {
+  for (range *row = ranges.rows; row != NULL && row < ranges.rows + ranges.count; row++)
+    if (row->kind == IMPORTED && row->exporter == wanted->process &&
+        row->context->device == current_context()->device &&
+        row->exported_start < wanted->start + wanted->bytes &&
+        wanted->start < row->exported_start + row->bytes)
+      return row;
+  return NULL;
+}
+
+static void unmap_block(block *mapped) {
+  size_t capacity = mapped->capacity;
+  __atomic_fetch_sub(&mapped->holders, 1, __ATOMIC_SEQ_CST);
+  munmap(mapped, capacity);
+}
+
+/* NULL if the exporter has ended or has freed the block. */
+static block *map_block(const ticket *wanted) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/fd/%d", wanted->process, wanted->file);
+  int file = open(path, O_RDWR | O_CLOEXEC);
+  if (file < 0) return NULL;
+  block *mapped = mmap(NULL, wanted->capacity, PROT_READ | PROT_WRITE, MAP_SHARED, file, wanted->offset);
+  close(file);
+  if (mapped == MAP_FAILED) return NULL;
+  __atomic_fetch_add(&mapped->holders, 1, __ATOMIC_SEQ_CST);
+  if (__atomic_load_n(&mapped->id, __ATOMIC_SEQ_CST) == wanted->block_id) return mapped;
+  unmap_block(mapped);
+  return NULL;
+}
+
+static CUresult check_import(const ticket *wanted, unsigned flags) {
+  if (!host.ipc) return CUDA_ERROR_NOT_SUPPORTED;
+  if (wanted->process == getpid()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (wanted->process <= 0 || wanted->gpu < 0 || wanted->gpu >= host.count) return CUDA_ERROR_INVALID_HANDLE;
+  const gpu *owner = &host.gpus[wanted->gpu];
+  if (owner->hidden) return CUDA_ERROR_INVALID_VALUE;
+  bool reachable = owner == gpu_at(current_context()->device) ||
+                   (host.peer_access && flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  return reachable ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags) {
+  CALL(NEEDS_CONTEXT | UNSAFE);
+  ticket wanted;
+  memcpy(&wanted, &handle, sizeof wanted);
+  CUresult result = refusal ? refusal : check_import(&wanted, flags);
+  if (result) return result;
+  CUcontext context = current_context();
+  range *row = find_import(&wanted);
+  if (row != NULL && row->context != context) return CUDA_ERROR_INVALID_CONTEXT;
+  if (row != NULL && __atomic_load_n(&row->block->id, __ATOMIC_SEQ_CST) != wanted.block_id)
+    return CUDA_ERROR_ALREADY_MAPPED;
+  if (row == NULL) {
+    block *mapped = map_block(&wanted);
+    if (mapped == NULL) return CUDA_ERROR_INVALID_HANDLE;
+    row = range_add(&ranges, (range){.start = range_place(&ranges, wanted.bytes, 512),
+                                     .bytes = wanted.bytes,
+                                     .storage = block_storage(mapped),
+                                     .kind = IMPORTED,
+                                     .device = context->device,
+                                     .access = 1U << context->device,
+                                     .context = context,
+                                     .block = mapped,
+                                     .exporter = wanted.process,
+                                     .exported_start = wanted.start});
+    ++*counter("mappings");
+  }
+  row->opens++;
+  *address = row->start;
+  return CUDA_SUCCESS;
+}
+
+void import_close(const range *row) {
+  unmap_block(row->block);
+  --*counter("mappings");
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  CALL(NEEDS_CONTEXT | UNSAFE);
+  if (refusal) return refusal;
+  range *row = range_find(&ranges, address);
+  if (row == NULL || row->kind != IMPORTED || row->start != address) return CUDA_ERROR_INVALID_VALUE;
+  if (row->context != current_context()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (--row->opens == 0) memory_release(row);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *properties,
+                                       CUmemAllocationGranularity_flags option) {
+  CALL(NEEDS_INIT);
+  (void)option;
+  *bytes = GRANULE_BYTES;
+  return device_check(refusal, properties->location.id);
+}
+
+static bool granular(size_t bytes) { return bytes > 0 && bytes % GRANULE_BYTES == 0; }
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
+                     const CUmemAllocationProp *properties, unsigned long long flags) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, properties->location.id);
+  if (result) return result;
+  if (!granular(bytes) || flags != 0 || properties->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
+      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+    return CUDA_ERROR_INVALID_VALUE;
+  *handle = (uintptr_t)block_create(properties->location.id, bytes);
+  return *handle != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  CALL(NEEDS_INIT);
+  if (!refusal) block_free((block *)handle);
+  return refusal;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment, CUdeviceptr hint,
+                             unsigned long long flags) {
+  CALL(NEEDS_INIT);
+  (void)hint;
+  if (refusal) return refusal;
+  if (!granular(bytes) || flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  *address = range_place(&reservations, bytes, hy_max(alignment, GRANULE_BYTES));
+  range_add(&reservations, (range){.start = *address, .bytes = bytes, .kind = RESERVED});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  range *row = range_find(&reservations, address);
+  if (row == NULL || row->start != address || row->bytes != bytes || range_overlaps(&ranges, address, bytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  range_remove(&reservations, row);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  block *mapped = (block *)handle;
+  const range *reserved = range_find(&reservations, address);
+  if (reserved == NULL || address + bytes > reserved->start + reserved->bytes || !granular(address) ||
+      !granular(bytes) || bytes > mapped->bytes || offset != 0 || flags != 0 ||
+      range_overlaps(&ranges, address, bytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  mapped->holders++;
+  range_add(&ranges, (range){.start = address,
+                             .bytes = bytes,
+                             .storage = block_storage(mapped),
+                             .kind = MAPPED,
+                             .device = mapped->device,
+                             .block = mapped});
+  return CUDA_SUCCESS;
+}
+
+static bool mapped_whole(uintptr_t address, size_t bytes) {
+  return range_find(&reservations, address) != NULL && range_whole(address, bytes);
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *grants, size_t count) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  if (!mapped_whole(address, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  for (uintptr_t at = address; at < address + bytes;) {
+    range *row = range_find(&ranges, at);
+    for (size_t i = 0; i < count; i++) {
+      uint32_t device = 1U << grants[i].location.id;
+      row->access =
+          grants[i].flags == CU_MEM_ACCESS_FLAGS_PROT_NONE ? row->access & ~device : row->access | device;
+    }
+    at = row->start + row->bytes;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  if (!mapped_whole(address, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  for (uintptr_t at = address; at < address + bytes;) {
+    range *row = range_find(&ranges, at);
+    at = row->start + row->bytes;
+    row->block->holders--;
+    range_remove(&ranges, row);
+  }
+  return CUDA_SUCCESS;
+}
