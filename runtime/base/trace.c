@@ -9,6 +9,7 @@
 #define ROW(constant, name, help) {name, help, 0, 0},
 hy_path_row hy_path_rows[HY_PATH_COUNT] = {HY_PATHS(ROW)};
 hy_trace_listener *hy_trace_observer;
+int64_t hy_counters[HY_COUNTER_COUNT];
 
 void hy_trace_print(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
   char peer[32] = "";

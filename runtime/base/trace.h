@@ -38,3 +38,19 @@ static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, cons
   hy_path_rows[path].bytes += bytes;
   if (HY_UNLIKELY(hy_trace_observer != NULL)) hy_trace_observer(path, world_rank, bytes, reason);
 }
+
+/* Other figures that MPI_T shows. A COUNTER only grows, and a LEVEL is a present amount.
+ * constant, name, class, help */
+// clang-format off
+#define HY_COUNTERS(X) \
+  X(POSTED_RECEIVES, "posted_receives", LEVEL, "receives that wait for a message") \
+  X(UNEXPECTED_MESSAGES, "unexpected_messages", LEVEL, "messages that wait for a receive") \
+  X(IPC_HITS, "ipc_cache_hits", COUNTER, "uses of a peer's device memory that was already mapped") \
+  X(IPC_MISSES, "ipc_cache_misses", COUNTER, "uses of a peer's device memory that had to be mapped") \
+  X(GPU_FALLBACKS, "gpu_fallbacks", COUNTER, "times that the set-up forced device data through the host") \
+  X(NCCL_FALLBACKS, "nccl_fallbacks", COUNTER, "collectives whose ranks voted against NCCL")
+// clang-format on
+
+#define HY_COUNTER_CONSTANT(constant, ...) HY_COUNTER_##constant,
+typedef enum hy_counter_id { HY_COUNTERS(HY_COUNTER_CONSTANT) HY_COUNTER_COUNT } hy_counter_id;
+extern int64_t hy_counters[HY_COUNTER_COUNT];
