@@ -27,6 +27,9 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "Bytes of messages that may wait for a receive before their senders are made to wait.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
     "When collectives on device memory are offloaded to NCCL.") \
+  X(assigned_gpu, "ASSIGNED_GPU", TEXT, "", "", "The UUID of this rank's GPU. mpirun --map-by gpu sets it.") \
+  X(recorded_cpus, "RECORDED_CPUS", TEXT, "", "", \
+    "This rank's CPUs on a recorded machine (HWLOC_XMLFILE), such as 0-3,8. mpirun sets it.") \
   X(cc, "CC", TEXT, "", "", "The compiler that mpicc runs.") \
   X(cxx, "CXX", TEXT, "", "", "The compiler that mpicxx runs.") \
   X(fc, "FC", TEXT, "", "", "The compiler that mpifort runs.")

@@ -1,0 +1,285 @@
+/* A plan is made in three steps. Mapping gives each rank an area of CPUs, and perhaps a GPU. The ranks with
+ * one area then divide it. Binding widens each share to whole instances of the type asked for. */
+#include "topo/placement/plan.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/base/error.h"
+
+static bool is_gpu_type(const hy_resource *type) { return type != NULL && type->of_gpus; }
+
+static bool is_cpu_type(const hy_resource *type, hwloc_obj_type_t level) {
+  return type != NULL && !type->of_gpus && type->level == (int)level;
+}
+
+static bool is_unit(const hy_resource *type) {
+  return is_cpu_type(type, HWLOC_OBJ_CORE) || is_cpu_type(type, HWLOC_OBJ_PU);
+}
+
+/* What :PE=n counts. */
+static const hy_resource *unit_of(const hy_placement *plan, const hy_placement_rule *rule) {
+  const hy_resource *core = hy_resource_find("core");
+  bool threads = is_cpu_type(rule->map_by, HWLOC_OBJ_PU) || is_cpu_type(rule->bind_to, HWLOC_OBJ_PU);
+  return threads || hy_resource_count(plan->machine, core) == 0 ? hy_resource_find("pu") : core;
+}
+
+/* hwloc's plug-ins take several times longer to load than the topology, and we need none. */
+static int load_without_plugins(bool devices, hy_machine **out) {
+  static const char PLUGINS[] = "HWLOC_PLUGINS_PATH";
+  bool hide = getenv(PLUGINS) == NULL;
+  if (hide) setenv(PLUGINS, "", 0);
+  int err = hy_machine_load(devices, out);
+  if (hide) unsetenv(PLUGINS);
+  return err;
+}
+
+static int survey(const hy_placement_rule *rule, hy_placement *plan) {
+  int err = load_without_plugins(is_gpu_type(rule->map_by) || is_gpu_type(rule->bind_to), &plan->machine);
+  if (err != MPI_SUCCESS) return err;
+  hwloc_topology_t topology = plan->machine->hwloc;
+  plan->allowed = hwloc_bitmap_alloc_full();
+  if (plan->allowed == NULL) return hy_fail_memory("the placement");
+  if (!plan->machine->recorded) hwloc_get_cpubind(topology, plan->allowed, HWLOC_CPUBIND_THREAD);
+  hwloc_bitmap_and(plan->allowed, plan->allowed, hwloc_topology_get_allowed_cpuset(topology));
+  hy_machine_visible_gpus(plan->machine, &plan->visible);
+  return MPI_SUCCESS;
+}
+
+typedef struct instances {
+  int count;
+  hy_place *at;
+} instances;
+
+/* The instances that have a CPU in `area`, or a visible GPU. The caller frees `at`. */
+static instances list_usable(const hy_placement *plan, const hy_resource *type, hwloc_const_cpuset_t area) {
+  instances list = {0, hy_allocate_or_abort((hy_resource_count(plan->machine, type) + 1) * sizeof *list.at)};
+  hy_instance instance;
+  for (int cursor = 0; hy_resource_next(plan->machine, type, &cursor, &instance);) {
+    instance.place.gpus &= plan->visible.set;
+    if (type->of_gpus ? instance.place.gpus != 0 : hwloc_bitmap_intersects(instance.place.cpus, area))
+      list.at[list.count++] = instance.place;
+  }
+  return list;
+}
+
+static int count_usable(const hy_placement *plan, const hy_resource *type) {
+  instances list = list_usable(plan, type, plan->allowed);
+  free(list.at);
+  return list.count;
+}
+
+/* Ends a refusal with what there is. */
+static int refuse(const hy_placement *plan, const char *request) {
+  char has[256] = "";
+  for (int i = HY_RESOURCE_HOST + 1, used = 0; i < HY_RESOURCES; i++) {
+    int count = count_usable(plan, &hy_resources[i]);
+    if (count > 0 && used < (int)sizeof has)
+      used += snprintf(has + used, sizeof has - used, "%s%d %.*s", used > 0 ? ", " : "", count,
+                       HY_RESOURCE_NAME(&hy_resources[i]));
+  }
+  bool hidden = plan->visible.count < plan->machine->gpu_count;
+  return hy_fail(MPI_ERR_ARG, "%s; this host offers %s%s", request, has,
+                 hidden ? " (CUDA_VISIBLE_DEVICES hides GPUs)" : "");
+}
+
+static int check_present(const hy_placement *plan, const char *option, const hy_resource *type) {
+  if (type == NULL || count_usable(plan, type) > 0) return MPI_SUCCESS;
+  char request[64];
+  snprintf(request, sizeof request, "%s %.*s: there is none", option, HY_RESOURCE_NAME(type));
+  return refuse(plan, request);
+}
+
+static int open_plan(const hy_placement_rule *rule, hy_placement *plan) {
+  int err = survey(rule, plan);
+  if (err == MPI_SUCCESS) err = check_present(plan, "--map-by", rule->map_by);
+  if (err == MPI_SUCCESS) err = check_present(plan, "--bind-to", rule->bind_to);
+  return err;
+}
+
+/* Gives the rank the GPU among `choice` that has the fewest ranks, the first in CUDA's order among equals. */
+static void assign_gpu(const hy_placement *plan, hy_gpu_set choice, int load[], hy_rank_place *place) {
+  for (int i = 0; i < plan->visible.count; i++) {
+    int gpu = plan->visible.gpu[i];
+    if ((choice & hy_gpu_bit(gpu)) != 0 && (place->gpu < 0 || load[gpu] < load[place->gpu])) place->gpu = gpu;
+  }
+  load[place->gpu]++;
+}
+
+/* Narrows the allowed CPUs to `cpus`, unless none of those is allowed. */
+static void confine(const hy_placement *plan, hwloc_const_cpuset_t cpus, hy_rank_place *place) {
+  hwloc_bitmap_and(place->cpus, plan->allowed,
+                   hwloc_bitmap_intersects(cpus, plan->allowed) ? cpus : plan->allowed);
+}
+
+static int map_ranks(const hy_placement_rule *rule, hy_placement *plan) {
+  const hy_resource *type = rule->map_by != NULL         ? rule->map_by
+                            : is_gpu_type(rule->bind_to) ? rule->bind_to
+                                                         : NULL;
+  if (type == NULL || (is_unit(type) && rule->cores_per_rank > 0)) return MPI_SUCCESS;
+  instances list = list_usable(plan, type, plan->allowed);
+  int run = (int)hy_max(rule->ranks_per_instance, 1), load[HY_MAX_GPUS] = {0};
+  bool fits = list.count > 0 && (rule->ranks_per_instance == 0 || plan->ranks <= (int64_t)run * list.count);
+  for (int i = 0; type->of_gpus && type->level == HY_GPU_LEVEL_DEVICE && i < list.count; i++)
+    list.at[i].gpus = hy_gpu_bit(plan->visible.gpu[i]);
+  for (int rank = 0; fits && rank < plan->ranks; rank++) {
+    hy_place instance = list.at[rank / run % list.count];
+    hy_rank_place *place = &plan->places[rank];
+    if (type->of_gpus) assign_gpu(plan, instance.gpus, load, place);
+    confine(plan, type->of_gpus ? plan->machine->gpus[place->gpu].cpus : instance.cpus, place);
+  }
+  free(list.at);
+  if (fits) return MPI_SUCCESS;
+  char request[96];
+  snprintf(request, sizeof request, "%d ranks do not fit at %d to a %.*s", plan->ranks, run,
+           HY_RESOURCE_NAME(type));
+  return refuse(plan, request);
+}
+
+static void take_units(instances units, int64_t first, int count, hwloc_const_cpuset_t area,
+                       hwloc_cpuset_t out) {
+  hwloc_bitmap_zero(out);
+  for (int i = 0; i < count; i++) hwloc_bitmap_or(out, out, units.at[(first + i) % units.count].cpus);
+  hwloc_bitmap_and(out, out, area);
+}
+
+/* `members` are the ranks that were mapped to `area`. */
+static int divide_area(const hy_placement_rule *rule, hy_placement *plan, hwloc_const_cpuset_t area,
+                       const int *members, int count) {
+  const hy_resource *unit = unit_of(plan, rule);
+  instances units = list_usable(plan, unit, area);
+  int each = rule->cores_per_rank > 0 ? rule->cores_per_rank : is_unit(rule->bind_to);
+  if (each == 0 && count > units.count) {
+    free(units.at);
+    units = list_usable(plan, hy_resource_find("pu"), area);
+  }
+  bool fits = units.count > 0 && (int64_t)rule->cores_per_rank * count <= units.count;
+  for (int64_t i = 0; fits && i < count; i++) {
+    hwloc_cpuset_t share = plan->places[members[i]].cpus;
+    /* Ranks that outnumber the CPUs keep the whole area, and the kernel balances them. */
+    if (each > 0)
+      take_units(units, i * each, each, area, share);
+    else if (count <= units.count)
+      take_units(units, i * units.count / count, units.count / count, area, share);
+  }
+  free(units.at);
+  if (fits) return MPI_SUCCESS;
+  char request[128];
+  snprintf(request, sizeof request, "PE=%d needs %lld of %.*s for %d ranks that have %d between them", each,
+           (long long)each * count, HY_RESOURCE_NAME(unit), count, units.count);
+  return refuse(plan, request);
+}
+
+static int divide_areas(const hy_placement_rule *rule, hy_placement *plan) {
+  int *members = hy_allocate_or_abort(plan->ranks * sizeof *members);
+  bool *served = hy_allocate_or_abort(plan->ranks * sizeof *served);
+  hwloc_cpuset_t area = hwloc_bitmap_alloc();
+  int err = area == NULL ? hy_fail_memory("the placement") : MPI_SUCCESS;
+  for (int first = 0; first < plan->ranks && err == MPI_SUCCESS; first++) {
+    if (served[first]) continue;
+    hwloc_bitmap_copy(area, plan->places[first].cpus);
+    int count = 0;
+    for (int rank = first; rank < plan->ranks; rank++) {
+      if (served[rank] || !hwloc_bitmap_isequal(plan->places[rank].cpus, area)) continue;
+      served[rank] = true;
+      members[count++] = rank;
+    }
+    err = divide_area(rule, plan, area, members, count);
+  }
+  hwloc_bitmap_free(area);
+  free(served);
+  free(members);
+  return err;
+}
+
+static void bind_beside_gpus(hy_placement *plan) {
+  int load[HY_MAX_GPUS] = {0};
+  for (hy_rank_place *place = plan->places; place < plan->places + plan->ranks; place++) {
+    hy_gpu_set near = 0;
+    for (int gpu = 0; gpu < plan->machine->gpu_count; gpu++)
+      if (hwloc_bitmap_intersects(plan->machine->gpus[gpu].cpus, place->cpus)) near |= hy_gpu_bit(gpu);
+    if (place->gpu < 0)
+      assign_gpu(plan, (near & plan->visible.set) != 0 ? near : plan->visible.set, load, place);
+    confine(plan, plan->machine->gpus[place->gpu].cpus, place);
+  }
+}
+
+/* A share that spans instances is bound to one: ranks with the same share take them in turn. */
+static void bind_to_instances(const hy_resource *type, hy_placement *plan) {
+  for (int rank = 0; rank < plan->ranks; rank++) {
+    hy_rank_place *place = &plan->places[rank];
+    bool crowded = plan->ranks > hwloc_bitmap_weight(plan->allowed);
+    instances list = list_usable(plan, type, place->cpus);
+    if (list.count > 0) confine(plan, list.at[crowded ? rank % list.count : 0].cpus, place);
+    free(list.at);
+  }
+}
+
+static int place_ranks(const hy_placement_rule *rule, hy_placement *plan) {
+  plan->places = hy_allocate_or_abort(plan->ranks * sizeof *plan->places);
+  for (int rank = 0; rank < plan->ranks; rank++) {
+    plan->places[rank] = (hy_rank_place){hwloc_bitmap_dup(plan->allowed), -1};
+    if (plan->places[rank].cpus == NULL) return hy_fail_memory("the placement");
+  }
+  int err = map_ranks(rule, plan);
+  for (int rank = 0; rule->unbound && rank < plan->ranks; rank++)
+    confine(plan, plan->allowed, &plan->places[rank]);
+  if (err != MPI_SUCCESS || rule->unbound) return err;
+  err = divide_areas(rule, plan);
+  if (err != MPI_SUCCESS || rule->bind_to == NULL || is_unit(rule->bind_to)) return err;
+  if (rule->bind_to->of_gpus)
+    bind_beside_gpus(plan);
+  else
+    bind_to_instances(rule->bind_to, plan);
+  return MPI_SUCCESS;
+}
+
+/* By default a lone rank gets every CPU, and so do ranks that outnumber them. */
+static bool needs_machine(const hy_placement_rule *rule, int ranks) {
+  if (rule->map_by != NULL || rule->bind_to != NULL || rule->cores_per_rank > 0) return true;
+  if (rule->unbound || ranks == 1) return false;
+  cpu_set_t mask;
+  return getenv("HWLOC_XMLFILE") != NULL || getenv("HWLOC_SYNTHETIC") != NULL ||
+         sched_getaffinity(0, sizeof mask, &mask) != 0 || ranks <= CPU_COUNT(&mask);
+}
+
+int hy_placement_create(const hy_placement_rule *rule, int ranks, hy_placement **out) {
+  hy_placement *plan = hy_allocate_or_abort(sizeof *plan);
+  plan->ranks = ranks;
+  int err = MPI_SUCCESS;
+  if (ranks > 0 && needs_machine(rule, ranks)) {
+    err = open_plan(rule, plan);
+    if (err == MPI_SUCCESS) err = place_ranks(rule, plan);
+  }
+  if (err == MPI_SUCCESS)
+    *out = plan;
+  else
+    hy_placement_destroy(plan);
+  return err;
+}
+
+void hy_placement_destroy(hy_placement *plan) {
+  if (plan == NULL) return;
+  for (int rank = 0; plan->places != NULL && rank < plan->ranks; rank++)
+    hwloc_bitmap_free(plan->places[rank].cpus);
+  free(plan->places);
+  hwloc_bitmap_free(plan->allowed);
+  hy_machine_destroy(plan->machine);
+  free(plan);
+}
+
+static int count_slots(const hy_placement_rule *rule, const hy_placement *plan) {
+  if (rule->ranks_per_instance > 0)
+    return (int)hy_min((int64_t)rule->ranks_per_instance * count_usable(plan, rule->map_by), INT32_MAX);
+  if (is_gpu_type(rule->map_by) || is_gpu_type(rule->bind_to)) return plan->visible.count;
+  return (int)hy_max(count_usable(plan, unit_of(plan, rule)) / hy_max(rule->cores_per_rank, 1), 1);
+}
+
+int hy_placement_slots(const hy_placement_rule *rule, int *out) {
+  hy_placement *plan = hy_allocate_or_abort(sizeof *plan);
+  int err = open_plan(rule, plan);
+  if (err == MPI_SUCCESS) *out = count_slots(rule, plan);
+  hy_placement_destroy(plan);
+  return err;
+}
