@@ -1,5 +1,6 @@
 /* What a build without GPU support answers. It has no device memory, so callers reach little of this. */
 #include "gpu/ipc.h"
+#include "gpu/work/work.h"
 #include "runtime/base/error.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -33,6 +34,17 @@ const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out) 
 char *hy_ipc_address(const hy_ipc_map *map, uint64_t owner_address) { return NULL; }
 void hy_ipc_release(hy_ipc_map *map) {}
 int hy_ipc_local_device(const hy_gpu_uuid *gpu) { return -1; }
-void hy_gpu_note_fallback(const char *cause, const char *remedy) {}
+bool hy_ipc_unreachable(const hy_ipc_key *key, int device) { return true; }
+const hy_gpu_uuid *hy_gpu_uuid_of(int device) { return NULL; }
+void hy_gpu_trim(void) {}
+int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, const hy_span *targets,
+                  int target_count, int64_t bytes, hy_completion *done) {
+  return refuse();
+}
+int hy_gpu_copy_and_signal(const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
+                           uint32_t value, hy_completion *done) {
+  return refuse();
+}
+void hy_gpu_flush(void) {}
 
 // NOLINTEND(misc-unused-parameters)

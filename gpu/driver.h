@@ -39,3 +39,17 @@ static inline int hy_cuda_check(const char *call, CUresult result) {
 
 /* Makes a driver call and evaluates to an MPI error class. */
 #define HY_CUDA(call, ...) hy_cuda_check(#call, hy_cuda.call(__VA_ARGS__))
+
+/* The same in a device's context. */
+#define HY_CUDA_ON(device, call, ...)                            \
+  ({                                                             \
+    int hy_err_ = hy_gpu_push(device);                           \
+    if (hy_err_ == 0) {                                          \
+      hy_err_ = hy_cuda_check(#call, hy_cuda.call(__VA_ARGS__)); \
+      hy_gpu_pop();                                              \
+    }                                                            \
+    hy_err_;                                                     \
+  })
+
+/* Whether anyone in this process has made the device's primary context. */
+bool hy_gpu_has_context(int device);

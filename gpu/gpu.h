@@ -17,6 +17,10 @@ typedef struct hy_gpu_identity {
   char name[96];
 } hy_gpu_identity;
 
+static inline bool hy_gpu_same(const hy_gpu_uuid *a, const hy_gpu_uuid *b) {
+  return __builtin_memcmp(a, b, sizeof *a) == 0;
+}
+
 static inline hy_memory hy_gpu_memory(int device) {
   hy_memory memory = {HY_MEMORY_DEVICE, (uint8_t)device};
   return memory;
@@ -26,9 +30,14 @@ static inline hy_memory hy_gpu_memory(int device) {
  * repeated. Returns whether this process has a driver. */
 bool hy_gpu_start(void);
 
+/* For finalizing: gives back the mappings and the device memory that are kept for reuse. */
+void hy_gpu_trim(void);
+
 /* These two call cuInit, which is slow the first time, and make no context. The count is 0 on any failure. */
 int hy_gpu_count(void);
 int hy_gpu_identify(int device, hy_gpu_identity *out);
+/* For a device that is in use. It is cheap after the first time. */
+const hy_gpu_uuid *hy_gpu_uuid_of(int device);
 /* The CUDA version that the driver supports, such as 13000, or 0. */
 int hy_gpu_driver_version(void);
 /* The device of this thread's context, or else the only one that has a context, or -1. Starts nothing. */

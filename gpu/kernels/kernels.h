@@ -1,19 +1,96 @@
-/* gpu/kernels/kernels.h: the kernels' parameter blocks and bodies. A body is a plain function of (parameters,
- * thread, threads) that compiles for the GPU and, as C++, for the CPU. Threads never cooperate, and the grid
- * has one dimension. A kernel takes its parameter block as its one argument. */
+/* gpu/kernels/kernels.h: the kernels' bodies. A body is a plain function of (parameters, thread, threads)
+ * that compiles for the GPU and, as C++, for the CPU. Threads never cooperate, and the grid has one
+ * dimension. A kernel takes its parameter block as its one argument. Neighbouring threads take neighbouring
+ * packed bytes, so their accesses merge wherever a run is long enough. */
 #pragma once
 #include "gpu/kernels/parameters.h"
+#include "runtime/datatype/arithmetic.h"
 
 /* Every access to global memory goes through it, so that a stand-in for the GPU can check the address. */
 #ifndef HY_REACH
 #define HY_REACH(address, bytes) (address)
 #endif
 
-static inline void hy_copy_body(const hy_copy_batch *batch, int64_t thread, int64_t threads) {
-  for (int j = 0; j < batch->count; j++) {
-    const hy_copy_job *job = &batch->jobs[j];
-    for (int64_t i = thread; i < job->bytes; i += threads)
-      *(char *)HY_REACH(job->to.base + job->to.offset + i, 1) =
-          *(const char *)HY_REACH(job->from.base + job->from.offset + i, 1);
+typedef hy_U128 hy_word;
+
+HY_SHARED char *hy_kernel_address(const hy_kernel_span *span, int64_t position) {
+  position += span->offset;
+  if (span->layout == NULL) return span->base + position;
+  const hy_layout *layout = (const hy_layout *)HY_REACH(span->layout, sizeof(int64_t));
+  return (char *)((uintptr_t)span->base + hy_layout_locate(layout, position).displacement);
+}
+
+HY_SHARED hy_word hy_unit_load(const char *address, int unit) {
+  const void *at = HY_REACH(address, unit);
+  if (unit == 16) return *(const hy_U128 *)at;
+  if (unit == 8) return *(const uint64_t *)at;
+  if (unit == 4) return *(const uint32_t *)at;
+  return unit == 2 ? *(const uint16_t *)at : *(const uint8_t *)at;
+}
+
+HY_SHARED void hy_unit_store(char *address, int unit, hy_word value) {
+  void *at = HY_REACH(address, unit);
+  if (unit == 16) *(hy_U128 *)at = value;
+  if (unit == 8) *(uint64_t *)at = (uint64_t)value;
+  if (unit == 4) *(uint32_t *)at = (uint32_t)value;
+  if (unit == 2) *(uint16_t *)at = (uint16_t)value;
+  if (unit == 1) *(uint8_t *)at = (uint8_t)value;
+}
+
+HY_SHARED void hy_copy_body(const hy_copy_batch *batch, int64_t thread, int64_t threads) {
+  (void)threads;
+  int64_t first_thread = 0;
+  const hy_copy_job *job = batch->jobs;
+  for (; thread >= job->end_thread; job++) {
+    if (job == &batch->jobs[batch->count - 1]) return;
+    first_thread = job->end_thread;
+  }
+  int unit = job->unit;
+  int64_t stride = (job->end_thread - first_thread) * unit;
+  for (int64_t at = (thread - first_thread) * unit; at < job->bytes; at += stride)
+    hy_unit_store(hy_kernel_address(&job->to, at), unit,
+                  hy_unit_load(hy_kernel_address(&job->from, at), unit));
+}
+
+template <typename Number, Number (*op)(Number, Number)>
+HY_SHARED hy_word hy_combine_numbers(hy_word left, hy_word right) {
+  Number a[HY_WORD_BYTES / sizeof(Number)], b[HY_WORD_BYTES / sizeof(Number)];
+  memcpy(a, &left, sizeof a);
+  memcpy(b, &right, sizeof b);
+  for (unsigned i = 0; i < HY_WORD_BYTES / sizeof(Number); i++) a[i] = op(a[i], b[i]);
+  memcpy(&left, a, sizeof a);
+  return left;
+}
+
+/* All threads take the same case, and memory bounds the speed, so one kernel serves every op and type. */
+HY_SHARED hy_word hy_combine(int arithmetic, hy_word left, hy_word right) {
+#define HY_COMBINE_CASE(OP, NUMBER, expression) \
+  case HY_##OP##_##NUMBER:                      \
+    return hy_combine_numbers<hy_##NUMBER, hy_##OP##_##NUMBER>(left, right);
+  switch (arithmetic) {
+    HY_DEVICE_ROWS(HY_COMBINE_CASE)
+    default:
+      return left;
+  }
+}
+
+HY_SHARED hy_word hy_word_load(const hy_kernel_span *span, int64_t at, int bytes, int unit) {
+  hy_word word = 0;
+  for (int i = 0; i < bytes; i += unit)
+    word |= hy_unit_load(hy_kernel_address(span, at + i), unit) << (8 * i);
+  return word;
+}
+
+HY_SHARED void hy_word_store(const hy_kernel_span *span, int64_t at, int bytes, int unit, hy_word word) {
+  for (int i = 0; i < bytes; i += unit) hy_unit_store(hy_kernel_address(span, at + i), unit, word >> (8 * i));
+}
+
+HY_SHARED void hy_reduce_body(const hy_reduce_job *job, int64_t thread, int64_t threads) {
+  for (int64_t at = thread * job->step; at < job->bytes; at += threads * job->step) {
+    int bytes = job->bytes - at < job->step ? (int)(job->bytes - at) : job->step;
+    hy_word value = hy_word_load(&job->sources[0], at, bytes, job->unit);
+    for (int i = 1; i < job->source_count; i++)
+      value = hy_combine(job->arithmetic, value, hy_word_load(&job->sources[i], at, bytes, job->unit));
+    for (int i = 0; i < job->target_count; i++) hy_word_store(&job->targets[i], at, bytes, job->unit, value);
   }
 }

@@ -1,22 +1,38 @@
-/* gpu/kernels/parameters.h: the kernels, and what the host hands to each. */
+/* gpu/kernels/parameters.h: the kernels, and what the host hands to each. All pointers are the GPU's. */
 #pragma once
-#include <stdint.h>
+#include "runtime/datatype/node.h"
 
 /* name in the module, parameter block, body */
-#define HY_KERNELS(X) X(hy_copy_kernel, hy_copy_batch, hy_copy_body)
+#define HY_KERNELS(X)                            \
+  X(hy_copy_kernel, hy_copy_batch, hy_copy_body) \
+  X(hy_reduce_kernel, hy_reduce_job, hy_reduce_body)
+
+enum { HY_BLOCK_THREADS = 256, HY_WORD_BYTES = 16, HY_BATCH_JOBS = 32, HY_REDUCE_WAYS = 16 };
 
 typedef struct hy_kernel_span {
   char *base;
+  const hy_layout *layout; /* NULL for contiguous bytes */
   int64_t offset;
 } hy_kernel_span;
 
 typedef struct hy_copy_job {
   hy_kernel_span to, from;
   int64_t bytes;
+  int32_t unit;       /* the width of each access: it divides every address, run and `bytes` */
+  int32_t end_thread; /* its threads run from the previous job's end to here */
 } hy_copy_job;
 
-enum { HY_BATCH_JOBS = 32 };
 typedef struct hy_copy_batch {
   int count;
   hy_copy_job jobs[HY_BATCH_JOBS];
 } hy_copy_batch;
+
+/* Every target gets (source 0 op source 1) op source 2 and so on. A target may be a source. */
+typedef struct hy_reduce_job {
+  int arithmetic;
+  int unit; /* as in a copy; it also divides `step` */
+  int step; /* the bytes of as many whole numbers as fit in a word */
+  int source_count, target_count;
+  int64_t bytes;
+  hy_kernel_span sources[HY_REDUCE_WAYS], targets[HY_REDUCE_WAYS];
+} hy_reduce_job;

@@ -12,6 +12,9 @@ typedef enum hy_setting_type {
 
 enum { HY_TRANSPORT_AUTO, HY_TRANSPORT_UCX };
 enum { HY_LOG_PATHS = 1 };
+enum { HY_GPU_ORDER_DEFAULT, HY_GPU_ORDER_NONE };
+enum { HY_GPU_IPC_ON, HY_GPU_IPC_OFF };
+enum { HY_GPU_FALLBACK_WARN, HY_GPU_FALLBACK_QUIET, HY_GPU_FALLBACK_ERROR };
 enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
 
 /* field, name after HALYARD_, type, choices, default, help */
@@ -25,6 +28,17 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "paths: print which path carried each operation, and why a faster one was not taken.") \
   X(unexpected_limit, "UNEXPECTED_LIMIT", NUMBER, "", "32M", \
     "Bytes of messages that may wait for a receive before their senders are made to wait.") \
+  X(gpu_order, "GPU_ORDER", CHOICE, "default,none", "default", \
+    "default: a call on device memory follows the work queued in the default stream. none: it does not.") \
+  X(gpu_fallback, "GPU_FALLBACK", CHOICE, "warn,quiet,error", "warn", \
+    "What to do when the set-up forces device data through host memory.") \
+  X(gpu_ipc, "GPU_IPC", CHOICE, "on,off", "on", "Whether ranks of a node map each other's device memory.") \
+  X(gpu_ipc_limit, "GPU_IPC_LIMIT", NUMBER, "", "4G", \
+    "Bytes of one peer's device memory that stay mapped between transfers.") \
+  X(gpu_ipc_mappings, "GPU_IPC_MAPPINGS", NUMBER, "", "128", \
+    "How many of one peer's allocations stay mapped between transfers.") \
+  X(gpu_scratch_limit, "GPU_SCRATCH_LIMIT", NUMBER, "", "256M", \
+    "Bytes of Halyard's own long buffers that are kept for reuse on each GPU.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
     "When collectives on device memory are offloaded to NCCL.") \
   X(assigned_gpu, "ASSIGNED_GPU", TEXT, "", "", "The UUID of this rank's GPU. mpirun --map-by gpu sets it.") \

@@ -1,0 +1,21 @@
+/* gpu/stream.h: turns points in a CUDA stream into completions. gpu/gpu.h has the public part.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "gpu/driver.h"
+#include "runtime/base/list.h"
+
+struct hy_gpu_stream {
+  CUstream handle;
+  int device;
+  hy_link marks; /* oldest first */
+  hy_link link;  /* among the streams that have marks */
+};
+
+/* Watches a stream that someone else made. */
+void hy_gpu_stream_init(hy_gpu_stream *stream, int device, CUstream handle);
+
+/* Runs the completions from the engine once the work queued so far has ended, all on one event. They get
+ * `err`, or else the GPU's error. */
+void hy_gpu_stream_notify(hy_gpu_stream *stream, hy_completion *const *completions, int count, int err);
+
+static inline bool hy_gpu_stream_idle(const hy_gpu_stream *stream) { return hy_list_empty(&stream->marks); }

@@ -1,0 +1,204 @@
+#include "gpu/work/queue.h"
+
+#include <stdlib.h>
+
+#include "gpu/work/layouts.h"
+#include "gpu/work/work.h"
+#include "runtime/base/error.h"
+#include "runtime/datatype/arithmetic.h"
+
+/* More threads than the largest GPU holds at once would only queue. Contiguous data goes to the copy engines
+ * unless it is short enough to share a launch. Neither number has been tuned on hardware. */
+enum {
+  MOST_THREADS = 1 << 19,
+  WARP_THREADS = 32,
+  LONGEST_BATCHED_BYTES = 256 << 10,
+  LONGEST_READ_FROM_HOST = 16 << 10
+};
+
+_Static_assert((int)HY_GPU_REDUCE_WAYS == HY_REDUCE_WAYS, "the header states the kernel's limit");
+
+extern const unsigned char hy_kernel_image[];
+static hy_gpu_queue *queues[HY_GPU_DEVICES];
+static hy_link unsubmitted = HY_LIST_INIT(unsubmitted);
+
+static bool poll_unsubmitted(void) {
+  bool any = !hy_list_empty(&unsubmitted);
+  hy_gpu_flush();
+  return any;
+}
+static hy_poller poller = {.poll = poll_unsubmitted};
+
+/* A kernel that is loaded at its first launch may wait for the whole GPU. */
+static int load_kernel(CUmodule module, const char *name, CUfunction *out) {
+  int err = HY_CUDA(cuModuleGetFunction, out, module, name);
+  return err != MPI_SUCCESS ? err : HY_CUDA(cuFuncLoad, *out);
+}
+
+static int load_kernels(hy_gpu_queue *queue) {
+  CUmodule module = NULL;
+  int err = HY_CUDA(cuModuleLoadData, &module, hy_kernel_image);
+#define LOAD(name, parameters, body) \
+  if (err == MPI_SUCCESS) err = load_kernel(module, #name, &queue->name);
+  HY_KERNELS(LOAD)
+  return err;
+}
+
+static HY_COLD int create_queue(int device) {
+  int err = hy_gpu_push(device);
+  if (err != MPI_SUCCESS) return err;
+  hy_gpu_queue *queue = hy_allocate_or_abort(sizeof *queue);
+  queue->device = device;
+  err = load_kernels(queue);
+  for (int i = 0; i < HY_LANES && err == MPI_SUCCESS; i++)
+    err = hy_gpu_stream_create(device, &queue->lanes[i]);
+  hy_gpu_pop();
+  if (err == MPI_SUCCESS) {
+    queues[device] = queue;
+    return MPI_SUCCESS;
+  }
+  for (int i = 0; i < HY_LANES && queue->lanes[i] != NULL; i++) hy_gpu_stream_destroy(queue->lanes[i]);
+  free(queue);
+  return err;
+}
+
+int hy_gpu_prepare(int device) {
+  return HY_LIKELY(queues[device] != NULL) ? MPI_SUCCESS : create_queue(device);
+}
+
+int hy_gpu_queue_of(int device, hy_gpu_queue **out) {
+  int err = hy_gpu_prepare(device);
+  if (err == MPI_SUCCESS) *out = queues[device];
+  return err;
+}
+
+static int launch(const hy_gpu_queue *queue, CUfunction kernel, void *parameters, int64_t threads) {
+  unsigned blocks = (threads + HY_BLOCK_THREADS - 1) / HY_BLOCK_THREADS;
+  return HY_CUDA_ON(queue->device, cuLaunchKernel, kernel, blocks, 1, 1, HY_BLOCK_THREADS, 1, 1, 0,
+                    queue->lanes[HY_LANE_KERNELS]->handle, &parameters, NULL);
+}
+
+static void submit(hy_gpu_queue *queue) {
+  if (queue->completion_count == 0) return;
+  hy_copy_batch *batch = &queue->batch;
+  hy_gpu_stream *lane = queue->lanes[HY_LANE_KERNELS];
+  int err = MPI_SUCCESS;
+  if (batch->count > 0)
+    err = launch(queue, queue->hy_copy_kernel, batch, batch->jobs[batch->count - 1].end_thread);
+  if (err == MPI_SUCCESS && queue->signal_count > 0)
+    err = HY_CUDA_ON(queue->device, cuStreamBatchMemOp, lane->handle, queue->signal_count, queue->signals, 0);
+  hy_gpu_stream_notify(lane, queue->completions, queue->completion_count, err);
+  batch->count = queue->completion_count = queue->signal_count = 0;
+  hy_list_remove(&queue->link);
+}
+
+void hy_gpu_flush(void) {
+  HY_LIST_EACH (link, &unsubmitted) submit(HY_CONTAINER(link, hy_gpu_queue, link));
+  hy_poller_remove(&poller);
+}
+
+/* An idle GPU gets its work at once. A busy one loses nothing while more gathers. */
+void hy_gpu_queue_wait(hy_gpu_queue *queue, hy_completion *done) {
+  if (queue->completion_count == 0) hy_list_append(&unsubmitted, &queue->link);
+  queue->completions[queue->completion_count++] = done;
+  if (queue->completion_count == HY_BATCH_JOBS || hy_gpu_stream_idle(queue->lanes[HY_LANE_KERNELS]))
+    submit(queue);
+  else
+    hy_poller_add(&poller);
+}
+
+/* Adds the span's misalignment to *bits. */
+static int to_kernel_span(hy_gpu_queue *queue, const hy_span *span, uint64_t *bits, hy_kernel_span *out) {
+  *out = (hy_kernel_span){span->base, NULL, span->offset};
+  if (span->layout == NULL) {
+    *bits |= (uintptr_t)span->base + span->offset;
+    return MPI_SUCCESS;
+  }
+  *bits |= (uintptr_t)span->base | span->offset | hy_layout_unit(span->layout);
+  return hy_gpu_layout(queue, span->layout, &out->layout);
+}
+
+static int widest_unit(uint64_t bits) { return 1 << __builtin_ctzll(bits | HY_WORD_BYTES); }
+
+static int64_t threads_for(int64_t bytes, int step) {
+  return hy_min(hy_round_up((bytes + step - 1) / step, WARP_THREADS), MOST_THREADS);
+}
+
+static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
+  hy_copy_job job = {.bytes = bytes};
+  uint64_t bits = bytes;
+  int err = to_kernel_span(queue, to, &bits, &job.to);
+  if (err == MPI_SUCCESS) err = to_kernel_span(queue, from, &bits, &job.from);
+  if (err != MPI_SUCCESS) return err;
+  hy_copy_batch *batch = &queue->batch;
+  job.unit = widest_unit(bits);
+  job.end_thread =
+      (batch->count > 0 ? batch->jobs[batch->count - 1].end_thread : 0) + threads_for(bytes, job.unit);
+  batch->jobs[batch->count++] = job;
+  return MPI_SUCCESS;
+}
+
+/* HY_LANES stands for the copy kernel. A copy engine reads for the host without taking the GPU from another
+ * process that shares it. */
+static hy_lane engine_lane(const hy_span *to, const hy_span *from, int64_t bytes) {
+  if (to->layout != NULL || from->layout != NULL) return HY_LANES;
+  if (!hy_memory_on_device(to->memory)) return HY_LANE_TO_HOST;
+  if (!hy_memory_on_device(from->memory))
+    return bytes > LONGEST_READ_FROM_HOST ? HY_LANE_FROM_HOST : HY_LANES;
+  return bytes > LONGEST_BATCHED_BYTES || to->memory.device != from->memory.device ? HY_LANE_KERNELS
+                                                                                   : HY_LANES;
+}
+
+int hy_gpu_queue_copy(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes,
+                      uint32_t *flag, uint32_t value, hy_completion *done) {
+  hy_lane lane = engine_lane(to, from, bytes);
+  int err = lane == HY_LANES
+                ? add_job(queue, to, from, bytes)
+                : HY_CUDA_ON(queue->device, cuMemcpyAsync, (CUdeviceptr)to->base + to->offset,
+                             (CUdeviceptr)from->base + from->offset, bytes, queue->lanes[lane]->handle);
+  if (err != MPI_SUCCESS) return err;
+  if (lane == HY_LANE_TO_HOST || lane == HY_LANE_FROM_HOST)
+    return hy_gpu_stream_wait(queue->lanes[lane], done);
+
+  /* With the default flags, the store follows a fence over the stream's earlier writes. */
+  if (flag != NULL)
+    queue->signals[queue->signal_count++] = (CUstreamBatchMemOpParams){
+        .writeValue = {
+            .operation = CU_STREAM_MEM_OP_WRITE_VALUE_32, .address = (CUdeviceptr)flag, .value = value}};
+  hy_gpu_queue_wait(queue, done);
+  return HY_PENDING;
+}
+
+int hy_gpu_copy_and_signal(const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
+                           uint32_t value, hy_completion *done) {
+  hy_gpu_queue *queue = NULL;
+  int err = hy_gpu_queue_of(from->memory.device, &queue);
+  return err != MPI_SUCCESS ? err : hy_gpu_queue_copy(queue, to, from, bytes, flag, value, done);
+}
+
+int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, const hy_span *targets,
+                  int target_count, int64_t bytes, hy_completion *done) {
+#define NUMBER_BYTES(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = sizeof(hy_##NUMBER),
+  static const uint8_t number_bytes[] = {HY_DEVICE_ROWS(NUMBER_BYTES)};
+  HY_ASSERT(arithmetic > HY_ARITHMETIC_NONE && arithmetic < HY_ARITHMETIC_DEVICE_END);
+  HY_ASSERT(source_count <= HY_REDUCE_WAYS && target_count <= HY_REDUCE_WAYS);
+  if (bytes == 0) return MPI_SUCCESS;
+
+  hy_reduce_job job = {
+      .arithmetic = arithmetic, .source_count = source_count, .target_count = target_count, .bytes = bytes};
+  job.step = HY_WORD_BYTES - HY_WORD_BYTES % number_bytes[arithmetic];
+  uint64_t bits = bytes | job.step;
+  hy_gpu_queue *queue = NULL;
+  int err = hy_gpu_queue_of(targets[0].memory.device, &queue);
+  for (int i = 0; i < source_count && err == MPI_SUCCESS; i++)
+    err = to_kernel_span(queue, &sources[i], &bits, &job.sources[i]);
+  for (int i = 0; i < target_count && err == MPI_SUCCESS; i++)
+    err = to_kernel_span(queue, &targets[i], &bits, &job.targets[i]);
+  if (err != MPI_SUCCESS) return err;
+  job.unit = widest_unit(bits);
+
+  /* Kernels run in the order that they were asked for. */
+  submit(queue);
+  err = launch(queue, queue->hy_reduce_kernel, &job, threads_for(bytes, job.step));
+  return err != MPI_SUCCESS ? err : hy_gpu_stream_wait(queue->lanes[HY_LANE_KERNELS], done);
+}
