@@ -44,6 +44,10 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(assigned_gpu, "ASSIGNED_GPU", TEXT, "", "", "The UUID of this rank's GPU. mpirun --map-by gpu sets it.") \
   X(recorded_cpus, "RECORDED_CPUS", TEXT, "", "", \
     "This rank's CPUs on a recorded machine (HWLOC_XMLFILE), such as 0-3,8. mpirun sets it.") \
+  X(remote_shell, "REMOTE_SHELL", TEXT, "", "", \
+    "The command with which mpirun reaches other hosts, in place of srun or ssh.") \
+  X(host_timeout, "HOST_TIMEOUT", NUMBER, "", "20", \
+    "Seconds of silence after which mpirun gives a host up and ends the job.") \
   X(cc, "CC", TEXT, "", "", "The compiler that mpicc runs.") \
   X(cxx, "CXX", TEXT, "", "", "The compiler that mpicxx runs.") \
   X(fc, "FC", TEXT, "", "", "The compiler that mpifort runs.")

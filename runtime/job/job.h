@@ -11,6 +11,8 @@ typedef struct hy_job_facts {
 } hy_job_facts;
 extern hy_job_facts hy_job;
 
+/* What the launcher was asked for this program under a key of MPI_INFO_ENV, or NULL. Works at any time. */
+const char *hy_job_asked(const char *key);
 /* Fills hy_job. Called once. */
 int hy_job_start(void);
 /* Publishes any bytes under (this rank, key). Others see them after the next fence. */

@@ -1,0 +1,132 @@
+#include <limits.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/base/error.h"
+#include "runtime/job/launcher.h"
+#include "runtime/job/store.h"
+#include "runtime/job/wire.h"
+
+/* PMI_FD has this value once a process has taken the rank, so that programs which it runs start alone. */
+#define TAKEN "-1"
+
+hy_job_facts hy_job = {.appnum = -1, .universe_size = -1};
+
+static const hy_launcher *launcher = &hy_launcher_none;
+static pid_t owner; /* the process that speaks to the launcher, or 0; a forked child must not */
+
+const char *hy_job_asked(const char *key) {
+  char name[128];
+  snprintf(name, sizeof name, HY_ASKED_PREFIX "%s", key);
+  return getenv(name);
+}
+
+static int choose_launcher(void) {
+  const char *fd = getenv("PMI_FD");
+  int tasks = 0;
+  if (fd != NULL && strcmp(fd, TAKEN) == 0) return MPI_SUCCESS;
+  if (fd != NULL)
+    launcher = &hy_launcher_pmi;
+  else if (hy_wire_number(getenv("SLURM_STEP_NUM_TASKS"), 2, INT_MAX, &tasks))
+    return hy_fail(MPI_ERR_OTHER,
+                   "srun started %d tasks that cannot find each other; add --mpi=pmix or --mpi=pmi2", tasks);
+  return MPI_SUCCESS;
+}
+
+/* A launcher's pipe would make stdout hold whole lines back, and lose them when another rank ends the job. */
+static void flush_output_by_line(void) {
+  struct stat status;
+  if (fstat(STDOUT_FILENO, &status) != 0 || S_ISREG(status.st_mode) || __fbufsize(stdout) == 1) return;
+  setvbuf(stdout, NULL, _IOLBF, 0);
+  fflush(stdout);
+}
+
+/* Gives the host with this name the next free number when it is first seen. */
+static int number_host(hy_store *seen, int *count, const char *name) {
+  int number = *count;
+  if (hy_wire_number(hy_store_get(seen, name), 0, INT_MAX, &number)) return number;
+  char text[16];
+  snprintf(text, sizeof text, "%d", (*count)++);
+  hy_store_set(seen, name, text);
+  return number;
+}
+
+static int exchange_host_names(void) {
+  char name[HOST_NAME_MAX + 1] = "";
+  gethostname(name, sizeof name);
+  int err = launcher->put("host", name, strlen(name));
+  return err != MPI_SUCCESS ? err : launcher->fence(NULL);
+}
+
+static int find_hosts(void) {
+  int *hosts = calloc(hy_job.size, sizeof *hosts);
+  if (hosts == NULL) return hy_fail_memory("the job's hosts");
+  hy_job.hosts = hosts;
+  bool located = launcher->locate(hosts);
+  int err = located ? MPI_SUCCESS : exchange_host_names(), count = 0;
+  hy_store seen = {0};
+  hy_bytes name = {0};
+  for (int rank = 0; rank < hy_job.size && err == MPI_SUCCESS; rank++) {
+    if (located)
+      hy_bytes_format(&name, "%d", hosts[rank]);
+    else
+      err = launcher->get(rank, "host", &name);
+    hosts[rank] = number_host(&seen, &count, hy_bytes_front(&name));
+    hy_bytes_consume(&name, hy_bytes_size(&name));
+  }
+  hy_bytes_free(&name);
+  hy_store_clear(&seen);
+  return err;
+}
+
+int hy_job_start(void) {
+  hy_bytes name = {0};
+  int err = choose_launcher();
+  if (err == MPI_SUCCESS) err = launcher->start(&name);
+  for (const char *letter = hy_bytes_front(&name); *letter != '\0'; letter++)
+    hy_job.id = hy_hash(hy_job.id, (unsigned char)*letter);
+  hy_bytes_free(&name);
+  if (err != MPI_SUCCESS) return err;
+  owner = getpid();
+  if (launcher != &hy_launcher_none) {
+    setenv("PMI_FD", TAKEN, 1);
+    flush_output_by_line();
+  }
+  return find_hosts();
+}
+
+int hy_job_put(const char *key, const void *data, size_t bytes) { return launcher->put(key, data, bytes); }
+
+int hy_job_fence(void (*idle)(void)) { return launcher->fence(idle); }
+
+int hy_job_get(int rank, const char *key, void **data, size_t *bytes) {
+  hy_bytes value = {0};
+  int err = launcher->get(rank, key, &value);
+  if (err == MPI_SUCCESS) {
+    *bytes = hy_bytes_size(&value);
+    *data = memcpy(hy_allocate_or_abort(*bytes), hy_bytes_front(&value), *bytes);
+  }
+  hy_bytes_free(&value);
+  return err;
+}
+
+void hy_job_finish(void) {
+  if (owner != getpid()) return;
+  owner = 0;
+  if (launcher->finish != NULL) launcher->finish();
+}
+
+void hy_job_abort(int status, const char *message) {
+  status = (status & 0xff) != 0 ? status & 0xff : 1; /* an abort never looks like success */
+  if (ftrylockfile(stdout) == 0) fflush(stdout);
+  if (message != NULL && hy_job.size > 0)
+    dprintf(STDERR_FILENO, "halyard: rank %d: %s\n", hy_job.rank, message);
+  else if (message != NULL)
+    dprintf(STDERR_FILENO, "halyard: %s\n", message);
+  if (owner == getpid() && launcher->abort != NULL) launcher->abort(status);
+  _exit(status);
+}

@@ -1,0 +1,18 @@
+/* runtime/job/launcher.h: what job.c needs from each kind of launcher. The calls mirror those of job.h. */
+#pragma once
+#include "runtime/job/bytes.h"
+#include "runtime/job/job.h"
+
+typedef struct hy_launcher {
+  /* Fills hy_job except for its id and hosts, and appends the job's name. */
+  int (*start)(hy_bytes *name);
+  /* Gives each rank a number that is equal on one host, or returns false if the launcher does not say. */
+  bool (*locate)(int *hosts);
+  int (*put)(const char *key, const void *data, size_t bytes);
+  int (*fence)(void (*idle)(void));
+  int (*get)(int rank, const char *key, hy_bytes *value);
+  void (*finish)(void);
+  void (*abort)(int status);
+} hy_launcher;
+
+extern const hy_launcher hy_launcher_none, hy_launcher_pmi;

@@ -1,0 +1,110 @@
+#include "tools/mpirun/agent/exec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/base/error.h"
+#include "runtime/job/wire.h"
+#include "tools/mpirun/agent/agent.h"
+
+#define FORMAT(...) hy_arena_format(&hy_agent.arena, __VA_ARGS__)
+
+static bool starts_with_any(const char *variable, const char *const *prefixes) {
+  while (*prefixes != NULL && !hy_text_starts(variable, *prefixes)) prefixes++;
+  return *prefixes != NULL;
+}
+
+/* Ranks see mpirun's environment, except where a variable describes a host or an enclosing job. */
+static void inherit_environment(void) {
+  static const char *const of_a_job[] = {"PMI_", "PMIX_", HY_ASKED_PREFIX, NULL};
+  static const char *const of_a_host[] = {
+      "HOSTNAME=",        "HOST=",        "DISPLAY=",    "XAUTHORITY=", "SSH_", "DBUS_",
+      "XDG_RUNTIME_DIR=", "XDG_SESSION_", "KRB5CCNAME=", NULL};
+  static const char *const of_a_user[] = {"HOME=", "USER=", "LOGNAME=", NULL};
+  const hy_plan *plan = &hy_agent.plan;
+  bool other_user = strchr(hy_agent.host_name, '@') != NULL;
+  for (int i = 0; hy_agent.host > 0 && plan->remote_shell.count > 0 && i < plan->environment.count; i++) {
+    const char *variable = plan->environment.items[i];
+    if (!starts_with_any(variable, of_a_host) && !(other_user && starts_with_any(variable, of_a_user)))
+      putenv((char *)variable);
+  }
+  char **kept = environ;
+  for (char **variable = environ; *variable != NULL; variable++)
+    if (!starts_with_any(*variable, of_a_job)) *kept++ = *variable;
+  *kept = NULL;
+}
+
+static void describe_rank(const hy_host_ranks *host, int local_rank, int pmi) {
+  const struct {
+    int value;
+    const char *names[3];
+  } rows[] = {
+      {pmi, {"PMI_FD"}},
+      {host->ranks[local_rank], {"PMI_RANK", "OMPI_COMM_WORLD_RANK"}},
+      {hy_agent.plan.size, {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE"}},
+      {local_rank, {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK"}},
+      {host->count, {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE"}},
+  };
+  for (size_t i = 0; i < HY_LENGTH(rows); i++)
+    for (int j = 0; j < 3 && rows[i].names[j] != NULL; j++)
+      putenv(FORMAT("%s=%d", rows[i].names[j], rows[i].value));
+}
+
+static const char *from_launch_directory(const char *path) {
+  return path[0] == '/' ? path : FORMAT("%s/%s", hy_agent.plan.directory, path);
+}
+
+static int enter_directory(const hy_program *program) {
+  if (program->directory == NULL && hy_agent.host == 0) return MPI_SUCCESS;
+  const char *path =
+      program->directory != NULL ? from_launch_directory(program->directory) : hy_agent.plan.directory;
+  if (chdir(path) != 0)
+    return hy_fail(MPI_ERR_OTHER, "cannot enter the directory %s: %m (-wdir chooses it)",
+                   hy_text_shown(&hy_agent.arena, path));
+  setenv("PWD", path, 1);
+  return MPI_SUCCESS;
+}
+
+/* Returns unless it succeeds. A file that exists but cannot run makes the better message. */
+static void try_program(const char *path, const hy_program *program, int *cause) {
+  execvp(path, (char *const *)program->arguments.items);
+  if (*cause == ENOENT && errno != ENOTDIR) *cause = errno;
+}
+
+/* Looks in -path, on PATH, in the working directory, and where mpirun was started. */
+static int run(const hy_program *program, int *status) {
+  const char *name = program->arguments.items[0];
+  int cause = ENOENT;
+  char *rest = NULL, *folders = FORMAT("%s", program->path != NULL && name[0] != '/' ? program->path : "");
+  for (char *folder = strtok_r(folders, ":", &rest); folder != NULL; folder = strtok_r(NULL, ":", &rest))
+    try_program(from_launch_directory(FORMAT("%s/%s", folder, name)), program, &cause);
+  try_program(name, program, &cause);
+  if (name[0] != '/' && name[0] != '\0') {
+    try_program(FORMAT("./%s", name), program, &cause);
+    try_program(from_launch_directory(name), program, &cause);
+  }
+  *status = cause == ENOENT ? 127 : 126;
+  return hy_fail(MPI_ERR_OTHER, "cannot run \"%s\": %s", hy_text_shown(&hy_agent.arena, name),
+                 strerror(cause));
+}
+
+void hy_exec_rank(const hy_host_ranks *host, int local_rank, int pmi) {
+  const hy_program *program =
+      &hy_agent.plan.programs[hy_plan_program_of(&hy_agent.plan, host->ranks[local_rank])];
+  fcntl(pmi, F_SETFD, 0);
+  inherit_environment();
+  for (int i = 0; i < program->environment.count; i++) putenv((char *)program->environment.items[i]);
+  describe_rank(host, local_rank, pmi);
+  int status = 1, err = hy_placement_apply(host->placement, local_rank);
+  if (err == MPI_SUCCESS) err = enter_directory(program);
+  if (err == MPI_SUCCESS) err = run(program, &status);
+
+  const char *cause = hy_text_cause(&hy_agent.arena, err);
+  hy_bytes line = {0};
+  hy_wire_encode(&line, cause, strlen(cause));
+  dprintf(pmi, "cmd=abort exitcode=%d cause=%s\n", status, hy_bytes_front(&line));
+  _exit(status);
+}

@@ -1,0 +1,216 @@
+#include "tools/mpirun/agent/ranks.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "runtime/base/error.h"
+#include "tools/mpirun/agent/agent.h"
+#include "tools/mpirun/agent/exec.h"
+#include "tools/mpirun/agent/server.h"
+#include "tools/mpirun/process.h"
+
+typedef struct rank_process {
+  pid_t pid; /* also its process group; 0 once reaped */
+  hy_client client;
+  int streams[2];
+} rank_process;
+
+static struct {
+  hy_host_ranks host;
+  int first, count, running;
+  rank_process *ranks;
+  int input; /* leads to rank 0, or -1 */
+  hy_bytes unsent_input;
+} own = {.input = -1};
+
+bool hy_ranks_prepare(int first, int capacity) {
+  const hy_plan *plan = &hy_agent.plan;
+  hy_host_ranks *host = &own.host;
+  for (int rank = 0; rank < plan->size; rank++) {
+    if (plan->host_of[rank] != hy_agent.host) continue;
+    host->ranks = hy_arena_grow(&hy_agent.arena, host->ranks, host->count, sizeof *host->ranks);
+    host->ranks[host->count++] = rank;
+  }
+  own.first = first;
+  own.count = (int)hy_min(host->count - first, capacity);
+  own.ranks = hy_arena_allocate(&hy_agent.arena, own.count * sizeof *own.ranks);
+  for (int i = 0; i < own.count; i++)
+    own.ranks[i] = (rank_process){.client = {.rank = host->ranks[first + i], .fd = -1}, .streams = {-1, -1}};
+  return first + own.count < host->count;
+}
+
+static int report_placement(void) {
+  const hy_plan *plan = &hy_agent.plan;
+  int err = MPI_SUCCESS;
+  if (plan->svg != NULL && own.host.ranks[0] == 0)
+    err = hy_placement_draw(own.host.placement, hy_agent.host_name, own.host.ranks, plan->svg);
+  if (err != MPI_SUCCESS || !(plan->dry_run || plan->report_bindings)) return err;
+  char *text = NULL;
+  size_t length = 0;
+  FILE *out = open_memstream(&text, &length);
+  if (out == NULL) return hy_fail_memory("the report");
+  err = hy_placement_print(own.host.placement, hy_agent.host_name, own.host.ranks, out);
+  fclose(out);
+  hy_channel_send_text(&hy_agent.parent, HY_FRAME_OUTPUT, -1, plan->dry_run ? STDOUT_FILENO : STDERR_FILENO,
+                       text);
+  free(text);
+  return err;
+}
+
+static int place(void) {
+  hy_placement_rule rule;
+  int err = hy_placement_parse(hy_agent.plan.map_by, hy_agent.plan.bind_to, &rule);
+  if (err == MPI_SUCCESS) err = hy_placement_create(&rule, own.host.count, &own.host.placement);
+  return err == MPI_SUCCESS && own.first == 0 ? report_placement() : err;
+}
+
+/* The child's end of its standard input: /dev/null, except for rank 0. */
+static int open_input(int rank) {
+  if (rank > 0) return open("/dev/null", O_RDONLY | O_CLOEXEC);
+  if (hy_agent.shares_input) return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return -1;
+  own.input = ends[1];
+  fcntl(own.input, F_SETFL, O_NONBLOCK);
+  hy_channel_send(&hy_agent.parent, (hy_frame){.type = HY_FRAME_INPUT_TAKEN});
+  return ends[0];
+}
+
+static int start(int index) {
+  rank_process *r = &own.ranks[index];
+  int input = open_input(r->client.rank), pmi[2], out[2], err[2];
+  pid_t pid = -1;
+  if (input >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) == 0 &&
+      pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0)
+    pid = hy_process_fork((int[]){input, out[1], err[1]}, SIGKILL);
+  if (pid == 0) hy_exec_rank(&own.host, own.first + index, pmi[1]);
+  if (pid < 0) return hy_fail(MPI_ERR_OTHER, "cannot start rank %d: %m", r->client.rank);
+  *r = (rank_process){pid, {.rank = r->client.rank, .fd = pmi[0]}, {out[0], err[0]}};
+  own.running++;
+  close(input);
+  const int *pairs[] = {pmi, out, err};
+  for (size_t i = 0; i < HY_LENGTH(pairs); i++) {
+    fcntl(pairs[i][0], F_SETFL, O_NONBLOCK);
+    close(pairs[i][1]);
+  }
+  return MPI_SUCCESS;
+}
+
+static void report_exit(const rank_process *r, int wait_status) {
+  hy_channel_send(&hy_agent.parent,
+                  (hy_frame){.type = HY_FRAME_EXIT, .rank = r->client.rank, .value = wait_status});
+}
+
+void hy_ranks_start(void) {
+  if (own.count == 0) return;
+  hy_server_start();
+  int err = place();
+  for (int i = 0; i < own.count && err == MPI_SUCCESS; i++) {
+    if (hy_agent.plan.dry_run)
+      report_exit(&own.ranks[i], 0);
+    else
+      err = start(i);
+  }
+  if (err != MPI_SUCCESS)
+    hy_agent_fail(1, "on %s: %s", hy_agent.host_name, hy_text_cause(&hy_agent.arena, err));
+}
+
+void hy_ranks_signal(int number) {
+  for (int i = 0; i < own.count; i++) {
+    pid_t pid = own.ranks[i].pid;
+    if (pid > 0 && kill(-pid, number) != 0) kill(pid, number);
+  }
+}
+
+/* The front sends the next piece when this one is taken, so a rank that does not read holds nothing up. */
+static void feed_input(void) {
+  if (hy_bytes_write(&own.unsent_input, own.input) < 0)
+    hy_process_close(&own.input);
+  else if (hy_bytes_size(&own.unsent_input) == 0)
+    hy_channel_send(&hy_agent.parent, (hy_frame){.type = HY_FRAME_INPUT_TAKEN});
+}
+
+void hy_ranks_obey(const hy_frame *frame) {
+  if (frame->type == HY_FRAME_SIGNAL) hy_ranks_signal(frame->value);
+  if (frame->type == HY_FRAME_FENCE) hy_server_learn(frame->data);
+  if (frame->type == HY_FRAME_INPUT) {
+    hy_bytes_append(&own.unsent_input, frame->data, frame->bytes);
+    if (frame->bytes == 0) hy_process_close(&own.input);
+  }
+  for (rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
+    if (frame->type == HY_FRAME_FENCE) hy_server_reply(&r->client, "cmd=barrier_out rc=0");
+    if (frame->type == HY_FRAME_REPLY && frame->rank == r->client.rank)
+      hy_server_reply(&r->client, frame->data);
+  }
+}
+
+int hy_ranks_watches(void) { return own.count > 0 ? own.count * HY_RANK_WATCHES + 1 : 0; }
+
+void hy_ranks_watch(struct pollfd *entries, bool reading) {
+  if (own.count == 0) return;
+  *entries++ = (struct pollfd){hy_bytes_size(&own.unsent_input) > 0 ? own.input : -1, POLLOUT, 0};
+  for (const rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
+    *entries++ = (struct pollfd){r->client.fd, hy_bytes_size(&r->client.unsent) > 0 ? POLLOUT : POLLIN, 0};
+    for (int i = 0; i < 2; i++) *entries++ = (struct pollfd){reading ? r->streams[i] : -1, POLLIN, 0};
+  }
+}
+
+static ssize_t pass_output(rank_process *r, int stream) {
+  static hy_bytes piece;
+  ssize_t moved = hy_bytes_read(&piece, r->streams[stream]);
+  if (moved < 0) hy_process_close(&r->streams[stream]);
+  if (moved <= 0) return moved;
+  hy_channel_send(&hy_agent.parent,
+                  (hy_frame){HY_FRAME_OUTPUT, r->client.rank, stream + 1, moved, hy_bytes_front(&piece)});
+  hy_bytes_consume(&piece, moved);
+  return moved;
+}
+
+/* Passes on what the rank has written so far, and no more: a child of it may write without end. */
+static void pass_all_output(rank_process *r) {
+  for (int i = 0; i < 2; i++) {
+    int waiting = 0;
+    if (r->streams[i] < 0 || ioctl(r->streams[i], FIONREAD, &waiting) != 0) continue;
+    for (ssize_t moved = 0; waiting >= 0 && (moved = pass_output(r, i)) > 0;) waiting -= (int)moved;
+  }
+}
+
+void hy_ranks_serve(const struct pollfd *entries) {
+  if (own.count == 0) return;
+  if (entries++->revents != 0) feed_input();
+  for (rank_process *r = own.ranks; r < own.ranks + own.count; r++, entries += HY_RANK_WATCHES) {
+    for (int i = 0; i < 2; i++)
+      if (entries[1 + i].revents != 0 && r->streams[i] >= 0) pass_output(r, i);
+    if (entries[0].revents != 0) hy_server_serve(&r->client);
+  }
+}
+
+/* What a rank said before it left goes up first, so the front knows whether it had finalized or aborted. */
+void hy_ranks_reap(pid_t pid, int wait_status) {
+  for (rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
+    if (r->pid != pid) continue;
+    r->pid = 0;
+    own.running--;
+    pass_all_output(r);
+    while (hy_server_serve(&r->client)) {
+    }
+    report_exit(r, wait_status);
+  }
+}
+
+bool hy_ranks_running(void) { return own.running > 0; }
+
+bool hy_ranks_drain(bool now) {
+  for (rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
+    if (now) pass_all_output(r);
+    for (int i = 0; i < 2; i++) {
+      if (now) hy_process_close(&r->streams[i]);
+      if (r->streams[i] >= 0) return false;
+    }
+  }
+  return true;
+}

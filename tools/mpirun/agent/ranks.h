@@ -1,0 +1,24 @@
+/* tools/mpirun/agent/ranks.h: this agent's ranks: starts them, carries their streams, and reports their ends.
+ */
+#pragma once
+#include "tools/mpirun/channel.h"
+
+enum { HY_RANK_WATCHES = 3 };
+
+/* Takes at most `capacity` of this host's ranks, from local rank `first` on. Returns whether more are left.
+ */
+bool hy_ranks_prepare(int first, int capacity);
+void hy_ranks_start(void);
+/* Acts on a frame from the front. */
+void hy_ranks_obey(const hy_frame *frame);
+void hy_ranks_signal(int number);
+
+/* The entries for poll: how many, filling them, and acting on the result. */
+int hy_ranks_watches(void);
+void hy_ranks_watch(struct pollfd *entries, bool reading);
+void hy_ranks_serve(const struct pollfd *entries);
+
+void hy_ranks_reap(pid_t pid, int wait_status);
+bool hy_ranks_running(void);
+/* Returns whether all output has been passed on. With `now`, takes what there is and closes the streams. */
+bool hy_ranks_drain(bool now);

@@ -1,0 +1,85 @@
+/* mpirun and mpiexec: reads the command line and the surroundings, and becomes the front or an agent. */
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <limits.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "runtime/base/error.h"
+#include "runtime/base/settings.h"
+#include "tools/mpirun/agent/agent.h"
+#include "tools/mpirun/front/front.h"
+
+/* Only numeric addresses are compared: a name lookup can take seconds. */
+static void add_own_addresses(hy_arena *arena, hy_words *names) {
+  struct ifaddrs *interfaces = NULL;
+  if (getifaddrs(&interfaces) != 0) return;
+  for (const struct ifaddrs *i = interfaces; i != NULL; i = i->ifa_next) {
+    char text[NI_MAXHOST];
+    if (i->ifa_addr != NULL && getnameinfo(i->ifa_addr, sizeof(struct sockaddr_in6), text, sizeof text, NULL,
+                                           0, NI_NUMERICHOST) == 0)
+      hy_words_add(arena, names, hy_arena_copy(arena, text, strlen(text)));
+  }
+  freeifaddrs(interfaces);
+}
+
+/* The first name is the one in messages. Slurm's name for this host need not be the kernel's. */
+static void find_own_names(hy_arena *arena, hy_words *names) {
+  char *own = hy_arena_allocate(arena, HOST_NAME_MAX + 1);
+  gethostname(own, HOST_NAME_MAX);
+  const char *const known[] = {own, hy_arena_copy(arena, own, strcspn(own, ".")), "localhost",
+                               getenv("SLURMD_NODENAME")};
+  for (size_t i = 0; i < HY_LENGTH(known); i++)
+    if (known[i] != NULL) hy_words_add(arena, names, known[i]);
+  add_own_addresses(arena, names);
+}
+
+static int survey(hy_arena *arena, hy_site *site) {
+  char *directory = hy_arena_allocate(arena, PATH_MAX), *executable = hy_arena_allocate(arena, PATH_MAX);
+  if (getcwd(directory, PATH_MAX) == NULL)
+    return hy_fail(MPI_ERR_OTHER, "cannot name the current directory: %m");
+  if (readlink("/proc/self/exe", executable, PATH_MAX - 1) < 0)
+    return hy_fail(MPI_ERR_OTHER, "cannot read /proc/self/exe: %m");
+  *site = (hy_site){.directory = directory, .executable = executable, .count_slots = hy_placement_slots};
+  find_own_names(arena, &site->names);
+  for (char **variable = environ; *variable != NULL; variable++)
+    hy_words_add(arena, &site->environment, *variable);
+  const char *nodes = getenv("SLURM_JOB_NODELIST");
+  if (nodes == NULL || *nodes == '\0') return MPI_SUCCESS;
+  return hy_hosts_parse_slurm(arena, nodes, getenv("SLURM_TASKS_PER_NODE"), &site->allocation);
+}
+
+/* Otherwise one of our own descriptors would take a closed stream's number. */
+static void open_standard_streams(void) {
+  int fd = 0;
+  while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO) {
+  }
+  if (fd >= 0) close(fd);
+}
+
+int main(int argc, char **argv) {
+  open_standard_streams();
+  if (argc == 2 && strcmp(argv[1], HY_AGENT_FLAG) == 0) {
+    dprintf(STDOUT_FILENO, "\n" HY_AGENT_GREETING "\n");
+    return hy_agent_run(STDIN_FILENO, STDOUT_FILENO, false);
+  }
+  hy_arena *arena = &hy_front.arena;
+  hy_options *options = &hy_front.options;
+  int err =
+      hy_options_parse(arena, &(hy_words){(const char **)argv + 1, argc - 1}, hy_text_read_lines, options);
+  if (err == MPI_SUCCESS && (options->help || options->version))
+    return fputs(options->help ? hy_options_help : "mpirun (Halyard) " HY_VERSION "\n", stdout) < 0;
+  if (err == MPI_SUCCESS) err = hy_settings_load();
+  if (err == MPI_SUCCESS) err = survey(arena, &hy_front.site);
+  if (err != MPI_SUCCESS) {
+    fprintf(stderr, "mpirun: %s\n", hy_text_cause(arena, err));
+    return 1;
+  }
+  if (options->remote_shell == NULL && hy_settings.remote_shell)
+    options->remote_shell = getenv("HALYARD_REMOTE_SHELL");
+  return hy_front_run();
+}

@@ -1,0 +1,250 @@
+#include "tools/mpirun/plan/options.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "runtime/base/error.h"
+#include "runtime/job/wire.h"
+
+const char hy_options_help[] =
+    "usage: mpirun [options] program [arguments] [: [options] program [arguments]]...\n"
+    "  -n, -np N               ranks of this program; default: one for each core or slot\n"
+    "  -H, --host a,b:8        hosts, with their slots; default: Slurm's allocation, or here\n"
+    "  -f, --hostfile FILE     the same from a file: HOST, HOST:N or HOST slots=N a line\n"
+    "  -N, -ppn N              ranks on each host\n"
+    "  --map-by WHAT[:PE=n]    deal ranks out by node, socket, numa, core, gpu... or ppr:N:WHAT\n"
+    "  --bind-to WHAT          core, socket, numa, none...; default: an equal share of the cores\n"
+    "  --report-bindings       print where each rank runs; --dry-run: that, and start nothing\n"
+    "  --svg FILE              draw this host's placement\n"
+    "  -x NAME[=value]         set a variable for all ranks; also -genv NAME value\n"
+    "  -env NAME value         set a variable for this program\n"
+    "  -wdir DIR, -path DIRS   where this program runs, and where to look for it first\n"
+    "  -l, --tag-output        start each line of output with its rank\n"
+    "  --output-filename DIR   write output to DIR/rank.N/stdout and stderr\n"
+    "  -configfile FILE        read programs and their options from a file, one a line\n"
+    "  --timeout SECONDS       end the job after that time, with status 124\n"
+    "  --remote-shell COMMAND  how to reach other hosts; default: srun in Slurm, else ssh\n"
+    "  -soft, -arch, -file, -usize, -initial-errhandler, -memory-alloc-kinds   as in MPI-5.0 11.5\n"
+    "  -h, --help, -V, --version\n"
+    "Options take one dash or two, and --option=value. The manual is docs/running.md.\n";
+
+typedef struct parser {
+  hy_arena *arena;
+  hy_line_reader *read_lines;
+  hy_options *options;
+  hy_section section; /* the one being read */
+  bool section_begun, in_file;
+  const char *option; /* as the user spelled it */
+} parser;
+
+/* `field` is where the row says the result goes. */
+typedef int action(parser *p, const char *const *values, void *field);
+static action set_flag, set_text, set_count, set_errhandler, add_hosts, add_hostfile, add_variable, add_pair,
+    read_config;
+
+#define JOB(field) false, offsetof(hy_options, field)
+#define SECTION(field) true, offsetof(hy_section, field)
+static const struct row {
+  const char *names; /* each between blanks */
+  int value_count;
+  action *act;
+  bool in_section;
+  size_t offset;
+} ROWS[] = {
+    {" n np c ", 1, set_count, SECTION(count)},
+    {" H host hosts ", 1, add_hosts, SECTION(hosts)},
+    {" f hostfile machinefile machine ", 1, add_hostfile, JOB(hosts)},
+    {" N ppn npernode perhost ", 1, set_count, JOB(per_host)},
+    {" map-by ", 1, set_text, JOB(map_by)},
+    {" bind-to ", 1, set_text, JOB(bind_to)},
+    {" report-bindings ", 0, set_flag, JOB(report_bindings)},
+    {" dry-run ", 0, set_flag, JOB(dry_run)},
+    {" svg ", 1, set_text, JOB(svg)},
+    {" x ", 1, add_variable, JOB(environment)},
+    {" genv ", 2, add_pair, JOB(environment)},
+    {" env ", 2, add_pair, SECTION(environment)},
+    {" wdir wd ", 1, set_text, SECTION(directory)},
+    {" path ", 1, set_text, SECTION(path)},
+    {" l tag-output prepend-rank ", 0, set_flag, JOB(tag_output)},
+    {" output-filename ", 1, set_text, JOB(output_folder)},
+    {" configfile app ", 1, read_config, JOB(sections)},
+    {" timeout ", 1, set_count, JOB(timeout_s)},
+    {" remote-shell launcher-exec ", 1, set_text, JOB(remote_shell)},
+    {" soft ", 1, set_text, SECTION(soft)},
+    {" arch ", 1, set_text, SECTION(arch)},
+    {" file ", 1, set_text, SECTION(file)},
+    {" thread-level ", 1, set_text, SECTION(thread_level)},
+    {" usize ", 1, set_count, JOB(universe_size)},
+    {" initial-errhandler ", 1, set_errhandler, SECTION(errhandler)},
+    {" memory-alloc-kinds ", 1, set_text, SECTION(memory_kinds)},
+    {" h help ", 0, set_flag, JOB(help)},
+    {" V version ", 0, set_flag, JOB(version)},
+    {" allow-run-as-root oversubscribe genvall envall q quiet ", 0, NULL, false, 0},
+    {" mca gmca prtemca pmixmca ", 2, NULL, false, 0},
+};
+
+static int bad_value(parser *p, const char *wanted, const char *value) {
+  return hy_fail(MPI_ERR_ARG, "%s takes %s, not \"%s\"", p->option, wanted, hy_text_shown(p->arena, value));
+}
+
+static int set_flag(parser *p, const char *const *values, void *field) {
+  (void)p, (void)values;
+  *(bool *)field = true;
+  return MPI_SUCCESS;
+}
+
+static int set_text(parser *p, const char *const *values, void *field) {
+  *(const char **)field = values[0];
+  return *values[0] != '\0' ? MPI_SUCCESS : bad_value(p, "a value", "");
+}
+
+static int set_count(parser *p, const char *const *values, void *field) {
+  if (hy_wire_number(values[0], 1, HY_MAX_RANKS, field)) return MPI_SUCCESS;
+  return bad_value(p, hy_arena_format(p->arena, "a number from 1 to %d", HY_MAX_RANKS), values[0]);
+}
+
+static int set_errhandler(parser *p, const char *const *values, void *field) {
+  static const char *const names[] = {"mpi_errors_are_fatal", "mpi_errors_abort", "mpi_errors_return"};
+  for (size_t i = 0; i < HY_LENGTH(names); i++)
+    if (strcasecmp(values[0], names[i]) == 0) return set_text(p, values, field);
+  return bad_value(p, "mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return", values[0]);
+}
+
+static int add_hosts(parser *p, const char *const *values, void *field) {
+  p->section.host_text = values[0];
+  int err = hy_hosts_parse_list(p->arena, values[0], field);
+  return err == MPI_SUCCESS ? err : hy_fail(err, "%s: %s", p->option, hy_text_cause(p->arena, err));
+}
+
+static int add_hostfile(parser *p, const char *const *values, void *field) {
+  hy_words lines = {0};
+  int err = p->read_lines(p->arena, values[0], &lines);
+  return err != MPI_SUCCESS
+             ? err
+             : hy_hosts_parse_file(p->arena, hy_text_shown(p->arena, values[0]), &lines, field);
+}
+
+static int add_variable(parser *p, const char *const *values, void *field) {
+  if (strcspn(values[0], "=") == 0) return bad_value(p, "the name of a variable", values[0]);
+  hy_words_add(p->arena, field, values[0]);
+  return MPI_SUCCESS;
+}
+
+static int add_pair(parser *p, const char *const *values, void *field) {
+  const char *variable = hy_arena_format(p->arena, "%s=%s", values[0], values[1]);
+  return add_variable(p, &variable, field);
+}
+
+static const struct row *find_row(const char *name, size_t length) {
+  for (size_t i = 0; i < HY_LENGTH(ROWS); i++)
+    for (const char *word = ROWS[i].names + 1; *word != '\0'; word = strchr(word, ' ') + 1)
+      if (strcspn(word, " ") == length && memcmp(word, name, length) == 0) return &ROWS[i];
+  return NULL;
+}
+
+/* Reads the option at *next, and steps over it and its values. */
+static int parse_option(parser *p, const hy_words *words, int *next) {
+  const char *word = words->items[(*next)++], *name = word + 1 + (word[1] == '-'),
+             *sign = strchrnul(name, '=');
+  const struct row *row = find_row(name, sign - name);
+  const char *values[2] = {"", ""};
+  int given = 0;
+  if (row == NULL && word[1] == 'n' && hy_wire_number(word + 2, 0, INT_MAX, &(int){0})) {
+    row = find_row("n", 1);
+    values[given++] = word + 2;
+  }
+  if (row == NULL)
+    return hy_fail(MPI_ERR_ARG, "unknown option \"%s\"; see mpirun --help", hy_text_shown(p->arena, word));
+  p->option = hy_arena_copy(p->arena, word, sign - word);
+  if (*sign == '=') values[given++] = sign + 1;
+  if (given > row->value_count) return bad_value(p, "no value", sign + 1);
+  action *act = row->act;
+  for (; given < row->value_count; given++) {
+    if (given == 1 && act == add_pair && strchr(values[0], '=') != NULL) {
+      act = add_variable;
+      break;
+    }
+    if (*next == words->count) return hy_fail(MPI_ERR_ARG, "%s lacks its value", p->option);
+    values[given] = words->items[(*next)++];
+  }
+  p->section_begun |= row->in_section;
+  char *base = row->in_section ? (char *)&p->section : (char *)p->options;
+  return act != NULL ? act(p, values, base + row->offset) : MPI_SUCCESS;
+}
+
+static int no_program(void) { return hy_fail(MPI_ERR_ARG, "no program was given; see mpirun --help"); }
+
+static int end_section(parser *p) {
+  hy_options *options = p->options;
+  if (p->section.arguments.count == 0) return no_program();
+  if (options->section_count == HY_MAX_PROGRAMS)
+    return hy_fail(MPI_ERR_ARG, "more than %d programs were given", HY_MAX_PROGRAMS);
+  options->sections = hy_arena_grow(p->arena, options->sections, options->section_count, sizeof(hy_section));
+  options->sections[options->section_count++] = p->section;
+  p->section = (hy_section){0};
+  p->section_begun = false;
+  return MPI_SUCCESS;
+}
+
+/* Options for the whole job may stand without a program. */
+static int parse_words(parser *p, const hy_words *words) {
+  int err = MPI_SUCCESS;
+  for (int next = 0; next < words->count && err == MPI_SUCCESS;) {
+    const char *word = words->items[next];
+    bool ends_options = strcmp(word, "--") == 0;
+    if (word[0] == '-' && !ends_options) {
+      err = parse_option(p, words, &next);
+      continue;
+    }
+    for (next += ends_options; next < words->count && strcmp(words->items[next], ":") != 0; next++)
+      hy_words_add(p->arena, &p->section.arguments, words->items[next]);
+    err = end_section(p);
+    if (err == MPI_SUCCESS && ++next == words->count && !p->in_file) return no_program();
+  }
+  return err;
+}
+
+/* A line that ends in a backslash goes on in the next (MPI-5.0 11.5). */
+static const char *join_lines(hy_arena *arena, const hy_words *lines, int *next) {
+  hy_bytes joined = {0};
+  for (bool more = true; more && *next < lines->count;) {
+    const char *line = lines->items[(*next)++];
+    size_t length = strlen(line);
+    while (length > 0 && strchr(" \t", line[length - 1]) != NULL) length--;
+    more = length > 0 && line[length - 1] == '\\' && line[strspn(line, " \t")] != '#';
+    hy_bytes_append(&joined, line, length - more);
+  }
+  const char *line = hy_arena_copy(arena, hy_bytes_front(&joined), hy_bytes_size(&joined));
+  hy_bytes_free(&joined);
+  return line;
+}
+
+static int read_config(parser *p, const char *const *values, void *field) {
+  (void)field;
+  if (p->in_file) return hy_fail(MPI_ERR_ARG, "%s cannot be used inside such a file", p->option);
+  hy_words lines = {0};
+  int err = p->read_lines(p->arena, values[0], &lines);
+  p->in_file = true;
+  for (int next = 0; next < lines.count && err == MPI_SUCCESS;) {
+    int number = next + 1;
+    hy_words words = {0};
+    err = hy_words_split(p->arena, join_lines(p->arena, &lines, &next), &words)
+              ? parse_words(p, &words)
+              : hy_fail(MPI_ERR_ARG, "a quote is not closed");
+    if (err == MPI_SUCCESS && words.count > 0 && p->section_begun) err = no_program();
+    if (err != MPI_SUCCESS)
+      return hy_fail(err, "%s, line %d: %s", hy_text_shown(p->arena, values[0]), number,
+                     hy_text_cause(p->arena, err));
+  }
+  p->in_file = false;
+  return err;
+}
+
+int hy_options_parse(hy_arena *arena, const hy_words *arguments, hy_line_reader *read_lines,
+                     hy_options *out) {
+  *out = (hy_options){0};
+  parser p = {.arena = arena, .read_lines = read_lines, .options = out};
+  int err = parse_words(&p, arguments);
+  if (err != MPI_SUCCESS || out->help || out->version) return err;
+  return p.section_begun || out->section_count == 0 ? no_program() : MPI_SUCCESS;
+}
