@@ -1,0 +1,232 @@
+"""The command line, and the order of the runs."""
+import argparse
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Callable, Iterable
+
+from . import build, floors, plots, report
+from .results import Failure, Results, Row
+from .runner import STARTUP, Progress, Runner, Stopped
+from .setups import CONTENDERS, PACKAGES, SETUPS, Setup, launch, loopback, takes_part
+
+# The MPIs take turns after this many rows, so that a drifting machine treats them alike.
+BATCH = 110
+
+
+def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        words = text.lower().replace(",", " ").split()
+        if not words or set(words) - set(choices):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a list from {','.join(choices)}")
+        return [choice for choice in choices if choice in words]
+
+    return parse
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) <= 3600:
+        raise argparse.ArgumentTypeError(f"{text} is not above 0 and up to 3600")
+    return float(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    setups = [setup.name for setup in SETUPS]
+    parser = argparse.ArgumentParser(
+        prog="bench/compare",
+        description="Runs halyard-bench under Halyard, Open MPI, "
+        "MPICH and Intel MPI on two cores, and scores each case against its fastest peer.",
+    )
+    add = parser.add_argument
+    add(
+        "cases",
+        nargs="*",
+        metavar="CASE",
+        help=f"as halyard-bench takes them, or {STARTUP} (default: the whole list)",
+    )
+    add("-s", "--sizes", help="sizes in place of the list's, such as 8,48K or 8:4M")
+    add("--setups", type=some_of(setups), default=setups, help=f"some of {','.join(setups)}")
+    add("--mpis", type=some_of(CONTENDERS), default=list(CONTENDERS), help=f"some of {','.join(CONTENDERS)}")
+    add("-d", "--device", action="store_true", help="put the buffers in GPU memory")
+    add(
+        "-t",
+        "--time",
+        type=positive,
+        default=0.02,
+        help="seconds for each measurement (default: %(default)s)",
+    )
+    add(
+        "--turns",
+        type=int,
+        choices=range(1, 100),
+        metavar="N",
+        default=2,
+        help="runs of each; the best counts (default: 2)",
+    )
+    add(
+        "--patience",
+        type=positive,
+        default=15,
+        help="seconds of silence that count as a hang (default: %(default)s)",
+    )
+    add(
+        "--halyard",
+        type=Path,
+        metavar="PREFIX",
+        help="an installed or built Halyard (default: build this checkout)",
+    )
+    add(
+        "--peers",
+        type=Path,
+        metavar="DIR",
+        help="holds ompi/, mpich/ and impi/; micromamba installs those that are "
+        "missing (default: the work folder)",
+    )
+    add(
+        "--work",
+        type=Path,
+        metavar="DIR",
+        default=build.ROOT / "build-compare",
+        help="for the programs that it builds",
+    )
+    add("--losses", action="store_true", help="list only the cases that Halyard loses")
+    add("--json", type=Path, metavar="FILE", help="also write the results as JSON")
+    add("--plots", type=Path, metavar="DIR", help="also write SVG plots")
+    add("--load", type=Path, metavar="FILE", help="run nothing, and report what --json wrote")
+    return parser.parse_intermixed_args()
+
+
+def two_cores() -> list[int]:
+    """The first allowed CPU, and the next that is not a thread of the same core."""
+    cores: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
+    if len(cores) < 2:
+        raise Failure("the comparison needs two cores")
+    return list(cores.values())[:2]
+
+
+def list_rows(setup: Setup, program: Path, arguments: argparse.Namespace) -> list[Row]:
+    """A set-up's own limits apply to whatever the user leaves open."""
+    patterns = [case for case in arguments.cases or setup.cases if case != STARTUP]
+    rows = []
+    if patterns:
+        sizes = ["--sizes", arguments.sizes] if arguments.sizes else []
+        listed = subprocess.run(
+            [program, "--list", "--json", *sizes, "--", *patterns], capture_output=True, text=True
+        )
+        if listed.returncode != 0:
+            raise Failure(listed.stderr.strip())
+        points = dict.fromkeys(
+            (point["case"], point["bytes"]) for point in map(json.loads, listed.stdout.splitlines())
+        )
+        chosen = bool(sizes) or any("@" in pattern for pattern in patterns)
+        rows = [Row(setup.name, case, size) for case, size in points if chosen or size <= setup.largest]
+    return rows + [Row(setup.name, STARTUP, 0)] * (not arguments.cases or STARTUP in arguments.cases)
+
+
+def batches(rows: list[Row], setup: Setup) -> list[list[Row]]:
+    """Threaded cases need a job to themselves. A crowded job is slow to start, so it takes all the rest."""
+    plain, length = [row for row in rows if row.family != "threads"], len(
+        rows
+    ) + 1 if setup.crowded else BATCH
+    parts = [plain[i : i + length] for i in range(0, len(plain), length)]
+    return [part for part in (*parts, [row for row in rows if row.family == "threads"]) if part]
+
+
+def describe(prefixes: dict[str, Path], arguments: argparse.Namespace) -> dict[str, str]:
+    models = [
+        line.split(":")[1].strip()
+        for line in Path("/proc/cpuinfo").read_text().splitlines()
+        if "model name" in line
+    ]
+    facts = {
+        "machine": f"{models[0] if models else platform.machine()}, {os.cpu_count()} CPUs, Linux {platform.release()}",
+        "method": f"{'device' if arguments.device else 'host'} memory, median of {arguments.time:g} s, "
+        f"best of {arguments.turns} turns",
+    }
+    for folder, prefix in prefixes.items():
+        records = [
+            record
+            for spec in PACKAGES[folder].conda
+            for record in prefix.glob(f"conda-meta/{spec.split('=')[0]}-[0-9]*.json")
+        ]
+        if records:
+            facts[folder] = ", ".join(" ".join(record.name.split("-")[:2]) for record in records)
+    return facts
+
+
+def measure_floors(
+    setup: Setup, rows: list[Row], prefixes: dict[str, Path], cpus: list[int], arguments: argparse.Namespace
+) -> None:
+    if arguments.device or setup.crowded:
+        return
+    if not setup.over_tcp:
+        floors.measure_host(build.build_floor(arguments.work), rows, arguments.patience)
+    elif "ompi" in prefixes:
+        floors.measure_ucx(
+            prefixes["ompi"] / "bin" / "ucx_perftest", rows, loopback(setup, False), cpus, arguments.patience
+        )
+
+
+def compare(arguments: argparse.Namespace) -> Results:
+    folders = {CONTENDERS[name] for name in arguments.mpis}
+    prefixes = build.find_prefixes(folders, arguments.halyard, arguments.peers or arguments.work)
+    programs = {
+        folder: build.build_bench(folder, prefixes, arguments.work.resolve()) for folder in sorted(folders)
+    }
+    cpus = two_cores()
+    os.sched_setaffinity(0, cpus)
+    names = {
+        setup: [name for name in arguments.mpis if takes_part(name, setup, arguments.device)]
+        for setup in SETUPS
+    }
+    rows = {
+        setup: list_rows(setup, min(programs.values()), arguments)
+        for setup in SETUPS
+        if setup.name in arguments.setups and names[setup]
+    }
+    results = Results(describe(prefixes, arguments), [row for some in rows.values() for row in some])
+    progress = Progress(arguments.turns * sum(len(rows[setup]) * len(names[setup]) for setup in rows))
+    options = ["--time", str(arguments.time)] + ["--device"] * arguments.device
+    for _ in range(arguments.turns):
+        for setup in rows:
+            measure_floors(setup, rows[setup], prefixes, cpus, arguments)
+            for batch in batches(rows[setup], setup):
+                for name in names[setup]:
+                    Runner(
+                        name,
+                        launch(name, setup, prefixes, cpus, arguments.device),
+                        programs[CONTENDERS[name]],
+                        options,
+                        arguments.patience + 30 * arguments.time,
+                        progress,
+                    ).run(batch, results)
+    return results
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # Find out now, not after the run, whether the results can be kept.
+        for folder in (arguments.plots, arguments.json and arguments.json.parent):
+            if folder:
+                folder.mkdir(parents=True, exist_ok=True)
+        results = Results.load(arguments.load) if arguments.load else compare(arguments)
+        print(report.render(results, arguments.losses))
+        if arguments.json:
+            results.save(arguments.json)
+        if arguments.plots:
+            plots.write(results, arguments.plots)
+    except (Failure, Stopped, OSError) as error:
+        print(f"compare: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return int(report.halyard_failed(results))

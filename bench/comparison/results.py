@@ -1,0 +1,94 @@
+"""What a comparison found, and its scores."""
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Iterable, Optional
+
+HALYARD = "halyard"
+
+
+class Failure(Exception):
+    """Ends the comparison with a message for the user."""
+
+
+@dataclass
+class Row:
+    """One case at one size in one set-up. Times are microseconds for one operation."""
+
+    setup: str
+    case: str
+    bytes: int
+    times: dict[str, float] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    floor: Optional[float] = None
+
+    @property
+    def family(self) -> str:
+        return self.case.split("/")[0]
+
+    @property
+    def fastest_peer(self) -> Optional[str]:
+        peers = [(time, name) for name, time in self.times.items() if name != HALYARD]
+        return min(peers)[1] if peers else None
+
+    @property
+    def speedup(self) -> Optional[float]:
+        peer = self.fastest_peer
+        return self.times[peer] / self.times[HALYARD] if peer and HALYARD in self.times else None
+
+    def note_time(self, name: str, microseconds: float) -> None:
+        """Keeps each MPI's best turn."""
+        if name not in self.failures:
+            self.times[name] = min(microseconds, self.times.get(name, microseconds))
+
+    def note_failure(self, name: str, reason: str) -> None:
+        self.failures[name] = reason
+        self.times.pop(name, None)
+
+
+@dataclass
+class Results:
+    facts: dict[str, str]
+    rows: list[Row]
+    resident_mb: dict[str, float] = field(default_factory=dict)
+
+    def setups(self) -> dict[str, list[Row]]:
+        return group(self.rows, "setup")
+
+    def save(self, path: Path) -> None:
+        rows = [
+            {**asdict(row), "fastest_peer": row.fastest_peer, "speedup": row.speedup} for row in self.rows
+        ]
+        path.write_text(json.dumps({**asdict(self), "rows": rows}, indent=1) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> "Results":
+        try:
+            data = json.loads(path.read_text(encoding="utf-8-sig"))
+            rows = [Row(**{name: row[name] for name in Row.__dataclass_fields__}) for row in data["rows"]]
+            return Results(data["facts"], rows, data["resident_mb"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise Failure(f"{path} is not a file that --json wrote ({error!r})") from error
+
+
+def group(rows: Iterable[Row], attribute: str) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(getattr(row, attribute), []).append(row)
+    return groups
+
+
+def speedups(rows: Iterable[Row]) -> list[float]:
+    return [row.speedup for row in rows if row.speedup is not None]
+
+
+def mean_speedup(rows: Iterable[Row]) -> float:
+    return statistics.geometric_mean(speedups(rows))
+
+
+def size_text(size: int) -> str:
+    for shift, unit in ((20, "M"), (10, "K")):
+        if size > 0 and size % (1 << shift) == 0:
+            return f"{size >> shift}{unit}"
+    return str(size)

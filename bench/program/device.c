@@ -1,0 +1,87 @@
+/* Device memory through the CUDA driver, loaded at run time so that the build needs no toolkit. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench.h"
+
+// clang-format off
+#define CALLS(X) \
+  X(cuInit, (unsigned flags)) \
+  X(cuDeviceGetCount, (int *count)) \
+  X(cuDeviceGet, (int *device, int ordinal)) \
+  X(cuDevicePrimaryCtxRetain, (void **context, int device)) \
+  X(cuCtxSetCurrent, (void *context)) \
+  X(cuCtxSynchronize, (void)) \
+  X(cuMemAlloc_v2, (char **address, size_t bytes)) \
+  X(cuMemFree_v2, (char *address)) \
+  X(cuMemcpyHtoD_v2, (char *address, const void *data, size_t bytes)) \
+  X(cuMemcpyDtoH_v2, (void *data, const char *address, size_t bytes)) \
+  X(cuMemsetD8_v2, (char *address, unsigned char byte, size_t bytes))
+// clang-format on
+
+#define FIELD(name, parameters) int(*name) parameters;
+static struct { CALLS(FIELD) } cuda;
+
+static void check(int result, const char *call) {
+  if (result == 0) return;
+  fprintf(stderr, "halyard-bench: --device: %s failed with CUDA error %d\n", call, result);
+  exit(EXIT_FAILURE);
+}
+#define CUDA(name, ...) check(cuda.name(__VA_ARGS__), #name)
+
+static void find(void *library, const char *name, void *slot) {
+  void *address = library == NULL ? NULL : dlsym(library, name);
+  if (address == NULL) {
+    fprintf(stderr, "halyard-bench: --device needs the CUDA driver: %s\n", dlerror());
+    exit(EXIT_FAILURE);
+  }
+  memcpy(slot, &address, sizeof address);
+}
+
+/* Some MPIs need the device chosen before MPI_Init, when only the launcher's variables tell the local rank.
+ */
+static int local_rank(void) {
+  static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"};
+  if (getenv("HALYARD_ASSIGNED_GPU") != NULL) return 0;
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    const char *value = getenv(names[i]);
+    if (value != NULL) return (int)bench_clamp(strtol(value, NULL, 10), 0, INT32_MAX);
+  }
+  return 0;
+}
+
+void bench_device_start(void) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW), *context = NULL;
+#define FIND(name, parameters) find(library, #name, &cuda.name);
+  CALLS(FIND)
+  int count = 0, device = 0;
+  CUDA(cuInit, 0);
+  CUDA(cuDeviceGetCount, &count);
+  CUDA(cuDeviceGet, &device, count > 0 ? local_rank() % count : 0);
+  CUDA(cuDevicePrimaryCtxRetain, &context, device);
+  CUDA(cuCtxSetCurrent, context);
+}
+
+char *bench_device_allocate(size_t bytes) {
+  char *address = NULL;
+  CUDA(cuMemAlloc_v2, &address, bytes);
+  return address;
+}
+
+void bench_device_free(char *address) { CUDA(cuMemFree_v2, address); }
+
+void bench_device_write(char *address, const void *data, size_t bytes) {
+  CUDA(cuMemcpyHtoD_v2, address, data, bytes);
+  check(cuda.cuCtxSynchronize(), "cuCtxSynchronize");
+}
+
+void bench_device_read(void *data, const char *address, size_t bytes) {
+  CUDA(cuMemcpyDtoH_v2, data, address, bytes);
+}
+
+void bench_device_set(char *address, int byte, size_t bytes) {
+  CUDA(cuMemsetD8_v2, address, (unsigned char)byte, bytes);
+  check(cuda.cuCtxSynchronize(), "cuCtxSynchronize");
+}

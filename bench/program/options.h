@@ -1,0 +1,21 @@
+/* bench/program/options.h: halyard-bench's command line, turned into the list of things to measure. */
+#pragma once
+#include "bench.h"
+
+typedef struct bench_point {
+  const bench_case *row;
+  int64_t bytes;
+} bench_point;
+
+typedef struct bench_options {
+  bool help, list, startup, json, device, touch;
+  double seconds;
+  bench_point *points; /* the caller frees it */
+  int point_count;
+  char error[200]; /* empty if the command line is good */
+} bench_options;
+
+extern const char BENCH_USAGE[];
+
+/* Makes no MPI call. */
+void bench_parse_options(int argc, char **argv, bench_options *out);
