@@ -81,7 +81,7 @@ def compile_c(program: Path, sources: list[Path], flags: list[str]) -> Path:
 
 
 def build_bench(folder: str, prefixes: dict[str, Path], work: Path) -> Path:
-    """One compiler and one set of flags for all. Calls are bound lazily, so a missing one fails only its case."""
+    """All get the same compiler and flags. Calls are bound lazily, so a missing one fails only its case."""
     folder = PACKAGES[folder].headers_from or folder
     prefix = prefixes[folder]
     flags = [

@@ -135,7 +135,7 @@ def batches(rows: list[Row], setup: Setup) -> list[list[Row]]:
     plain, length = [row for row in rows if row.family != "threads"], len(
         rows
     ) + 1 if setup.crowded else BATCH
-    parts = [plain[i : i + length] for i in range(0, len(plain), length)]
+    parts = [plain[start:][:length] for start in range(0, len(plain), length)]
     return [part for part in (*parts, [row for row in rows if row.family == "threads"]) if part]
 
 
@@ -146,7 +146,8 @@ def describe(prefixes: dict[str, Path], arguments: argparse.Namespace) -> dict[s
         if "model name" in line
     ]
     facts = {
-        "machine": f"{models[0] if models else platform.machine()}, {os.cpu_count()} CPUs, Linux {platform.release()}",
+        "machine": f"{models[0] if models else platform.machine()}, {os.cpu_count()} CPUs, "
+        f"Linux {platform.release()}",
         "method": f"{'device' if arguments.device else 'host'} memory, median of {arguments.time:g} s, "
         f"best of {arguments.turns} turns",
     }

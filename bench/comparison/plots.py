@@ -54,7 +54,8 @@ def line(points: list[tuple[float, float]], colour: str, width: float = 1, dashe
 def document(title: str, x_label: str, height: int, shapes: list[str]) -> str:
     return "\n".join(
         [
-            f"<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' viewBox='0 0 {WIDTH} {height}' "
+            f"<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' "
+            f"viewBox='0 0 {WIDTH} {height}' "
             "font-family='sans-serif' font-size='12' fill='#1f2933'>",
             "<rect width='100%' height='100%' fill='#fff'/>",
             text(12, 22, title, style="font-size:15px;font-weight:bold"),
