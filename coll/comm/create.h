@@ -26,3 +26,11 @@ int hy_intercomm_create_from_groups(hy_group *local_group, int local_leader, hy_
                                     int remote_leader, const char *stringtag, hy_info *info,
                                     hy_errhandler *errhandler, hy_comm **out);
 int hy_intercomm_merge(hy_comm *intercomm, int high, hy_comm **out);
+
+/* Makes a communicator of the parent's ranks in `ranks`, or its first `count` if that is NULL, without a
+ * message. Every member of the parent must call it, in collective order. Members of one new communicator pass
+ * the same ranks, and a process that is not among its own gets NULL. */
+int hy_comm_select(hy_comm *parent, int count, const int *ranks, hy_comm **out);
+/* Ends a constructor that came to `err`: hands over `made`, which may be NULL, with the hints in `info`, or
+ * releases it. */
+int hy_comm_deliver(hy_comm *made, int err, const hy_info *info, hy_comm **out);

@@ -15,6 +15,7 @@ enum { HY_LOG_PATHS = 1 };
 enum { HY_GPU_ORDER_DEFAULT, HY_GPU_ORDER_NONE };
 enum { HY_GPU_IPC_ON, HY_GPU_IPC_OFF };
 enum { HY_GPU_FALLBACK_WARN, HY_GPU_FALLBACK_QUIET, HY_GPU_FALLBACK_ERROR };
+enum { HY_SHARED_AUTO, HY_SHARED_ALWAYS, HY_SHARED_NEVER };
 enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
 
 /* field, name after HALYARD_, type, choices, default, help */
@@ -39,6 +40,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "How many of one peer's allocations stay mapped between transfers.") \
   X(gpu_scratch_limit, "GPU_SCRATCH_LIMIT", NUMBER, "", "256M", \
     "Bytes of Halyard's own long buffers that are kept for reuse on each GPU.") \
+  X(shared_collectives, "SHARED_COLLECTIVES", CHOICE, "auto,always,never", "auto", \
+    "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
     "When collectives on device memory are offloaded to NCCL.") \
   X(assigned_gpu, "ASSIGNED_GPU", TEXT, "", "", "The UUID of this rank's GPU. mpirun --map-by gpu sets it.") \

@@ -9,6 +9,7 @@
   X(SHM_EAGER, "shm-eager", "short messages that travel with their envelope through shared memory") \
   X(SHM_RING, "shm-ring", "long messages streamed through a shared-memory ring") \
   X(SHM_DIRECT, "shm-direct", "long messages copied once, between two processes' memory") \
+  X(SHM_COLLECTIVE, "shm-collective", "steps of collectives that ran on shared slots, without messages") \
   X(SELF_COPY, "self-copy", "long messages from a rank to itself") \
   X(UCX_EAGER, "ucx-eager", "short messages that travel with their envelope through UCX") \
   X(UCX_RENDEZVOUS, "ucx-rendezvous", "long messages that UCX moves between the users' buffers") \

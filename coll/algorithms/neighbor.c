@@ -1,0 +1,21 @@
+/* Neighbourhood collectives (MPI-5.0 8.6). */
+#include "coll/collective.h"
+#include "coll/comm/shape.h"
+
+void hy_plan_among_neighbors(hy_collective *self) {
+  hy_schedule *schedule = &self->schedule;
+  const hy_shape *shape = hy_shape_of(schedule->comm);
+  bool personal = self->kind >= HY_COLL_NEIGHBOR_ALLTOALL;
+  for (int i = 0; i < shape->destinations.count; i++) {
+    hy_buffer block = hy_parts_at(&self->send, personal ? i : 0);
+    int to = shape->destinations.ranks[i];
+    if (to != MPI_PROC_NULL && block.bytes > 0) hy_step_send(schedule, self->team, to, block);
+  }
+  for (int k = 0; k < shape->sources.count; k++) {
+    /* What a rank sends downwards comes from above. The order matters when both neighbours are one rank. */
+    int i = shape->kind == MPI_CART ? k ^ 1 : k;
+    hy_buffer block = hy_parts_at(&self->receive, i);
+    int from = shape->sources.ranks[i];
+    if (from != MPI_PROC_NULL && block.bytes > 0) hy_step_receive(schedule, self->team, from, block);
+  }
+}

@@ -1,0 +1,151 @@
+/* Numbers a communicator's collectives, gives them their board, and starts them in one of the three forms. */
+#include <stdlib.h>
+
+#include "coll/collective.h"
+#include "coll/node/board.h"
+#include "runtime/base/error.h"
+#include "runtime/base/settings.h"
+
+/* A board costs as much as dozens of short collectives, so a communicator gets one once it has seen some use.
+ */
+enum { CALLS_BEFORE_BOARD = 32, CALLS_BEFORE_WORLD_BOARD = 2 };
+
+typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT } call_form;
+
+typedef struct comm_state {
+  hy_extension extension;
+  uint64_t calls;
+  uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
+  bool uses_boards;
+  hy_team team, remote;
+  hy_board board;
+} comm_state;
+
+static void destroy_state(hy_extension *extension) {
+  comm_state *state = (comm_state *)extension;
+  hy_board_deinit(&state->board);
+  hy_team_deinit(&state->team);
+  free(state);
+}
+
+static HY_COLD int create_state(hy_comm *comm) {
+  comm_state *state = malloc(sizeof *state);
+  if (state == NULL) return hy_fail_memory("a communicator's collectives");
+  int err = hy_team_init(&state->team, comm->group);
+  if (err != MPI_SUCCESS) {
+    free(state);
+    return err;
+  }
+  state->extension.destroy = destroy_state;
+  state->calls = 0;
+  state->board_call = comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
+  if (hy_settings.shared_collectives == HY_SHARED_ALWAYS) state->board_call = 0;
+  state->uses_boards = hy_settings.shared_collectives != HY_SHARED_NEVER && comm->remote_group == NULL &&
+                       hy_team_node(&state->team) != NULL;
+  if (!state->uses_boards) state->board_call = UINT64_MAX;
+  if (comm->remote_group != NULL) hy_team_init_remote(&state->remote, comm->remote_group);
+  hy_board_init(&state->board);
+  comm->extensions[HY_COMM_COLLECTIVES] = &state->extension;
+  return MPI_SUCCESS;
+}
+
+/* A persistent request may outlive any number of tags, so it has a context of its own. */
+static void take_number(hy_schedule *schedule, comm_state *state, call_form form) {
+  uint64_t context = schedule->comm->context, number = state->calls++;
+  schedule->context =
+      (form == PERSISTENT ? hy_context_derive(~context, number) : context) | HY_STREAM_COLLECTIVE;
+  schedule->tag = (int)(number % (1U << 30)) * 2;
+}
+
+static HY_COLD int set_up_board(hy_comm *comm, comm_state *state, hy_board *board, bool wait) {
+  hy_schedule *setup = NULL;
+  int err = hy_schedule_create(comm, false, sizeof *setup, &setup);
+  if (err != MPI_SUCCESS) return err;
+  take_number(setup, state, NONBLOCKING);
+  hy_board_plan_setup(setup, &state->team, board);
+  if (wait) return hy_schedule_run(setup);
+  hy_schedule_start(setup);
+  hy_object_release(&setup->request.object);
+  return MPI_SUCCESS;
+}
+
+static void release_board(void *board) { hy_board_deinit(board); }
+
+static HY_COLD int give_own_board(hy_collective *self, comm_state *state) {
+  if (!state->uses_boards || hy_coll_among_neighbors(self->kind)) return MPI_SUCCESS;
+  hy_board *board = hy_schedule_allocate(&self->schedule, sizeof *board);
+  hy_board_init(board);
+  hy_schedule_own(&self->schedule, release_board, board);
+  int err = set_up_board(self->schedule.comm, state, board, true);
+  if (board->state == HY_BOARD_READY) self->board = board;
+  return err;
+}
+
+static int plan_after_setup(hy_schedule *schedule, void *board) {
+  hy_collective *self = (hy_collective *)schedule;
+  if (((hy_board *)board)->state == HY_BOARD_READY) self->board = board;
+  hy_collective_plan(self, 0);
+  return MPI_SUCCESS;
+}
+
+static int plan(hy_collective *self, comm_state *state, call_form form) {
+  hy_schedule *schedule = &self->schedule;
+  hy_board *board = &state->board;
+  int err = MPI_SUCCESS;
+  if (HY_UNLIKELY(state->calls >= state->board_call)) {
+    state->board_call = UINT64_MAX;
+    err = set_up_board(schedule->comm, state, board, false);
+  }
+  if (form == PERSISTENT && err == MPI_SUCCESS) err = give_own_board(self, state);
+  if (err != MPI_SUCCESS) return err;
+  take_number(schedule, state, form);
+
+  /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
+  bool shares = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
+  if (shares && HY_UNLIKELY(board->state == HY_BOARD_PENDING)) {
+    schedule->turns = &board->turns;
+    hy_step_call(schedule, plan_after_setup, board);
+    return MPI_SUCCESS;
+  }
+  if (shares && board->state == HY_BOARD_READY) self->board = board;
+  hy_collective_plan(self, 0);
+  return schedule->err;
+}
+
+static int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) {
+  hy_comm *comm = call->comm;
+  int err = HY_LIKELY(comm->extensions[HY_COMM_COLLECTIVES] != NULL) ? MPI_SUCCESS : create_state(comm);
+  if (err == MPI_SUCCESS) err = hy_schedule_create(comm, form == PERSISTENT, sizeof(hy_collective), out);
+  if (err != MPI_SUCCESS) return err;
+  comm_state *state = (comm_state *)comm->extensions[HY_COMM_COLLECTIVES];
+  hy_collective *self = (hy_collective *)*out;
+  self->team = &state->team;
+  self->remote = comm->remote_group != NULL ? &state->remote : NULL;
+  self->board = NULL;
+  err = hy_collective_describe(self, call);
+  if (err == MPI_SUCCESS) err = plan(self, state, form);
+  if (err != MPI_SUCCESS) hy_object_release(&self->schedule.request.object);
+  return err;
+}
+
+int hy_coll_run(const hy_coll_call *call) {
+  hy_schedule *schedule = NULL;
+  int err = prepare(call, BLOCKING, &schedule);
+  return err == MPI_SUCCESS ? hy_schedule_run(schedule) : err;
+}
+
+int hy_coll_start(const hy_coll_call *call, hy_request **out) {
+  hy_schedule *schedule = NULL;
+  int err = prepare(call, NONBLOCKING, &schedule);
+  if (err != MPI_SUCCESS) return err;
+  hy_schedule_start(schedule);
+  *out = &schedule->request;
+  return MPI_SUCCESS;
+}
+
+int hy_coll_init(const hy_coll_call *call, hy_request **out) {
+  hy_schedule *schedule = NULL;
+  int err = prepare(call, PERSISTENT, &schedule);
+  if (err == MPI_SUCCESS) *out = &schedule->request;
+  return err;
+}

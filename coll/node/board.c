@@ -1,0 +1,143 @@
+#include "coll/node/board.h"
+
+#include <stdlib.h>
+
+#include "coll/algorithms/algorithms.h"
+
+enum {
+  /* Bounds a process's mappings and shared pages. Communicators past it use messages. */
+  MAX_BOARDS = 128,
+  MAX_MEMBERS = 1024,
+  SHARE_HEADER_ROOM = 16,
+};
+
+/* The segment starts with a count of its users, then each member's last finished round, a cell apart. */
+static uint64_t *mark_of(const hy_board *board, int member) {
+  return (uint64_t *)((char *)board->segment.address + (size_t)(member + 1) * HY_CELL_BYTES);
+}
+
+static int boards;
+
+void hy_board_init(hy_board *board) {
+  board->state = HY_BOARD_NONE;
+  board->bells = NULL;
+  hy_list_init(&board->turns);
+}
+
+void hy_board_catch_up(hy_board *board) {
+  uint64_t least = board->round - 1;
+  for (int i = 0; i < board->size; i++) {
+    uint64_t mark = __atomic_load_n(mark_of(board, i), __ATOMIC_ACQUIRE); /* from hy_board_finish */
+    if (mark < least) least = mark;
+  }
+  if (least > board->finished) board->finished = least;
+}
+
+/* Returns the segment's size. Ranks that share cores switch once a round, so their rounds are longer. */
+static size_t lay_out(hy_board *board, char *address) {
+  static const struct {
+    int64_t bytes;
+    uint64_t depth;
+  } rings[2][HY_SHELVES] = {
+      {{HY_CELL_DATA_BYTES, 64}, {1024, 32}, {8 << 10, 8}, {64 << 10, 4}},
+      {{HY_CELL_DATA_BYTES, 64}, {2048, 32}, {32 << 10, 8}, {256 << 10, 4}},
+  };
+  int64_t offset = (int64_t)(board->size + 1) * HY_CELL_BYTES;
+  board->cells = (hy_cell *)((uintptr_t)address + (uintptr_t)offset);
+  for (int i = 0; i < HY_SHELVES; i++) {
+    hy_shelf *shelf = &board->shelves[i];
+    shelf->bytes = rings[hy_oversubscribed][i].bytes;
+    shelf->depth = rings[hy_oversubscribed][i].depth;
+    shelf->pitch = i == 0 ? HY_CELL_BYTES : shelf->bytes;
+    shelf->base = (char *)((uintptr_t)address + (uintptr_t)offset + (i == 0 ? offsetof(hy_cell, data) : 0));
+    offset += shelf->pitch * (int64_t)shelf->depth * board->size;
+  }
+  board->share_bytes = (hy_board_slot_bytes(board) / (board->size - 1) - SHARE_HEADER_ROOM) & ~(int64_t)31;
+  return (size_t)offset;
+}
+
+typedef struct setup {
+  hy_board *board;
+  const hy_team *node;
+  uint64_t key;
+  struct {
+    char failed, devices;
+  } anyone;
+} setup;
+
+static bool attach(setup *self) {
+  hy_board *board = self->board;
+  size_t bytes = lay_out(board, NULL);
+  hy_bell **bells = malloc((size_t)board->size * sizeof *bells);
+  bool allowed = bells != NULL && boards < MAX_BOARDS && board->size <= MAX_MEMBERS;
+  if (!allowed || (board->rank == 0 ? hy_segment_create(bytes, false, &board->segment)
+                                    : hy_segment_map(self->key, bytes, &board->segment)) != MPI_SUCCESS) {
+    free(bells);
+    return false;
+  }
+  boards++;
+  __atomic_add_fetch((int *)board->segment.address, 1, __ATOMIC_RELAXED);
+  lay_out(board, board->segment.address);
+  board->bells = bells;
+  for (int i = 0; i < board->size; i++)
+    if (i != board->rank) *bells++ = self->node->peers[hy_team_comm_rank(self->node, i)]->bell;
+  board->own_mark = mark_of(board, board->rank);
+  board->round = 1;
+  board->finished = 0;
+  return true;
+}
+
+void hy_board_deinit(hy_board *board) {
+  if (board->bells == NULL) return;
+  free(board->bells);
+  board->bells = NULL;
+  boards--;
+  /* Slower members may still read what this one posted. Each releases its reads to the last one here. */
+  if (__atomic_sub_fetch((int *)board->segment.address, 1, __ATOMIC_ACQ_REL) == 0) {
+    hy_segment_destroy(&board->segment);
+  } else {
+    hy_segment_unmap(&board->segment);
+  }
+}
+
+static int create_segment(hy_schedule *schedule, void *argument) {
+  (void)schedule;
+  setup *self = argument;
+  self->anyone.failed = (char)!attach(self);
+  if (!self->anyone.failed) self->key = self->board->segment.key;
+  return MPI_SUCCESS;
+}
+
+static int map_segment(hy_schedule *schedule, void *argument) {
+  (void)schedule;
+  setup *self = argument;
+  self->anyone.failed = (char)(self->key == 0 || !attach(self));
+  return MPI_SUCCESS;
+}
+
+static int conclude(hy_schedule *schedule, void *argument) {
+  setup *self = argument;
+  bool ready = !self->anyone.failed && schedule->err == MPI_SUCCESS;
+  self->board->state = ready ? HY_BOARD_READY : HY_BOARD_NONE;
+  self->board->devices = self->anyone.devices;
+  if (!ready) hy_board_deinit(self->board);
+  return MPI_SUCCESS;
+}
+
+void hy_board_plan_setup(hy_schedule *schedule, const hy_team *team, hy_board *board) {
+  const hy_team *node = hy_team_node(team);
+  setup *self = hy_schedule_allocate(schedule, sizeof *self);
+  *self = (setup){board, node, 0, {false, (char)(hy_device != NULL)}};
+  board->state = HY_BOARD_PENDING;
+  board->rank = node->rank;
+  board->size = node->size;
+  schedule->turns = &board->turns;
+
+  if (node->size > 1) {
+    if (node->rank == 0) hy_step_call(schedule, create_segment, self);
+    hy_plan_bcast(schedule, node, hy_buffer_of_bytes(&self->key, sizeof self->key), 0);
+    if (node->rank != 0) hy_step_call(schedule, map_segment, self);
+  }
+  hy_plan_any(schedule, team, &self->anyone, sizeof self->anyone);
+  hy_step_call(schedule, conclude, self);
+}

@@ -1,0 +1,210 @@
+/* Moves blocks through a board, a piece of each in every round. */
+#include <string.h>
+
+#include "coll/node/node.h"
+#include "runtime/base/trace.h"
+
+/* A note's `bytes` is the length of the whole block, or one of these. */
+enum {
+  BY_MESSAGE = -1,
+  IN_EACH_SHARE = -2, /* the lengths differ, so each share starts with its own */
+};
+
+typedef struct barrier {
+  hy_step step;
+  int next; /* the member to look for, or -1 before posting */
+} barrier;
+
+static int run_barrier(hy_schedule *schedule, hy_step *step) {
+  barrier *self = (barrier *)step;
+  hy_board *board = hy_board_joined(schedule);
+  if (self->next < 0) {
+    hy_note note = {0};
+    if (hy_board_reserve(board, board->round, 0, &note) == NULL) return HY_AGAIN;
+    hy_board_post(board, &note);
+    hy_trace(HY_PATH_SHM_COLLECTIVE, -1, 0, NULL);
+    self->next = 0;
+  }
+  for (; self->next < board->size; self->next++)
+    if (hy_board_look(board, self->next) == NULL) return HY_AGAIN;
+  hy_board_finish(board, true);
+  self->next = -1;
+  return MPI_SUCCESS;
+}
+
+void hy_node_barrier(hy_schedule *schedule) {
+  hy_board_join(schedule);
+  barrier *step = hy_schedule_add(schedule, run_barrier, sizeof *step);
+  step->next = -1;
+}
+
+typedef struct exchange {
+  hy_step step;
+  hy_schedule *schedule;
+  const hy_team *team;
+  hy_exchange blocks;
+  int64_t piece;   /* the most of a block that one round moves */
+  int64_t longest; /* block that this rank puts on the board */
+  bool sends;
+  int sources; /* how many cells it reads in a round */
+
+  int64_t offset;
+  bool posted, more;
+  int taken;  /* cells, in this round */
+  int copies; /* to device memory, still reading the board */
+  hy_completion copied;
+} exchange;
+
+static int64_t length_on_board(const exchange *self, const hy_buffer *block) {
+  return block->bytes > self->longest || hy_memory_on_device(block->memory) ? BY_MESSAGE : block->bytes;
+}
+
+static int64_t piece_of(const exchange *self, int64_t length) {
+  return hy_max(hy_min(length - self->offset, self->piece), 0);
+}
+
+static void put(const exchange *self, char *share, const hy_buffer *block, int64_t length) {
+  int64_t bytes = piece_of(self, length);
+  if (bytes == 0) return;
+  hy_span from = hy_buffer_span(block, self->offset);
+  hy_layout_pack(share, from.base, from.layout, from.offset, bytes);
+}
+
+static bool post_one_for_all(exchange *self, hy_board *board, hy_note *note) {
+  const hy_buffer *block = &self->blocks.out.first;
+  note->bytes = length_on_board(self, block);
+  note->more = note->bytes > self->offset + self->piece;
+  char *slot = hy_board_reserve(board, board->round, piece_of(self, note->bytes), note);
+  if (slot == NULL) return false;
+  put(self, slot, block, note->bytes);
+  hy_board_post(board, note);
+  if (note->bytes != BY_MESSAGE || self->offset > 0) return true;
+  for (int to = 0; to < board->size; to++)
+    if (to != board->rank && hy_includes(self->blocks.receivers, to))
+      hy_step_send_now(self->schedule, self->team, to, *block);
+  return true;
+}
+
+static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
+  const hy_parts *out = &self->blocks.out;
+  int64_t header = 0, longest = 0;
+  if (out->list == NULL) {
+    longest = note->bytes = length_on_board(self, &out->first);
+  } else {
+    note->bytes = IN_EACH_SHARE;
+    header = sizeof(int64_t);
+    for (int to = 0; to < board->size; to++)
+      if (to != board->rank) longest = hy_max(longest, length_on_board(self, &out->list[to]));
+  }
+  note->more = longest > self->offset + self->piece;
+  note->stride = (int32_t)hy_round_up(header + piece_of(self, longest), sizeof(int64_t));
+  char *share = hy_board_reserve(board, board->round, (int64_t)note->stride * (board->size - 1), note);
+  if (share == NULL) return false;
+
+  bool messages = false;
+  for (int to = 0; to < board->size; to++) {
+    if (to == board->rank) continue;
+    hy_buffer block = hy_parts_at(out, to);
+    int64_t length = length_on_board(self, &block);
+    if (header > 0) memcpy(share, &length, sizeof length);
+    put(self, share + header, &block, length);
+    messages |= length == BY_MESSAGE;
+    share += note->stride;
+  }
+  hy_board_post(board, note);
+  for (int k = 1; messages && self->offset == 0 && k < board->size; k++) {
+    int to = (board->rank + k) % board->size;
+    hy_buffer block = hy_parts_at(out, to);
+    if (length_on_board(self, &block) == BY_MESSAGE) hy_step_send_now(self->schedule, self->team, to, block);
+  }
+  return true;
+}
+
+static void copied(hy_completion *completion, int err) {
+  exchange *self = HY_CONTAINER(completion, exchange, copied);
+  self->copies--;
+  hy_schedule_note(self->schedule, err);
+}
+
+static void take(exchange *self, const hy_board *board, int from, const hy_note *note) {
+  hy_schedule *schedule = self->schedule;
+  hy_buffer block = hy_parts_at(&self->blocks.in, self->blocks.senders == HY_ALL ? from : 0);
+  hy_span share = {(char *)hy_board_share(board, from, note), NULL, 0, HY_HOST};
+  int64_t length = note->bytes;
+  if (length == IN_EACH_SHARE) {
+    memcpy(&length, share.base, sizeof length);
+    share.base += sizeof length;
+  }
+  self->more |= note->more;
+  if (length == BY_MESSAGE) {
+    if (self->offset == 0) hy_step_receive_now(schedule, self->team, from, block);
+    return;
+  }
+  hy_schedule_note(schedule,
+                   hy_block_check(schedule, hy_team_comm_rank(self->team, from), length, block.bytes));
+  int64_t bytes = piece_of(self, hy_min(length, block.bytes));
+  if (bytes == 0) return;
+  hy_span to = hy_buffer_span(&block, self->offset);
+  int outcome = hy_copy(&to, &share, bytes, &self->copied);
+  if (outcome == HY_PENDING) {
+    self->copies++;
+  } else {
+    hy_schedule_note(schedule, outcome);
+  }
+}
+
+static bool run_round(exchange *self, hy_board *board) {
+  if (!self->posted && self->sends) {
+    hy_note note = {0};
+    if (!(self->blocks.personal ? post_one_for_each : post_one_for_all)(self, board, &note)) return false;
+    self->more = note.more;
+    self->schedule->moved = true;
+  }
+  self->posted = true;
+  for (; self->taken < self->sources; self->taken++) {
+    int from =
+        self->blocks.senders == HY_ALL ? self->taken + (self->taken >= board->rank) : self->blocks.senders;
+    const hy_note *note = hy_board_look(board, from);
+    if (note == NULL) return false;
+    take(self, board, from, note);
+    self->schedule->moved = true;
+  }
+  if (self->copies > 0) return false;
+  hy_board_finish(board, self->sources == board->size - 1);
+  self->posted = false;
+  self->taken = 0;
+  return true;
+}
+
+static int run_exchange(hy_schedule *schedule, hy_step *step) {
+  exchange *self = (exchange *)step;
+  while (run_round(self, hy_board_joined(schedule))) {
+    if (!self->more) {
+      self->offset = 0;
+      hy_trace(HY_PATH_SHM_COLLECTIVE, -1, self->sends ? self->blocks.out.first.bytes : 0, NULL);
+      return MPI_SUCCESS;
+    }
+    self->more = false;
+    self->offset += self->piece;
+  }
+  return HY_AGAIN;
+}
+
+void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *blocks) {
+  const hy_board *board = schedule->board;
+  hy_board_join(schedule);
+  exchange *step = hy_schedule_add(schedule, run_exchange, sizeof *step);
+  step->schedule = schedule;
+  step->team = team;
+  step->blocks = *blocks;
+  step->piece = blocks->personal ? board->share_bytes : hy_board_slot_bytes(board);
+  /* Only members that read all of a round's cells learn that another follows. */
+  step->longest = blocks->receivers == HY_ALL || team->size == 2 ? INT64_MAX : step->piece;
+  step->sends = hy_includes(blocks->senders, team->rank) && blocks->receivers != team->rank;
+  bool receives = hy_includes(blocks->receivers, team->rank) && blocks->senders != team->rank;
+  step->sources = !receives ? 0 : blocks->senders == HY_ALL ? team->size - 1 : 1;
+  step->offset = 0;
+  step->posted = step->more = false;
+  step->taken = step->copies = 0;
+  step->copied.run = copied;
+}

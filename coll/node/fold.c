@@ -1,0 +1,259 @@
+/* Reduces straight out of a board's slots. Short data is posted whole, and each rank that wants the result
+ * folds all of it. Long data is dealt out, so that each rank folds one part, and the parts are then posted.
+ */
+#include <string.h>
+
+#include "coll/node/node.h"
+#include "runtime/base/trace.h"
+
+enum {
+  /* What a rank may have to read before dealing pays for its second round. */
+  WHOLE_READ_BYTES = 32 * 1024,
+  TILE_BYTES = 2048, /* partial results stay in the first-level cache */
+  TILES = 24,        /* two for each level of the tree */
+};
+
+typedef enum stage { POST, FOLD, COLLECT } stage;
+
+typedef struct fold {
+  hy_step step;
+  const hy_team *team;
+  hy_reducer *reducer;
+  const char *in;
+  char *out; /* NULL if this rank gets nothing */
+  int64_t bytes, unit;
+  const int64_t *bounds;  /* of the parts, if the result stays dealt out */
+  int64_t part_bytes;     /* otherwise, of each part; 0 if data is posted whole */
+  int64_t piece, longest; /* what one round moves of a part, and the longest part */
+  int inputs;             /* it folds the ranks below this one */
+  bool from_left, gives;
+
+  int64_t offset;
+  stage stage;
+  int seen;
+} fold;
+
+typedef struct range {
+  int64_t start, bytes;
+} range;
+
+static bool dealt(const fold *self) { return self->bounds != NULL || self->part_bytes > 0; }
+
+/* The input that `member` folds in this round. */
+static range piece_of(const fold *self, int member) {
+  int64_t start = 0, end = self->bytes;
+  if (self->bounds != NULL) {
+    start = self->bounds[member];
+    end = self->bounds[member + 1];
+  } else if (self->part_bytes > 0) {
+    start = member * self->part_bytes;
+    end = hy_min(start + self->part_bytes, end);
+  }
+  start = hy_min(start + self->offset, end);
+  return (range){start, hy_min(end - start, self->piece)};
+}
+
+static bool post(const fold *self, hy_board *board) {
+  hy_note note = {.bytes = self->bytes};
+  int64_t bytes = self->gives ? hy_min(self->longest - self->offset, self->piece) : 0;
+  note.stride = dealt(self) ? (int32_t)bytes : 0;
+  char *share = hy_board_reserve(board, board->round, dealt(self) ? bytes * (board->size - 1) : bytes, &note);
+  if (share == NULL) return false;
+  if (!dealt(self)) {
+    memcpy(share, self->in + self->offset, (size_t)bytes);
+  } else {
+    for (int to = 0; to < board->size; to++) {
+      if (to == board->rank) continue;
+      range piece = piece_of(self, to);
+      memcpy(share, self->in + piece.start, (size_t)piece.bytes);
+      share += bytes;
+    }
+  }
+  hy_board_post(board, &note);
+  return true;
+}
+
+/* One stretch of every rank's input. */
+typedef struct tile {
+  const hy_board *board;
+  hy_reducer *reducer;
+  const char *own;
+  int64_t offset, bytes;
+  hy_tree tree;
+} tile;
+
+static const char *input(const tile *at, int member) {
+  if (member == at->board->rank) return at->own + at->offset;
+  const hy_cell *cell = hy_board_cell(at->board, at->board->round, member);
+  return hy_board_share(at->board, member, &cell->note) + at->offset;
+}
+
+/* Returns the value of `width` leaves, which it puts in `out` unless that is a single input. */
+static const char *fold_tree(const tile *at, int leaf, int width, char *out, char *spare) {
+  const char *left, *right;
+  if (width > 1) {
+    left = fold_tree(at, leaf, width / 2, spare, spare + TILE_BYTES);
+    right = fold_tree(at, leaf + width / 2, width / 2, spare + TILE_BYTES, spare + 2 * TILE_BYTES);
+  } else {
+    left = input(at, hy_tree_rank(at->tree, leaf));
+    if (leaf >= at->tree.pairs) return left;
+    right = input(at, 2 * leaf + 1);
+  }
+  at->reducer(out, left, right, at->bytes);
+  return out;
+}
+
+static void fold_from_left(const tile *at, int inputs, char *out, char *spare) {
+  const char *value = input(at, 0);
+  if (inputs == 1 && value != out) memcpy(out, value, (size_t)at->bytes);
+  for (int i = 1; i < inputs; i++) {
+    at->reducer(i == inputs - 1 ? out : spare, value, input(at, i), at->bytes);
+    value = spare;
+  }
+}
+
+static void fold_piece(const fold *self, const hy_board *board, range piece, char *out) {
+  static char spare[TILES * TILE_BYTES] HY_CACHE_ALIGNED;
+  tile at = {board, self->reducer, self->in + piece.start, 0, piece.bytes, hy_tree_of(self->inputs)};
+  if (self->inputs <= 2) {
+    fold_from_left(&at, self->inputs, out, spare);
+    return;
+  }
+  int64_t step = piece.bytes <= TILE_BYTES ? TILE_BYTES : TILE_BYTES / self->unit * self->unit;
+  for (; at.offset < piece.bytes; at.offset += step) {
+    at.bytes = hy_min(step, piece.bytes - at.offset);
+    if (self->from_left) {
+      fold_from_left(&at, self->inputs, out + at.offset, spare);
+    } else {
+      fold_tree(&at, 0, at.tree.leaves, out + at.offset, spare);
+    }
+  }
+}
+
+/* A rank that needs several rounds checks all sizes in the first. On a mismatch all those ranks stop there,
+ * which is also where the others end. Returns HY_AGAIN until the cells are there. */
+static int gather_cells(fold *self, hy_schedule *schedule, int wanted) {
+  const hy_board *board = hy_board_joined(schedule);
+  for (; self->seen < wanted; self->seen++) {
+    const hy_note *note = hy_board_look(board, self->seen);
+    if (note == NULL) return HY_AGAIN;
+    if (HY_UNLIKELY(note->bytes != self->bytes))
+      return hy_block_mismatch(schedule, hy_team_comm_rank(self->team, self->seen), note->bytes, self->bytes);
+  }
+  return MPI_SUCCESS;
+}
+
+/* All have posted in this round, so the next one has room. */
+static void fold_and_post(const fold *self, hy_board *board, range piece) {
+  hy_note note = {0};
+  board->finished = board->round - 1;
+  char *slot = hy_board_reserve(board, board->round + 1, piece.bytes, &note);
+  fold_piece(self, board, piece, slot);
+  hy_board_finish(board, true);
+  hy_board_post(board, &note);
+}
+
+static bool collect(fold *self, hy_board *board) {
+  for (; self->out != NULL && self->seen < board->size; self->seen++) {
+    int from = (board->rank + self->seen) % board->size;
+    const hy_note *note = hy_board_look(board, from);
+    if (note == NULL) return false;
+    range piece = piece_of(self, from);
+    memcpy(self->out + piece.start, hy_board_share(board, from, note), (size_t)piece.bytes);
+  }
+  hy_board_finish(board, self->out != NULL);
+  return true;
+}
+
+static int run_round(fold *self, hy_schedule *schedule) {
+  hy_board *board = hy_board_joined(schedule);
+  if (self->stage == POST) {
+    if (!post(self, board)) return HY_AGAIN;
+    self->stage = FOLD;
+    self->seen = 0;
+    schedule->moved = true;
+  }
+  if (self->stage == FOLD) {
+    int wanted = self->offset == 0 && self->longest > self->piece ? board->size : self->inputs;
+    int err = gather_cells(self, schedule, wanted);
+    if (err == HY_AGAIN) return err;
+    range piece = piece_of(self, board->rank);
+    if (err != MPI_SUCCESS || self->part_bytes == 0) {
+      if (err == MPI_SUCCESS && self->out != NULL && piece.bytes > 0)
+        fold_piece(self, board, piece, self->out + self->offset);
+      hy_board_finish(board, self->seen == board->size);
+      return err;
+    }
+    fold_and_post(self, board, piece);
+    self->stage = COLLECT;
+    self->seen = 0;
+    schedule->moved = true;
+  }
+  return collect(self, board) ? MPI_SUCCESS : HY_AGAIN;
+}
+
+static int run_fold(hy_schedule *schedule, hy_step *step) {
+  fold *self = (fold *)step;
+  int err = MPI_SUCCESS;
+  for (; err == MPI_SUCCESS && self->offset < self->longest; self->offset += self->piece) {
+    err = run_round(self, schedule);
+    if (err == HY_AGAIN) return err;
+    self->stage = POST;
+  }
+  self->offset = 0;
+  hy_trace(HY_PATH_SHM_COLLECTIVE, -1, self->bytes, NULL);
+  return err;
+}
+
+static int64_t whole_units(int64_t bytes, int64_t unit) {
+  return (unit & (unit - 1)) == 0 ? bytes & -unit : bytes / unit * unit;
+}
+
+/* Adds a step that folds whole inputs on all ranks. */
+static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
+  hy_reduction packed;
+  const hy_reduction *data = hy_reduction_stage(schedule, reduction, hy_type_byte, true, &packed);
+  hy_board_join(schedule);
+  fold *step = hy_schedule_add(schedule, run_fold, sizeof *step);
+  step->team = team;
+  step->reducer = hy_op_reducer(reduction->op, reduction->in.type);
+  step->in = hy_buffer_span(&data->in, 0).base;
+  step->out = data->out.bytes > 0 ? hy_buffer_span(&data->out, 0).base : NULL;
+  step->longest = step->bytes = data->in.bytes;
+  step->unit = reduction->in.type->basic->size;
+  step->bounds = NULL;
+  step->part_bytes = 0;
+  step->piece = whole_units(hy_board_slot_bytes(schedule->board), step->unit);
+  step->inputs = team->size;
+  step->from_left = false;
+  step->gives = true;
+  step->offset = 0;
+  step->stage = POST;
+  hy_reduction_unstage(schedule, reduction, data);
+  return step;
+}
+
+void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int root) {
+  fold *step = add_fold(schedule, team, reduction);
+  if (reduction->bounds != NULL) {
+    step->bounds = reduction->bounds;
+    step->longest = 0;
+    for (int i = 0; i < team->size; i++)
+      step->longest = hy_max(step->longest, step->bounds[i + 1] - step->bounds[i]);
+  } else if (team->size > 2 && step->bytes * team->size > WHOLE_READ_BYTES &&
+             (root == HY_ALL || !team->crowded)) {
+    step->longest = step->part_bytes = hy_round_up((step->bytes + team->size - 1) / team->size, step->unit);
+  } else {
+    step->gives = root != team->rank;
+    if (!hy_includes(root, team->rank)) step->inputs = 0;
+    return;
+  }
+  step->piece = whole_units(schedule->board->share_bytes, step->unit);
+}
+
+void hy_node_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int inputs) {
+  fold *step = add_fold(schedule, team, reduction);
+  step->inputs = inputs;
+  step->from_left = true;
+  step->gives = team->rank < team->size - 1;
+}

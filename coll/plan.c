@@ -1,0 +1,110 @@
+/* Leads each collective to its algorithm. */
+#include "coll/collective.h"
+#include "coll/node/board.h"
+
+/* Shorter device data is reduced on the host: two copies cost less than a kernel in every round. */
+enum { HOST_REDUCTION_BYTES = 16 * 1024 };
+
+hy_offload *hy_offloads[HY_OFFLOADS];
+
+static void plan_movement(hy_collective *self) {
+  hy_schedule *schedule = &self->schedule;
+  const hy_team *team = self->team;
+  const hy_parts *send = &self->send, *receive = &self->receive;
+  switch (self->kind) {
+    case HY_COLL_BARRIER:
+      hy_plan_barrier(schedule, team);
+      break;
+    case HY_COLL_BCAST:
+      hy_plan_bcast(schedule, team, receive->first, self->root);
+      break;
+    case HY_COLL_GATHER:
+    case HY_COLL_GATHERV:
+      hy_plan_gather(schedule, team, send->first, receive, self->root, self->kind == HY_COLL_GATHER);
+      break;
+    case HY_COLL_SCATTER:
+    case HY_COLL_SCATTERV:
+      hy_plan_scatter(schedule, team, send, receive->first, self->root, self->kind == HY_COLL_SCATTER);
+      break;
+    case HY_COLL_ALLGATHER:
+    case HY_COLL_ALLGATHERV:
+      hy_plan_allgather(schedule, team, send->first, receive);
+      break;
+    default:
+      if (self->in_place) {
+        hy_plan_alltoall_in_place(schedule, team, receive);
+      } else {
+        hy_plan_alltoall(schedule, team, send, receive);
+      }
+  }
+}
+
+/* Under a predefined op, ranks cut the data by its basic elements, whatever types they describe it with. */
+static void plan_reduction(hy_collective *self) {
+  hy_schedule *schedule = &self->schedule;
+  const hy_reduction *given = &self->reduction;
+  const hy_buffer *any = given->in.bytes > 0 ? &given->in : &given->out;
+  bool users = given->op->code == HY_OP_USER;
+  hy_reduction staged;
+  const hy_reduction *reduction = hy_reduction_stage(schedule, given, users ? any->type : any->type->basic,
+                                                     users || any->bytes <= HOST_REDUCTION_BYTES, &staged);
+  if (self->remote != NULL) {
+    hy_plan_reduce_between_groups(self, reduction);
+  } else if (self->kind == HY_COLL_ALLREDUCE) {
+    hy_plan_allreduce(schedule, self->team, reduction);
+  } else if (self->kind == HY_COLL_REDUCE) {
+    hy_plan_reduce(schedule, self->team, reduction, self->root);
+  } else if (reduction->bounds != NULL) {
+    hy_plan_reduce_scatter(schedule, self->team, reduction);
+  } else {
+    hy_plan_scan(schedule, self->team, reduction, self->kind == HY_COLL_SCAN);
+  }
+  hy_reduction_unstage(schedule, given, reduction);
+}
+
+static int answer_device_poll(hy_schedule *schedule, void *anyone) {
+  *(bool *)anyone = schedule->devices != 0;
+  return MPI_SUCCESS;
+}
+
+static int follow_device_poll(hy_schedule *schedule, void *anyone) {
+  hy_collective *self = (hy_collective *)schedule;
+  schedule->board = *(bool *)anyone ? NULL : self->board;
+  plan_reduction(self);
+  return MPI_SUCCESS;
+}
+
+/* A board reduces on the CPU, so long data goes there only if no rank has its own on a GPU. */
+static void plan_device_poll(hy_collective *self) {
+  bool *anyone = hy_schedule_allocate(&self->schedule, sizeof *anyone);
+  hy_step_call(&self->schedule, answer_device_poll, anyone);
+  hy_plan_any(&self->schedule, self->team, anyone, sizeof *anyone);
+  hy_step_call(&self->schedule, follow_device_poll, anyone);
+}
+
+/* Where all blocks have one size, all ranks know when that is 0. */
+static bool moves_nothing(const hy_collective *self) {
+  if (hy_coll_reduces(self->kind)) return self->reduction.in.bytes == 0 && self->reduction.out.bytes == 0;
+  return self->schedule.exact && self->kind != HY_COLL_BARRIER && self->send.first.bytes == 0 &&
+         self->receive.first.bytes == 0;
+}
+
+void hy_collective_plan(hy_collective *self, int first_offload) {
+  hy_schedule *schedule = &self->schedule;
+  schedule->board = self->board;
+  if (moves_nothing(self)) return;
+  for (int i = first_offload; i < HY_OFFLOADS; i++)
+    if (HY_UNLIKELY(hy_offloads[i] != NULL) && hy_offloads[i](self)) return;
+
+  if (hy_coll_reduces(self->kind)) {
+    bool polls = self->board != NULL && self->board->devices && self->reduction.op->code != HY_OP_USER &&
+                 self->reduction.in.bytes > HOST_REDUCTION_BYTES;
+    (polls ? plan_device_poll : plan_reduction)(self);
+  } else if (hy_coll_among_neighbors(self->kind)) {
+    hy_plan_among_neighbors(self);
+  } else if (self->remote != NULL) {
+    hy_plan_between_groups(self);
+  } else {
+    plan_movement(self);
+  }
+}

@@ -1,0 +1,217 @@
+#include "coll/schedule.h"
+
+#include <stdlib.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/pool.h"
+#include "runtime/memory/memory.h"
+
+enum {
+  BLOCK_BYTES = 2048, /* a schedule and its first steps */
+  GROWTH_BYTES = 16 * 1024,
+  /* How often a blocking call looks at a shared flag before it polls everything else too. */
+  EAGER_LOOKS = 256,
+};
+
+typedef struct hy_owned {
+  struct hy_owned *next;
+  void (*release)(void *thing);
+  void *thing;
+} hy_owned;
+
+static hy_pool pool = HY_POOL_INIT(BLOCK_BYTES);
+static hy_link polled = HY_LIST_INIT(polled);
+
+static bool poll_schedules(void);
+static hy_poller poller = {.poll = poll_schedules};
+
+void hy_schedule_grow(hy_schedule *schedule, size_t bytes) {
+  size_t head = (size_t)hy_round_up(sizeof(hy_owned), 16), total = head + bytes + GROWTH_BYTES;
+  hy_owned *block = malloc(total);
+  if (block == NULL) hy_fatal("out of memory for the steps of a collective operation");
+  *block = (hy_owned){schedule->built.owned, free, block};
+  schedule->built.owned = block;
+  schedule->built.room = (char *)block + head;
+  schedule->built.room_end = (char *)block + total;
+}
+
+void hy_schedule_own(hy_schedule *schedule, void (*release)(void *), void *thing) {
+  hy_owned *owned = hy_schedule_allocate(schedule, sizeof *owned);
+  *owned = (hy_owned){schedule->built.owned, release, thing};
+  schedule->built.owned = owned;
+}
+
+void hy_schedule_release_object(void *object) { hy_object_release(object); }
+
+void hy_schedule_break(hy_schedule *schedule, int err) {
+  hy_schedule_note(schedule, err);
+  schedule->broken = true;
+}
+
+static void release_owned(hy_schedule *schedule, const hy_owned *kept) {
+  while (schedule->built.owned != kept) {
+    hy_owned *owned = schedule->built.owned;
+    schedule->built.owned = owned->next;
+    owned->release(owned->thing);
+  }
+}
+
+static void destroy(hy_object *object) {
+  hy_schedule *schedule = (hy_schedule *)object;
+  release_owned(schedule, NULL);
+  hy_request_deinit(&schedule->request);
+  hy_pool_release(&pool, schedule);
+}
+
+static void watch(hy_schedule *schedule) {
+  if (schedule->polled) return;
+  schedule->polled = true;
+  hy_list_append(&polled, &schedule->poll);
+  if (!poller.listed) hy_poller_add(&poller);
+}
+
+static void unwatch(hy_schedule *schedule) {
+  if (!schedule->polled) return;
+  schedule->polled = false;
+  hy_list_remove(&schedule->poll);
+}
+
+static bool has_turn(const hy_schedule *schedule) {
+  return schedule->turns == NULL || schedule->turns->next == &schedule->turn;
+}
+
+static void finish(hy_schedule *schedule) {
+  if (schedule->turns != NULL) {
+    hy_list_remove(&schedule->turn);
+    if (!hy_list_empty(schedule->turns)) watch(HY_CONTAINER(schedule->turns->next, hy_schedule, turn));
+  }
+  hy_request_complete(&schedule->request, schedule->err);
+}
+
+static void run_steps(hy_schedule *schedule) {
+  for (hy_step *step = *schedule->cursor; step != NULL && !schedule->broken; step = step->next) {
+    if (step->fenced && schedule->pending > 0 && !schedule->repeating) break;
+    int outcome = step->run(schedule, step);
+    schedule->repeating = outcome == HY_AGAIN;
+    if (schedule->repeating) break;
+    hy_schedule_note(schedule, outcome);
+    schedule->cursor = &step->next;
+    schedule->moved = true;
+  }
+}
+
+/* Returns whether it got further. The schedule may be gone afterwards. */
+static bool advance(hy_schedule *schedule) {
+  if (schedule->advancing) return false;
+  schedule->advancing = true;
+  schedule->moved = false;
+  run_steps(schedule);
+  schedule->advancing = false;
+  if (schedule->repeating) {
+    watch(schedule);
+    return schedule->moved;
+  }
+  unwatch(schedule);
+  if (schedule->pending == 0) finish(schedule);
+  return true;
+}
+
+static void step_done(hy_completion *completion, int err) {
+  hy_schedule *schedule = HY_CONTAINER(completion, hy_schedule, step_done);
+  hy_schedule_note(schedule, err);
+  if (--schedule->pending == 0 && has_turn(schedule)) advance(schedule);
+}
+
+static bool poll_schedules(void) {
+  if (hy_list_empty(&polled)) {
+    hy_poller_remove(&poller);
+    return false;
+  }
+  /* Advancing one schedule may end others, so they are taken from the front, up to a marker. */
+  static hy_link marker;
+  static bool polling;
+  if (polling) return false;
+  polling = true;
+  bool moved = false;
+  hy_list_append(&polled, &marker);
+  while (polled.next != &marker) {
+    hy_schedule *schedule = HY_CONTAINER(polled.next, hy_schedule, poll);
+    unwatch(schedule);
+    moved |= advance(schedule);
+  }
+  hy_list_remove(&marker);
+  polling = false;
+  return moved;
+}
+
+static HY_NOINLINE void wait_for_devices(hy_schedule *schedule) {
+  for (uint64_t rest = schedule->devices; rest != 0; rest &= rest - 1) {
+    hy_memory memory = {HY_MEMORY_DEVICE, (uint8_t)__builtin_ctzll(rest)};
+    hy_schedule_note(schedule, hy_memory_order(memory, &schedule->step_done));
+  }
+  if (schedule->first != NULL) schedule->first->fenced = true;
+}
+
+static void launch(hy_schedule *schedule) {
+  schedule->cursor = &schedule->first;
+  if (HY_UNLIKELY(schedule->devices != 0)) wait_for_devices(schedule);
+  if (schedule->turns != NULL) hy_list_append(schedule->turns, &schedule->turn);
+  if (has_turn(schedule)) advance(schedule);
+}
+
+static int restart(hy_request *request) {
+  hy_schedule *schedule = (hy_schedule *)request;
+  if (schedule->at_start.tail == NULL) {
+    schedule->at_start = schedule->built;
+  } else if (schedule->built.room != schedule->at_start.room) {
+    release_owned(schedule, schedule->at_start.owned);
+    schedule->built = schedule->at_start;
+    *schedule->built.tail = NULL;
+  }
+  schedule->err = MPI_SUCCESS;
+  schedule->broken = false;
+  launch(schedule);
+  return MPI_SUCCESS;
+}
+
+static const hy_request_kind single_kind = {.name = "collective"};
+static const hy_request_kind persistent_kind = {.name = "persistent collective", .start = restart};
+
+int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule **out) {
+  hy_schedule *schedule = hy_pool_acquire(&pool);
+  if (HY_UNLIKELY(schedule == NULL)) return hy_fail_memory("a collective operation");
+  hy_request_init(&schedule->request, persistent ? &persistent_kind : &single_kind, &comm->scope, destroy);
+  schedule->comm = comm;
+  schedule->exact = true;
+  schedule->board = NULL;
+  schedule->turns = NULL;
+  schedule->devices = 0;
+  schedule->step_done.run = step_done;
+  schedule->fence = schedule->broken = schedule->advancing = schedule->repeating = schedule->polled = false;
+  schedule->err = MPI_SUCCESS;
+  schedule->pending = 0;
+  schedule->first = NULL;
+  char *block = (char *)schedule;
+  schedule->built =
+      (hy_schedule_extent){&schedule->first, block + hy_round_up(bytes, 16), block + BLOCK_BYTES, NULL};
+  schedule->at_start.tail = NULL;
+  *out = schedule;
+  return MPI_SUCCESS;
+}
+
+void hy_schedule_start(hy_schedule *schedule) {
+  hy_request_activate(&schedule->request);
+  launch(schedule);
+}
+
+int hy_schedule_run(hy_schedule *schedule) {
+  hy_schedule_start(schedule);
+  if (!schedule->request.done) {
+    for (int looks = hy_oversubscribed ? 0 : EAGER_LOOKS; looks > 0 && schedule->polled; looks--)
+      advance(schedule);
+    HY_WAIT_UNTIL(schedule->request.done);
+  }
+  int err = schedule->err;
+  hy_object_release(&schedule->request.object);
+  return err;
+}

@@ -1,0 +1,107 @@
+/* coll/schedule.h: a collective operation as a list of steps, and the engine that runs it.
+ * Steps start in order, and run side by side until a fence. A failed step does not stop the rest, because
+ * other ranks wait for them; the first error is the outcome.
+ * Ownership: a schedule is a request. It owns its steps and whatever was given to hy_schedule_own.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "runtime/base/list.h"
+#include "runtime/engine/progress.h"
+#include "runtime/object/comm.h"
+#include "runtime/p2p/request.h"
+
+typedef struct hy_schedule hy_schedule;
+typedef struct hy_step hy_step;
+
+/* Returns the outcome; or HY_PENDING, and later runs schedule->step_done; or HY_AGAIN, to be called again
+ * before any later step starts. */
+enum { HY_AGAIN = -2 };
+typedef int hy_step_function(hy_schedule *schedule, hy_step *step);
+
+/* Each kind of step is a struct that starts with this. */
+struct hy_step {
+  hy_step *next;
+  hy_step_function *run;
+  bool fenced; /* it starts once all earlier steps have ended */
+};
+
+/* What a schedule has been built from so far. */
+typedef struct hy_schedule_extent {
+  hy_step **tail;
+  char *room, *room_end;
+  struct hy_owned *owned;
+} hy_schedule_extent;
+
+struct hy_schedule {
+  hy_request request;
+  hy_comm *comm;
+  uint64_t context; /* with `tag`, it tells this operation's messages from all others */
+  int tag;
+  bool exact;             /* a block that is shorter than expected is an error too */
+  struct hy_board *board; /* for the steps that are being added, or NULL: see coll/node/board.h */
+  hy_link *turns;         /* if set, it runs only after the earlier schedules of this queue have ended */
+  uint64_t devices;       /* a bit for each GPU whose earlier work it waits for */
+  hy_completion step_done;
+  bool moved; /* a step that returns HY_AGAIN sets this if it got further */
+
+  /* The rest belongs to the engine. */
+  bool fence, broken, advancing, repeating, polled;
+  int err;
+  int pending;
+  hy_step *first, **cursor;
+  hy_link turn, poll;
+  hy_schedule_extent built, at_start;
+};
+
+/* `bytes` is the size of a struct that starts with the schedule. The caller gets the user's reference. */
+int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule **out);
+/* Starts a schedule that is not persistent. */
+void hy_schedule_start(hy_schedule *schedule);
+/* Starts it, waits, releases it and returns its outcome. */
+int hy_schedule_run(hy_schedule *schedule);
+
+/* Building. These report no failure: a schedule that lacks memory is broken, and runs no further step. What a
+ * running step adds lasts until the next start. */
+HY_COLD void hy_schedule_grow(hy_schedule *schedule, size_t bytes);
+
+/* Uninitialised memory for bookkeeping, aligned to 16 bytes. */
+static inline void *hy_schedule_allocate(hy_schedule *schedule, size_t bytes) {
+  hy_schedule_extent *built = &schedule->built;
+  bytes = (bytes + 15) & ~(size_t)15;
+  if (HY_UNLIKELY(bytes > (size_t)(built->room_end - built->room))) hy_schedule_grow(schedule, bytes);
+  built->room += bytes;
+  return built->room - bytes;
+}
+
+/* Returns the step, whose own fields are uninitialised. */
+static inline void *hy_schedule_add(hy_schedule *schedule, hy_step_function *run, size_t bytes) {
+  hy_step *step = (hy_step *)hy_schedule_allocate(schedule, bytes);
+  step->next = NULL;
+  step->run = run;
+  step->fenced = schedule->fence;
+  schedule->fence = false;
+  *schedule->built.tail = step;
+  schedule->built.tail = &step->next;
+  return step;
+}
+
+static inline void hy_schedule_fence(hy_schedule *schedule) { schedule->fence = true; }
+
+void hy_schedule_own(hy_schedule *schedule, void (*release)(void *thing), void *thing);
+void hy_schedule_release_object(void *object);
+
+static inline void hy_schedule_hold(hy_schedule *schedule, hy_object *object) {
+  if (HY_LIKELY(object->destroy == NULL)) return;
+  hy_object_acquire(object);
+  hy_schedule_own(schedule, hy_schedule_release_object, object);
+}
+
+HY_COLD void hy_schedule_break(hy_schedule *schedule, int err);
+
+/* For a step that starts several things: takes the return value of each. */
+static inline void hy_schedule_note(hy_schedule *schedule, int outcome) {
+  if (outcome == HY_PENDING) {
+    schedule->pending++;
+  } else if (HY_UNLIKELY(outcome != MPI_SUCCESS) && schedule->err == MPI_SUCCESS) {
+    schedule->err = outcome;
+  }
+}

@@ -1,0 +1,191 @@
+#include "coll/steps.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "coll/node/board.h"
+#include "gpu/gpu.h"
+#include "runtime/base/error.h"
+#include "runtime/p2p/transfer.h"
+
+enum { INLINE_SCRATCH_BYTES = 1024 };
+
+int hy_block_mismatch(const hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
+  if (sent < expected && !schedule->exact) return MPI_SUCCESS;
+  return hy_fail(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+                 "rank %d sent %" PRId64 " bytes in this collective call, where %" PRId64 " were expected",
+                 from, sent, expected);
+}
+
+typedef struct message {
+  hy_step step;
+  hy_schedule *schedule;
+  hy_peer *peer;
+  hy_envelope envelope;
+  hy_buffer data;
+  hy_transfer transfer;
+} message;
+
+static void sent(hy_completion *completion, int err) {
+  hy_completion *done = &HY_CONTAINER(completion, message, transfer.done)->schedule->step_done;
+  done->run(done, err);
+}
+
+static int run_send(hy_schedule *schedule, hy_step *step) {
+  (void)schedule;
+  message *send = (message *)step;
+  if (hy_transfer_try_send(&send->data, send->peer, send->envelope)) return MPI_SUCCESS;
+  send->transfer.done.run = sent;
+  return hy_transfer_send(&send->transfer, &send->data, send->peer, send->envelope, false);
+}
+
+static int judge_receive(const message *receive, int err) {
+  if (err != MPI_SUCCESS) return err;
+  return hy_block_check(receive->schedule, receive->envelope.source, receive->transfer.status.bytes,
+                        receive->data.bytes);
+}
+
+static void received(hy_completion *completion, int err) {
+  sent(completion, judge_receive(HY_CONTAINER(completion, message, transfer.done), err));
+}
+
+static int run_receive(hy_schedule *schedule, hy_step *step) {
+  (void)schedule;
+  message *receive = (message *)step;
+  receive->transfer.done.run = received;
+  return judge_receive(receive, hy_transfer_receive(&receive->transfer, &receive->data, receive->envelope));
+}
+
+/* The two groups of an inter-communicator have the same ranks, so the tag says which one sent. */
+static hy_step *describe(message *step, hy_schedule *schedule, const hy_team *team, int other, bool sending,
+                         const hy_buffer *data) {
+  int rank = hy_team_comm_rank(team, other);
+  step->schedule = schedule;
+  step->peer = team->peers[rank];
+  step->envelope =
+      (hy_envelope){schedule->context, sending ? schedule->comm->rank : rank, schedule->tag + team->remote};
+  step->data = *data;
+  return &step->step;
+}
+
+void hy_step_send(hy_schedule *schedule, const hy_team *team, int to, hy_buffer data) {
+  describe(hy_schedule_add(schedule, run_send, sizeof(message)), schedule, team, to, true, &data);
+}
+
+void hy_step_receive(hy_schedule *schedule, const hy_team *team, int from, hy_buffer data) {
+  describe(hy_schedule_add(schedule, run_receive, sizeof(message)), schedule, team, from, false, &data);
+}
+
+void hy_step_send_now(hy_schedule *schedule, const hy_team *team, int to, hy_buffer data) {
+  hy_step *step = describe(hy_schedule_allocate(schedule, sizeof(message)), schedule, team, to, true, &data);
+  hy_schedule_note(schedule, run_send(schedule, step));
+}
+
+void hy_step_receive_now(hy_schedule *schedule, const hy_team *team, int from, hy_buffer data) {
+  hy_step *step =
+      describe(hy_schedule_allocate(schedule, sizeof(message)), schedule, team, from, false, &data);
+  hy_schedule_note(schedule, run_receive(schedule, step));
+}
+
+typedef struct copy {
+  hy_step step;
+  hy_span to, from;
+  int64_t room, bytes;
+} copy;
+
+static int run_copy(hy_schedule *schedule, hy_step *step) {
+  const copy *self = (copy *)step;
+  hy_schedule_note(schedule, hy_block_check(schedule, schedule->comm->rank, self->bytes, self->room));
+  int64_t bytes = hy_min(self->bytes, self->room);
+  return bytes > 0 ? hy_copy(&self->to, &self->from, bytes, &schedule->step_done) : MPI_SUCCESS;
+}
+
+void hy_step_copy(hy_schedule *schedule, hy_buffer to, hy_buffer from) {
+  if (to.bytes == from.bytes && (to.bytes == 0 || hy_buffer_same(&to, &from))) return;
+  copy *step = hy_schedule_add(schedule, run_copy, sizeof *step);
+  step->to = hy_buffer_span(&to, 0);
+  step->from = hy_buffer_span(&from, 0);
+  step->room = to.bytes;
+  step->bytes = from.bytes;
+}
+
+typedef struct combine {
+  hy_step step;
+  const hy_op *op;
+  hy_buffer out, left, right;
+} combine;
+
+static int run_combine(hy_schedule *schedule, hy_step *step) {
+  const combine *self = (combine *)step;
+  return hy_op_apply(self->op, &self->out, &self->left, &self->right, &schedule->step_done);
+}
+
+void hy_step_combine(hy_schedule *schedule, const hy_op *op, hy_buffer out, hy_buffer left, hy_buffer right) {
+  hy_schedule_fence(schedule);
+  if (out.bytes == 0) return;
+  combine *step = hy_schedule_add(schedule, run_combine, sizeof *step);
+  step->op = op;
+  step->out = out;
+  step->left = left;
+  step->right = right;
+  hy_schedule_fence(schedule);
+}
+
+typedef struct call {
+  hy_step step;
+  hy_step_callback *function;
+  void *argument;
+} call;
+
+static int run_call(hy_schedule *schedule, hy_step *step) {
+  const call *self = (call *)step;
+  hy_schedule_fence(schedule);
+  return self->function(schedule, self->argument);
+}
+
+void hy_step_call(hy_schedule *schedule, hy_step_callback *function, void *argument) {
+  /* The steps that it adds may use the board. */
+  if (schedule->board != NULL) hy_board_join(schedule);
+  hy_schedule_fence(schedule);
+  call *step = hy_schedule_add(schedule, run_call, sizeof *step);
+  step->function = function;
+  step->argument = argument;
+  hy_schedule_fence(schedule);
+}
+
+static void release_device_scratch(void *span) { hy_gpu_scratch_release(span); }
+
+static char *allocate_on_device(hy_schedule *schedule, int device, int64_t bytes) {
+  hy_span *span = hy_schedule_allocate(schedule, sizeof *span);
+  int err = hy_gpu_scratch_acquire(device, bytes, span);
+  if (err != MPI_SUCCESS) {
+    hy_schedule_break(schedule, err);
+    return NULL;
+  }
+  hy_schedule_own(schedule, release_device_scratch, span);
+  return span->base;
+}
+
+static char *allocate_on_host(hy_schedule *schedule, int64_t bytes) {
+  if (bytes <= INLINE_SCRATCH_BYTES) return hy_schedule_allocate(schedule, (size_t)bytes);
+  char *block = malloc((size_t)bytes);
+  if (block == NULL) hy_schedule_break(schedule, hy_fail_memory("a collective operation's working space"));
+  hy_schedule_own(schedule, free, block);
+  return block;
+}
+
+hy_buffer hy_scratch(hy_schedule *schedule, hy_memory near, int64_t count, hy_type *type) {
+  hy_buffer buffer = hy_buffer_in(HY_HOST, NULL, count, type);
+  buffer.ordered = true;
+  if (buffer.bytes == 0) return buffer;
+  /* Elements keep their alignment, and the last one its padding, which a user's op may write. */
+  int64_t last = (count - 1) * type->extent;
+  int64_t low = (type->true_lb + hy_min(last, 0)) & ~(int64_t)15;
+  int64_t high = type->true_lb + hy_max(type->true_extent, type->extent) + hy_max(last, 0);
+  bool on_device = hy_memory_on_device(near);
+  char *block = on_device ? allocate_on_device(schedule, near.device, high - low)
+                          : allocate_on_host(schedule, high - low);
+  buffer.address = (char *)((uintptr_t)block - (uintptr_t)low);
+  if (on_device) buffer.memory = hy_gpu_memory(near.device);
+  return buffer;
+}

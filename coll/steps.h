@@ -1,0 +1,62 @@
+/* coll/steps.h: the steps that algorithms are made of. Each takes buffers of any datatype and memory kind.
+ * Between two ranks, an operation's sends and receives pair up in the order that they were added.
+ * Ownership: a step copies the buffer's description, and borrows its datatype and the op.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "coll/schedule.h"
+#include "coll/team.h"
+#include "runtime/datatype/op.h"
+
+static const hy_memory HY_HOST = {HY_MEMORY_HOST, 0};
+
+static inline hy_buffer hy_buffer_slice(const hy_buffer *whole, int64_t first, int64_t count) {
+  hy_buffer slice = *whole;
+  slice.address = (char *)((uintptr_t)whole->address + (uintptr_t)(first * whole->type->extent));
+  slice.count = count;
+  slice.bytes = count * whole->type->size;
+  return slice;
+}
+
+static inline bool hy_buffer_same(const hy_buffer *a, const hy_buffer *b) {
+  return a->address == b->address && a->type == b->type;
+}
+
+/* A block for each rank: from a list, or else like the first, one after the other. */
+typedef struct hy_parts {
+  hy_buffer first;
+  const hy_buffer *list;
+} hy_parts;
+
+static inline hy_buffer hy_parts_at(const hy_parts *parts, int index) {
+  if (parts->list != NULL) return parts->list[index];
+  return hy_buffer_slice(&parts->first, index * parts->first.count, parts->first.count);
+}
+
+void hy_step_send(hy_schedule *schedule, const hy_team *team, int to, hy_buffer data);
+void hy_step_receive(hy_schedule *schedule, const hy_team *team, int from, hy_buffer data);
+/* For a running step: the message starts at once, as a part of it. */
+void hy_step_send_now(hy_schedule *schedule, const hy_team *team, int to, hy_buffer data);
+void hy_step_receive_now(hy_schedule *schedule, const hy_team *team, int from, hy_buffer data);
+
+/* Does nothing if both are the same data. Their sizes are checked like a message's. */
+void hy_step_copy(hy_schedule *schedule, hy_buffer to, hy_buffer from);
+/* out = left op right, with a fence on either side. */
+void hy_step_combine(hy_schedule *schedule, const hy_op *op, hy_buffer out, hy_buffer left, hy_buffer right);
+
+/* Calls `function` as a step, with a fence on either side. As the last step, it may add more. */
+typedef int hy_step_callback(hy_schedule *schedule, void *argument);
+void hy_step_call(hy_schedule *schedule, hy_step_callback *function, void *argument);
+
+/* Room for `count` elements, in host memory or on the GPU of `near`. */
+hy_buffer hy_scratch(hy_schedule *schedule, hy_memory near, int64_t count, hy_type *type);
+
+static inline hy_buffer hy_scratch_like(hy_schedule *schedule, const hy_buffer *model) {
+  return hy_scratch(schedule, model->memory, model->count, model->type);
+}
+
+/* Checks the size of the block that communicator rank `from` sent. */
+HY_COLD int hy_block_mismatch(const hy_schedule *schedule, int from, int64_t sent, int64_t expected);
+
+static inline int hy_block_check(const hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
+  return HY_LIKELY(sent == expected) ? MPI_SUCCESS : hy_block_mismatch(schedule, from, sent, expected);
+}
