@@ -122,7 +122,8 @@ class Body:
     def raise_error(self) -> str:
         function = self.function
         if "on_handler" in function.flags:
-            return f'hy_error_raise_with(errhandler_, err, "{function.name}")'
+            made = function.parameters[-1].kind.handle.upper()
+            return f'hy_error_raise_with(errhandler_, HY_KIND_{made}, err, "{function.name}")'
         given = [p for p in function.parameters
                  if p.direction != "out" and not p.raw and not p.is_array and p.kind.handle]
         scopes = [text.format(f"{p.name}_") for handle, text in SCOPES.items()

@@ -48,11 +48,15 @@ static inline uint64_t hy_comm_next_context(hy_comm *comm) {
 
 /* NULL outside the world model. */
 extern hy_comm *hy_comm_world, *hy_comm_self;
+int hy_comm_predefine(void);
+void hy_comm_withdraw(void);
 /* What MPI_Comm_get_parent returns, or NULL. Freeing it clears this. */
 extern hy_comm *hy_comm_parent;
 
 /* Takes the hints that we know from `info`, which may be NULL, at creation. */
 int hy_comm_adopt_hints(hy_comm *comm, const hy_info *info);
+/* Sets a hint of the library's own, which MPI_Comm_get_info reports. */
+int hy_comm_set_hint(hy_comm *comm, const char *key, const char *value);
 
 int hy_comm_free(hy_comm **comm);
 int hy_comm_rank(const hy_comm *comm, int *rank);

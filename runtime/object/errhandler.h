@@ -21,10 +21,11 @@ HY_COLD void hy_error_blame(hy_scope *scope);
 /* End a failed entry point: they do its hy_leave, run the handler and return `err`. A NULL scope or handler
  * means that of MPI_COMM_SELF, or the initial handler while there is no MPI_COMM_SELF. */
 HY_COLD int hy_error_raise(hy_scope *scope, int err, const char *call);
-HY_COLD int hy_error_raise_with(const hy_errhandler *errhandler, int err, const char *call);
+/* For a call that failed to make an object of that kind. */
+HY_COLD int hy_error_raise_with(const hy_errhandler *errhandler, hy_kind kind, int err, const char *call);
 
-/* The handler that the launcher asked for. */
-hy_errhandler *hy_errhandler_initial(void);
+/* The handler that the launcher asked for. After a failure it is the fatal one. */
+int hy_errhandler_initial(hy_errhandler **out);
 
 int hy_errhandler_create(hy_kind serves, hy_language language, hy_function *function, hy_errhandler **out);
 int hy_errhandler_free(hy_errhandler **errhandler);

@@ -9,6 +9,8 @@ int hy_info_create(hy_info **out);
 int hy_info_dup(const hy_info *info, hy_info **out);
 /* `info` may be NULL. */
 void hy_info_release(hy_info *info);
+/* Ends a function that builds an info: hands it out, or releases it if `err` is an error. Returns `err`. */
+int hy_info_deliver(hy_info *info, int err, hy_info **out);
 
 int hy_info_set(hy_info *info, const char *key, const char *value);
 int hy_info_set_number(hy_info *info, const char *key, int64_t value);
@@ -21,6 +23,10 @@ bool hy_info_flag(const hy_info *info, const char *key, bool otherwise);
 int64_t hy_info_number(const hy_info *info, const char *key, int64_t otherwise);
 int hy_info_count(const hy_info *info);
 const char *hy_info_key(const hy_info *info, int index);
+
+/* Copies what fits into *capacity bytes, terminated, then sets *capacity to the bytes that all of it needs.
+ */
+int hy_string_deliver(const char *text, int *capacity, char *out);
 
 /* MPI_INFO_ENV. */
 extern hy_info *const hy_info_env;

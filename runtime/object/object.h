@@ -24,6 +24,7 @@ typedef enum hy_kind {
 } hy_kind;
 
 enum { HY_PREDEFINED_HANDLES = 4096 };
+#define HY_ABI_VALUE(handle) ((int)(uintptr_t)(handle))
 
 typedef struct hy_object {
   hy_kind kind;
@@ -42,8 +43,11 @@ static inline void hy_object_init(hy_object *object, hy_kind kind, void (*destro
   object->destroy = destroy;
 }
 
+/* For messages: "a communicator". */
+const char *hy_kind_noun(hy_kind kind);
+
 /* Frees the integer of a converted handle. */
-HY_COLD void hy_object_forget_number(hy_object *object);
+void hy_object_forget_number(hy_object *object);
 
 static inline void hy_object_acquire(hy_object *object) { object->references++; }
 

@@ -7,6 +7,7 @@ struct hy_session {
   hy_scope scope;
   hy_info *hints;
   hy_extension *buffer; /* for buffered sends; destroyed by MPI_Session_finalize */
+  bool closed;          /* objects made from it may outlive it */
 };
 
 /* The world model counts as one, and so does each session. Most calls are refused while there is none. */
@@ -14,7 +15,9 @@ extern int hy_active_models;
 
 /* The local part of MPI_Session_init and MPI_Session_finalize. */
 int hy_session_create(const hy_info *info, hy_errhandler *errhandler, hy_session **out);
-void hy_session_close(hy_session *session);
+int hy_session_close(hy_session *session);
+
+const char *hy_thread_level_name(int level);
 
 int hy_session_get_info(const hy_session *session, hy_info **out);
 int hy_session_get_num_psets(int *count);

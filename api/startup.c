@@ -1,0 +1,161 @@
+#include "api/startup.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api/environment.h"
+#include "gpu/gpu.h"
+#include "runtime/base/error.h"
+#include "runtime/base/settings.h"
+#include "runtime/datatype/type.h"
+#include "runtime/engine/lock.h"
+#include "runtime/job/job.h"
+#include "runtime/object/attribute.h"
+#include "runtime/object/info.h"
+#include "transports/transports.h"
+
+static enum { NOT_STARTED, STARTING, RUNNING, FAILED, LEFT_JOB } runtime;
+static enum { BEFORE_INIT, INITIALIZED, FINALIZING, FINALIZED } world;
+static int thread_level = MPI_THREAD_MULTIPLE;
+static pthread_t main_thread;
+static pid_t session_owner; /* the process that first used a session, or 0 */
+
+/* In order. Everything that peers need must be published before the transports' fence. */
+static int start_parts(void) {
+  int err = hy_settings_load();
+  if (err == MPI_SUCCESS) err = hy_job_start();
+  if (err == MPI_SUCCESS && hy_job.rank == 0) hy_settings_warn_unknown();
+  if (err == MPI_SUCCESS) err = hy_types_start();
+  if (err == MPI_SUCCESS) err = hy_peers_create();
+  if (err == MPI_SUCCESS) hy_gpu_start();
+  if (err == MPI_SUCCESS) err = hy_transports_start();
+  if (err == MPI_SUCCESS) err = hy_environment_describe(hy_info_env, 0, NULL);
+  return err;
+}
+
+static int start_runtime(void) {
+  HY_WAIT_UNTIL(runtime != STARTING); /* another thread is in here, waiting for the job */
+  if (runtime == FAILED) return hy_fail(MPI_ERR_OTHER, "an earlier attempt to start MPI failed");
+  if (runtime != NOT_STARTED) return MPI_SUCCESS;
+  runtime = STARTING;
+  main_thread = pthread_self();
+  int err = start_parts();
+  runtime = err == MPI_SUCCESS ? RUNNING : FAILED;
+  return err;
+}
+
+/* Collective over the job. */
+static int leave_job(void) {
+  int err = hy_transports_quiesce();
+  hy_job_finish();
+  runtime = LEFT_JOB;
+  return err;
+}
+
+/* A process may open another session at any time, so only its exit ends its part in the job. One that fails,
+ * or leaves MPI open, must not wait for the others. */
+static void leave_job_at_exit(int status, void *unused) {
+  (void)unused;
+  if (getpid() != session_owner) return;
+  hy_enter_any_time("exit");
+  if (runtime == RUNNING && hy_active_models == 0) {
+    if (status == 0) leave_job();
+    hy_job_finish();
+  }
+  hy_leave();
+}
+
+/* Follows the end of the world model or of a session. */
+static void settle(void) {
+  hy_transports_flush();
+  if (hy_active_models == 0) hy_gpu_trim();
+}
+
+static int grant_level(int required) {
+  if (required <= MPI_THREAD_SINGLE) return MPI_THREAD_SINGLE;
+  if (required <= MPI_THREAD_FUNNELED) return MPI_THREAD_FUNNELED;
+  return required <= MPI_THREAD_SERIALIZED ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE;
+}
+
+int hy_init(int required, int *provided) {
+  if (world == FINALIZED)
+    return hy_fail(MPI_ERR_OTHER, "MPI_Finalize has been called; only sessions can start MPI again");
+  if (world != BEFORE_INIT) return hy_fail(MPI_ERR_OTHER, "MPI has already been initialised");
+  int level = grant_level(required);
+  if (level == MPI_THREAD_MULTIPLE) hy_lock_enable();
+  int err = start_runtime();
+  if (err == MPI_SUCCESS) err = hy_comm_predefine();
+  if (err == MPI_SUCCESS && hy_info_find(hy_info_env, "thread_level") == NULL)
+    err = hy_info_set(hy_info_env, "thread_level", hy_thread_level_name(level));
+  if (err != MPI_SUCCESS) return err;
+  world = INITIALIZED;
+  hy_active_models++;
+  main_thread = pthread_self();
+  thread_level = level;
+  if (provided != NULL) *provided = level;
+  return MPI_SUCCESS;
+}
+
+int hy_finalize(void) {
+  if (world == BEFORE_INIT) return hy_fail(MPI_ERR_OTHER, "MPI_Init has not been called");
+  if (world != INITIALIZED) return hy_fail(MPI_ERR_OTHER, "MPI_Finalize has already been called");
+  /* MPI still works inside these callbacks (MPI-5.0 11.2.4). */
+  world = FINALIZING;
+  int err = hy_attributes_clear(&hy_comm_self->scope.object);
+  if (err == MPI_SUCCESS) err = hy_attributes_clear(&hy_comm_world->scope.object);
+  if (err != MPI_SUCCESS) {
+    world = INITIALIZED;
+    return err;
+  }
+  if (session_owner == 0) err = leave_job();
+  hy_comm_withdraw();
+  world = FINALIZED;
+  hy_active_models--;
+  settle();
+  return err;
+}
+
+int hy_initialized(int *flag) {
+  *flag = world != BEFORE_INIT;
+  return MPI_SUCCESS;
+}
+
+int hy_finalized(int *flag) {
+  *flag = world == FINALIZED;
+  return MPI_SUCCESS;
+}
+
+int hy_query_thread(int *provided) {
+  *provided = thread_level;
+  return MPI_SUCCESS;
+}
+
+int hy_is_thread_main(int *flag) {
+  *flag = pthread_equal(main_thread, pthread_self()) != 0;
+  return MPI_SUCCESS;
+}
+
+int hy_abort(int errorcode) {
+  char message[64];
+  snprintf(message, sizeof message, "MPI_Abort was called with error code %d", errorcode);
+  hy_job_abort(errorcode, message);
+}
+
+int hy_session_init(const hy_info *info, hy_errhandler *errhandler, hy_session **out) {
+  hy_lock_enable();
+  int err = start_runtime();
+  if (err != MPI_SUCCESS) return err;
+  if (session_owner == 0 && on_exit(leave_job_at_exit, NULL) != 0) return hy_fail_memory("an exit handler");
+  session_owner = getpid();
+  return hy_session_create(info, errhandler, out);
+}
+
+int hy_session_finalize(hy_session **session) {
+  int err = hy_session_close(*session);
+  if (err != MPI_SUCCESS) return err;
+  *session = NULL;
+  settle();
+  return MPI_SUCCESS;
+}
