@@ -1,0 +1,19 @@
+/* gpu/place.h: describes a span of device memory, layout included, to another process of this host.
+ * Every build provides it. Threads: the caller holds the engine lock. */
+#pragma once
+#include "gpu/ipc.h"
+
+/* Plain bytes. The layout follows it directly. */
+typedef struct hy_gpu_place {
+  hy_ipc_key key;
+  uint64_t base;
+  int64_t offset, layout_bytes;
+} hy_gpu_place;
+
+static inline size_t hy_gpu_place_bytes(const hy_gpu_place *place) { return sizeof *place + place->layout_bytes; }
+
+/* Describes `bytes` of the span in at most `capacity` bytes. Returns NULL, or the reason why it cannot. */
+const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capacity, hy_gpu_place *out);
+
+/* Like hy_ipc_acquire. The span borrows its layout from the place. */
+const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out);
