@@ -54,12 +54,17 @@ HY_SHARED void hy_copy_body(const hy_copy_batch *batch, int64_t thread, int64_t 
 
 template <typename Number, Number (*op)(Number, Number)>
 HY_SHARED hy_word hy_combine_numbers(hy_word left, hy_word right) {
-  Number a[HY_WORD_BYTES / sizeof(Number)], b[HY_WORD_BYTES / sizeof(Number)];
-  memcpy(a, &left, sizeof a);
-  memcpy(b, &right, sizeof b);
-  for (unsigned i = 0; i < HY_WORD_BYTES / sizeof(Number); i++) a[i] = op(a[i], b[i]);
-  memcpy(&left, a, sizeof a);
-  return left;
+  hy_word result = 0;
+  for (unsigned shift = 0; shift + 8 * sizeof(Number) <= 8 * sizeof(hy_word); shift += 8 * sizeof(Number)) {
+    hy_word left_bits = left >> shift, right_bits = right >> shift, bits = 0;
+    Number a, b;
+    memcpy(&a, &left_bits, sizeof a);
+    memcpy(&b, &right_bits, sizeof b);
+    a = op(a, b);
+    memcpy(&bits, &a, sizeof a);
+    result |= bits << shift;
+  }
+  return result;
 }
 
 /* All threads take the same case, and memory bounds the speed, so one kernel serves every op and type. */
@@ -85,12 +90,25 @@ HY_SHARED void hy_word_store(const hy_kernel_span *span, int64_t at, int bytes, 
   for (int i = 0; i < bytes; i += unit) hy_unit_store(hy_kernel_address(span, at + i), unit, word >> (8 * i));
 }
 
+/* The stack moves whole, so that every index is a constant and it can live in registers. */
+HY_SHARED hy_word hy_fold_sources(const hy_reduce_job *job, int64_t at, int bytes) {
+  hy_word stack[HY_REDUCE_DEPTH] = {0};
+  for (int source = 0; source < job->source_count; source++) {
+    hy_word value = hy_word_load(&job->sources[source], at, bytes, job->unit);
+    for (int merges = job->merges[source]; merges > 0; merges--) {
+      value = hy_combine(job->arithmetic, stack[0], value);
+      for (int i = 1; i < HY_REDUCE_DEPTH; i++) stack[i - 1] = stack[i];
+    }
+    for (int i = HY_REDUCE_DEPTH - 1; i > 0; i--) stack[i] = stack[i - 1];
+    stack[0] = value;
+  }
+  return stack[0];
+}
+
 HY_SHARED void hy_reduce_body(const hy_reduce_job *job, int64_t thread, int64_t threads) {
   for (int64_t at = thread * job->step; at < job->bytes; at += threads * job->step) {
     int bytes = job->bytes - at < job->step ? (int)(job->bytes - at) : job->step;
-    hy_word value = hy_word_load(&job->sources[0], at, bytes, job->unit);
-    for (int i = 1; i < job->source_count; i++)
-      value = hy_combine(job->arithmetic, value, hy_word_load(&job->sources[i], at, bytes, job->unit));
+    hy_word value = hy_fold_sources(job, at, bytes);
     for (int i = 0; i < job->target_count; i++) hy_word_store(&job->targets[i], at, bytes, job->unit, value);
   }
 }

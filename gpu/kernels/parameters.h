@@ -7,7 +7,7 @@
   X(hy_copy_kernel, hy_copy_batch, hy_copy_body) \
   X(hy_reduce_kernel, hy_reduce_job, hy_reduce_body)
 
-enum { HY_BLOCK_THREADS = 256, HY_WORD_BYTES = 16, HY_BATCH_JOBS = 32, HY_REDUCE_WAYS = 16 };
+enum { HY_BLOCK_THREADS = 256, HY_WORD_BYTES = 16, HY_BATCH_JOBS = 32, HY_REDUCE_WAYS = 16, HY_REDUCE_DEPTH = 4 };
 
 typedef struct hy_kernel_span {
   char *base;
@@ -27,12 +27,13 @@ typedef struct hy_copy_batch {
   hy_copy_job jobs[HY_BATCH_JOBS];
 } hy_copy_batch;
 
-/* Every target gets (source 0 op source 1) op source 2 and so on. A target may be a source. */
+/* The sources are combined in postfix order, and every target gets the result. A target may be a source. */
 typedef struct hy_reduce_job {
   int arithmetic;
   int unit; /* as in a copy; it also divides `step` */
   int step; /* the bytes of as many whole numbers as fit in a word */
   int source_count, target_count;
   int64_t bytes;
+  uint8_t merges[HY_REDUCE_WAYS]; /* how many ops follow each source */
   hy_kernel_span sources[HY_REDUCE_WAYS], targets[HY_REDUCE_WAYS];
 } hy_reduce_job;

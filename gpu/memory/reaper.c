@@ -36,6 +36,7 @@ static void give_back(const remains *r) {
 }
 
 static void *reap(__attribute__((unused)) void *unused) {
+  pthread_setname_np(pthread_self(), "halyard-free");
   pthread_mutex_lock(&lock);
   while (holds == 0 && !hy_list_empty(&queue)) {
     remains *r = HY_CONTAINER(queue.next, remains, link);

@@ -176,6 +176,14 @@ int hy_gpu_copy_and_signal(const hy_span *to, const hy_span *from, int64_t bytes
   return err != MPI_SUCCESS ? err : hy_gpu_queue_copy(queue, to, from, bytes, flag, value, done);
 }
 
+static void plan_tree(hy_reduce_job *job) {
+  int leaves = 1 << (31 - __builtin_clz(job->source_count)), pairs = job->source_count - leaves;
+  for (int leaf = 0, source = 0; leaf < leaves; leaf++, source++) {
+    source += leaf < pairs;
+    job->merges[source] = (leaf < pairs) + __builtin_ctz(leaf + 1);
+  }
+}
+
 int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, const hy_span *targets,
                   int target_count, int64_t bytes, hy_completion *done) {
 #define NUMBER_BYTES(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = sizeof(hy_##NUMBER),
@@ -196,6 +204,7 @@ int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, cons
     err = to_kernel_span(queue, &targets[i], &bits, &job.targets[i]);
   if (err != MPI_SUCCESS) return err;
   job.unit = widest_unit(bits);
+  plan_tree(&job);
 
   /* Kernels run in the order that they were asked for. */
   submit(queue);

@@ -7,8 +7,9 @@
 /* hy_copy, for any two spans of which one is on a device. */
 int hy_gpu_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done);
 
-/* One launch that gives every target (source 0 op source 1) op source 2 and so on, for a device row of
- * runtime/datatype/arithmetic.h. All spans are on one GPU, or mapped for it. A target may be a source. */
+/* One launch that combines the sources, for a device row of runtime/datatype/arithmetic.h, and gives every
+ * target the result. The order is that of the collectives: a full binary tree whose first leaves are pairs.
+ * All spans are on one GPU, or mapped for it. A target may be a source. */
 enum { HY_GPU_REDUCE_WAYS = 16 };
 int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, const hy_span *targets,
                   int target_count, int64_t bytes, hy_completion *done);
