@@ -1,4 +1,5 @@
 /* What a build without GPU support answers. It has no device memory, so callers reach little of this. */
+#include "gpu/gate.h"
 #include "gpu/ipc.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
@@ -46,5 +47,9 @@ int hy_gpu_copy_and_signal(const hy_span *to, const hy_span *from, int64_t bytes
   return refuse();
 }
 void hy_gpu_flush(void) {}
+int hy_gated_stream_create(void *handle, hy_gated_stream **out) { return refuse(); }
+void hy_gated_stream_release(hy_gated_stream *stream) {}
+int hy_gate_add(hy_gated_stream *stream, hy_gate *gate) { return refuse(); }
+void hy_gates_stop(void) {}
 
 // NOLINTEND(misc-unused-parameters)

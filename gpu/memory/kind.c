@@ -13,7 +13,7 @@
 
 static uintptr_t heap_start = UINTPTR_MAX, stack_top, stack_bytes;
 static hy_gpu_stream default_streams[HY_GPU_DEVICES];
-static int suspensions[HY_GPU_DEVICES];
+static int suspensions[HY_GPU_ALL + 1];
 
 static void find_heap_and_stack(void) {
   enum { FIELD_AFTER_NAME = 3, STACK_FIELD = 28, HEAP_FIELD = 47 }; /* proc(5) */
@@ -84,7 +84,7 @@ static int query_default_stream(void) {
 }
 
 static int order(hy_memory memory, hy_completion *done) {
-  if (hy_settings.gpu_order == HY_GPU_ORDER_NONE || suspensions[memory.device] > 0) return MPI_SUCCESS;
+  if (hy_settings.gpu_order == HY_GPU_ORDER_NONE || suspensions[memory.device] + suspensions[HY_GPU_ALL] > 0) return MPI_SUCCESS;
   int err = hy_gpu_push(memory.device);
   if (err != MPI_SUCCESS) return err;
   err = query_default_stream();

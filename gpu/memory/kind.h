@@ -11,5 +11,6 @@ bool hy_gpu_is_pinned(const void *address, int64_t bytes);
 
 /* Between these two, calls on the device's memory do not wait for its default stream, which is itself waiting
  * for one of our stream-ordered operations. */
+enum { HY_GPU_ALL = HY_GPU_DEVICES };
 void hy_gpu_suspend_ordering(int device);
 void hy_gpu_resume_ordering(int device);
