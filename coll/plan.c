@@ -1,6 +1,7 @@
 /* Leads each collective to its algorithm. */
 #include "coll/collective.h"
 #include "coll/node/board.h"
+#include "coll/node/device.h"
 
 /* Shorter device data is reduced on the host: two copies cost less than a kernel in every round. */
 enum { HOST_REDUCTION_BYTES = 16 * 1024 };
@@ -67,10 +68,21 @@ static int answer_device_poll(hy_schedule *schedule, void *anyone) {
   return MPI_SUCCESS;
 }
 
+static void plan_reduction_by_messages(hy_collective *self) {
+  self->schedule.board = NULL;
+  plan_reduction(self);
+}
+
 static int follow_device_poll(hy_schedule *schedule, void *anyone) {
   hy_collective *self = (hy_collective *)schedule;
-  schedule->board = *(bool *)anyone ? NULL : self->board;
-  plan_reduction(self);
+  schedule->board = self->board;
+  if (!*(bool *)anyone) {
+    plan_reduction(self);
+  } else if (hy_device_reduction_applies(self)) {
+    hy_plan_device_reduction(self, plan_reduction_by_messages);
+  } else {
+    plan_reduction_by_messages(self);
+  }
   return MPI_SUCCESS;
 }
 

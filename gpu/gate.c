@@ -1,18 +1,20 @@
 #include "gpu/gate.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "gpu/driver.h"
 #include "gpu/memory/kind.h"
 #include "gpu/work/work.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/lock.h"
 
 /* The GPU stores REACHED. At a gate that holds it, it waits for OPEN and then stores IDLE. At any other, the
  * engine stores IDLE. */
 enum { IDLE, REACHED, HELD, OPEN };
-enum { WORD_PAGE_BYTES = 64 << 10 };
+enum { WORD_PAGE_BYTES = 64 << 10, AWAKE_NS = 5 * 1000 * 1000 };
 
 typedef struct hy_gate_word {
   hy_link link; /* while it is spare */
@@ -35,6 +37,7 @@ static hy_link spare_words = HY_LIST_INIT(spare_words), watched = HY_LIST_INIT(w
 static hy_link held = HY_LIST_INIT(held);
 /* Gates whose graphs outlived MPI. The driver will still write to them. */
 static hy_link abandoned = HY_LIST_INIT(abandoned);
+static bool has_spare_core;
 
 static bool poll_gates(void);
 static bool stay_awake(void) { return false; }
@@ -90,9 +93,13 @@ int hy_gated_stream_create(void *handle, hy_gated_stream **out) {
 
   hy_gated_stream *stream = malloc(sizeof *stream);
   if (stream == NULL) return hy_fail_memory("a stream");
-  *stream = (hy_gated_stream){.handle = handle, .device = device, .blocking = (flags & CU_STREAM_NON_BLOCKING) == 0};
+  *stream = (hy_gated_stream){
+      .handle = handle, .device = device, .blocking = (flags & CU_STREAM_NON_BLOCKING) == 0};
   hy_list_init(&stream->queued);
   hy_list_init(&stream->captured);
+  cpu_set_t cpus;
+  has_spare_core =
+      !hy_oversubscribed && sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) > 1;
   *out = stream;
   return MPI_SUCCESS;
 }
@@ -160,7 +167,7 @@ static bool look(hy_gated_stream *stream, bool holding) {
 }
 
 static void reach_seen(hy_gated_stream *stream, bool holding) {
-  HY_LIST_EACH(link, &stream->captured) {
+  HY_LIST_EACH (link, &stream->captured) {
     if (gate_at(link)->holds == holding && gate_at(link)->seen) reach(gate_at(link));
   }
 }
@@ -172,7 +179,7 @@ static bool poll_stream(hy_gated_stream *stream) {
   bool queued = !hy_list_empty(&stream->queued) && arrived(stream->queued.next);
   bool passed = look(stream, false);
   if (passed) reach_seen(stream, false);
-  HY_LIST_EACH(link, &stream->queued) {
+  HY_LIST_EACH (link, &stream->queued) {
     if (!queued || !arrived(link)) break;
     reach(gate_at(link));
   }
@@ -181,17 +188,29 @@ static bool poll_stream(hy_gated_stream *stream) {
 }
 
 static void destroy_orphans(hy_gated_stream *stream) {
-  HY_LIST_EACH(link, &stream->captured) {
+  HY_LIST_EACH (link, &stream->captured) {
     /* The acquire pairs with `orphan`. */
-    if (!__atomic_load_n(&gate_at(link)->orphaned, __ATOMIC_ACQUIRE) || read_word(gate_at(link)->word) != IDLE) continue;
+    if (!__atomic_load_n(&gate_at(link)->orphaned, __ATOMIC_ACQUIRE) ||
+        read_word(gate_at(link)->word) != IDLE)
+      continue;
     hy_list_remove(link);
     destroy_gate(gate_at(link));
   }
 }
 
+/* The helper naps when nothing moves, which would add a nap to every step of a held stream. So for a while
+ * after a gate has moved it is told that something has, if it has a core besides the application's. */
+static bool keeps_helper_awake(bool moved) {
+  static int64_t awake_until_ns;
+  if (hy_thread.call != NULL || !has_spare_core) return false;
+  int64_t now_ns = hy_clock_ns();
+  if (moved) awake_until_ns = now_ns + AWAKE_NS;
+  return now_ns < awake_until_ns;
+}
+
 static bool poll_gates(void) {
   bool moved = false;
-  HY_LIST_EACH(link, &watched) {
+  HY_LIST_EACH (link, &watched) {
     hy_gated_stream *stream = HY_CONTAINER(link, hy_gated_stream, link);
     stream->gates++;
     moved |= poll_stream(stream);
@@ -199,7 +218,7 @@ static bool poll_gates(void) {
     unwatch(stream);
   }
   if (moved) hy_gpu_flush();
-  HY_LIST_EACH(link, &held) {
+  HY_LIST_EACH (link, &held) {
     hy_gate *gate = HY_CONTAINER(link, hy_gate, held_link);
     if (gate->may_pass != NULL && !gate->may_pass(gate)) continue;
     hy_list_remove(link);
@@ -208,7 +227,7 @@ static bool poll_gates(void) {
     if (!gate->captured) destroy_gate(gate);
     moved = true;
   }
-  return moved;
+  return keeps_helper_awake(moved) || moved;
 }
 
 static void orphan(void *gate) { __atomic_store_n(&((hy_gate *)gate)->orphaned, true, __ATOMIC_RELEASE); }
@@ -229,7 +248,10 @@ static int queue_operations(const hy_gate *gate) {
   CUdeviceptr address = (CUdeviceptr)&gate->word->value;
   CUstreamBatchMemOpParams operations[] = {
       {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32, .address = address, .value = REACHED}},
-      {.waitValue = {.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32, .address = address, .value = OPEN, .flags = CU_STREAM_WAIT_VALUE_EQ}},
+      {.waitValue = {.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32,
+                     .address = address,
+                     .value = OPEN,
+                     .flags = CU_STREAM_WAIT_VALUE_EQ}},
       {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32, .address = address, .value = IDLE}}};
   CUstream handle = gate->stream->handle;
   unsigned count = gate->holds ? HY_LENGTH(operations) : 1;
@@ -237,6 +259,8 @@ static int queue_operations(const hy_gate *gate) {
   hy_lock_release();
   CUresult result = hy_cuda.cuStreamBatchMemOp(handle, count, operations, 0);
   hy_lock_acquire();
+  /* An acquire ends the helper's nap. */
+  if (count > 1 && hy_helper_acquire() == MPI_SUCCESS) hy_helper_release();
   return hy_cuda_check("cuStreamBatchMemOp", result);
 }
 
@@ -268,7 +292,8 @@ static int add_in_context(hy_gated_stream *stream, hy_gate *gate) {
   if (err == MPI_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
     err = hy_fail(MPI_ERR_OTHER, "the capture of this CUDA stream has already failed");
   if (err == MPI_SUCCESS) err = acquire_word(stream->device, &gate->word);
-  if (err == MPI_SUCCESS && (err = watch(stream)) != MPI_SUCCESS) hy_list_append(&spare_words, &gate->word->link);
+  if (err == MPI_SUCCESS && (err = watch(stream)) != MPI_SUCCESS)
+    hy_list_append(&spare_words, &gate->word->link);
   if (err != MPI_SUCCESS) {
     gate->destroy(gate);
     return err;
@@ -292,7 +317,7 @@ int hy_gate_add(hy_gated_stream *stream, hy_gate *gate) {
 }
 
 static bool any_queued(void) {
-  HY_LIST_EACH(link, &watched) {
+  HY_LIST_EACH (link, &watched) {
     if (!hy_list_empty(&HY_CONTAINER(link, hy_gated_stream, link)->queued)) return true;
   }
   return !hy_list_empty(&held);

@@ -1,7 +1,7 @@
 /* gpu/gate.h: points in an application's CUDA stream at which the engine acts, and may hold the stream.
- * The GPU stores to a word in pinned memory when it arrives, and waits on that word. The helper thread watches.
- * A gate that is captured in a graph acts at every replay, and lives as long as the graph.
- * Every build provides it. Threads: the caller holds the engine lock. One thread at a time adds to a stream. */
+ * The GPU stores to a word in pinned memory when it arrives, and waits on that word. The helper thread
+ * watches. A gate that is captured in a graph acts at every replay, and lives as long as the graph. Every
+ * build provides it. Threads: the caller holds the engine lock. One thread at a time adds to a stream. */
 #pragma once
 #include "gpu/gpu.h"
 #include "runtime/base/list.h"

@@ -10,7 +10,9 @@ typedef struct hy_gpu_place {
   int64_t offset, layout_bytes;
 } hy_gpu_place;
 
-static inline size_t hy_gpu_place_bytes(const hy_gpu_place *place) { return sizeof *place + place->layout_bytes; }
+static inline size_t hy_gpu_place_bytes(const hy_gpu_place *place) {
+  return sizeof *place + place->layout_bytes;
+}
 
 /* Describes `bytes` of the span in at most `capacity` bytes. Returns NULL, or the reason why it cannot. */
 const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capacity, hy_gpu_place *out);

@@ -7,7 +7,13 @@
   X(hy_copy_kernel, hy_copy_batch, hy_copy_body) \
   X(hy_reduce_kernel, hy_reduce_job, hy_reduce_body)
 
-enum { HY_BLOCK_THREADS = 256, HY_WORD_BYTES = 16, HY_BATCH_JOBS = 32, HY_REDUCE_WAYS = 16, HY_REDUCE_DEPTH = 4 };
+enum {
+  HY_BLOCK_THREADS = 256,
+  HY_WORD_BYTES = 16,
+  HY_BATCH_JOBS = 32,
+  HY_REDUCE_WAYS = 16,
+  HY_REDUCE_DEPTH = 4
+};
 
 typedef struct hy_kernel_span {
   char *base;

@@ -84,7 +84,8 @@ static int query_default_stream(void) {
 }
 
 static int order(hy_memory memory, hy_completion *done) {
-  if (hy_settings.gpu_order == HY_GPU_ORDER_NONE || suspensions[memory.device] + suspensions[HY_GPU_ALL] > 0) return MPI_SUCCESS;
+  if (hy_settings.gpu_order == HY_GPU_ORDER_NONE || suspensions[memory.device] + suspensions[HY_GPU_ALL] > 0)
+    return MPI_SUCCESS;
   int err = hy_gpu_push(memory.device);
   if (err != MPI_SUCCESS) return err;
   err = query_default_stream();

@@ -15,6 +15,7 @@
   X(UCX_RENDEZVOUS, "ucx-rendezvous", "long messages that UCX moves between the users' buffers") \
   X(PIPELINE, "pipeline", "messages staged piece by piece through host buffers") \
   X(CUDA_IPC, "cuda-ipc", "messages copied by the GPU through a CUDA IPC mapping") \
+  X(CUDA_COLLECTIVE, "cuda-collective", "reductions whose kernel read and wrote all ranks' device buffers") \
   X(NCCL, "nccl", "collectives offloaded to NCCL")
 // clang-format on
 

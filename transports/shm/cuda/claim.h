@@ -28,14 +28,18 @@ uint32_t *hy_claim_word(const hy_peer *owner, const hy_claim *claim);
 /* Lets our GPUs write to the owner's words, once hy_claim_word has mapped them. */
 bool hy_claim_pin(const hy_peer *owner, hy_memory near);
 
-static inline uint32_t hy_claim_value(const hy_claim *claim, hy_claim_state state) { return claim->ticket + state; }
+static inline uint32_t hy_claim_value(const hy_claim *claim, hy_claim_state state) {
+  return claim->ticket + state;
+}
 
 /* The acquire pairs with hy_claim_change, and with the fence before the GPU's store. */
 static inline hy_claim_state hy_claim_read(const hy_claim *claim) {
-  return (hy_claim_state)(__atomic_load_n(hy_claim_word(hy_peers.self, claim), __ATOMIC_ACQUIRE) % HY_CLAIM_STATES);
+  return (hy_claim_state)(__atomic_load_n(hy_claim_word(hy_peers.self, claim), __ATOMIC_ACQUIRE) %
+                          HY_CLAIM_STATES);
 }
 
-static inline bool hy_claim_change(const hy_peer *owner, const hy_claim *claim, hy_claim_state from, hy_claim_state to) {
+static inline bool hy_claim_change(const hy_peer *owner, const hy_claim *claim, hy_claim_state from,
+                                   hy_claim_state to) {
   uint32_t expected = hy_claim_value(claim, from);
   return __atomic_compare_exchange_n(hy_claim_word(owner, claim), &expected, hy_claim_value(claim, to), false,
                                      __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);

@@ -73,7 +73,8 @@ static size_t make_offer(hy_transfer *send, void *room, const char **reason) {
   offer *o = room;
   hy_span source = hy_buffer_span(data, 0);
   o->ready = send->ready;
-  o->shared = hy_gpu_place_export(&source, data->bytes, HY_OFFER_BYTES - offsetof(offer, source), &o->source) == NULL;
+  o->shared =
+      hy_gpu_place_export(&source, data->bytes, HY_OFFER_BYTES - offsetof(offer, source), &o->source) == NULL;
   send->path_state = NULL;
   return offsetof(offer, source) + (o->shared ? hy_gpu_place_bytes(&o->source) : 0);
 }
@@ -126,7 +127,8 @@ static void start_push(push *p) {
   p->copied.run = pushed;
   hy_span to, from = hy_buffer_span(&p->send->buffer, r->position);
   if (hy_gpu_place_acquire(&r->target, from.memory.device, &p->map, &to) != NULL)
-    end_push(p, hy_ipc_unreachable(&r->target.key, from.memory.device) ? HY_CLAIM_UNREACHABLE : HY_CLAIM_REFUSED);
+    end_push(
+        p, hy_ipc_unreachable(&r->target.key, from.memory.device) ? HY_CLAIM_UNREACHABLE : HY_CLAIM_REFUSED);
   else if (!hy_claim_pin(p->peer, from.memory) ||
            hy_gpu_copy_and_signal(&to, &from, r->bytes, hy_claim_word(p->peer, &r->claim),
                                   hy_claim_value(&r->claim, HY_CLAIM_DONE), &p->copied) != HY_PENDING)
@@ -147,8 +149,11 @@ static HY_COLD void decline(intake *in) {
   const char *refusal = in->refusal;
   if (in->set_up_at_fault) {
     char cause[256];
-    snprintf(cause, sizeof cause, "CUDA IPC with rank %d does not work (%s)", in->receive->peer->world_rank, refusal);
-    hy_gpu_note_fallback(cause, "Let every rank see all GPUs of its node, and in a container share the IPC and PID namespaces");
+    snprintf(cause, sizeof cause, "CUDA IPC with rank %d does not work (%s)", in->receive->peer->world_rank,
+             refusal);
+    hy_gpu_note_fallback(
+        cause,
+        "Let every rank see all GPUs of its node, and in a container share the IPC and PID namespaces");
   }
   hy_rendezvous_decline(destroy_intake(in), refusal);
 }
@@ -228,7 +233,8 @@ static bool ask(intake *in) {
   in->pull_at_ns = could_pull ? hy_clock_ns() + PATIENCE_NS : 0;
   hy_list_append(&asking, &in->link);
   hy_poller_add(&poller);
-  hy_packet_send(in->receive->peer, HY_PACKET_CUDA_IPC, r, offsetof(request, target) + hy_gpu_place_bytes(&r->target), NULL, 0);
+  hy_packet_send(in->receive->peer, HY_PACKET_CUDA_IPC, r,
+                 offsetof(request, target) + hy_gpu_place_bytes(&r->target), NULL, 0);
   return true;
 }
 
@@ -243,7 +249,8 @@ static void take_offer(hy_transfer *receive, const void *data, size_t bytes) {
     return;
   }
   if (!hy_memory_on_device(memory) || hy_settings.gpu_ipc == HY_GPU_IPC_OFF) {
-    hy_rendezvous_decline(receive, hy_memory_on_device(memory) ? "HALYARD_GPU_IPC is off" : "the receive buffer is in host memory");
+    hy_rendezvous_decline(receive, hy_memory_on_device(memory) ? "HALYARD_GPU_IPC is off"
+                                                               : "the receive buffer is in host memory");
     return;
   }
   intake *in = hy_allocate_or_abort(sizeof *in + bytes);
@@ -274,7 +281,8 @@ static bool check_claim(intake *in, int64_t now_ns) {
     copied(&in->copied, MPI_SUCCESS);
   } else {
     in->may_ask = taken_back;
-    if (!taken_back) refused(in, "the sender cannot map this rank's GPU memory", state == HY_CLAIM_UNREACHABLE);
+    if (!taken_back)
+      refused(in, "the sender cannot map this rank's GPU memory", state == HY_CLAIM_UNREACHABLE);
     go_on(in);
   }
   return true;
@@ -282,12 +290,12 @@ static bool check_claim(intake *in, int64_t now_ns) {
 
 static bool poll_claims(void) {
   bool moved = !hy_list_empty(&due);
-  HY_LIST_EACH(link, &due) start_push(HY_CONTAINER(link, push, link));
+  HY_LIST_EACH (link, &due) start_push(HY_CONTAINER(link, push, link));
   /* The receivers count on a claimed copy even if this rank now leaves MPI. */
   if (moved) hy_gpu_flush();
 
   int64_t now_ns = hy_clock_ns();
-  HY_LIST_EACH(link, &asking) moved |= check_claim(HY_CONTAINER(link, intake, link), now_ns);
+  HY_LIST_EACH (link, &asking) moved |= check_claim(HY_CONTAINER(link, intake, link), now_ns);
   if (hy_list_empty(&asking) && hy_list_empty(&due)) hy_poller_remove(&poller);
   return moved;
 }
