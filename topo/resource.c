@@ -81,12 +81,12 @@ int hy_resource_count(const hy_machine *machine, const hy_resource *type) {
   return count;
 }
 
-static bool holds(hy_place outer, hy_place inner) {
+static bool holds(hy_footprint outer, hy_footprint inner) {
   return (outer.cpus == NULL || hwloc_bitmap_isincluded(inner.cpus, outer.cpus)) &&
          (outer.gpus == 0 || (inner.gpus != 0 && (inner.gpus & ~outer.gpus) == 0));
 }
 
-bool hy_resource_confines(const hy_machine *machine, const hy_resource *type, hy_place place,
+bool hy_resource_confines(const hy_machine *machine, const hy_resource *type, hy_footprint place,
                           hy_instance *out) {
   for (int cursor = 0; hy_resource_next(machine, type, &cursor, out);)
     if (holds(out->place, place)) return true;

@@ -11,7 +11,7 @@ typedef struct hy_resource {
 } hy_resource;
 
 /* Roughly from the widest type to the narrowest. */
-enum { HY_RESOURCE_HOST = 0, HY_RESOURCES = 13 };
+enum { HY_RESOURCE_HOST, HY_RESOURCE_NVLINK, HY_RESOURCES = 13 };
 extern const hy_resource hy_resources[HY_RESOURCES];
 
 /* Takes a URI or a short name in any letter case. Returns NULL for an unknown one. */
@@ -20,13 +20,13 @@ const hy_resource *hy_resource_find(const char *name);
 #define HY_RESOURCE_NAME(resource) (int)strcspn((resource)->names, " "), (resource)->names
 
 /* Where a process may run, and the GPUs that it uses. */
-typedef struct hy_place {
+typedef struct hy_footprint {
   hwloc_const_cpuset_t cpus;
   hy_gpu_set gpus;
-} hy_place;
+} hy_footprint;
 
 typedef struct hy_instance {
-  hy_place place;   /* no cpus or no gpus: the type says nothing about them */
+  hy_footprint place;   /* no cpus or no gpus: the type says nothing about them */
   uint64_t id;      /* never 0, and the same in every process of the host */
   bool spans_hosts; /* the id also means the same on other hosts */
 } hy_instance;
@@ -35,5 +35,5 @@ typedef struct hy_instance {
 bool hy_resource_next(const hy_machine *machine, const hy_resource *type, int *cursor, hy_instance *out);
 int hy_resource_count(const hy_machine *machine, const hy_resource *type);
 /* Finds the one instance that holds all of `place`. */
-bool hy_resource_confines(const hy_machine *machine, const hy_resource *type, hy_place place,
+bool hy_resource_confines(const hy_machine *machine, const hy_resource *type, hy_footprint place,
                           hy_instance *out);

@@ -45,6 +45,7 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
     "When collectives on device memory are offloaded to NCCL.") \
   X(assigned_gpu, "ASSIGNED_GPU", TEXT, "", "", "The UUID of this rank's GPU. mpirun --map-by gpu sets it.") \
+  X(assigned_nvlink, "ASSIGNED_NVLINK", TEXT, "", "", "Names that GPU's NVLink domain. mpirun sets it too.") \
   X(recorded_cpus, "RECORDED_CPUS", TEXT, "", "", \
     "This rank's CPUs on a recorded machine (HWLOC_XMLFILE), such as 0-3,8. mpirun sets it.") \
   X(remote_shell, "REMOTE_SHELL", TEXT, "", "", \

@@ -130,6 +130,12 @@ void hy_machine_destroy(hy_machine *machine) {
   free(machine);
 }
 
+const char *hy_machine_name(const hy_machine *machine, const char *host) {
+  if (!machine->recorded) return host;
+  const char *name = hwloc_obj_get_info_by_name(hwloc_get_root_obj(machine->hwloc), "HostName");
+  return name != NULL ? name : "A recorded machine";
+}
+
 /* A word is an ordinal or the start of one UUID. Returns -1 for any other. */
 static int find_gpu(const hy_machine *machine, const char *word) {
   if (isdigit((unsigned char)*word)) {

@@ -43,6 +43,8 @@ typedef struct hy_machine {
 /* Without `devices` it finds no GPU or network card, and is much quicker. */
 int hy_machine_load(bool devices, hy_machine **out);
 void hy_machine_destroy(hy_machine *machine);
+/* What to call it: `host`, unless it is a recording. */
+const char *hy_machine_name(const hy_machine *machine, const char *host);
 /* Writes hwloc XML that also holds what NVML said. */
 int hy_machine_record(const hy_machine *machine, const char *path);
 

@@ -1,5 +1,6 @@
 /* Puts a plan into effect, or shows it. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,12 @@ enum { CPU_LIST_TEXT = 4096 };
 
 static int set_variable(const char *name, const char *value, bool replace) {
   return setenv(name, value, replace) == 0 ? MPI_SUCCESS : hy_fail_memory(name);
+}
+
+static int name_domain(const hy_machine_gpu *gpu) {
+  char name[32];
+  snprintf(name, sizeof name, "%" PRIx64 ":%s", gpu->group[HY_GPU_LEVEL_DOMAIN], gpu->fabric != 0 ? "fabric" : "host");
+  return set_variable("HALYARD_ASSIGNED_NVLINK", name, true);
 }
 
 /* Its own GPU comes first, so that it is device 0. The others stay visible, or CUDA IPC could not reach them.
@@ -26,6 +33,7 @@ static int give_gpu(const hy_placement *plan, int gpu) {
   hy_machine_nearest_cards(plan->machine, gpu, cards);
   int err = set_variable("CUDA_VISIBLE_DEVICES", list, true);
   if (err == MPI_SUCCESS) err = set_variable("HALYARD_ASSIGNED_GPU", plan->machine->gpus[gpu].uuid, true);
+  if (err == MPI_SUCCESS) err = name_domain(&plan->machine->gpus[gpu]);
   if (err == MPI_SUCCESS && cards[0] != '\0') err = set_variable("UCX_NET_DEVICES", cards, false);
   return err;
 }
@@ -92,7 +100,7 @@ int hy_placement_draw(const hy_placement *plan, const char *host, const int *wor
     ranks[i].gpu = plan->places[i].gpu;
     if (!hwloc_bitmap_isequal(plan->places[i].cpus, plan->allowed)) ranks[i].cpus = plan->places[i].cpus;
   }
-  err = hy_picture_write(machine, host, ranks, plan->ranks, path);
+  err = hy_picture_write(machine, hy_machine_name(machine, host), ranks, plan->ranks, path);
   free(ranks);
   hy_machine_destroy(machine);
   return err;

@@ -49,7 +49,7 @@ static int survey(const hy_placement_rule *rule, hy_placement *plan) {
 
 typedef struct instances {
   int count;
-  hy_place *at;
+  hy_footprint *at;
 } instances;
 
 /* The instances that have a CPU in `area`, or a visible GPU. The caller frees `at`. */
@@ -124,7 +124,7 @@ static int map_ranks(const hy_placement_rule *rule, hy_placement *plan) {
   for (int i = 0; type->of_gpus && type->level == HY_GPU_LEVEL_DEVICE && i < list.count; i++)
     list.at[i].gpus = hy_gpu_bit(plan->visible.gpu[i]);
   for (int rank = 0; fits && rank < plan->ranks; rank++) {
-    hy_place instance = list.at[rank / run % list.count];
+    hy_footprint instance = list.at[rank / run % list.count];
     hy_rank_place *place = &plan->places[rank];
     if (type->of_gpus) assign_gpu(plan, instance.gpus, load, place);
     confine(plan, type->of_gpus ? plan->machine->gpus[place->gpu].cpus : instance.cpus, place);

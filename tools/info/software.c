@@ -1,0 +1,141 @@
+/* What this build has, what it finds at run time, and its settings. */
+#include <dlfcn.h>
+#include <glob.h>
+#include <limits.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config.h"
+#include "gpu/gpu.h"
+#include "runtime/base/library.h"
+#include "runtime/base/settings.h"
+#include "runtime/base/trace.h"
+#include "tools/info/info.h"
+
+enum { VERSION_TEXT = 64 };
+
+typedef union version_call {
+  void *address;
+  const char *(*text)(void);
+  int (*number)(int *);
+} version_call;
+
+static void as_text(version_call call, char *out) {
+  const char *text = call.text();
+  text += strcspn(text, "0123456789");
+  snprintf(out, VERSION_TEXT, "%.*s", (int)strcspn(text, " "), text);
+}
+
+static void as_cuda_number(version_call call, char *out) {
+  int number = 0;
+  if (call.number(&number) == 0) snprintf(out, VERSION_TEXT, "%d.%d", number / 1000, number % 1000 / 10);
+}
+
+static void as_nccl_number(version_call call, char *out) {
+  int number = 0;
+  if (call.number(&number) == 0) snprintf(out, VERSION_TEXT, "%d.%d.%d", number / 10000, number / 100 % 100, number % 100);
+}
+
+static void as_hwloc_number(version_call call, char *out) {
+  (void)call;
+  snprintf(out, VERSION_TEXT, "API %u.%u", hwloc_get_api_version() >> 16, hwloc_get_api_version() >> 8 & 0xff);
+}
+
+static const struct library {
+  const char *name, *soname, *symbol;
+  void (*read_version)(version_call call, char *out);
+  const char *needed_for;
+} LIBRARIES[] = {
+    {"hwloc", "libhwloc.so.15", "hwloc_get_api_version", as_hwloc_number, "placement"},
+    {"UCX", "libucp.so.0", "ucp_get_version_string", as_text, "jobs on several hosts"},
+    {"PMIx", "libpmix.so.2", "PMIx_Get_version", as_text, "srun --mpi=pmix and PRRTE"},
+    {"CUDA driver", "libcuda.so.1", "cuDriverGetVersion", as_cuda_number, "device memory"},
+    {"NVML", HY_NVML_SONAME, "nvmlInit_v2", NULL, "GPU keys and --map-by gpu"},
+    {"NCCL", "libnccl.so.2", "ncclGetVersion", as_nccl_number, "offloaded collectives"},
+};
+
+/* Returns the library's path, or NULL. */
+static const char *find_library(const struct library *library, version_call *call) {
+  Dl_info found;
+  hy_symbol symbol = {library->symbol, &call->address, false};
+  bool loaded = hy_library_load(library->soname, &symbol, 1) == MPI_SUCCESS && dladdr(call->address, &found) != 0;
+  return loaded ? found.dli_fname : NULL;
+}
+
+static void print_library(const struct library *library) {
+  version_call call;
+  char version[VERSION_TEXT] = "";
+  const char *path = find_library(library, &call);
+  if (path != NULL && library->read_version != NULL) library->read_version(call, version);
+  if (path != NULL)
+    printf("  %-12s %-10s %s\n", library->name, version, path);
+  else
+    printf("  %-12s %-10s %s is needed only for %s\n", library->name, "not found", library->soname, library->needed_for);
+}
+
+static const char *describe_ucx(void) {
+  version_call call;
+  const char *path = find_library(&LIBRARIES[1], &call);
+  if (path == NULL) return "not available";
+  char module[PATH_MAX];
+  glob_t found;
+  snprintf(module, sizeof module, "%s", path);
+  char *name = strrchr(module, '/') != NULL ? strrchr(module, '/') + 1 : module;
+  snprintf(name, sizeof module - (name - module), "ucx/libuct_cuda.so*");
+  bool cuda = glob(module, 0, NULL, &found) == 0;
+  globfree(&found);
+  return cuda ? "between hosts; this UCX can carry device memory"
+              : "between hosts; this UCX lacks CUDA, so device data is staged through the host";
+}
+
+void hy_print_software(void) {
+  printf("Halyard %s: MPI %d.%d, standard ABI %d.%d, built %s GPU support\n\nLibraries\n", HY_VERSION, MPI_VERSION,
+         MPI_SUBVERSION, MPI_ABI_VERSION, MPI_ABI_SUBVERSION, HALYARD_HAVE_GPU ? "with" : "without");
+  for (size_t i = 0; i < HY_LENGTH(LIBRARIES); i++) print_library(&LIBRARIES[i]);
+  printf("\nTransports\n  shm          inside a host\n  ucx          %s\n", describe_ucx());
+}
+
+void hy_print_gpus(void) {
+  int count = hy_gpu_start() ? hy_gpu_count() : 0;
+  printf("\nGPUs\n%s", count > 0 ? "" : "  none that this build can use\n");
+  hy_gpu_identity gpu;
+  for (int device = 0; device < count; device++)
+    if (hy_gpu_identify(device, &gpu) == MPI_SUCCESS) printf("  %-2d %s  %s\n", device, gpu.bus_id, gpu.name);
+}
+
+static void print_values(const hy_setting *setting) {
+  if (setting->type == HY_SETTING_NUMBER || setting->type == HY_SETTING_TEXT) {
+    fputs(setting->type == HY_SETTING_NUMBER ? "a number" : "text", stdout);
+    return;
+  }
+  fputs(setting->type == HY_SETTING_FLAGS ? "any of " : "", stdout);
+  for (const char *c = setting->choices; *c != '\0'; c++) printf(*c == ',' ? "%c " : "%c", *c);
+}
+
+void hy_print_settings(void) {
+  puts("\nSettings");
+  for (const hy_setting *setting = hy_setting_rows; setting < hy_setting_rows + hy_setting_count; setting++) {
+    printf("  %s: ", setting->name);
+    print_values(setting);
+    printf("; default %s", setting->preset[0] != '\0' ? setting->preset : "none");
+    if (getenv(setting->name) != NULL) printf("; now %s", getenv(setting->name));
+    printf("\n      %s\n", setting->help);
+  }
+}
+
+void hy_print_settings_page(void) {
+  puts("# Settings\n\n<!-- Written by `halyard-info --markdown`, from runtime/base/settings.h and trace.h. -->\n\n"
+       "Settings are environment variables, and none is needed for ordinary use. Words may be in any letter case. A\n"
+       "number may end in `K`, `M` or `G`, for powers of 1024. A bad value stops the program with a message, and an\n"
+       "unknown `HALYARD_` name gets a warning with the nearest known one. `halyard-info` shows the values in effect.\n\n"
+       "| Setting | Values | Default | Meaning |\n|---|---|---|---|");
+  for (const hy_setting *setting = hy_setting_rows; setting < hy_setting_rows + hy_setting_count; setting++) {
+    printf("| `%s` | ", setting->name);
+    print_values(setting);
+    printf(" | %s | %s |\n", setting->preset, setting->help);
+  }
+  puts("\n## Paths\n\n`HALYARD_LOG=paths` names these.\n\n| Path | Carries |\n|---|---|");
+  for (int i = 0; i < HY_PATH_COUNT; i++) printf("| `%s` | %s |\n", hy_path_rows[i].name, hy_path_rows[i].help);
+}

@@ -1,0 +1,25 @@
+/* topo/self.h: where this process is at the moment. The machine is loaded on first need and kept.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/object/info.h"
+#include "topo/resource.h"
+
+typedef struct hy_whereabouts {
+  uint64_t id;      /* of the one instance that confines the process; 0 if none does */
+  bool spans_hosts; /* the id also means the same on other hosts */
+  bool present;     /* the machine has the type */
+} hy_whereabouts;
+
+/* Fills the entries of the types in `wanted`, which has a bit for each row of hy_resources, and zeroes the rest. */
+enum { HY_ALL_RESOURCES = (1 << HY_RESOURCES) - 1 };
+void hy_self_locate(unsigned wanted, hy_whereabouts out[HY_RESOURCES]);
+
+/* This process's NVLink domain, if it uses or was given a GPU. Otherwise it does not look at the machine. */
+hy_whereabouts hy_self_domain(void);
+
+/* For calls that may not communicate: the domains of the GPUs that mpirun assigned. Publish before the job's start-up
+ * fence. Any rank of the job can then ask about any other. */
+int hy_self_publish_domain(void);
+int hy_assigned_domain(int world_rank, hy_whereabouts *out);
+
+int hy_get_hw_resource_info(hy_info **out);
