@@ -14,6 +14,7 @@
 #include "runtime/job/job.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/info.h"
+#include "topo/self.h"
 #include "transports/transports.h"
 
 static enum { NOT_STARTED, STARTING, RUNNING, FAILED, LEFT_JOB } runtime;
@@ -30,6 +31,7 @@ static int start_parts(void) {
   if (err == MPI_SUCCESS) err = hy_types_start();
   if (err == MPI_SUCCESS) err = hy_peers_create();
   if (err == MPI_SUCCESS) hy_gpu_start();
+  if (err == MPI_SUCCESS) err = hy_self_publish_domain();
   if (err == MPI_SUCCESS) err = hy_transports_start();
   if (err == MPI_SUCCESS) err = hy_environment_describe(hy_info_env, 0, NULL);
   return err;

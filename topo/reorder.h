@@ -1,6 +1,6 @@
-/* topo/reorder.h: seats the vertices of a grid or graph on ranks, so that neighbours share an NVLink domain, then a
- * host. The result depends only on which seats are equal, so every rank works out the same one. It never cuts
- * more edges between hosts, or between domains, than leaving the ranks in order. Threads: any. */
+/* topo/reorder.h: seats the vertices of a grid or graph on ranks, so that neighbours share an NVLink domain,
+ * then a host. The result depends only on which seats are equal, so every rank works out the same one. It
+ * never cuts more edges between hosts, or between domains, than leaving the ranks in order. Threads: any. */
 #pragma once
 #include "topo/cart.h"
 

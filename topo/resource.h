@@ -26,9 +26,9 @@ typedef struct hy_footprint {
 } hy_footprint;
 
 typedef struct hy_instance {
-  hy_footprint place;   /* no cpus or no gpus: the type says nothing about them */
-  uint64_t id;      /* never 0, and the same in every process of the host */
-  bool spans_hosts; /* the id also means the same on other hosts */
+  hy_footprint place; /* no cpus or no gpus: the type says nothing about them */
+  uint64_t id;        /* never 0, and the same in every process of the host */
+  bool spans_hosts;   /* the id also means the same on other hosts */
 } hy_instance;
 
 /* Walks the machine's instances of a type. *cursor starts at 0. */

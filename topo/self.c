@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <hwloc/linux.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +51,8 @@ static void add_other_threads(hwloc_topology_t topology, hwloc_cpuset_t cpus) {
   DIR *threads = opendir("/proc/self/task");
   for (struct dirent *entry; mask != NULL && threads != NULL && (entry = readdir(threads)) != NULL;) {
     long thread = strtol(entry->d_name, NULL, 10);
-    if (thread > 0 && !is_library_thread(thread, program) && hwloc_linux_get_tid_cpubind(topology, (pid_t)thread, mask) == 0)
+    if (thread > 0 && !is_library_thread(thread, program) &&
+        hwloc_linux_get_tid_cpubind(topology, (pid_t)thread, mask) == 0)
       hwloc_bitmap_or(cpus, cpus, mask);
   }
   if (threads != NULL) closedir(threads);
@@ -143,9 +145,5 @@ int hy_get_hw_resource_info(hy_info **out) {
   int err = hy_info_create(&info);
   for (int i = 0; i < HY_RESOURCES && err == MPI_SUCCESS; i++)
     if (found[i].present) err = hy_info_set(info, hy_resources[i].uri, found[i].id != 0 ? "true" : "false");
-  if (err == MPI_SUCCESS)
-    *out = info;
-  else
-    hy_info_release(info);
-  return err;
+  return hy_info_deliver(info, err, out);
 }

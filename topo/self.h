@@ -10,15 +10,16 @@ typedef struct hy_whereabouts {
   bool present;     /* the machine has the type */
 } hy_whereabouts;
 
-/* Fills the entries of the types in `wanted`, which has a bit for each row of hy_resources, and zeroes the rest. */
+/* Fills the entries of the types in `wanted`, which has a bit for each row of hy_resources, and zeroes the
+ * rest. */
 enum { HY_ALL_RESOURCES = (1 << HY_RESOURCES) - 1 };
 void hy_self_locate(unsigned wanted, hy_whereabouts out[HY_RESOURCES]);
 
 /* This process's NVLink domain, if it uses or was given a GPU. Otherwise it does not look at the machine. */
 hy_whereabouts hy_self_domain(void);
 
-/* For calls that may not communicate: the domains of the GPUs that mpirun assigned. Publish before the job's start-up
- * fence. Any rank of the job can then ask about any other. */
+/* For calls that may not communicate: the domains of the GPUs that mpirun assigned. Publish before the job's
+ * start-up fence. Any rank of the job can then ask about any other. */
 int hy_self_publish_domain(void);
 int hy_assigned_domain(int world_rank, hy_whereabouts *out);
 

@@ -1,8 +1,9 @@
-/* Cartesian communicators. Every rank can work out every member, so making one takes no message. */
+/* Cartesian communicators. Every rank can work out every member, so making one takes no message unless it
+ * reorders. */
 #include <stdlib.h>
 
 #include "coll/comm/create.h"
-#include "coll/comm/shape.h"
+#include "coll/comm/reorder.h"
 #include "coll/comm/topology.h"
 #include "runtime/object/check.h"
 
@@ -48,15 +49,20 @@ static int make_grid(hy_comm *parent, const hy_grid *grid, int size, const int *
 
 int hy_cart_create(hy_comm *comm, int ndims, const int *dims, const int *periods, int reorder,
                    hy_comm **out) {
-  (void)reorder;
   hy_grid grid = {ndims, dims, periods};
-  int size = 0, err = check_grid(comm, &grid, &size);
-  return err == MPI_SUCCESS ? make_grid(comm, &grid, size, NULL, out) : err;
+  int size = 0, *order = NULL, err = check_grid(comm, &grid, &size);
+  if (err == MPI_SUCCESS && reorder) err = hy_order_for_grid(comm, &grid, size, HY_ASK_RANKS, &order);
+  if (err == MPI_SUCCESS) err = make_grid(comm, &grid, size, order, out);
+  free(order);
+  return err;
 }
 
 int hy_cart_map(hy_comm *comm, int ndims, const int *dims, const int *periods, int *newrank) {
-  int size = 0, err = check_grid(comm, &(hy_grid){ndims, dims, periods}, &size);
-  if (err == MPI_SUCCESS) *newrank = comm->rank < size ? comm->rank : MPI_UNDEFINED;
+  hy_grid grid = {ndims, dims, periods};
+  int size = 0, *order = NULL, err = check_grid(comm, &grid, &size);
+  if (err == MPI_SUCCESS) err = hy_order_for_grid(comm, &grid, size, HY_ASK_LAUNCHER, &order);
+  if (err == MPI_SUCCESS) *newrank = hy_order_find(order, size, comm->rank);
+  free(order);
   return err;
 }
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "coll/comm/create.h"
-#include "coll/comm/shape.h"
+#include "coll/comm/reorder.h"
 #include "coll/comm/topology.h"
 #include "coll/internal.h"
 #include "runtime/object/check.h"
@@ -46,17 +46,21 @@ static int attach_graph(hy_comm *comm, const int *index, const int *edges) {
 
 int hy_graph_create(hy_comm *comm, int nnodes, const int *index, const int *edges, int reorder,
                     hy_comm **out) {
-  (void)reorder;
   hy_comm *made = NULL;
-  int err = check_graph(comm, nnodes, index, edges);
-  if (err == MPI_SUCCESS) err = hy_comm_select(comm, nnodes, NULL, &made);
+  int *order = NULL, err = check_graph(comm, nnodes, index, edges);
+  if (err == MPI_SUCCESS && reorder)
+    err = hy_order_for_graph(comm, nnodes, index, edges, HY_ASK_RANKS, &order);
+  if (err == MPI_SUCCESS) err = hy_comm_select(comm, nnodes, order, &made);
+  free(order);
   if (made != NULL) err = attach_graph(made, index, edges);
   return hy_comm_deliver(made, err, NULL, out);
 }
 
 int hy_graph_map(hy_comm *comm, int nnodes, const int *index, const int *edges, int *newrank) {
-  int err = check_graph(comm, nnodes, index, edges);
-  if (err == MPI_SUCCESS) *newrank = comm->rank < nnodes ? comm->rank : MPI_UNDEFINED;
+  int *order = NULL, err = check_graph(comm, nnodes, index, edges);
+  if (err == MPI_SUCCESS) err = hy_order_for_graph(comm, nnodes, index, edges, HY_ASK_LAUNCHER, &order);
+  if (err == MPI_SUCCESS) *newrank = hy_order_find(order, nnodes, comm->rank);
+  free(order);
   return err;
 }
 
@@ -115,23 +119,30 @@ static hy_neighbors keep_neighbors(hy_shape *shape, hy_neighbors given) {
                         shape->weighted ? hy_shape_keep(shape, given.weights, given.count) : NULL};
 }
 
-static int make_dist_graph(hy_comm *comm, hy_neighbors sources, hy_neighbors destinations, bool weighted,
-                           const hy_info *info, hy_comm **out) {
-  hy_comm *made = NULL;
-  int err = hy_comm_clone(comm, &made);
-  if (err != MPI_SUCCESS) return err;
-  hy_shape *shape = hy_shape_attach(made, MPI_DIST_GRAPH, 2 * ((int64_t)sources.count + destinations.count));
-  if (shape == NULL) return hy_comm_deliver(made, hy_fail_memory("a graph topology"), NULL, out);
+static int attach_dist_graph(hy_comm *comm, hy_neighbors sources, hy_neighbors destinations, bool weighted) {
+  hy_shape *shape = hy_shape_attach(comm, MPI_DIST_GRAPH, 2 * ((int64_t)sources.count + destinations.count));
+  if (shape == NULL) return hy_fail_memory("a graph topology");
   shape->weighted = weighted;
   shape->sources = keep_neighbors(shape, sources);
   shape->destinations = keep_neighbors(shape, destinations);
-  return hy_comm_deliver(made, MPI_SUCCESS, info, out);
+  return MPI_SUCCESS;
+}
+
+static int make_dist_graph(hy_comm *comm, hy_neighbors sources, hy_neighbors destinations, bool weighted,
+                           bool reorder, const hy_info *info, hy_comm **out) {
+  hy_comm *made = NULL;
+  int *order = NULL;
+  int err = reorder ? hy_order_for_dist_graph(comm, weighted, &sources, &destinations, &order) : MPI_SUCCESS;
+  if (err == MPI_SUCCESS)
+    err = order != NULL ? hy_comm_select(comm, comm->size, order, &made) : hy_comm_clone(comm, &made);
+  if (made != NULL) err = attach_dist_graph(made, sources, destinations, weighted);
+  free(order);
+  return hy_comm_deliver(made, err, info, out);
 }
 
 int hy_dist_graph_create_adjacent(hy_comm *comm, int indegree, const int *sources, const int *sourceweights,
                                   int outdegree, const int *destinations, const int *destweights,
                                   hy_info *info, int reorder, hy_comm **out) {
-  (void)reorder;
   int err = hy_check_not_negative("indegree", indegree, MPI_ERR_ARG);
   if (err == MPI_SUCCESS) err = hy_check_not_negative("outdegree", outdegree, MPI_ERR_ARG);
   if (err == MPI_SUCCESS) err = check_ranks("sources", sources, indegree, comm->size);
@@ -141,7 +152,7 @@ int hy_dist_graph_create_adjacent(hy_comm *comm, int indegree, const int *source
   if (err != MPI_SUCCESS) return err;
   bool weighted = sourceweights != MPI_UNWEIGHTED && destweights != MPI_UNWEIGHTED;
   return make_dist_graph(comm, (hy_neighbors){indegree, sources, sourceweights},
-                         (hy_neighbors){outdegree, destinations, destweights}, weighted, info, out);
+                         (hy_neighbors){outdegree, destinations, destweights}, weighted, reorder, info, out);
 }
 
 /* The edges that one rank was given, between any two. */
@@ -210,7 +221,7 @@ static int route_edges(hy_comm *comm, const edge_list *edges, int64_t *table, ed
   return hy_coll_run(&(hy_coll_call){HY_COLL_ALLTOALLV, 0, comm, .send = send, receive});
 }
 
-static int make_from_ends(hy_comm *comm, const edge_end *ends, int64_t count, bool weighted,
+static int make_from_ends(hy_comm *comm, const edge_end *ends, int64_t count, bool weighted, bool reorder,
                           const hy_info *info, hy_comm **out) {
   int *ranks = malloc((size_t)(2 * count + 1) * sizeof *ranks);
   if (ranks == NULL) return hy_fail_memory("a graph's edges");
@@ -225,7 +236,7 @@ static int make_from_ends(hy_comm *comm, const edge_end *ends, int64_t count, bo
       sides[outgoing].count++;
     }
   }
-  int err = make_dist_graph(comm, sides[0], sides[1], weighted, info, out);
+  int err = make_dist_graph(comm, sides[0], sides[1], weighted, reorder, info, out);
   free(ranks);
   return err;
 }
@@ -233,7 +244,6 @@ static int make_from_ends(hy_comm *comm, const edge_end *ends, int64_t count, bo
 int hy_dist_graph_create(hy_comm *comm, int n, const int *sources, const int *degrees,
                          const int *destinations, const int *weights, hy_info *info, int reorder,
                          hy_comm **out) {
-  (void)reorder;
   edge_list edges = {n, sources, degrees, destinations, weights, 0};
   int err = check_edges(comm, &edges);
   if (err != MPI_SUCCESS) return err;
@@ -241,7 +251,8 @@ int hy_dist_graph_create(hy_comm *comm, int n, const int *sources, const int *de
   if (table == NULL) return hy_fail_memory("a graph's edges");
   edge_end *ends = NULL;
   err = route_edges(comm, &edges, table, &ends, &count);
-  if (err == MPI_SUCCESS) err = make_from_ends(comm, ends, count, weights != MPI_UNWEIGHTED, info, out);
+  if (err == MPI_SUCCESS)
+    err = make_from_ends(comm, ends, count, weights != MPI_UNWEIGHTED, reorder, info, out);
   free(ends);
   free(table);
   return err;

@@ -46,7 +46,8 @@ int hy_order_for_grid(hy_comm *comm, const hy_grid *grid, int size, hy_inquiry i
   return err;
 }
 
-int hy_order_for_graph(hy_comm *comm, int nnodes, const int *index, const int *edges, hy_inquiry inquiry, int **order) {
+int hy_order_for_graph(hy_comm *comm, int nnodes, const int *index, const int *edges, hy_inquiry inquiry,
+                       int **order) {
   hy_seat *seats = NULL;
   int err = find_seats(comm, nnodes, inquiry, &seats);
   *order = NULL;
@@ -77,16 +78,21 @@ static hy_coll_side bytes_at(const void *address, const int64_t *counts, const i
 }
 
 /* Rank 0 gathers every edge and works the order out. */
-static int cut_at_root(hy_comm *comm, const hy_seat *seats, const degrees *all, bool weighted, const hy_neighbors *own, int *order) {
-  int64_t *counts = hy_allocate_or_abort(2 * sizeof *counts * comm->size), *offsets = counts + comm->size, total = 0;
+static int cut_at_root(hy_comm *comm, const hy_seat *seats, const degrees *all, bool weighted,
+                       const hy_neighbors *own, int *order) {
+  int64_t *counts = hy_allocate_or_abort(2 * sizeof *counts * comm->size), *offsets = counts + comm->size,
+          total = 0;
   for (int rank = 0; rank < comm->size; total += all[rank++].out) {
     counts[rank] = all[rank].out * (int64_t)sizeof(hy_edge);
     offsets[rank] = total * (int64_t)sizeof(hy_edge);
   }
   hy_edge *edges = hy_allocate_or_abort(((comm->rank == 0 ? total : own->count) + 1) * sizeof *edges);
-  for (int i = 0; i < own->count; i++) edges[i] = (hy_edge){comm->rank, own->ranks[i], weighted ? own->weights[i] : 1};
-  hy_coll_side send = {.address = comm->rank == 0 ? MPI_IN_PLACE : edges, .count = counts[comm->rank], .datatype = MPI_BYTE};
-  int err = hy_coll_run(&(hy_coll_call){.kind = HY_COLL_GATHERV, .comm = comm, .send = send, .receive = bytes_at(edges, counts, offsets)});
+  for (int i = 0; i < own->count; i++)
+    edges[i] = (hy_edge){comm->rank, own->ranks[i], weighted ? own->weights[i] : 1};
+  hy_coll_side send = {
+      .address = comm->rank == 0 ? MPI_IN_PLACE : edges, .count = counts[comm->rank], .datatype = MPI_BYTE};
+  int err = hy_coll_run(&(hy_coll_call){
+      .kind = HY_COLL_GATHERV, .comm = comm, .send = send, .receive = bytes_at(edges, counts, offsets)});
   if (err == MPI_SUCCESS && comm->rank == 0) hy_reorder_graph(edges, total, seats, comm->size, order);
   free(edges);
   free(counts);
@@ -103,18 +109,24 @@ static int *pack_side(const hy_neighbors *side, bool weighted, int *room) {
 }
 
 /* Sends this rank's vertex to its new holder, and receives its new one behind the order. */
-static int hand_over(hy_comm *comm, const degrees *all, bool weighted, hy_neighbors *sources, hy_neighbors *destinations, int **order) {
+static int hand_over(hy_comm *comm, const degrees *all, bool weighted, hy_neighbors *sources,
+                     hy_neighbors *destinations, int **order) {
   int size = comm->size, vertex = hy_order_find(*order, size, comm->rank);
-  int64_t sent = 2 * ((int64_t)sources->count + destinations->count), received = 2 * ((int64_t)all[vertex].in + all[vertex].out);
-  int *room = hy_allocate_or_abort((size + received + sent) * sizeof *room), *in = room + size, *out = in + received;
+  int64_t sent = 2 * ((int64_t)sources->count + destinations->count),
+          received = 2 * ((int64_t)all[vertex].in + all[vertex].out);
+  int *room = hy_allocate_or_abort((size + received + sent) * sizeof *room), *in = room + size,
+      *out = in + received;
   memcpy(room, *order, size * sizeof *room);
   free(*order);
   *order = room;
   pack_side(destinations, weighted, pack_side(sources, weighted, out));
-  int64_t *zeros = hy_allocate_or_abort(3 * sizeof *zeros * size), *send_bytes = zeros + size, *receive_bytes = send_bytes + size;
+  int64_t *zeros = hy_allocate_or_abort(3 * sizeof *zeros * size), *send_bytes = zeros + size,
+          *receive_bytes = send_bytes + size;
   send_bytes[room[comm->rank]] = sent * (int64_t)sizeof *room;
   receive_bytes[vertex] = received * (int64_t)sizeof *room;
-  int err = hy_coll_run(&(hy_coll_call){.kind = HY_COLL_ALLTOALLV, .comm = comm, .send = bytes_at(out, send_bytes, zeros),
+  int err = hy_coll_run(&(hy_coll_call){.kind = HY_COLL_ALLTOALLV,
+                                        .comm = comm,
+                                        .send = bytes_at(out, send_bytes, zeros),
                                         .receive = bytes_at(in, receive_bytes, zeros)});
   free(zeros);
   *sources = (hy_neighbors){all[vertex].in, in, in + all[vertex].in};
@@ -123,7 +135,8 @@ static int hand_over(hy_comm *comm, const degrees *all, bool weighted, hy_neighb
   return err;
 }
 
-int hy_order_for_dist_graph(hy_comm *comm, bool weighted, hy_neighbors *sources, hy_neighbors *destinations, int **order) {
+int hy_order_for_dist_graph(hy_comm *comm, bool weighted, hy_neighbors *sources, hy_neighbors *destinations,
+                            int **order) {
   hy_seat *seats = NULL;
   int err = find_seats(comm, comm->size, HY_ASK_RANKS, &seats);
   *order = NULL;

@@ -1,5 +1,5 @@
-/* A rank that passes MPI_UNDEFINED does not know what the others asked for, so every split starts with the same
- * exchange. That tells all ranks whether the second one, for unguided splits, follows. */
+/* A rank that passes MPI_UNDEFINED does not know what the others asked for, so every split starts with the
+ * same exchange. That tells all ranks whether the second one, for unguided splits, follows. */
 #include "coll/comm/split_type.h"
 
 #include <stdlib.h>
@@ -46,10 +46,12 @@ static claim claim_by_type(const char *name) {
 /* A set such as mpi://SELF differs from rank to rank, so its first member names it. */
 static claim claim_by_pset(const hy_comm *comm, const char *name) {
   hy_group *group = NULL;
-  if (comm->scope.session == NULL || hy_group_from_session_pset(comm->scope.session, name, &group) != MPI_SUCCESS)
+  if (comm->scope.session == NULL ||
+      hy_group_from_session_pset(comm->scope.session, name, &group) != MPI_SUCCESS)
     return NO_CLAIM;
   claim made = NO_CLAIM;
-  if (group->rank != MPI_UNDEFINED) made = make_claim(group->peers[0]->job, group->peers[0]->world_rank + 1, true);
+  if (group->rank != MPI_UNDEFINED)
+    made = make_claim(group->peers[0]->job, group->peers[0]->world_rank + 1, true);
   hy_object_release(&group->object);
   return made;
 }
@@ -82,7 +84,8 @@ static int compare_groups(const void *a, const void *b) {
 
 /* Covers nothing if one group is the whole communicator. */
 static division divide(const hy_comm *comm, const claim *table, int type, uint64_t *groups) {
-  for (int rank = 0; rank < comm->size; rank++) groups[rank] = group_of(comm, rank, table[(size_t)rank * HY_RESOURCES + type]);
+  for (int rank = 0; rank < comm->size; rank++)
+    groups[rank] = group_of(comm, rank, table[(size_t)rank * HY_RESOURCES + type]);
   qsort(groups, comm->size, sizeof *groups, compare_groups);
   division found = {0, 0};
   for (int i = 0; i < comm->size; i++) {
@@ -92,7 +95,8 @@ static division divide(const hy_comm *comm, const claim *table, int type, uint64
   return found.covered == comm->size && found.groups == 1 ? (division){0, 0} : found;
 }
 
-/* Picks the type that leaves the fewest ranks out, in the fewest groups, and replaces the claims with that type's. */
+/* Picks the type that leaves the fewest ranks out, in the fewest groups, and replaces the claims with that
+ * type's. */
 static int choose_type(hy_comm *comm, claim *claims, const char **chosen) {
   claim own[HY_RESOURCES] = {0}, *table = hy_allocate_or_abort(comm->size * sizeof own);
   if (claims[comm->rank] == UNGUIDED) claim_instances(HY_ALL_RESOURCES, own);
@@ -100,7 +104,8 @@ static int choose_type(hy_comm *comm, claim *claims, const char **chosen) {
   division best = {0, 0};
   for (int i = 0; i < HY_RESOURCES && err == MPI_SUCCESS; i++) {
     division found = divide(comm, table, i, claims);
-    if (found.covered < best.covered || (found.covered == best.covered && found.groups >= best.groups)) continue;
+    if (found.covered < best.covered || (found.covered == best.covered && found.groups >= best.groups))
+      continue;
     best = found;
     type = i;
   }
@@ -125,15 +130,6 @@ static int choose_color(hy_comm *comm, claim own, int *color, const char **chose
   return err;
 }
 
-static int report_type(hy_comm *made, hy_info *info, const char *type, bool chosen) {
-  int err = hy_comm_adopt_hints(made, info);
-  if (type == NULL) return err;
-  if (err == MPI_SUCCESS && made->hints == NULL) err = hy_info_create(&made->hints);
-  if (err == MPI_SUCCESS) err = hy_info_set(made->hints, TYPE_KEY, type);
-  if (err == MPI_SUCCESS && chosen && info != NULL && info != hy_info_env) err = hy_info_set(info, TYPE_KEY, type);
-  return err;
-}
-
 int hy_comm_split_type(hy_comm *comm, int split_type, int key, hy_info *info, hy_comm **out) {
   claim own = NO_CLAIM;
   int err = make_own_claim(comm, split_type, info, &own), color = MPI_UNDEFINED;
@@ -144,10 +140,8 @@ int hy_comm_split_type(hy_comm *comm, int split_type, int key, hy_info *info, hy
   if (err == MPI_SUCCESS) err = choose_color(merged != NULL ? merged : comm, own, &color, &type);
   if (merged != NULL) hy_object_release(&merged->scope.object);
   if (err == MPI_SUCCESS) err = hy_comm_split(comm, color, key, &made);
-  if (made != NULL) err = report_type(made, info, type, own == UNGUIDED);
-  if (err == MPI_SUCCESS)
-    *out = made;
-  else if (made != NULL)
-    hy_object_release(&made->scope.object);
-  return err;
+  if (made != NULL && type != NULL) err = hy_comm_set_hint(made, TYPE_KEY, type);
+  if (made != NULL && err == MPI_SUCCESS && own == UNGUIDED && info != NULL && info != hy_info_env)
+    err = hy_info_set(info, TYPE_KEY, type);
+  return hy_comm_deliver(made, err, info, out);
 }

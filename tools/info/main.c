@@ -44,7 +44,8 @@ static int show_machine(request asked) {
 static int run(request asked) {
   hy_settings_warn_unknown();
   int err = hy_settings_load();
-  if (asked.topology || asked.svg != NULL || asked.recording != NULL) return err == MPI_SUCCESS ? show_machine(asked) : err;
+  if (asked.topology || asked.svg != NULL || asked.recording != NULL)
+    return err == MPI_SUCCESS ? show_machine(asked) : err;
   /* The list helps most when a setting is bad. */
   if (err == MPI_SUCCESS) hy_print_software();
   if (err == MPI_SUCCESS) hy_print_gpus();
@@ -53,9 +54,13 @@ static int run(request asked) {
 }
 
 int main(int argc, char **argv) {
-  static const struct option known[] = {{"topology", no_argument, NULL, 't'},     {"svg", required_argument, NULL, 's'},
-                                        {"record", required_argument, NULL, 'r'}, {"markdown", no_argument, NULL, 'm'},
-                                        {"version", no_argument, NULL, 'V'},      {"help", no_argument, NULL, 'h'}, {0}};
+  static const struct option known[] = {{"topology", no_argument, NULL, 't'},
+                                        {"svg", required_argument, NULL, 's'},
+                                        {"record", required_argument, NULL, 'r'},
+                                        {"markdown", no_argument, NULL, 'm'},
+                                        {"version", no_argument, NULL, 'V'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
   request asked = {0};
   for (int letter; (letter = getopt_long(argc, argv, "hV", known, NULL)) != -1;) {
     asked.topology |= letter == 't';
@@ -66,7 +71,8 @@ int main(int argc, char **argv) {
     if (letter == 'h' || letter == '?') fputs(USAGE, letter == 'h' ? stdout : stderr);
     if (strchr("mVh?", letter) != NULL) return letter == '?' ? 2 : EXIT_SUCCESS;
   }
-  int err = optind < argc ? hy_fail(MPI_ERR_ARG, "\"%s\" is not an option; --help lists them", argv[optind]) : run(asked);
+  int err = optind < argc ? hy_fail(MPI_ERR_ARG, "\"%s\" is not an option; --help lists them", argv[optind])
+                          : run(asked);
   if (err == MPI_SUCCESS) return EXIT_SUCCESS;
   char cause[MPI_MAX_ERROR_STRING];
   hy_error_cause(err, cause, sizeof cause);

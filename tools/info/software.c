@@ -35,12 +35,14 @@ static void as_cuda_number(version_call call, char *out) {
 
 static void as_nccl_number(version_call call, char *out) {
   int number = 0;
-  if (call.number(&number) == 0) snprintf(out, VERSION_TEXT, "%d.%d.%d", number / 10000, number / 100 % 100, number % 100);
+  if (call.number(&number) == 0)
+    snprintf(out, VERSION_TEXT, "%d.%d.%d", number / 10000, number / 100 % 100, number % 100);
 }
 
 static void as_hwloc_number(version_call call, char *out) {
   (void)call;
-  snprintf(out, VERSION_TEXT, "API %u.%u", hwloc_get_api_version() >> 16, hwloc_get_api_version() >> 8 & 0xff);
+  snprintf(out, VERSION_TEXT, "API %u.%u", hwloc_get_api_version() >> 16,
+           hwloc_get_api_version() >> 8 & 0xff);
 }
 
 static const struct library {
@@ -60,7 +62,8 @@ static const struct library {
 static const char *find_library(const struct library *library, version_call *call) {
   Dl_info found;
   hy_symbol symbol = {library->symbol, &call->address, false};
-  bool loaded = hy_library_load(library->soname, &symbol, 1) == MPI_SUCCESS && dladdr(call->address, &found) != 0;
+  bool loaded =
+      hy_library_load(library->soname, &symbol, 1) == MPI_SUCCESS && dladdr(call->address, &found) != 0;
   return loaded ? found.dli_fname : NULL;
 }
 
@@ -72,7 +75,8 @@ static void print_library(const struct library *library) {
   if (path != NULL)
     printf("  %-12s %-10s %s\n", library->name, version, path);
   else
-    printf("  %-12s %-10s %s is needed only for %s\n", library->name, "not found", library->soname, library->needed_for);
+    printf("  %-12s %-10s %s is needed only for %s\n", library->name, "not found", library->soname,
+           library->needed_for);
 }
 
 static const char *describe_ucx(void) {
@@ -91,8 +95,9 @@ static const char *describe_ucx(void) {
 }
 
 void hy_print_software(void) {
-  printf("Halyard %s: MPI %d.%d, standard ABI %d.%d, built %s GPU support\n\nLibraries\n", HY_VERSION, MPI_VERSION,
-         MPI_SUBVERSION, MPI_ABI_VERSION, MPI_ABI_SUBVERSION, HALYARD_HAVE_GPU ? "with" : "without");
+  printf("Halyard %s: MPI %d.%d, standard ABI %d.%d, built %s GPU support\n\nLibraries\n", HY_VERSION,
+         MPI_VERSION, MPI_SUBVERSION, MPI_ABI_VERSION, MPI_ABI_SUBVERSION,
+         HALYARD_HAVE_GPU ? "with" : "without");
   for (size_t i = 0; i < HY_LENGTH(LIBRARIES); i++) print_library(&LIBRARIES[i]);
   printf("\nTransports\n  shm          inside a host\n  ucx          %s\n", describe_ucx());
 }
@@ -126,16 +131,22 @@ void hy_print_settings(void) {
 }
 
 void hy_print_settings_page(void) {
-  puts("# Settings\n\n<!-- Written by `halyard-info --markdown`, from runtime/base/settings.h and trace.h. -->\n\n"
-       "Settings are environment variables, and none is needed for ordinary use. Words may be in any letter case. A\n"
-       "number may end in `K`, `M` or `G`, for powers of 1024. A bad value stops the program with a message, and an\n"
-       "unknown `HALYARD_` name gets a warning with the nearest known one. `halyard-info` shows the values in effect.\n\n"
-       "| Setting | Values | Default | Meaning |\n|---|---|---|---|");
+  puts(
+      "# Settings\n\n<!-- Written by `halyard-info --markdown`, from runtime/base/settings.h and trace.h. "
+      "-->\n\n"
+      "Settings are environment variables, and none is needed for ordinary use. Words may be in any letter "
+      "case. A\n"
+      "number may end in `K`, `M` or `G`, for powers of 1024. A bad value stops the program with a message, "
+      "and an\n"
+      "unknown `HALYARD_` name gets a warning with the nearest known one. `halyard-info` shows the values in "
+      "effect.\n\n"
+      "| Setting | Values | Default | Meaning |\n|---|---|---|---|");
   for (const hy_setting *setting = hy_setting_rows; setting < hy_setting_rows + hy_setting_count; setting++) {
     printf("| `%s` | ", setting->name);
     print_values(setting);
     printf(" | %s | %s |\n", setting->preset, setting->help);
   }
   puts("\n## Paths\n\n`HALYARD_LOG=paths` names these.\n\n| Path | Carries |\n|---|---|");
-  for (int i = 0; i < HY_PATH_COUNT; i++) printf("| `%s` | %s |\n", hy_path_rows[i].name, hy_path_rows[i].help);
+  for (int i = 0; i < HY_PATH_COUNT; i++)
+    printf("| `%s` | %s |\n", hy_path_rows[i].name, hy_path_rows[i].help);
 }

@@ -29,7 +29,8 @@ static void print_gpu(const hy_machine *machine, int index) {
          (unsigned)(gpu->address >> 8 & 0xff), (unsigned)(gpu->address & 0xff), gpu->model, gpu->uuid, cpus,
          cards[0] != '\0' ? " and " : "", cards);
   if (gpu->switched)
-    printf("NVLink to the %s%s", gpu->fabric != 0 ? "fabric's switches" : "switches", linked != 0 ? " and to GPUs " : "");
+    printf("NVLink to the %s%s", gpu->fabric != 0 ? "fabric's switches" : "switches",
+           linked != 0 ? " and to GPUs " : "");
   else
     fputs(linked != 0 ? "NVLink to GPUs " : "no NVLink to a GPU", stdout);
   puts(peers);
@@ -53,12 +54,14 @@ void hy_print_topology(const hy_machine *machine, const char *name) {
   for (const hy_resource *type = hy_resources; type < hy_resources + HY_RESOURCES; type++) {
     int count = hy_resource_count(machine, type);
     if (count > 0)
-      printf("  %-18s %9d  %-12s  %.*s\n", type->uri, count, found[type - hy_resources].id != 0 ? "true" : "false",
-             (int)strlen(type->names) - 1, type->names);
+      printf("  %-18s %9d  %-12s  %.*s\n", type->uri, count,
+             found[type - hy_resources].id != 0 ? "true" : "false", (int)strlen(type->names) - 1,
+             type->names);
   }
   puts(machine->gpu_count > 0 ? "\nGPUs" : "\nNo GPU.");
   for (int gpu = 0; gpu < machine->gpu_count; gpu++) print_gpu(machine, gpu);
   if (machine->gpu_count > 0) puts("\nGroups of GPUs");
   for (const hy_resource *type = hy_resources; type < hy_resources + HY_RESOURCES; type++)
-    if (type->of_gpus && type->level != HY_GPU_LEVEL_DEVICE && hy_resource_count(machine, type) > 0) print_groups(machine, type);
+    if (type->of_gpus && type->level != HY_GPU_LEVEL_DEVICE && hy_resource_count(machine, type) > 0)
+      print_groups(machine, type);
 }

@@ -16,7 +16,8 @@ static int set_variable(const char *name, const char *value, bool replace) {
 
 static int name_domain(const hy_machine_gpu *gpu) {
   char name[32];
-  snprintf(name, sizeof name, "%" PRIx64 ":%s", gpu->group[HY_GPU_LEVEL_DOMAIN], gpu->fabric != 0 ? "fabric" : "host");
+  snprintf(name, sizeof name, "%" PRIx64 ":%s", gpu->group[HY_GPU_LEVEL_DOMAIN],
+           gpu->fabric != 0 ? "fabric" : "host");
   return set_variable("HALYARD_ASSIGNED_NVLINK", name, true);
 }
 

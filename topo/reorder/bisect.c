@@ -1,5 +1,6 @@
-/* Cuts any graph by halving it again and again, between regions first and then between cells. Each cut is the better
- * of two, one that keeps the vertices in order and one grown greedily, after Fiduccia-Mattheyses refinement. */
+/* Cuts any graph by halving it again and again, between regions first and then between cells. Each cut is the
+ * better of two, one that keeps the vertices in order and one grown greedily, after Fiduccia-Mattheyses
+ * refinement. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,9 +15,10 @@ typedef struct arc {
 
 typedef struct vertex {
   int64_t first_arc;
-  int64_t gain;  /* how much less is cut if it changes side */
-  int64_t stamp; /* among equal gains the one that has waited longest moves, which keeps a growing side compact */
-  int slot;      /* in its side's heap, or -1 once it has moved */
+  int64_t gain; /* how much less is cut if it changes side */
+  int64_t
+      stamp; /* among equal gains the one that has waited longest moves, which keeps a growing side compact */
+  int slot;  /* in its side's heap, or -1 once it has moved */
   int side, best_side;
 } vertex;
 
@@ -43,7 +45,8 @@ static void put(cutter *c, int *heap, int slot, int v) {
 /* Moves a vertex up or down its heap, from `slot`, to where it belongs. */
 static void settle(cutter *c, int v, int slot) {
   int *heap = c->heap[c->vertices[v].side], size = c->heap_size[c->vertices[v].side];
-  for (; slot > 0 && moves_before(c, v, heap[(slot - 1) / 2]); slot = (slot - 1) / 2) put(c, heap, slot, heap[(slot - 1) / 2]);
+  for (; slot > 0 && moves_before(c, v, heap[(slot - 1) / 2]); slot = (slot - 1) / 2)
+    put(c, heap, slot, heap[(slot - 1) / 2]);
   for (int child; (child = 2 * slot + 1) < size; slot = child) {
     child += child + 1 < size && moves_before(c, heap[child + 1], heap[child]);
     if (!moves_before(c, heap[child], v)) break;
@@ -112,7 +115,8 @@ static void bisect(cutter *c, int *members, int count, int front) {
     if (grown) start_pass(c, members, count);
     for (int i = 0; grown && i < front; i++) move_best(c, 1);
     int64_t cut = refine(c, members, count);
-    for (int i = 0; cut < least && i < count; i++) c->vertices[members[i]].best_side = c->vertices[members[i]].side;
+    for (int i = 0; cut < least && i < count; i++)
+      c->vertices[members[i]].best_side = c->vertices[members[i]].side;
     least = hy_min(least, cut);
   }
   int next[2] = {0, front};
@@ -128,10 +132,12 @@ static void divide(cutter *c, int first_cell, int end_cell) {
   bool one_region = region[first_cell] == region[end_cell - 1];
   int middle = 0, half = start[first_cell] + (start[end_cell] - start[first_cell]) / 2;
   for (int cell = first_cell + 1; cell < end_cell; cell++)
-    if ((one_region || region[cell] != region[cell - 1]) && (middle == 0 || abs(start[cell] - half) < abs(start[middle] - half)))
+    if ((one_region || region[cell] != region[cell - 1]) &&
+        (middle == 0 || abs(start[cell] - half) < abs(start[middle] - half)))
       middle = cell;
   if (middle == 0) return;
-  bisect(c, c->members + start[first_cell], start[end_cell] - start[first_cell], start[middle] - start[first_cell]);
+  bisect(c, c->members + start[first_cell], start[end_cell] - start[first_cell],
+         start[middle] - start[first_cell]);
   divide(c, first_cell, middle);
   divide(c, middle, end_cell);
 }

@@ -41,7 +41,8 @@ static box best_block(const box *whole, int volume) {
   return s.best;
 }
 
-/* Returns the number of the block that holds a position of `whole`, and turns that into a position in the block. */
+/* Returns the number of the block that holds a position of `whole`, and turns that into a position in the
+ * block. */
 static int enter_block(const box *whole, const box *block, int *position) {
   int number = 0, inside = 0;
   for (int axis = 0, stride = whole->volume; axis < whole->ndims; axis++) {
@@ -55,9 +56,11 @@ static int enter_block(const box *whole, const box *block, int *position) {
 }
 
 bool hy_cut_into_blocks(const hy_grid *grid, const hy_cells *cells, int *cell_of) {
-  int cell_size = cells->start[1], regions = cells->region[cells->count - 1] + 1, per_region = cells->count / regions;
+  int cell_size = cells->start[1], regions = cells->region[cells->count - 1] + 1,
+      per_region = cells->count / regions;
   for (int c = 0; c < cells->count; c++)
-    if (cells->start[c + 1] - cells->start[c] != cell_size || cells->region[c] != c / per_region) return false;
+    if (cells->start[c + 1] - cells->start[c] != cell_size || cells->region[c] != c / per_region)
+      return false;
   if (per_region * regions != cells->count) return false;
 
   box whole = {.volume = cells->start[cells->count]};

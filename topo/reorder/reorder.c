@@ -1,4 +1,5 @@
-/* Sorts the ranks into cells, tries each way of cutting, and keeps the best order that is no worse than the first. */
+/* Sorts the ranks into cells, tries each way of cutting, and keeps the best order that is no worse than the
+ * first. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +18,8 @@ static int compare_keyed(const void *left, const void *right) {
   return a->rank - b->rank;
 }
 
-/* Names each rank's host, or domain, by the lowest rank in it. A rank with no domain is put with its host's like. */
+/* Names each rank's host, or domain, by the lowest rank in it. A rank with no domain is put with its host's
+ * like. */
 static void name_by_lowest(const hy_seat *seats, int count, bool domains, keyed *keys, int *names) {
   for (int rank = 0; rank < count; rank++) {
     uint64_t domain = domains ? seats[rank].domain : 0;
@@ -43,7 +45,8 @@ static void make_cells(problem *p, const hy_seat *seats) {
   bool *spans_hosts = hy_allocate_or_abort(p->count * sizeof *spans_hosts);
   name_by_lowest(seats, p->count, false, keys, p->host);
   name_by_lowest(seats, p->count, true, keys, p->domain);
-  for (int rank = 0; rank < p->count; rank++) spans_hosts[p->domain[rank]] |= p->host[rank] != p->host[p->domain[rank]];
+  for (int rank = 0; rank < p->count; rank++)
+    spans_hosts[p->domain[rank]] |= p->host[rank] != p->host[p->domain[rank]];
   for (int rank = 0; rank < p->count; rank++) {
     uint64_t host = p->host[rank], domain = p->domain[rank];
     keys[rank] = spans_hosts[domain] ? (keyed){2 * domain + 1, host, rank} : (keyed){2 * host, domain, rank};
@@ -79,7 +82,8 @@ static cost cost_of(const problem *p, const int *order) {
 /* Turns each vertex's cell into a rank of that cell. */
 static void seat_vertices(const problem *p, int *cell_of) {
   int *taken = hy_allocate_or_abort(p->cells.count * sizeof *taken);
-  for (int v = 0; v < p->count; v++) cell_of[v] = p->cells.ranks[p->cells.start[cell_of[v]] + taken[cell_of[v]]++];
+  for (int v = 0; v < p->count; v++)
+    cell_of[v] = p->cells.ranks[p->cells.start[cell_of[v]] + taken[cell_of[v]]++];
   free(taken);
 }
 
@@ -112,7 +116,8 @@ bool hy_seats_differ(const hy_seat *seats, int count) {
 }
 
 void hy_reorder_graph(const hy_edge *edges, int64_t edge_count, const hy_seat *seats, int count, int *order) {
-  if (count > 0) reorder((problem){.edges = edges, .edge_count = edge_count, .count = count}, NULL, seats, order);
+  if (count > 0)
+    reorder((problem){.edges = edges, .edge_count = edge_count, .count = count}, NULL, seats, order);
 }
 
 void hy_reorder_grid(const hy_grid *grid, const hy_seat *seats, int count, int *order) {
