@@ -90,5 +90,18 @@ static inline hy_type *hy_block_child(const hy_blocks *blocks, int64_t i) {
   return blocks->children != NULL ? blocks->children[i] : blocks->child;
 }
 
+/* Whether that many elements are one run of bytes. */
+static inline bool hy_type_is_run(const hy_type *type, int64_t count) {
+  return type->dense || (count <= 1 && type->single_run);
+}
+
+/* Gives the user one more handle to free, unless the type is predefined. */
+static inline hy_type *hy_type_share(hy_type *type) {
+  if (type->predefined) return type;
+  hy_object_acquire(&type->object);
+  type->handles++;
+  return type;
+}
+
 /* Gives the type its layout, and marks it committed. It may be repeated. */
 int hy_type_compile(hy_type *type);

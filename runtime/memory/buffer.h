@@ -31,7 +31,7 @@ static inline hy_buffer hy_buffer_classify(const void *address, int64_t count, h
 }
 
 static inline bool hy_buffer_contiguous(const hy_buffer *buffer) {
-  return buffer->type->dense || (buffer->count <= 1 && buffer->type->single_run);
+  return hy_type_is_run(buffer->type, buffer->count);
 }
 
 static inline hy_span hy_buffer_span(const hy_buffer *buffer, int64_t offset) {

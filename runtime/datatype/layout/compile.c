@@ -65,10 +65,6 @@ static uint32_t intern(compiler *c, hy_type *type) {
   return type->node;
 }
 
-static bool is_run(const hy_type *child, int64_t length) {
-  return child->dense || (length == 1 && child->single_run);
-}
-
 /* Parts as they are gathered, in the form of a node's tables. `children` is made on first need. */
 typedef struct parts {
   words places, starts, children;
@@ -187,7 +183,7 @@ static hy_node compile_list(compiler *c, const hy_blocks *blocks) {
     hy_type *child = hy_block_child(blocks, i);
     int64_t length = hy_block_length(blocks, i);
     if (length == 0 || child->size == 0) continue;
-    if (is_run(child, length))
+    if (hy_type_is_run(child, length))
       add_part(c, &list, hy_block_place(blocks, i) + child->true_lb, length * child->size, 0);
     else
       add_nested_block(c, &list, hy_block_place(blocks, i), length, child);
@@ -199,10 +195,24 @@ static hy_node compile_list(compiler *c, const hy_blocks *blocks) {
   return node;
 }
 
+/* Makes one level of two where the outer stride only carries on the inner one. */
+static hy_node flatten(hy_node outer, hy_node inner) {
+  int64_t period = 0;
+  if (inner.count == 1) inner.stride = outer.stride;
+  if (inner.places != 0 || __builtin_mul_overflow(inner.count, inner.stride, &period) ||
+      period != outer.stride)
+    return outer;
+  inner.size = outer.size;
+  inner.count *= outer.count;
+  inner.first += outer.first;
+  return inner;
+}
+
 static hy_node compile_regular(compiler *c, const hy_blocks *blocks) {
   hy_type *child = blocks->child;
   int64_t count = blocks->count, length = blocks->length, stride = blocks->stride;
-  if (count == 1 || stride == length * child->extent) { /* the blocks are one sequence of elements */
+  if (count == 1 || stride == (__extension__(__int128) length) *
+                                  child->extent) { /* the blocks are one sequence of elements */
     count *= length;
     length = 1;
     stride = child->extent;
@@ -217,11 +227,12 @@ static hy_node compile_regular(compiler *c, const hy_blocks *blocks) {
                   .part_size = length * child->size,
                   .first = blocks->first,
                   .stride = stride};
-  if (is_run(child, length))
+  if (hy_type_is_run(child, length)) {
     node.first += child->true_lb;
-  else
-    node.child = intern(c, child);
-  return node;
+    return node;
+  }
+  node.child = intern(c, child);
+  return length == 1 && !c->failed ? flatten(node, node_at(c, node.child)) : node;
 }
 
 /* The type is not empty. */

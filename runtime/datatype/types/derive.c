@@ -1,0 +1,213 @@
+/* The life of a derived type: its size and bounds at birth, commit, and freeing. */
+#include "runtime/datatype/types/derive.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "runtime/base/error.h"
+#include "runtime/datatype/calls.h"
+#include "runtime/object/attribute.h"
+
+typedef struct range {
+  int64_t low, high;
+} range;
+static const range nothing = {INT64_MAX, INT64_MIN};
+
+/* What the blocks of one child type add up to. */
+typedef struct group {
+  int64_t length; /* in elements */
+  range places;   /* of those elements */
+} group;
+
+typedef struct survey {
+  hy_type *type;
+  range data, bounds, markers; /* markers are the bounds of resized children, which beat all others */
+  bool started, overflow;
+  int64_t run_end; /* while the type is a single run */
+} survey;
+
+static inline int64_t add(survey *s, int64_t a, int64_t b) {
+  int64_t sum = 0;
+  s->overflow |= __builtin_add_overflow(a, b, &sum);
+  return sum;
+}
+
+static inline int64_t times(survey *s, int64_t a, int64_t b) {
+  int64_t product = 0;
+  s->overflow |= __builtin_mul_overflow(a, b, &product);
+  return product;
+}
+
+static int64_t width(survey *s, range r) {
+  int64_t difference = 0;
+  s->overflow |= __builtin_sub_overflow(r.high, r.low, &difference);
+  return difference;
+}
+
+static inline void cover(range *r, int64_t low, int64_t high) {
+  r->low = hy_min(r->low, low);
+  r->high = hy_max(r->high, high);
+}
+
+static inline void add_block(survey *s, group *g, const hy_type *child, int64_t place, int64_t length) {
+  int64_t last = add(s, place, times(s, length - 1, child->extent));
+  cover(&g->places, hy_min(place, last), hy_max(place, last));
+  g->length = add(s, g->length, length);
+  if (!s->type->single_run || child->size == 0) return;
+  int64_t begin = add(s, place, child->true_lb);
+  s->type->single_run = hy_type_is_run(child, length) && (!s->started || begin == s->run_end);
+  s->run_end = add(s, begin, times(s, length, child->size));
+  s->started = true;
+}
+
+static void cover_shifted(survey *s, range *r, range places, int64_t lb, int64_t extent) {
+  cover(r, add(s, places.low, lb), add(s, places.high, add(s, lb, extent)));
+}
+
+static void add_group(survey *s, group g, hy_type *child) {
+  hy_type *type = s->type;
+  type->depth = hy_max(type->depth, child->depth + 1);
+  if (g.length == 0) return;
+  if (child->resized) cover_shifted(s, &s->markers, g.places, child->lb, child->extent);
+  type->resized |= child->resized;
+  if (child->size == 0) return;
+  cover_shifted(s, &s->bounds, g.places, child->lb, child->extent);
+  cover_shifted(s, &s->data, g.places, child->true_lb, child->true_extent);
+  type->basic = type->size == 0 || type->basic == child->basic ? child->basic : NULL;
+  type->size = add(s, type->size, times(s, g.length, child->size));
+  type->elements = add(s, type->elements, times(s, g.length, child->elements));
+  type->external_size = add(s, type->external_size, times(s, g.length, child->external_size));
+  type->alignment = hy_max(type->alignment, child->alignment);
+}
+
+static void survey_regular(survey *s, const hy_blocks *blocks) {
+  group g = {0, nothing};
+  if (blocks->count > 0 && blocks->length > 0) {
+    add_block(s, &g, blocks->child, blocks->first, blocks->length);
+    int64_t last = times(s, blocks->count - 1, blocks->stride);
+    cover(&g.places, add(s, g.places.low, last), add(s, g.places.high, last));
+    g.length = times(s, blocks->count, blocks->length);
+    if (blocks->count > 1 && blocks->stride != times(s, blocks->length, blocks->child->size))
+      s->type->single_run = false;
+  }
+  add_group(s, g, blocks->child);
+}
+
+/* Returns the index of a block with a negative length, or -1. */
+static int64_t survey_list(survey *shared, const hy_blocks *blocks) {
+  survey s = *shared; /* a local copy stays in registers */
+  for (int64_t i = 0; i < blocks->count;) {
+    hy_type *child = hy_block_child(blocks, i);
+    group g = {0, nothing};
+    for (; i < blocks->count && hy_block_child(blocks, i) == child; i++) {
+      int64_t length = hy_block_length(blocks, i);
+      if (length < 0) return i;
+      if (length > 0)
+        add_block(&s, &g, child, times(&s, hy_counts_at(blocks->places, i), blocks->stride), length);
+    }
+    *shared = s;
+    add_group(shared, g, child);
+    s = *shared;
+  }
+  return -1;
+}
+
+static void set_bounds(survey *s) {
+  hy_type *type = s->type;
+  if (type->size > 0) {
+    type->true_lb = s->data.low;
+    type->true_extent = width(s, s->data);
+  }
+  type->single_run |= type->size == 0;
+  if (type->resized) {
+    type->lb = s->markers.low;
+    type->extent = width(s, s->markers);
+  } else if (type->size > 0) { /* rounded up to the strictest alignment (MPI-5.0 5.1) */
+    type->lb = s->bounds.low;
+    type->extent = add(s, width(s, s->bounds), type->alignment - 1) & -type->alignment;
+    add(s, type->lb, type->extent);
+  }
+  type->dense = type->single_run && (type->extent == type->size || type->size == 0);
+}
+
+static int describe(hy_type *type) {
+  const hy_blocks *blocks = &type->blocks;
+  survey s = {.type = type, .data = nothing, .bounds = nothing, .markers = nothing};
+  int64_t bad = -1;
+  if (blocks->places.values != NULL)
+    bad = survey_list(&s, blocks);
+  else if (blocks->child != NULL)
+    survey_regular(&s, blocks);
+  if (bad >= 0)
+    return hy_fail(MPI_ERR_ARG, "array_of_blocklengths[%" PRId64 "] is %" PRId64 ", and must not be negative",
+                   bad, hy_block_length(blocks, bad));
+  set_bounds(&s);
+  if (type->depth > HY_LAYOUT_MAX_DEPTH)
+    return hy_fail(MPI_ERR_TYPE, "datatypes are nested more than %d deep", HY_LAYOUT_MAX_DEPTH);
+  return s.overflow ? hy_type_too_large() : MPI_SUCCESS;
+}
+
+int hy_type_too_large(void) {
+  return hy_fail(MPI_ERR_VALUE_TOO_LARGE, "the datatype's size or bounds do not fit in 64 bits");
+}
+
+static void destroy(hy_object *object) {
+  hy_type *type = (hy_type *)object;
+  hy_attributes_drop(&type->attributes);
+  if (type->blocks.child != NULL) hy_object_release(&type->blocks.child->object);
+  hy_contents_destroy(type->contents);
+  free(type->layout);
+  free(type);
+}
+
+int hy_type_derive(const hy_blocks *blocks, hy_contents *contents, hy_type **out) {
+  hy_type *type = malloc(sizeof *type);
+  if (type == NULL) {
+    hy_contents_destroy(contents);
+    return hy_fail_memory("a datatype");
+  }
+  *type = (hy_type){.single_run = true, .alignment = 1, .depth = 1, .blocks = *blocks, .contents = contents};
+  hy_object_init(&type->object, HY_KIND_TYPE, destroy);
+  if (blocks->child != NULL) {
+    hy_object_acquire(&blocks->child->object);
+    type->basic = blocks->child->basic;
+  }
+  int err = describe(type);
+  if (err == MPI_SUCCESS)
+    *out = type;
+  else
+    destroy(&type->object);
+  return err;
+}
+
+void hy_type_resize(hy_type *type, int64_t lb, int64_t extent) {
+  type->lb = lb;
+  type->extent = extent;
+  type->resized = true;
+  type->dense = type->single_run && (extent == type->size || type->size == 0);
+}
+
+int hy_type_construct(const hy_record *record, hy_blocks *blocks, hy_type **out) {
+  hy_contents *contents = NULL;
+  int err = hy_contents_create(record, &contents);
+  if (err != MPI_SUCCESS) return err;
+  if (record->handles != NULL) blocks->children = contents->types;
+  err = hy_type_derive(blocks, contents, out);
+  if (err == MPI_SUCCESS) (*out)->handles = 1;
+  return err;
+}
+
+int hy_type_commit(hy_type **type) { return hy_type_compile(*type); }
+
+int hy_type_free(hy_type **handle) {
+  hy_type *type = *handle;
+  if (type->predefined)
+    return hy_fail(MPI_ERR_TYPE, "datatype %s is predefined, and cannot be freed", type->name);
+  if (type->handles == 0) return hy_fail(MPI_ERR_TYPE, "datatype was already freed");
+  int err = type->handles == 1 ? hy_attributes_clear(&type->object) : MPI_SUCCESS;
+  if (err != MPI_SUCCESS) return err;
+  type->handles--;
+  hy_object_release(&type->object);
+  *handle = NULL;
+  return MPI_SUCCESS;
+}
