@@ -10,13 +10,13 @@ int hy_type_create_hvector(bool large, int64_t count, int64_t length, int64_t st
                            hy_type **out);
 int hy_type_indexed(bool large, int64_t count, hy_counts lengths, hy_counts places, hy_type *old,
                     hy_type **out);
-int hy_type_create_hindexed(bool large, int64_t count, hy_counts lengths, hy_counts places, hy_type *old,
+int hy_type_create_hindexed(bool large, int64_t count, hy_counts lengths, const int64_t *places, hy_type *old,
                             hy_type **out);
 int hy_type_create_indexed_block(bool large, int64_t count, int64_t length, hy_counts places, hy_type *old,
                                  hy_type **out);
-int hy_type_create_hindexed_block(bool large, int64_t count, int64_t length, hy_counts places, hy_type *old,
-                                  hy_type **out);
-int hy_type_create_struct(bool large, int64_t count, hy_counts lengths, hy_counts places,
+int hy_type_create_hindexed_block(bool large, int64_t count, int64_t length, const int64_t *places,
+                                  hy_type *old, hy_type **out);
+int hy_type_create_struct(bool large, int64_t count, hy_counts lengths, const int64_t *places,
                           const MPI_Datatype *types, hy_type **out);
 int hy_type_create_subarray(bool large, int ndims, hy_counts sizes, hy_counts subsizes, hy_counts starts,
                             int order, hy_type *old, hy_type **out);
@@ -46,6 +46,7 @@ int hy_type_get_contents(const hy_type *type, int64_t max_integers, int64_t max_
 int hy_type_get_contents_c(const hy_type *type, int64_t max_integers, int64_t max_addresses,
                            int64_t max_large_counts, int64_t max_types, int *integers, int64_t *addresses,
                            int64_t *large_counts, MPI_Datatype *types);
+int hy_get_address(const void *location, int64_t *address);
 int hy_get_elements(const MPI_Status *status, const hy_type *type, int64_t *count);
 int hy_status_set_elements(MPI_Status *status, const hy_type *type, int64_t count);
 

@@ -57,4 +57,4 @@ int hy_op_create(MPI_User_function *function, int commute, hy_op **out);
 int hy_op_create_c(MPI_User_function_c *function, int commute, hy_op **out);
 int hy_op_free(hy_op **op);
 int hy_op_commutative(hy_op *op, int *commute);
-int hy_reduce_local(const hy_buffer *in, const hy_buffer *inout, hy_op *op);
+int hy_reduce_local(const void *inbuf, void *inoutbuf, int64_t count, hy_type *type, hy_op *op);

@@ -2,9 +2,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "runtime/base/error.h"
 #include "runtime/datatype/arithmetic.h"
 #include "runtime/datatype/op.h"
+#include "runtime/object/check.h"
 
 enum {
   TILE_BYTES = 4096,          /* the packed copies of both operands stay in the first-level cache */
@@ -191,14 +191,16 @@ int hy_op_apply(const hy_op *op, const hy_buffer *out, const hy_buffer *a, const
   return MPI_SUCCESS;
 }
 
-int hy_reduce_local(const hy_buffer *in, const hy_buffer *inout, hy_op *op) {
-  int err = hy_op_check(op, inout->type);
-  if (err != MPI_SUCCESS || inout->bytes == 0) return err;
-  if (in->address == inout->address)
-    return hy_fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are both %p", (void *)in->address);
-  hy_blocker blocker;
-  err = hy_memory_order_now(in->memory);
-  if (err == MPI_SUCCESS) err = hy_memory_order_now(inout->memory);
+int hy_reduce_local(const void *inbuf, void *inoutbuf, int64_t count, hy_type *type, hy_op *op) {
+  hy_buffer in, inout;
+  int err = hy_op_check(op, type);
+  if (err == MPI_SUCCESS) err = hy_check_buffer("inbuf", inbuf, count, type, &in);
+  if (err == MPI_SUCCESS) err = hy_check_buffer("inoutbuf", inoutbuf, count, type, &inout);
+  if (err != MPI_SUCCESS || inout.bytes == 0) return err;
+  if (inbuf == inoutbuf) return hy_fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are both %p", inbuf);
+  err = hy_memory_order_now(in.memory);
+  if (err == MPI_SUCCESS) err = hy_memory_order_now(inout.memory);
   if (err != MPI_SUCCESS) return err;
-  return hy_block(&blocker, hy_op_apply(op, inout, in, inout, hy_blocker_init(&blocker)));
+  hy_blocker blocker;
+  return hy_block(&blocker, hy_op_apply(op, &inout, &in, &inout, hy_blocker_init(&blocker)));
 }

@@ -14,7 +14,7 @@ typedef struct selection {
 static int add_remainder(hy_type *whole, hy_type *row, int64_t place, int64_t length, hy_type **out) {
   const int64_t lengths[] = {1, length}, places[] = {0, place};
   const MPI_Datatype handles[] = {hy_object_handle(&whole->object), hy_object_handle(&row->object)};
-  return hy_type_create_struct(true, 2, (hy_counts){lengths, true}, (hy_counts){places, true}, handles, out);
+  return hy_type_create_struct(true, 2, (hy_counts){lengths, true}, places, handles, out);
 }
 
 /* Replaces the reference in *row by one to the next dimension, or by NULL after a failure. */
@@ -47,17 +47,16 @@ static int finish(const hy_record *record, hy_type *outermost, hy_type **out) {
   return err;
 }
 
-static int check_shape(int ndims, int order, bool arrays_given) {
+static int check_shape(int ndims, int order) {
   if (ndims < 1) return hy_fail(MPI_ERR_ARG, "ndims is %d, and must be positive", ndims);
   if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
     return hy_fail(MPI_ERR_ARG, "order is %d, neither MPI_ORDER_C nor MPI_ORDER_FORTRAN", order);
-  return arrays_given ? MPI_SUCCESS : hy_fail(MPI_ERR_ARG, "an array of %d dimensions is NULL", ndims);
+  return MPI_SUCCESS;
 }
 
 int hy_type_create_subarray(bool large, int ndims, hy_counts sizes, hy_counts subsizes, hy_counts starts,
                             int order, hy_type *old, hy_type **out) {
-  int err =
-      check_shape(ndims, order, sizes.values != NULL && subsizes.values != NULL && starts.values != NULL);
+  int err = check_shape(ndims, order);
   if (err != MPI_SUCCESS) return err;
   for (int d = 0; d < ndims; d++) {
     int64_t size = hy_counts_at(sizes, d), subsize = hy_counts_at(subsizes, d),
@@ -114,8 +113,7 @@ static selection distribute(int64_t gsize, int distrib, int darg, int psize, int
 
 int hy_type_create_darray(bool large, int size, int rank, int ndims, hy_counts gsizes, const int *distribs,
                           const int *dargs, const int *psizes, int order, hy_type *old, hy_type **out) {
-  int err =
-      check_shape(ndims, order, gsizes.values != NULL && distribs != NULL && dargs != NULL && psizes != NULL);
+  int err = check_shape(ndims, order);
   int64_t grid = 1;
   for (int d = 0; d < ndims && err == MPI_SUCCESS; d++) {
     err = check_distribution(d, hy_counts_at(gsizes, d), distribs[d], dargs[d], psizes[d]);

@@ -51,9 +51,9 @@ int hy_type_indexed(bool large, int64_t count, hy_counts lengths, hy_counts plac
   return list(MPI_COMBINER_INDEXED, large, blocks, NULL, out);
 }
 
-int hy_type_create_hindexed(bool large, int64_t count, hy_counts lengths, hy_counts places, hy_type *old,
+int hy_type_create_hindexed(bool large, int64_t count, hy_counts lengths, const int64_t *places, hy_type *old,
                             hy_type **out) {
-  hy_blocks blocks = {.count = count, .lengths = lengths, .places = places, .child = old};
+  hy_blocks blocks = {.count = count, .lengths = lengths, .places = {places, true}, .child = old};
   return list(MPI_COMBINER_HINDEXED, large, blocks, NULL, out);
 }
 
@@ -63,21 +63,20 @@ int hy_type_create_indexed_block(bool large, int64_t count, int64_t length, hy_c
   return list(MPI_COMBINER_INDEXED_BLOCK, large, blocks, NULL, out);
 }
 
-int hy_type_create_hindexed_block(bool large, int64_t count, int64_t length, hy_counts places, hy_type *old,
-                                  hy_type **out) {
-  hy_blocks blocks = {.count = count, .length = length, .places = places, .child = old};
+int hy_type_create_hindexed_block(bool large, int64_t count, int64_t length, const int64_t *places,
+                                  hy_type *old, hy_type **out) {
+  hy_blocks blocks = {.count = count, .length = length, .places = {places, true}, .child = old};
   return list(MPI_COMBINER_HINDEXED_BLOCK, large, blocks, NULL, out);
 }
 
-int hy_type_create_struct(bool large, int64_t count, hy_counts lengths, hy_counts places,
+int hy_type_create_struct(bool large, int64_t count, hy_counts lengths, const int64_t *places,
                           const MPI_Datatype *types, hy_type **out) {
-  if (count > 0 && types == NULL) return hy_fail(MPI_ERR_ARG, "array_of_types is NULL");
   for (int64_t i = 0; i < count; i++)
     if (hy_type_of(types[i]) == NULL)
       return hy_fail(MPI_ERR_TYPE, "array_of_types[%" PRId64 "] is %p, which is no datatype", i,
                      (void *)types[i]);
-  return list(MPI_COMBINER_STRUCT, large, (hy_blocks){.count = count, .lengths = lengths, .places = places},
-              types, out);
+  return list(MPI_COMBINER_STRUCT, large,
+              (hy_blocks){.count = count, .lengths = lengths, .places = {places, true}}, types, out);
 }
 
 int hy_type_create_resized(bool large, hy_type *old, int64_t lb, int64_t extent, hy_type **out) {

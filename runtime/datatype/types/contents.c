@@ -33,8 +33,6 @@ int hy_contents_create(const hy_record *record, hy_contents **out) {
   int64_t lengths[2] = {0, 0}, types = record->old != NULL ? 1 : record->handle_count;
   for (int i = 0; i < record->argument_count; i++) {
     const hy_argument *argument = &record->arguments[i];
-    if (argument->values != NULL && argument->number > 0 && argument->values->values == NULL)
-      return hy_fail(MPI_ERR_ARG, "an array of %" PRId64 " entries is NULL", argument->number);
     if (argument->values != NULL && argument->number > INT64_MAX / 64) return hy_fail_memory("a datatype");
     lengths[is_wide(argument, record->large)] += argument->values == NULL ? 1 : argument->number;
   }
@@ -89,11 +87,11 @@ int hy_type_get_envelope(const hy_type *type, int *integers, int *addresses, int
   return MPI_SUCCESS;
 }
 
-static int check_room(const char *name, int64_t capacity, const void *array, int64_t needed) {
+static int check_room(const char *name, int64_t capacity, int64_t needed) {
   if (capacity < needed)
     return hy_fail(MPI_ERR_ARG, "max_%s is %" PRId64 ", and the datatype has %" PRId64, name, capacity,
                    needed);
-  return array != NULL || needed == 0 ? MPI_SUCCESS : hy_fail(MPI_ERR_ARG, "array_of_%s is NULL", name);
+  return MPI_SUCCESS;
 }
 
 int hy_type_get_contents_c(const hy_type *type, int64_t max_integers, int64_t max_addresses,
@@ -103,10 +101,10 @@ int hy_type_get_contents_c(const hy_type *type, int64_t max_integers, int64_t ma
   if (contents == NULL)
     return hy_fail(MPI_ERR_TYPE, "datatype %s is predefined, and has no contents", type->name);
   int64_t *wide = contents->large ? large_counts : addresses;
-  int err = contents->large ? check_room("large_counts", max_large_counts, wide, contents->wide_count)
-                            : check_room("addresses", max_addresses, wide, contents->wide_count);
-  if (err == MPI_SUCCESS) err = check_room("integers", max_integers, integers, contents->integer_count);
-  if (err == MPI_SUCCESS) err = check_room("datatypes", max_types, types, contents->type_count);
+  int err = contents->large ? check_room("large_counts", max_large_counts, contents->wide_count)
+                            : check_room("addresses", max_addresses, contents->wide_count);
+  if (err == MPI_SUCCESS) err = check_room("integers", max_integers, contents->integer_count);
+  if (err == MPI_SUCCESS) err = check_room("datatypes", max_types, contents->type_count);
   if (err != MPI_SUCCESS) return err;
   for (int64_t i = 0; i < contents->integer_count; i++) integers[i] = contents->integers[i];
   for (int64_t i = 0; i < contents->wide_count; i++) wide[i] = contents->wide[i];
@@ -121,6 +119,11 @@ int hy_type_get_contents(const hy_type *type, int64_t max_integers, int64_t max_
   if (err != MPI_SUCCESS) return err;
   return hy_type_get_contents_c(type, max_integers, max_addresses, 0, max_types, integers, addresses, NULL,
                                 types);
+}
+
+int hy_get_address(const void *location, int64_t *address) {
+  *address = (intptr_t)location;
+  return MPI_SUCCESS;
 }
 
 int hy_type_size(const hy_type *type, int64_t *size) {
