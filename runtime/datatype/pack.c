@@ -72,14 +72,15 @@ int hy_pack_external_size(const char *datarep, int64_t count, const hy_type *typ
 }
 
 /* Each piece passes through the two halves of a staging buffer. No element is wider in external32. */
-static int convert_pieces(const hy_buffer *data, hy_span flat, const hy_span *staging, bool packing) {
+static int convert_pieces(const hy_buffer *data, int64_t total, hy_span flat, const hy_span *staging,
+                          bool packing) {
   bool on_device = hy_memory_on_device(data->memory) || hy_memory_on_device(flat.memory);
   int64_t piece = on_device ? HY_STAGING_BYTES / 2 : HOST_PIECE_BYTES, start = flat.offset;
   hy_span typed = hy_buffer_span(data, 0), native = *staging, external = *staging;
   external.base += piece;
   int err = MPI_SUCCESS;
-  while (typed.offset < data->bytes && err == MPI_SUCCESS) {
-    int64_t limit = typed.offset + hy_min(piece, data->bytes - typed.offset);
+  while (typed.offset < total && err == MPI_SUCCESS) {
+    int64_t limit = typed.offset + hy_min(piece, total - typed.offset);
     int64_t bytes = hy_signature_measure(data->type, limit, HY_IN_BYTES, HY_IN_BYTES) - typed.offset;
     int64_t flat_bytes =
         start + hy_signature_measure(data->type, limit, HY_IN_BYTES, HY_IN_EXTERNAL_BYTES) - flat.offset;
@@ -94,17 +95,23 @@ static int convert_pieces(const hy_buffer *data, hy_span flat, const hy_span *st
   return err;
 }
 
+int hy_external_copy(const hy_buffer *data, int64_t bytes, const hy_span *external, bool to_external) {
+  hy_span staging;
+  int err = hy_staging_acquire(hy_memory_on_device(data->memory) ? data->memory : external->memory, &staging);
+  if (err != MPI_SUCCESS) return err;
+  err = convert_pieces(data, bytes, *external, &staging, to_external);
+  hy_staging_release(&staging);
+  return err;
+}
+
 static int move_external(const char *datarep, const hy_buffer *data, const void *packed, int64_t capacity,
                          int64_t *position, bool packing) {
-  hy_span flat, staging;
+  hy_span flat;
   int64_t bytes = 0;
   int err = hy_pack_external_size(datarep, data->count, data->type, &bytes);
   if (err == MPI_SUCCESS) err = prepare(data, packed, capacity, *position, bytes, &flat);
   if (err != MPI_SUCCESS || bytes == 0) return err;
-  err = hy_staging_acquire(hy_memory_on_device(data->memory) ? data->memory : flat.memory, &staging);
-  if (err != MPI_SUCCESS) return err;
-  err = convert_pieces(data, flat, &staging, packing);
-  hy_staging_release(&staging);
+  err = hy_external_copy(data, data->bytes, &flat, packing);
   if (err == MPI_SUCCESS) *position += bytes;
   return err;
 }

@@ -46,6 +46,7 @@ typedef enum hy_packet_type {
   HY_PACKET_SHM_DIRECT,
   HY_PACKET_CUDA_IPC,
   HY_PACKET_RMA,
+  HY_PACKET_FILE_POINTER,
   HY_PACKET_TYPES
 } hy_packet_type;
 

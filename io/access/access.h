@@ -1,0 +1,70 @@
+/* io/access/access.h: one read or write, from its start to its status.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "io/file.h"
+#include "io/posix/worker.h"
+
+typedef struct hy_access {
+  hy_request request;
+  hy_file *file;
+  int how;
+  bool background;  /* its system calls go to the worker thread */
+  hy_buffer data;   /* the user's; it holds a reference on the type */
+  hy_span memory;   /* what is read or written: the user's data, or `converted` */
+  hy_region region; /* empty after an error in the arguments */
+  int64_t moved;    /* bytes of the region */
+  int err;          /* the first one */
+  hy_completion step;
+
+  /* A host copy of the data in the file's form, for a datarep that converts, and for device data in atomic
+   * mode. `form` is a reference. */
+  char *converted;
+  hy_type *form;
+  const hy_datarep *datarep;
+
+  hy_link link; /* in the file's collectives */
+} hy_access;
+
+static inline bool hy_access_writes(const hy_access *access) { return (access->how & HY_IO_WRITE) != 0; }
+
+static inline void hy_access_note(hy_access *access, int err) {
+  if (access->err == MPI_SUCCESS) access->err = err;
+}
+
+/* Copies between the access's memory, from byte `index` on, and another span, in the access's direction. */
+static inline int hy_access_copy(const hy_access *access, int64_t index, const hy_span *other, int64_t bytes,
+                                 hy_completion *done) {
+  hy_span own = access->memory;
+  own.offset += index;
+  return hy_access_writes(access) ? hy_copy(other, &own, bytes, done) : hy_copy(&own, other, bytes, done);
+}
+
+/* Both end in hy_access_complete, possibly before they return. */
+void hy_access_alone(hy_access *access);
+void hy_access_together(hy_access *access);
+void hy_access_complete(hy_access *access);
+
+/* A sequence of steps that each follow the HY_PENDING rule. `step` starts the next one, or sets `ended`. A
+ * failure is noted in the access, and the steps go on. */
+typedef struct hy_strand {
+  hy_completion resume;
+  int (*step)(struct hy_strand *self);
+  hy_access *access;
+  int stage;
+  bool ended;
+  struct hy_join *join;
+} hy_strand;
+
+/* Runs `done` when all its strands have ended. It starts with a count of 1, which hy_join_release drops. */
+typedef struct hy_join {
+  int count;
+  void (*done)(struct hy_join *self);
+} hy_join;
+
+void hy_strand_start(hy_strand *strand, int (*step)(hy_strand *), hy_access *access, hy_join *join);
+void hy_join_release(hy_join *join);
+
+static inline int hy_strand_end(hy_strand *strand) {
+  strand->ended = true;
+  return MPI_SUCCESS;
+}

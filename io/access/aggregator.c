@@ -1,0 +1,227 @@
+/* The rank that reads or writes a domain, window by window, for all ranks that have a share in it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/access/exchange.h"
+#include "runtime/base/error.h"
+
+typedef struct source {
+  hy_strand strand;
+  hy_parcel parcel;
+  int rank;
+  hy_share share;
+  hy_layout *layout; /* as received */
+  hy_region left;
+  int64_t index; /* of `left` in the access, for the aggregator's own share */
+  int64_t bytes; /* in the current window */
+  char *packed;  /* those bytes, unless they are one run */
+} source;
+
+typedef struct aggregator {
+  hy_strand strand;
+  hy_join whole;   /* of that strand */
+  hy_join sources; /* of theirs, which it waits for */
+  bool waiting;
+  hy_task task;
+  hy_exchange *exchange;
+  int64_t low, high; /* the window's data spans these positions */
+  int64_t valid;     /* how much of that the file held */
+  char *window, *packed;
+  uint64_t *marks;
+  int64_t window_capacity, packed_capacity;
+  int count;
+  source list[];
+} aggregator;
+
+static aggregator *owner(hy_strand *source_strand) {
+  return HY_CONTAINER(source_strand->join, aggregator, sources);
+}
+
+static bool is_own(const source *s) { return s->rank == s->strand.access->file->comm->rank; }
+
+static int receive_share(hy_strand *strand) {
+  source *s = HY_CONTAINER(strand, source, strand);
+  int stage = strand->stage++;
+  if (is_own(s)) return hy_strand_end(strand);
+  if (stage == 0)
+    return hy_parcel_move(&s->parcel, strand, false, s->rank, HY_TAG_SHARE,
+                          hy_buffer_of_bytes(&s->share, sizeof s->share));
+  if (stage == 1 && s->share.layout_bytes > 0) {
+    s->layout = hy_allocate_or_abort(s->share.layout_bytes);
+    return hy_parcel_move(&s->parcel, strand, false, s->rank, HY_TAG_SHARE,
+                          hy_buffer_of_bytes(s->layout, s->share.layout_bytes));
+  }
+  HY_ASSERT(s->layout == NULL || hy_layout_valid(s->layout, s->share.layout_bytes));
+  s->left = (hy_region){s->layout, s->share.origin, s->share.offset, s->share.bytes, true};
+  return hy_strand_end(strand);
+}
+
+/* Where the source's next bytes lie in the window. */
+static hy_span in_window(const aggregator *a, const source *s) {
+  return (hy_span){
+      .base = a->window + (s->left.origin - a->low), .layout = s->left.layout, .offset = s->left.offset};
+}
+
+/* Moves a source's bytes of the window, in either direction. */
+static int move_share(hy_strand *strand) {
+  source *s = HY_CONTAINER(strand, source, strand);
+  const aggregator *a = owner(strand);
+  hy_access *access = strand->access;
+  bool writing = hy_access_writes(access);
+  if (s->bytes == 0) return hy_strand_end(strand);
+  hy_span span = in_window(a, s);
+  if (strand->stage++ > 0) {
+    if (writing && s->packed != NULL)
+      hy_layout_unpack(span.base, span.layout, span.offset, s->packed, s->bytes);
+    return hy_strand_end(strand);
+  }
+  hy_region piece = hy_region_part(&s->left, 0, s->bytes);
+  int64_t bytes =
+      writing || a->low + a->valid == a->high ? s->bytes : hy_region_before(&piece, a->low + a->valid);
+  if (is_own(s)) {
+    access->moved += bytes;
+    return bytes == 0 ? MPI_SUCCESS : hy_access_copy(access, s->index, &span, bytes, &strand->resume);
+  }
+  if (!writing && s->packed != NULL) hy_layout_pack(s->packed, span.base, span.layout, span.offset, bytes);
+  char *data = s->packed != NULL ? s->packed : a->window + (hy_region_position(&piece, 0) - a->low);
+  return hy_parcel_move(&s->parcel, strand, !writing, s->rank, HY_TAG_DATA, hy_buffer_of_bytes(data, bytes));
+}
+
+static void sources_ended(hy_join *join) {
+  aggregator *a = HY_CONTAINER(join, aggregator, sources);
+  if (a->waiting) a->strand.resume.run(&a->strand.resume, MPI_SUCCESS);
+}
+
+static int run_sources(aggregator *a, int (*step)(hy_strand *)) {
+  a->sources = (hy_join){1, sources_ended};
+  a->waiting = false;
+  /* Its own share is last in the list, so that the others' data is under way meanwhile. */
+  for (int i = 0; i < a->count; i++) hy_strand_start(&a->list[i].strand, step, a->strand.access, &a->sources);
+  a->waiting = --a->sources.count > 0;
+  return a->waiting ? HY_PENDING : MPI_SUCCESS;
+}
+
+static void reserve(aggregator *a, int64_t packed_bytes) {
+  int64_t span = a->high - a->low;
+  if (span > a->window_capacity) {
+    a->window_capacity = hy_min(2 * span, a->exchange->window_bytes);
+    free(a->window);
+    free(a->marks);
+    a->window = hy_allocate_or_abort(a->window_capacity);
+    a->marks = hy_allocate_or_abort((a->window_capacity / 64 + 1) * sizeof *a->marks);
+  }
+  if (packed_bytes > a->packed_capacity) {
+    a->packed_capacity = packed_bytes + packed_bytes / 4;
+    free(a->packed);
+    a->packed = hy_allocate_or_abort(a->packed_capacity);
+  }
+}
+
+static bool needs_packing(const source *s) {
+  return s->bytes > 0 && !is_own(s) &&
+         hy_region_position(&s->left, s->bytes - 1) - hy_region_position(&s->left, 0) >= s->bytes;
+}
+
+/* Moves on to the next window that holds data. Returns false if there is none. */
+static bool next_window(aggregator *a) {
+  a->low = INT64_MAX;
+  a->high = 0;
+  for (source *s = a->list; s < a->list + a->count; s++) {
+    s->left = hy_region_part(&s->left, s->bytes, s->left.bytes - s->bytes);
+    s->index += s->bytes;
+    if (s->left.bytes > 0) a->low = hy_min(a->low, hy_region_position(&s->left, 0));
+  }
+  if (a->low == INT64_MAX) return false;
+  int64_t end = hy_window_end(a->exchange, a->low), packed_bytes = 0;
+  for (source *s = a->list; s < a->list + a->count; s++) {
+    s->bytes = hy_region_before(&s->left, end);
+    if (s->bytes > 0) a->high = hy_max(a->high, hy_region_position(&s->left, s->bytes - 1) + 1);
+    packed_bytes += needs_packing(s) ? s->bytes : 0;
+  }
+  reserve(a, packed_bytes);
+  for (source *s = a->list; s < a->list + a->count; s++) {
+    s->packed = needs_packing(s) ? a->packed + (packed_bytes - s->bytes) : NULL;
+    packed_bytes -= s->packed != NULL ? s->bytes : 0;
+  }
+  return true;
+}
+
+static inline void mark(uint64_t *marks, int64_t bit, int64_t end) {
+  uint64_t first = UINT64_MAX << (bit & 63), last = UINT64_MAX >> (-end & 63);
+  int64_t word = bit >> 6;
+  for (; word < (end - 1) >> 6; word++, first = UINT64_MAX) marks[word] |= first;
+  marks[word] |= first & last;
+}
+
+/* Only the bytes that some rank gave are written. Sizes alone cannot tell that, as ranks may overlap. */
+static int write_window(hy_task *task) {
+  aggregator *a = HY_CONTAINER(task, aggregator, task);
+  int64_t bits = HY_LAYOUT_MAX_UNIT | a->low;
+  for (const source *s = a->list; s < a->list + a->count; s++)
+    if (s->bytes > 0) bits |= hy_layout_unit(s->left.layout) | s->left.origin | s->left.offset | s->bytes;
+  int shift = __builtin_ctzll(bits);
+  int64_t count = (a->high - a->low) >> shift;
+  memset(a->marks, 0, (count / 64 + 1) * sizeof *a->marks);
+  for (const source *s = a->list; s < a->list + a->count; s++) {
+    hy_cursor cursor = hy_cursor_over(s->left.layout, s->left.offset, s->bytes);
+    for (hy_run run; hy_cursor_next(&cursor, &run);) {
+      int64_t at = s->left.origin + run.displacement - a->low;
+      mark(a->marks, at >> shift, (at + run.bytes) >> shift);
+    }
+  }
+  return hy_disk_write_marked(&a->strand.access->file->disk, a->low, a->window, a->marks, count, 1 << shift);
+}
+
+static int read_window(hy_task *task) {
+  aggregator *a = HY_CONTAINER(task, aggregator, task);
+  hy_region span = {NULL, a->low, 0, a->high - a->low, true};
+  return hy_disk_read(&a->strand.access->file->disk, &span, (hy_host_data){.base = a->window}, false,
+                      &a->valid);
+}
+
+enum { RECEIVE_SHARES, NEXT_WINDOW, MOVE_SHARES, WRITE };
+
+/* After a failure it goes on without touching the file, since the other ranks wait for their messages. */
+static int step(hy_strand *strand) {
+  aggregator *a = HY_CONTAINER(strand, aggregator, strand);
+  const hy_access *access = strand->access;
+  int stage = strand->stage;
+  strand->stage = stage == WRITE ? NEXT_WINDOW : stage + 1;
+  if (stage == RECEIVE_SHARES) return run_sources(a, receive_share);
+  if (stage == MOVE_SHARES) return run_sources(a, move_share);
+  if (stage == NEXT_WINDOW && !next_window(a)) return hy_strand_end(strand);
+  a->valid = 0;
+  if (hy_access_writes(access) != (stage == WRITE) || access->err != MPI_SUCCESS) return MPI_SUCCESS;
+  return hy_task_start(&a->task, access->background, &strand->resume);
+}
+
+static void finish(hy_join *join) {
+  aggregator *a = HY_CONTAINER(join, aggregator, whole);
+  hy_exchange *exchange = a->exchange;
+  for (int i = 0; i < a->count; i++) free(a->list[i].layout);
+  free(a->window);
+  free(a->packed);
+  free(a->marks);
+  free(a);
+  hy_join_release(&exchange->join);
+}
+
+void hy_aggregate(hy_exchange *exchange, int index) {
+  const hy_comm *comm = exchange->access->file->comm;
+  int count = 0;
+  for (int rank = 0; rank < comm->size; rank++) count += hy_domain_claimed(exchange, index, rank);
+  aggregator *a = hy_allocate_or_abort(sizeof *a + count * sizeof(source));
+  for (int later = 1; later <= comm->size; later++) {
+    int rank = (comm->rank + later) % comm->size;
+    if (!hy_domain_claimed(exchange, index, rank)) continue;
+    source *s = &a->list[a->count++];
+    s->rank = rank;
+    if (rank == comm->rank) s->left = hy_domain_share(exchange, index, &s->index);
+  }
+  a->exchange = exchange;
+  a->task.run = hy_access_writes(exchange->access) ? write_window : read_window;
+  exchange->join.count++;
+  a->whole = (hy_join){1, finish};
+  hy_strand_start(&a->strand, step, exchange->access, &a->whole);
+  hy_join_release(&a->whole);
+}

@@ -1,0 +1,115 @@
+/* A rank's dealings with one other aggregator: it describes its share, then sends or receives it by windows.
+ */
+#include <stdlib.h>
+
+#include "io/access/exchange.h"
+#include "runtime/base/error.h"
+#include "runtime/datatype/calls.h"
+
+/* A longer layout is cut down to the share, so that its size does not multiply by the aggregators. */
+enum { SHORT_LAYOUT_BYTES = 4096 };
+
+typedef struct contributor {
+  hy_strand strand;
+  hy_join join;
+  hy_parcel parcel;
+  hy_exchange *exchange;
+  int rank;
+  hy_share share;
+  const hy_layout *layout;
+  hy_type *excerpt; /* owns the layout, if that was cut down */
+  hy_region left;
+  int64_t index, bytes; /* of the current window's data, within the access */
+  hy_span packed;       /* for data that is not contiguous in memory */
+} contributor;
+
+static hy_type *excerpt_of(const hy_region *region) {
+  hy_cursor cursor = hy_cursor_over(region->layout, region->offset, region->bytes), again = cursor;
+  int64_t count = 0;
+  hy_run run;
+  while (hy_cursor_next(&cursor, &run)) count++;
+  int64_t *lengths = hy_allocate_or_abort(2 * count * sizeof *lengths), *places = lengths + count;
+  for (int64_t i = 0; hy_cursor_next(&again, &run); i++) {
+    lengths[i] = run.bytes;
+    places[i] = run.displacement;
+  }
+  hy_type *type = NULL;
+  if (hy_type_create_hindexed(true, count, (hy_counts){lengths, true}, places, hy_type_byte, &type) !=
+          MPI_SUCCESS ||
+      hy_type_compile(type) != MPI_SUCCESS)
+    hy_fatal("out of memory for the description of a collective file access");
+  free(lengths);
+  return type;
+}
+
+enum { SEND_SHARE, SEND_LAYOUT, NEXT_WINDOW, MOVE, MOVED };
+
+static int next_window(contributor *c) {
+  hy_access *access = c->strand.access;
+  c->index += c->bytes;
+  c->left = hy_region_part(&c->left, c->bytes, c->left.bytes - c->bytes);
+  if (c->left.bytes == 0) return hy_strand_end(&c->strand);
+  c->bytes = hy_region_before(&c->left, hy_window_end(c->exchange, hy_region_position(&c->left, 0)));
+  if (c->packed.base == NULL || !hy_access_writes(access)) return MPI_SUCCESS;
+  return hy_access_copy(access, c->index, &c->packed, c->bytes, &c->strand.resume);
+}
+
+static int step(hy_strand *strand) {
+  contributor *c = HY_CONTAINER(strand, contributor, strand);
+  hy_access *access = strand->access;
+  bool writing = hy_access_writes(access);
+  switch (strand->stage++) {
+    case SEND_SHARE:
+      return hy_parcel_move(&c->parcel, strand, true, c->rank, HY_TAG_SHARE,
+                            hy_buffer_of_bytes(&c->share, sizeof c->share));
+    case SEND_LAYOUT:
+      if (c->layout == NULL) return MPI_SUCCESS;
+      return hy_parcel_move(&c->parcel, strand, true, c->rank, HY_TAG_SHARE,
+                            hy_buffer_of_bytes(c->layout, c->share.layout_bytes));
+    case NEXT_WINDOW:
+      return next_window(c);
+    case MOVE: {
+      hy_span data = c->packed.base != NULL ? c->packed : access->memory;
+      char *address = data.base + (c->packed.base != NULL ? 0 : c->index);
+      return hy_parcel_move(&c->parcel, strand, writing, c->rank, HY_TAG_DATA,
+                            hy_buffer_in(data.memory, address, c->bytes, hy_type_byte));
+    }
+    default: { /* A short message says that the file has ended. */
+      int64_t moved = writing ? c->bytes : c->parcel.transfer.status.bytes;
+      strand->stage = NEXT_WINDOW;
+      access->moved += moved;
+      if (writing || c->packed.base == NULL || moved == 0) return MPI_SUCCESS;
+      return hy_access_copy(access, c->index, &c->packed, moved, &strand->resume);
+    }
+  }
+}
+
+static void finish(hy_join *join) {
+  contributor *c = HY_CONTAINER(join, contributor, join);
+  hy_exchange *exchange = c->exchange;
+  if (c->excerpt != NULL) hy_object_release(&c->excerpt->object);
+  free(c->packed.base);
+  free(c);
+  hy_join_release(&exchange->join);
+}
+
+void hy_contribute(hy_exchange *exchange, int aggregator) {
+  contributor *c = hy_allocate_or_abort(sizeof *c);
+  c->exchange = exchange;
+  c->rank = hy_aggregator_rank(exchange, aggregator);
+  c->left = hy_domain_share(exchange, aggregator, &c->index);
+  c->share = (hy_share){c->left.origin, c->left.offset, c->left.bytes, 0};
+  c->layout = c->left.bytes > 0 ? c->left.layout : NULL;
+  if (hy_layout_bytes(c->layout) > SHORT_LAYOUT_BYTES) {
+    c->excerpt = excerpt_of(&c->left);
+    c->layout = c->excerpt->layout;
+    c->share.offset = 0;
+  }
+  c->share.layout_bytes = (int64_t)hy_layout_bytes(c->layout);
+  if (exchange->access->memory.layout != NULL && c->left.bytes > 0)
+    c->packed.base = hy_allocate_or_abort(hy_min(c->left.bytes, exchange->window_bytes));
+  exchange->join.count++;
+  c->join = (hy_join){1, finish};
+  hy_strand_start(&c->strand, step, exchange->access, &c->join);
+  hy_join_release(&c->join);
+}

@@ -1,0 +1,171 @@
+/* A collective access: the ranks compare their regions, aggregate if that pays, and agree on the outcome. */
+#include <stdlib.h>
+
+#include "coll/call.h"
+#include "io/access/exchange.h"
+#include "runtime/base/error.h"
+
+/* Runs at least this long are moved as fast by the rank that has them. */
+enum { LONG_RUN_BYTES = 256 * 1024 };
+
+typedef struct collective {
+  hy_exchange exchange;
+  hy_claim own;
+  int64_t worst; /* the highest error class of all ranks */
+  hy_link link;  /* in `awaiting` */
+  hy_request *request;
+  void (*next)(struct collective *self);
+} collective;
+
+static hy_link awaiting = HY_LIST_INIT(awaiting);
+static bool poll(void);
+static hy_poller poller = {.poll = poll};
+
+static bool poll(void) {
+  HY_LIST_EACH (link, &awaiting) {
+    collective *c = HY_CONTAINER(link, collective, link);
+    if (!c->request->done) continue;
+    hy_list_remove(link);
+    hy_access_note(c->exchange.access, hy_request_finish(c->request, MPI_STATUS_IGNORE));
+    c->next(c);
+    return true;
+  }
+  if (hy_list_empty(&awaiting)) hy_poller_remove(&poller);
+  return false;
+}
+
+static void await(collective *c, const hy_coll_call *call, void (*next)(collective *)) {
+  if (hy_coll_start(call, &c->request) != MPI_SUCCESS)
+    hy_fatal("cannot start a step of a collective file access");
+  c->next = next;
+  hy_list_append(&awaiting, &c->link);
+  hy_poller_add(&poller);
+}
+
+static void arrived(hy_completion *self, int err) {
+  hy_strand *strand = HY_CONTAINER(self, hy_parcel, transfer.done)->strand;
+  strand->resume.run(&strand->resume, err);
+}
+
+int hy_parcel_move(hy_parcel *parcel, hy_strand *strand, bool sending, int rank, int tag, hy_buffer data) {
+  const hy_comm *comm = strand->access->file->comm;
+  hy_envelope envelope = {comm->context + HY_STREAM_USER, sending ? comm->rank : rank, tag};
+  parcel->strand = strand;
+  parcel->transfer.done.run = arrived;
+  data.ordered = true;
+  return sending ? hy_transfer_send(&parcel->transfer, &data, comm->peers[rank], envelope, false)
+                 : hy_transfer_receive(&parcel->transfer, &data, envelope);
+}
+
+hy_region hy_domain_share(const hy_exchange *exchange, int aggregator, int64_t *index) {
+  const hy_region *region = &exchange->access->region;
+  *index = hy_region_before(region, hy_domain_start(exchange, aggregator));
+  return hy_region_part(region, *index,
+                        hy_region_before(region, hy_domain_start(exchange, aggregator + 1)) - *index);
+}
+
+static void begin(hy_access *access);
+
+/* Lets the file's next collective access start, and returns this one. */
+static hy_access *leave(collective *c) {
+  hy_access *access = c->exchange.access;
+  hy_link *queue = &access->file->collectives;
+  free(c->exchange.claims);
+  free(c);
+  hy_list_remove(&access->link);
+  if (!hy_list_empty(queue)) begin(HY_CONTAINER(queue->next, hy_access, link));
+  return access;
+}
+
+static void agreed(collective *c) {
+  hy_access *access = c->exchange.access;
+  if (access->err == MPI_SUCCESS && c->worst != MPI_SUCCESS)
+    access->err =
+        hy_fail((int)c->worst, "the access to \"%s\" failed on another rank", access->file->disk.name);
+  hy_access_complete(leave(c));
+}
+
+/* This also keeps a writer from returning before the aggregators have written its data. */
+static void agree(hy_join *join) {
+  collective *c = HY_CONTAINER(join, collective, exchange.join);
+  c->worst = c->exchange.access->err;
+  hy_coll_call call = {.kind = HY_COLL_ALLREDUCE,
+                       .comm = c->exchange.access->file->comm,
+                       .op = MPI_MAX,
+                       .send = {.address = MPI_IN_PLACE},
+                       .receive = {.address = &c->worst, .count = 1, .datatype = MPI_INT64_T}};
+  await(c, &call, agreed);
+}
+
+/* Sums up the claims, and cuts the domains. Returns false if each rank does better alone. */
+static bool plan(hy_exchange *exchange) {
+  const hy_file *file = exchange->access->file;
+  const hy_buffering *buffering = &exchange->claims[0].buffering;
+  hy_claim all = {.low = INT64_MAX};
+  double spans = 0;
+  int busy = 0;
+  for (const hy_claim *claim = exchange->claims; claim < exchange->claims + file->comm->size; claim++) {
+    if (claim->bytes == 0) continue;
+    all = (hy_claim){hy_min(all.low, claim->low), hy_max(all.high, claim->high), all.bytes + claim->bytes,
+                     all.runs + claim->runs, .alone = all.alone | claim->alone};
+    spans += (double)(claim->high - claim->low);
+    busy++;
+  }
+  bool interleaved = spans > (double)(all.high - all.low) && all.runs > busy;
+  if (!buffering->enabled || all.alone || busy < 2 || all.bytes / all.runs >= LONG_RUN_BYTES) return false;
+  if (!interleaved && file->nodes == 1) return false;
+  exchange->aggregators = (int)buffering->aggregators;
+  exchange->origin = all.low - all.low % buffering->block_bytes;
+  exchange->domain_bytes =
+      hy_round_up((all.high - exchange->origin - 1) / exchange->aggregators + 1, buffering->block_bytes);
+  exchange->window_bytes = buffering->window_bytes;
+  return true;
+}
+
+static void compared(collective *c) {
+  hy_exchange *exchange = &c->exchange;
+  if (!plan(exchange)) {
+    hy_access_alone(leave(c));
+    return;
+  }
+  int rank = exchange->access->file->comm->rank;
+  exchange->join = (hy_join){1, agree};
+  for (int aggregator = 0; aggregator < exchange->aggregators; aggregator++)
+    if (hy_aggregator_rank(exchange, aggregator) != rank && hy_domain_claimed(exchange, aggregator, rank))
+      hy_contribute(exchange, aggregator);
+  for (int aggregator = 0; aggregator < exchange->aggregators; aggregator++)
+    if (hy_aggregator_rank(exchange, aggregator) == rank) hy_aggregate(exchange, aggregator);
+  hy_join_release(&exchange->join);
+}
+
+static void compare(hy_completion *self, int err) {
+  hy_access *access = HY_CONTAINER(self, hy_access, step);
+  const hy_file *file = access->file;
+  const hy_region *region = &access->region;
+  hy_access_note(access, err);
+  collective *c = hy_allocate_or_abort(sizeof *c);
+  c->exchange.access = access;
+  c->exchange.claims = hy_allocate_or_abort(file->comm->size * sizeof(hy_claim));
+  if (access->err == MPI_SUCCESS && region->bytes > 0)
+    c->own = (hy_claim){hy_region_position(region, 0), hy_region_position(region, region->bytes - 1) + 1,
+                        region->bytes, hy_region_runs(region), .alone = !region->ascending || file->atomic};
+  c->own.buffering = file->buffering;
+  hy_coll_call call = {
+      .kind = HY_COLL_ALLGATHER,
+      .comm = file->comm,
+      .send = {.address = &c->own, .count = sizeof(hy_claim), .datatype = MPI_BYTE},
+      .receive = {.address = c->exchange.claims, .count = sizeof(hy_claim), .datatype = MPI_BYTE}};
+  await(c, &call, compared);
+}
+
+static void begin(hy_access *access) {
+  access->step.run = compare;
+  int err = hy_memory_order(access->memory.memory, &access->step);
+  if (err != HY_PENDING) compare(&access->step, err);
+}
+
+void hy_access_together(hy_access *access) {
+  hy_link *queue = &access->file->collectives;
+  hy_list_append(queue, &access->link);
+  if (queue->next == &access->link) begin(access);
+}

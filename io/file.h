@@ -1,0 +1,81 @@
+/* io/file.h: an open file, as the parts of io/ share it.
+ * Ownership: the user's handle and each access hold a reference.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "io/io.h"
+#include "io/posix/disk.h"
+#include "runtime/base/list.h"
+#include "transports/shm/segment.h"
+
+typedef struct hy_view {
+  int64_t displacement;
+  hy_type *etype, *filetype; /* references, as the user gave them */
+  hy_type *tile;             /* a reference: the filetype as it lies in the file */
+  int64_t etype_bytes;       /* in the file */
+  const hy_datarep *datarep;
+  bool ascending; /* within one tile */
+} hy_view;
+
+/* How collective calls aggregate. Rank 0's values count. */
+typedef struct hy_buffering {
+  int64_t enabled, aggregators, window_bytes, block_bytes;
+} hy_buffering;
+
+struct hy_file {
+  hy_scope scope;
+  hy_comm *comm; /* private */
+  hy_link link;  /* in hy_open_files */
+  hy_disk disk;
+  char *path; /* at rank 0: absolute, since the application may change its directory */
+  int amode, nodes;
+  bool atomic;
+  bool entry_unsynced; /* at rank 0: its directory entry may not be on disk yet */
+  hy_info *hints;
+  hy_buffering buffering;
+  hy_view view;
+  int64_t position;    /* the individual pointer, in etypes */
+  hy_segment pointer;  /* the shared pointer, mapped on rank 0's node */
+  int pending;         /* accesses */
+  hy_link collectives; /* accesses, which run one at a time */
+  struct hy_access *split;
+};
+extern hy_link hy_open_files;
+
+/* Starts a collective call that is no access: it waits for this rank's accesses, which all ranks have begun.
+ * Fails if a split collective is open. */
+int hy_file_settle(hy_file *file);
+/* Fails on all ranks if `err` is a failure on one, or if they pass different values. */
+int hy_file_agree(hy_file *file, int err, const char *name, int64_t value);
+int hy_file_check_not_sequential(const hy_file *file);
+
+/* hints.c */
+int hy_hints_create(hy_file *file, const hy_info *given);
+int hy_hints_update(hy_file *file, const hy_info *given);
+/* From the file_perm hint. */
+int hy_hints_permissions(const hy_info *given);
+
+/* view.c */
+void hy_view_reset(hy_view *view);
+void hy_view_release(hy_view *view);
+/* The file's bytes from etype number `offset` on. */
+int hy_view_region(const hy_view *view, int64_t offset, int64_t bytes, hy_region *out);
+/* Resolves a seek from the pointer's value `current`. */
+int hy_view_seek(hy_file *file, int64_t current, int64_t offset, int whence, int64_t *out);
+
+/* datarep.c */
+extern const hy_datarep hy_datarep_native, hy_datarep_external32;
+int hy_datarep_find(const char *name, const hy_datarep **out);
+bool hy_datarep_converts(const hy_datarep *datarep);
+/* Gives a reference to the type as it lies in the file. It borrows `type`. */
+int hy_datarep_form(const hy_datarep *datarep, hy_type *type, hy_type **out);
+/* Converts the first `bytes` of the data to or from host memory in the file's form. It may block. */
+int hy_datarep_convert(const hy_datarep *datarep, const hy_buffer *data, int64_t bytes, const hy_type *form,
+                       char *in_file, bool writing);
+
+/* shared.c. The shared pointer counts etypes. These may wait for rank 0 to be inside MPI. */
+void hy_shared_start(void);
+int64_t hy_shared_add(hy_file *file, int64_t etypes);
+/* Collective: gives each rank the start of its share, in rank order. */
+int hy_shared_add_ordered(hy_file *file, int64_t etypes, int64_t *start);
+/* Collective, once all ranks have stopped using the pointer: rank 0's value and error count. */
+int hy_shared_set(hy_file *file, int64_t value, int err);
