@@ -1,6 +1,7 @@
 /* Packs, unpacks and copies host memory by walking a layout down to the loops of move.c. */
 #include <string.h>
 
+#include "runtime/base/copy.h"
 #include "runtime/datatype/layout.h"
 #include "runtime/datatype/layout/move.h"
 
@@ -131,7 +132,7 @@ static inline void move(walk w, char *data, int64_t offset, int64_t bytes) {
     return;
   }
   data += offset + (w.layout == NULL ? 0 : w.layout->root.first);
-  memcpy(w.packing ? w.packed : data, w.packing ? data : w.packed, bytes);
+  hy_copy_bytes(w.packing ? w.packed : data, w.packing ? data : w.packed, bytes);
 }
 
 void hy_layout_pack(void *packed, const void *base, const hy_layout *layout, int64_t offset, int64_t bytes) {
