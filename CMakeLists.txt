@@ -13,7 +13,7 @@ include(cmake/Dependencies.cmake)
 add_library(halyard_core STATIC)
 target_include_directories(halyard_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(halyard_core PUBLIC PkgConfig::HWLOC Threads::Threads ${CMAKE_DL_LIBS} m)
-target_include_directories(halyard_core SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
+target_include_directories(halyard_core SYSTEM PRIVATE ${UCX_INCLUDE_DIR} ${PMIX_INCLUDE_DIR})
 
 function(halyard_core_sources)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})

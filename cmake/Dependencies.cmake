@@ -10,6 +10,12 @@ if(NOT UCX_INCLUDE_DIR OR NOT UCX_LIBRARY)
   message(FATAL_ERROR "UCX was not found. Install libucx-dev, or add its prefix to CMAKE_PREFIX_PATH.")
 endif()
 
+pkg_check_modules(PMIX QUIET pmix)
+find_path(PMIX_INCLUDE_DIR pmix.h HINTS ${PMIX_INCLUDE_DIRS})
+if(NOT PMIX_INCLUDE_DIR)
+  message(FATAL_ERROR "PMIx was not found. Install libpmix-dev, or add its prefix to CMAKE_PREFIX_PATH.")
+endif()
+
 # Where the loader should look for dependencies that lie outside its default folders.
 get_filename_component(HALYARD_DEPENDENCY_DIRS ${UCX_LIBRARY} DIRECTORY)
 list(APPEND HALYARD_DEPENDENCY_DIRS ${HWLOC_LIBRARY_DIRS})

@@ -18,6 +18,7 @@ void hy_bytes_free(hy_bytes *queue);
 void hy_bytes_append(hy_bytes *queue, const void *data, size_t bytes);
 HY_PRINTF(2) void hy_bytes_format(hy_bytes *queue, const char *format, ...);
 static inline void hy_bytes_consume(hy_bytes *queue, size_t bytes) { queue->start += bytes; }
+static inline void hy_bytes_clear(hy_bytes *queue) { queue->start = queue->end; }
 /* Removes the first line and returns it without its end, or NULL if no line is complete. */
 char *hy_bytes_take_line(hy_bytes *queue);
 

@@ -8,29 +8,57 @@
 
 #include "runtime/base/error.h"
 #include "runtime/job/launcher.h"
+#include "runtime/job/pmi/connection.h"
 #include "runtime/job/store.h"
-#include "runtime/job/wire.h"
-
-/* PMI_FD has this value once a process has taken the rank, so that programs which it runs start alone. */
-#define TAKEN "-1"
 
 hy_job_facts hy_job = {.appnum = -1, .universe_size = -1};
 
 static const hy_launcher *launcher = &hy_launcher_none;
 static pid_t owner; /* the process that speaks to the launcher, or 0; a forked child must not */
 
+static hy_bytes job_name;
+
+const char *hy_job_name(void) { return launcher != &hy_launcher_none ? hy_bytes_front(&job_name) : NULL; }
+
 const char *hy_job_asked(const char *key) {
   char name[128];
   snprintf(name, sizeof name, HY_ASKED_PREFIX "%s", key);
-  return getenv(name);
+  return owner != 0 && launcher == &hy_launcher_none ? NULL : getenv(name);
+}
+
+static const char *variable(const char *key) {
+  const char *value = getenv(key);
+  return value != NULL ? value : "";
+}
+
+/* The programs that a rank runs inherit its environment, and must not try to be that rank. PMI's variables
+ * are removed. Those of PMIx and Slurm have other readers, so PMI_TAKEN notes which job they describe. */
+static void describe_surroundings(char *text, size_t capacity) {
+  snprintf(text, capacity, "%s/%s.%s", variable("PMIX_NAMESPACE"), variable("SLURM_JOB_ID"),
+           variable("SLURM_STEP_ID"));
+}
+
+static void hide_launcher(void) {
+  char surroundings[512];
+  describe_surroundings(surroundings, sizeof surroundings);
+  setenv("PMI_TAKEN", surroundings, 1);
+  unsetenv("PMI_FD");
+  unsetenv("PMI_PORT");
 }
 
 static int choose_launcher(void) {
-  const char *fd = getenv("PMI_FD");
+  if (getenv("PMI_FD") != NULL || getenv("PMI_PORT") != NULL) {
+    bool taken = false;
+    int err = hy_pmi_connect(&taken);
+    if (!taken) launcher = &hy_launcher_pmi;
+    return err;
+  }
+  char surroundings[512];
+  describe_surroundings(surroundings, sizeof surroundings);
   int tasks = 0;
-  if (fd != NULL && strcmp(fd, TAKEN) == 0) return MPI_SUCCESS;
-  if (fd != NULL)
-    launcher = &hy_launcher_pmi;
+  if (strcmp(variable("PMI_TAKEN"), surroundings) == 0) return MPI_SUCCESS;
+  if (getenv("PMIX_NAMESPACE") != NULL)
+    launcher = &hy_launcher_pmix;
   else if (hy_wire_number(getenv("SLURM_STEP_NUM_TASKS"), 2, INT_MAX, &tasks))
     return hy_fail(MPI_ERR_OTHER,
                    "srun started %d tasks that cannot find each other; add --mpi=pmix or --mpi=pmi2", tasks);
@@ -76,7 +104,7 @@ static int find_hosts(void) {
     else
       err = launcher->get(rank, "host", &name);
     hosts[rank] = number_host(&seen, &count, hy_bytes_front(&name));
-    hy_bytes_consume(&name, hy_bytes_size(&name));
+    hy_bytes_clear(&name);
   }
   hy_bytes_free(&name);
   hy_store_clear(&seen);
@@ -84,16 +112,14 @@ static int find_hosts(void) {
 }
 
 int hy_job_start(void) {
-  hy_bytes name = {0};
   int err = choose_launcher();
-  if (err == MPI_SUCCESS) err = launcher->start(&name);
-  for (const char *letter = hy_bytes_front(&name); *letter != '\0'; letter++)
-    hy_job.id = hy_hash(hy_job.id, (unsigned char)*letter);
-  hy_bytes_free(&name);
+  if (err == MPI_SUCCESS) err = launcher->start(&job_name);
   if (err != MPI_SUCCESS) return err;
+  for (const char *letter = hy_bytes_front(&job_name); *letter != '\0'; letter++)
+    hy_job.id = hy_hash(hy_job.id, (unsigned char)*letter);
   owner = getpid();
   if (launcher != &hy_launcher_none) {
-    setenv("PMI_FD", TAKEN, 1);
+    hide_launcher();
     flush_output_by_line();
   }
   return find_hosts();
@@ -117,7 +143,7 @@ int hy_job_get(int rank, const char *key, void **data, size_t *bytes) {
 void hy_job_finish(void) {
   if (owner != getpid()) return;
   owner = 0;
-  if (launcher->finish != NULL) launcher->finish();
+  launcher->finish();
 }
 
 void hy_job_abort(int status, const char *message) {
@@ -127,6 +153,6 @@ void hy_job_abort(int status, const char *message) {
     dprintf(STDERR_FILENO, "halyard: rank %d: %s\n", hy_job.rank, message);
   else if (message != NULL)
     dprintf(STDERR_FILENO, "halyard: %s\n", message);
-  if (owner == getpid() && launcher->abort != NULL) launcher->abort(status);
+  if (owner == getpid()) launcher->abort(status);
   _exit(status);
 }

@@ -4,7 +4,7 @@
 #include "runtime/job/job.h"
 
 typedef struct hy_launcher {
-  /* Fills hy_job except for its id and hosts, and appends the job's name. */
+  /* Fills hy_job except for its id and hosts, and appends the name of the job. */
   int (*start)(hy_bytes *name);
   /* Gives each rank a number that is equal on one host, or returns false if the launcher does not say. */
   bool (*locate)(int *hosts);
@@ -15,4 +15,7 @@ typedef struct hy_launcher {
   void (*abort)(int status);
 } hy_launcher;
 
-extern const hy_launcher hy_launcher_none, hy_launcher_pmi;
+extern const hy_launcher hy_launcher_none, hy_launcher_pmi, hy_launcher_pmix;
+
+/* The name that the launcher gave this job, or NULL if there is no launcher. */
+const char *hy_job_name(void);

@@ -4,8 +4,8 @@
 
 #include "runtime/base/error.h"
 #include "runtime/job/launcher.h"
+#include "runtime/job/pmi/connection.h"
 #include "runtime/job/store.h"
-#include "runtime/job/wire.h"
 
 static hy_store store;
 
@@ -13,6 +13,7 @@ static int start(hy_bytes *name) {
   uint64_t random = 0;
   if (getentropy(&random, sizeof random) != 0) return hy_fail(MPI_ERR_OTHER, "getrandom failed: %m");
   hy_wire_encode(name, &random, sizeof random);
+  hy_job.rank = 0;
   hy_job.size = 1;
   return MPI_SUCCESS;
 }
@@ -42,4 +43,13 @@ static int get(int rank, const char *key, hy_bytes *value) {
   return MPI_SUCCESS;
 }
 
-const hy_launcher hy_launcher_none = {start, locate, put, fence, get, NULL, NULL};
+/* It may have started an mpirun in order to spawn. */
+static void finish(void) {
+  if (hy_pmi_connected()) hy_launcher_pmi.finish();
+}
+
+static void abort_job(int status) {
+  if (hy_pmi_connected()) hy_pmi_abort(status);
+}
+
+const hy_launcher hy_launcher_none = {start, locate, put, fence, get, finish, abort_job};

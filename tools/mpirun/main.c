@@ -11,8 +11,10 @@
 #include "config.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/front/front.h"
+#include "tools/mpirun/front/guest.h"
 
 /* Only numeric addresses are compared: a name lookup can take seconds. */
 static void add_own_addresses(hy_arena *arena, hy_words *names) {
@@ -69,8 +71,12 @@ int main(int argc, char **argv) {
   }
   hy_arena *arena = &hy_front.arena;
   hy_options *options = &hy_front.options;
-  int err =
-      hy_options_parse(arena, &(hy_words){(const char **)argv + 1, argc - 1}, hy_text_read_lines, options);
+  int err = MPI_SUCCESS;
+  if (argc == 2 && strcmp(argv[1], HY_WIRE_GUEST_FLAG) == 0)
+    hy_guest_admit();
+  else
+    err =
+        hy_options_parse(arena, &(hy_words){(const char **)argv + 1, argc - 1}, hy_text_read_lines, options);
   if (err == MPI_SUCCESS && (options->help || options->version))
     return fputs(options->help ? hy_options_help : "mpirun (Halyard) " HY_VERSION "\n", stdout) < 0;
   if (err == MPI_SUCCESS) err = hy_settings_load();

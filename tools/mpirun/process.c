@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
-#include "runtime/job/wire.h"
+#include "runtime/job/pmi/wire.h"
 
 static sigset_t original_mask;
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
-#include "runtime/job/wire.h"
+#include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
 
 #define FORMAT(...) hy_arena_format(&hy_agent.arena, __VA_ARGS__)
@@ -98,6 +98,7 @@ void hy_exec_rank(const hy_host_ranks *host, int local_rank, int pmi) {
   inherit_environment();
   for (int i = 0; i < program->environment.count; i++) putenv((char *)program->environment.items[i]);
   describe_rank(host, local_rank, pmi);
+  setenv(HY_WIRE_SOCKET, host->socket, 1);
   int status = 1, err = hy_placement_apply(host->placement, local_rank);
   if (err == MPI_SUCCESS) err = enter_directory(program);
   if (err == MPI_SUCCESS) err = run(program, &status);

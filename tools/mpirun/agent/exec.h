@@ -7,6 +7,7 @@ typedef struct hy_host_ranks {
   int count;
   int *ranks; /* in the job, by local rank */
   hy_placement *placement;
+  const char *socket; /* the name of this agent's */
 } hy_host_ranks;
 
 /* Sets the environment, binding and directory, and runs the program. A failure is reported over `pmi`. */

@@ -15,7 +15,7 @@
 
 typedef struct rank_process {
   pid_t pid; /* also its process group; 0 once reaped */
-  hy_client client;
+  hy_client *client;
   int streams[2];
 } rank_process;
 
@@ -23,6 +23,7 @@ static struct {
   hy_host_ranks host;
   int first, count, running;
   rank_process *ranks;
+  hy_client *clients;
   int input; /* leads to rank 0, or -1 */
   hy_bytes unsent_input;
 } own = {.input = -1};
@@ -38,8 +39,11 @@ bool hy_ranks_prepare(int first, int capacity) {
   own.first = first;
   own.count = (int)hy_min(host->count - first, capacity);
   own.ranks = hy_arena_allocate(&hy_agent.arena, own.count * sizeof *own.ranks);
-  for (int i = 0; i < own.count; i++)
-    own.ranks[i] = (rank_process){.client = {.rank = host->ranks[first + i], .fd = -1}, .streams = {-1, -1}};
+  own.clients = hy_arena_allocate(&hy_agent.arena, own.count * sizeof *own.clients);
+  for (int i = 0; i < own.count; i++) {
+    own.clients[i] = (hy_client){.rank = host->ranks[first + i], .fd = -1};
+    own.ranks[i] = (rank_process){0, &own.clients[i], {-1, -1}};
+  }
   return first + own.count < host->count;
 }
 
@@ -82,14 +86,15 @@ static int open_input(int rank) {
 
 static int start(int index) {
   rank_process *r = &own.ranks[index];
-  int input = open_input(r->client.rank), pmi[2], out[2], err[2];
+  int input = open_input(r->client->rank), pmi[2], out[2], err[2];
   pid_t pid = -1;
   if (input >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) == 0 &&
       pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0)
     pid = hy_process_fork((int[]){input, out[1], err[1]}, SIGKILL);
   if (pid == 0) hy_exec_rank(&own.host, own.first + index, pmi[1]);
-  if (pid < 0) return hy_fail(MPI_ERR_OTHER, "cannot start rank %d: %m", r->client.rank);
-  *r = (rank_process){pid, {.rank = r->client.rank, .fd = pmi[0]}, {out[0], err[0]}};
+  if (pid < 0) return hy_fail(MPI_ERR_OTHER, "cannot start rank %d: %m", r->client->rank);
+  *r = (rank_process){pid, r->client, {out[0], err[0]}};
+  r->client->fd = pmi[0];
   own.running++;
   close(input);
   const int *pairs[] = {pmi, out, err};
@@ -102,13 +107,13 @@ static int start(int index) {
 
 static void report_exit(const rank_process *r, int wait_status) {
   hy_channel_send(&hy_agent.parent,
-                  (hy_frame){.type = HY_FRAME_EXIT, .rank = r->client.rank, .value = wait_status});
+                  (hy_frame){.type = HY_FRAME_EXIT, .rank = r->client->rank, .value = wait_status});
 }
 
 void hy_ranks_start(void) {
   if (own.count == 0) return;
-  hy_server_start();
-  int err = place();
+  own.host.socket = hy_server_start(own.clients, own.count);
+  int err = own.host.socket != NULL ? place() : hy_fail(MPI_ERR_OTHER, "cannot make a local socket: %m");
   for (int i = 0; i < own.count && err == MPI_SUCCESS; i++) {
     if (hy_agent.plan.dry_run)
       report_exit(&own.ranks[i], 0);
@@ -142,19 +147,21 @@ void hy_ranks_obey(const hy_frame *frame) {
     if (frame->bytes == 0) hy_process_close(&own.input);
   }
   for (rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
-    if (frame->type == HY_FRAME_FENCE) hy_server_reply(&r->client, "cmd=barrier_out rc=0");
-    if (frame->type == HY_FRAME_REPLY && frame->rank == r->client.rank)
-      hy_server_reply(&r->client, frame->data);
+    if (frame->type == HY_FRAME_FENCE) hy_server_reply(r->client, "cmd=barrier_out rc=0");
+    if (frame->type == HY_FRAME_REPLY && frame->rank == r->client->rank)
+      hy_server_reply(r->client, frame->data);
   }
 }
 
-int hy_ranks_watches(void) { return own.count > 0 ? own.count * HY_RANK_WATCHES + 1 : 0; }
+int hy_ranks_watches(void) { return own.count > 0 ? HY_SERVER_WATCHES + 1 + own.count * HY_RANK_WATCHES : 0; }
 
 void hy_ranks_watch(struct pollfd *entries, bool reading) {
   if (own.count == 0) return;
+  hy_server_watch(entries);
+  entries += HY_SERVER_WATCHES;
   *entries++ = (struct pollfd){hy_bytes_size(&own.unsent_input) > 0 ? own.input : -1, POLLOUT, 0};
   for (const rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
-    *entries++ = (struct pollfd){r->client.fd, hy_bytes_size(&r->client.unsent) > 0 ? POLLOUT : POLLIN, 0};
+    *entries++ = (struct pollfd){r->client->fd, hy_bytes_size(&r->client->unsent) > 0 ? POLLOUT : POLLIN, 0};
     for (int i = 0; i < 2; i++) *entries++ = (struct pollfd){reading ? r->streams[i] : -1, POLLIN, 0};
   }
 }
@@ -165,7 +172,7 @@ static ssize_t pass_output(rank_process *r, int stream) {
   if (moved < 0) hy_process_close(&r->streams[stream]);
   if (moved <= 0) return moved;
   hy_channel_send(&hy_agent.parent,
-                  (hy_frame){HY_FRAME_OUTPUT, r->client.rank, stream + 1, moved, hy_bytes_front(&piece)});
+                  (hy_frame){HY_FRAME_OUTPUT, r->client->rank, stream + 1, moved, hy_bytes_front(&piece)});
   hy_bytes_consume(&piece, moved);
   return moved;
 }
@@ -181,11 +188,13 @@ static void pass_all_output(rank_process *r) {
 
 void hy_ranks_serve(const struct pollfd *entries) {
   if (own.count == 0) return;
+  hy_server_admit(entries);
+  entries += HY_SERVER_WATCHES;
   if (entries++->revents != 0) feed_input();
   for (rank_process *r = own.ranks; r < own.ranks + own.count; r++, entries += HY_RANK_WATCHES) {
     for (int i = 0; i < 2; i++)
       if (entries[1 + i].revents != 0 && r->streams[i] >= 0) pass_output(r, i);
-    if (entries[0].revents != 0) hy_server_serve(&r->client);
+    if (entries[0].revents != 0) hy_server_serve(r->client);
   }
 }
 
@@ -196,7 +205,7 @@ void hy_ranks_reap(pid_t pid, int wait_status) {
     r->pid = 0;
     own.running--;
     pass_all_output(r);
-    while (hy_server_serve(&r->client)) {
+    while (hy_server_serve(r->client)) {
     }
     report_exit(r, wait_status);
   }

@@ -1,19 +1,87 @@
 #include "tools/mpirun/agent/server.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "runtime/job/pmi/wire.h"
 #include "runtime/job/store.h"
-#include "runtime/job/wire.h"
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/process.h"
 
-static hy_store store;
+enum { CALLERS = HY_SERVER_WATCHES - 1 };
 
-void hy_server_start(void) {
+static hy_store store;
+static struct {
+  int fd;
+  hy_client *clients;
+  int count;
+  hy_client callers[CALLERS]; /* connected, and yet to name their rank */
+} door = {.fd = -1};
+
+const char *hy_server_start(hy_client *clients, int count) {
   hy_bytes mapping = {0};
   hy_wire_format_mapping(&mapping, hy_agent.plan.host_of, hy_agent.plan.size);
   hy_store_set(&store, "PMI_process_mapping", hy_bytes_front(&mapping));
   hy_bytes_free(&mapping);
+
+  door.clients = clients;
+  door.count = count;
+  for (int i = 0; i < CALLERS; i++) door.callers[i].fd = -1;
+  const char *name = hy_arena_format(&hy_agent.arena, "%s-%d", hy_agent.plan.name, clients[0].rank);
+  struct sockaddr_un address;
+  socklen_t bytes = hy_wire_address(name, &address);
+  door.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  return bind(door.fd, (struct sockaddr *)&address, bytes) == 0 && listen(door.fd, SOMAXCONN) == 0 ? name
+                                                                                                   : NULL;
+}
+
+void hy_server_watch(struct pollfd *entries) {
+  entries[CALLERS] = (struct pollfd){-1, POLLIN, 0};
+  for (int i = 0; i < CALLERS; i++) {
+    entries[i] = (struct pollfd){door.callers[i].fd, POLLIN, 0};
+    if (door.callers[i].fd < 0) entries[CALLERS].fd = door.fd;
+  }
+}
+
+static void accept_caller(hy_client *caller) {
+  struct ucred peer;
+  socklen_t bytes = sizeof peer;
+  caller->fd = accept4(door.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  if (caller->fd >= 0 &&
+      (getsockopt(caller->fd, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) != 0 || peer.uid != geteuid()))
+    hy_process_close(&caller->fd);
+}
+
+/* The caller's socket takes the place of the rank's, unless an MPI program is using that one. */
+static void hear_claim(hy_client *caller) {
+  bool closed = hy_bytes_read(&caller->received, caller->fd) < 0;
+  char *line = hy_bytes_take_line(&caller->received);
+  if (line == NULL && !closed && hy_bytes_size(&caller->received) < 1024) return;
+  hy_wire_message claim = {0};
+  int rank = -1;
+  if (line != NULL) hy_wire_split(line, &claim);
+  hy_wire_number(hy_wire_field(&claim, "rank"), 0, HY_MAX_RANKS, &rank);
+  for (hy_client *client = door.clients; client < door.clients + door.count; client++) {
+    if (client->rank != rank) continue;
+    while (hy_server_serve(client)) {
+    }
+    bool taken = client->initialized && client->fd >= 0;
+    dprintf(caller->fd, "cmd=claim_result rc=0 taken=%d\n", taken);
+    if (taken) break;
+    hy_process_close(&client->fd);
+    client->fd = caller->fd;
+    caller->fd = -1;
+  }
+  hy_process_close(&caller->fd);
+  hy_bytes_free(&caller->received);
+}
+
+void hy_server_admit(const struct pollfd *entries) {
+  for (int i = 0; i < CALLERS; i++) {
+    if (entries[i].revents != 0) hear_claim(&door.callers[i]);
+    if (entries[CALLERS].revents != 0 && door.callers[i].fd < 0) accept_caller(&door.callers[i]);
+  }
 }
 
 void hy_server_learn(char *lines) {
@@ -63,10 +131,12 @@ bool hy_server_serve(hy_client *client) {
   if (client->fd < 0) return false;
   ssize_t moved = hy_bytes_read(&client->received, client->fd);
   for (char *line = NULL; (line = hy_bytes_take_line(&client->received)) != NULL;) {
-    hy_bytes_consume(&copy, hy_bytes_size(&copy));
+    hy_bytes_clear(&copy);
     hy_bytes_append(&copy, line, strlen(line) + 1);
     hy_wire_message request;
     hy_wire_split(hy_bytes_front(&copy), &request);
+    client->initialized =
+        hy_wire_is(&request, "init") || (client->initialized && !hy_wire_is(&request, "finalize"));
     if (answer(&request, client->rank, &client->unsent))
       hy_channel_send_text(&hy_agent.parent, HY_FRAME_REQUEST, client->rank, 0, line);
   }

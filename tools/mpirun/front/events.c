@@ -4,14 +4,23 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "runtime/job/wire.h"
+#include "tools/mpirun/front/services.h"
 #include "tools/mpirun/process.h"
+
+static void fail_job(hy_run *run, int status, int signal_number, const char *message) {
+  if (hy_services_answer_spawn(run, message)) {
+    run->abandoned = true;
+    hy_front_end(run, SIGTERM);
+  }
+  if (!run->abandoned) hy_front_fail(status, signal_number, "%s", message);
+}
 
 static void fail_rank(hy_run *run, int rank, int status, int signal_number, const char *cause) {
   const char *job =
       run->number > 0 ? hy_arena_format(&hy_front.arena, " of spawned job %d", run->number) : "";
-  hy_front_fail(status, signal_number, "rank %d%s on %s %s", rank, job,
-                run->plan.hosts.items[run->plan.host_of[rank]], cause);
+  const char *host = run->plan.hosts.items[run->plan.host_of[rank]];
+  fail_job(run, status, signal_number,
+           hy_arena_format(&hy_front.arena, "rank %d%s on %s %s", rank, job, host, cause));
 }
 
 /* A fence can never end once a rank has left. */
@@ -25,6 +34,7 @@ static void check_fence(hy_run *run) {
     hy_channel_send_text(&run->channel, HY_FRAME_FENCE, -1, 0, hy_bytes_front(&run->puts));
     hy_bytes_free(&run->puts);
     run->fencing = 0;
+    hy_services_answer_spawn(run, NULL);
   }
 }
 
@@ -35,7 +45,7 @@ static void abort_job(hy_run *run, int rank, const hy_wire_message *request) {
   hy_bytes cause = {0};
   if (!hy_wire_decode(&cause, hy_wire_field(request, "cause")) || hy_bytes_size(&cause) == 0)
     hy_bytes_format(&cause, "aborted the job with status %d", code);
-  run->states[rank] = HY_RANK_ABORTED;
+
   fail_rank(run, rank, (code & 0xff) != 0 ? code & 0xff : 1, SIGTERM, hy_bytes_front(&cause));
   hy_bytes_free(&cause);
   hy_channel_send_text(&run->channel, HY_FRAME_REPLY, rank, 0, "cmd=abort_ack");
@@ -59,7 +69,7 @@ static void serve(hy_run *run, int rank, char *line) {
     run->states[rank] = HY_RANK_FINALIZED;
   } else if (hy_wire_is(&request, "abort")) {
     abort_job(run, rank, &request);
-  } else {
+  } else if (!hy_services_serve((hy_caller){run, rank}, &request)) {
     fail_rank(run, rank, 1, SIGTERM,
               "sent a request that this mpirun does not know; was it built with another MPI?");
   }
@@ -73,6 +83,8 @@ static void note_exit(hy_run *run, int rank, int wait_status) {
     fail_rank(run, rank, status, state == HY_RANK_FINALIZED ? 0 : SIGTERM, hy_process_describe(wait_status));
   else if (state == HY_RANK_INITIALIZED)
     fail_rank(run, rank, 1, SIGTERM, "exited without calling MPI_Finalize");
+  else if (run->spawner_waits)
+    fail_rank(run, rank, 1, SIGTERM, "exited without calling MPI_Init");
   if (run->exited++ == 0) run->first_exited = rank;
   check_fence(run);
   if (run->exited == run->plan.size && !run->ending) hy_front_end(run, 0);
@@ -86,7 +98,7 @@ void hy_events_handle(hy_run *run, const hy_frame *frame) {
   else if (output)
     hy_output_note(frame->value, frame->data);
   else if (frame->type == HY_FRAME_FAILURE)
-    hy_front_fail(frame->value, SIGTERM, "%s", frame->data);
+    fail_job(run, frame->value, SIGTERM, frame->data);
   else if (frame->type == HY_FRAME_REQUEST && of_rank)
     serve(run, frame->rank, frame->data);
   else if (frame->type == HY_FRAME_EXIT && of_rank)

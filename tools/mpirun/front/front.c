@@ -15,11 +15,13 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/front/events.h"
+#include "tools/mpirun/front/guest.h"
 #include "tools/mpirun/process.h"
 
-enum { TIMED_OUT = 124, STUCK_OUTPUT_MS = 2000, BACKGROUND_CHECK_MS = 250, OWN_WATCHES = 2 };
+enum { TIMED_OUT = 124, STUCK_OUTPUT_MS = 2000, BACKGROUND_CHECK_MS = 250, OWN_WATCHES = 3 };
 
 hy_front_state hy_front;
 
@@ -71,6 +73,7 @@ static int start_agent(hy_run *run) {
   if (run->agent == 0) {
     close(ends[0]);
     close(self.signals);
+    if (hy_guest_socket() >= 0) close(hy_guest_socket());
     for (hy_run *other = hy_front.runs; other != NULL; other = other->next) hy_channel_close(&other->channel);
     _exit(hy_agent_run(ends[1], ends[1], run->number == 0 && !isatty(STDIN_FILENO)));
   }
@@ -93,7 +96,7 @@ int hy_front_start(const hy_options *options, hy_run **out) {
   int err = hy_plan_make(arena, options, &hy_front.site, &run->plan);
   if (err != MPI_SUCCESS) return err;
   run->number = self.run_count++;
-  run->plan.name = hy_arena_format(arena, "halyard-%016llx", (unsigned long long)random);
+  run->plan.name = hy_arena_format(arena, HY_WIRE_JOB_PREFIX "%016llx", (unsigned long long)random);
   run->plan.host_timeout_s = (int)hy_max(hy_min(hy_settings.host_timeout, INT32_MAX), 2);
   run->states = hy_arena_allocate(arena, run->plan.size * sizeof *run->states);
   err = hy_output_create(run->number, run->plan.size, &run->streams);
@@ -196,12 +199,14 @@ static void step(void) {
   if (waits_for_terminal) timeout_ms = sooner(timeout_ms, BACKGROUND_CHECK_MS);
   watches[0] = (struct pollfd){self.signals, POLLIN, 0};
   watches[1] = (struct pollfd){self.input_wanted && !waits_for_terminal ? STDIN_FILENO : -1, POLLIN, 0};
+  watches[2] = (struct pollfd){hy_guest_socket(), POLLIN, 0};
   for (hy_run *run = runs; run != NULL; run = run->next, count += 2)
     hy_channel_watch(&run->channel, true, watches + count);
   poll(watches, count, timeout_ms);
 
   take_signals();
   if (watches[1].revents != 0) pass_input();
+  if (watches[2].revents != 0) hy_guest_serve();
   count = OWN_WATCHES;
   for (hy_run *run = runs; run != NULL; run = run->next, count += 2)
     if (watches[count].revents != 0) hear(run);
@@ -218,12 +223,14 @@ int hy_front_run(void) {
   self.signals = hy_process_supervise();
   if (hy_front.options.timeout_s > 0)
     self.deadline_ms = now_ms() + 1000 * (int64_t)hy_front.options.timeout_s;
-  int err = hy_front_start(&hy_front.options, &self.first);
+  self.run_count = hy_guest_socket() >= 0;
+  int err = self.run_count == 0 ? hy_front_start(&hy_front.options, &self.first) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) hy_front_fail(1, 0, "%s", hy_text_cause(&hy_front.arena, err));
-  while (hy_front.runs != NULL) step();
+  while (hy_front.runs != NULL || (hy_guest_socket() >= 0 && !self.killing)) step();
   if (self.agent_died) hy_process_kill_descendants();
   hy_output_flush(true);
   if (self.message[0] != '\0')
     hy_output_note(STDERR_FILENO, hy_arena_format(&hy_front.arena, "mpirun: %s\n", self.message));
+  if (!self.hurried) hy_guest_end();
   return self.status;
 }

@@ -5,12 +5,13 @@
 #include "tools/mpirun/front/output.h"
 #include "tools/mpirun/plan/plan.h"
 
-typedef enum hy_rank_state {
-  HY_RANK_STARTED,
-  HY_RANK_INITIALIZED,
-  HY_RANK_FINALIZED,
-  HY_RANK_ABORTED
-} hy_rank_state;
+typedef enum hy_rank_state { HY_RANK_STARTED, HY_RANK_INITIALIZED, HY_RANK_FINALIZED } hy_rank_state;
+
+/* Who made a request: a rank, or the guest if `run` is NULL. */
+typedef struct hy_caller {
+  struct hy_run *run;
+  int rank;
+} hy_caller;
 
 typedef struct hy_run {
   struct hy_run *next;
@@ -22,7 +23,10 @@ typedef struct hy_run {
   hy_rank_state *states;
   int exited, first_exited, fencing;
   hy_bytes puts; /* since the last fence */
+  hy_caller spawner;
+  bool spawner_waits; /* until the first fence ends */
   bool ending;
+  bool abandoned; /* its start failed, which is the spawner's error and not mpirun's */
 } hy_run;
 
 typedef struct hy_front_state {
@@ -33,7 +37,7 @@ typedef struct hy_front_state {
 } hy_front_state;
 extern hy_front_state hy_front;
 
-/* Runs the job in hy_front.options, and returns mpirun's exit status. */
+/* Runs the job in hy_front.options, or serves the guest, and returns mpirun's exit status. */
 int hy_front_run(void);
 int hy_front_start(const hy_options *options, hy_run **out);
 /* Tells the job's agents to finish: with a signal for its ranks, or with 0 once they have all left. */

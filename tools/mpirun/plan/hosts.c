@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "runtime/base/error.h"
-#include "runtime/job/wire.h"
+#include "runtime/job/pmi/wire.h"
 
 static bool is_ipv6(const char *text) {
   struct in6_addr address;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "runtime/base/error.h"
-#include "runtime/job/wire.h"
+#include "runtime/job/pmi/wire.h"
 
 const char hy_options_help[] =
     "usage: mpirun [options] program [arguments] [: [options] program [arguments]]...\n"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "runtime/base/error.h"
+#include "runtime/job/pmi/wire.h"
 #include "runtime/job/store.h"
-#include "runtime/job/wire.h"
 
 /* Deals ranks to hosts: it fills each host's slots in turn, or gives one to each by node, and then starts
  * over. */

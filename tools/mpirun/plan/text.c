@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,24 +76,11 @@ bool hy_words_split(hy_arena *arena, const char *line, hy_words *words) {
   return quote == 0;
 }
 
-static bool convert_utf16(hy_arena *arena, const char **data, size_t *bytes) {
-  size_t room = 2 * *bytes;
-  char *start = hy_arena_allocate(arena, room), *out = start, *in = (char *)*data;
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (converter == (iconv_t)-1) return false;
-  bool whole = iconv(converter, &in, bytes, &out, &room) != (size_t)-1;
-  iconv_close(converter);
-  *data = start;
-  *bytes = out - start;
-  return whole;
-}
-
 int hy_text_lines(hy_arena *arena, const char *name, const char *data, size_t bytes, hy_words *lines) {
   if (bytes > HY_MAX_FILE_BYTES)
     return hy_fail(MPI_ERR_ARG, "%s is larger than %d MiB", name, HY_MAX_FILE_BYTES >> 20);
-  bool wide = bytes >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0);
-  if ((wide && !convert_utf16(arena, &data, &bytes)) || memchr(data, '\0', bytes) != NULL)
-    return hy_fail(MPI_ERR_ARG, "%s is not a text file; save it as UTF-8", name);
+  if (memchr(data, '\0', bytes) != NULL)
+    return hy_fail(MPI_ERR_ARG, "%s holds zero bytes, as UTF-16 does; save it as UTF-8", name);
   for (char *line = hy_arena_copy(arena, data, bytes); *line != '\0';) {
     if (hy_text_starts(line, "\xef\xbb\xbf")) line += 3;
     hy_words_add(arena, lines, line);

@@ -27,7 +27,7 @@ void hy_words_add(hy_arena *arena, hy_words *words, const char *word);
  * Returns false if a quote is left open. */
 bool hy_words_split(hy_arena *arena, const char *line, hy_words *words);
 
-/* Splits a file as editors save them: any kind of line end, and UTF-8 or UTF-16 with a byte order mark.
+/* Splits a file as editors save them: with any kind of line end, and perhaps a byte order mark.
  * `name` is for messages. */
 int hy_text_lines(hy_arena *arena, const char *name, const char *data, size_t bytes, hy_words *lines);
 int hy_text_read_lines(hy_arena *arena, const char *path, hy_words *lines);

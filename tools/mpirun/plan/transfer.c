@@ -1,5 +1,5 @@
 /* A plan as bytes. One walk over its fields serves both directions. */
-#include "runtime/job/wire.h"
+#include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/plan/plan.h"
 
 typedef struct walk {

@@ -1,8 +1,15 @@
-#include "runtime/job/wire.h"
+#include "runtime/job/pmi/wire.h"
 
 #include <ctype.h>
 #include <limits.h>
 #include <string.h>
+
+socklen_t hy_wire_address(const char *name, struct sockaddr_un *out) {
+  *out = (struct sockaddr_un){.sun_family = AF_UNIX};
+  size_t length = strnlen(name, sizeof out->sun_path - 1);
+  memcpy(out->sun_path + 1, name, length);
+  return offsetof(struct sockaddr_un, sun_path) + 1 + length;
+}
 
 void hy_wire_split(char *line, hy_wire_message *out) {
   out->count = 0;

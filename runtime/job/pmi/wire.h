@@ -1,5 +1,8 @@
-/* runtime/job/wire.h: the text of PMI-1, for both its client and mpirun. Pure functions. */
+/* runtime/job/pmi/wire.h: the text of PMI-1, for both its client and mpirun. Pure functions. */
 #pragma once
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include "runtime/job/bytes.h"
 
 enum {
@@ -10,6 +13,15 @@ enum {
 
 /* mpirun passes the values of MPI_INFO_ENV in variables named this, followed by the key. */
 #define HY_ASKED_PREFIX "MPIEXEC_INFO_"
+
+/* mpirun names its jobs with this prefix, and gives the name of its local socket in this variable. */
+#define HY_WIRE_JOB_PREFIX "halyard-"
+#define HY_WIRE_SOCKET "PMI_SOCKET"
+/* A process without a launcher starts mpirun with this flag, and its socket as the standard input. */
+#define HY_WIRE_GUEST_FLAG "--serve-caller"
+
+/* The socket's address, which is abstract and so leaves no file. Returns its length. */
+socklen_t hy_wire_address(const char *name, struct sockaddr_un *out);
 
 typedef struct hy_wire_message {
   int count;

@@ -1,0 +1,122 @@
+/* The client of PMIx, which PRRTE and Slurm's pmix plug-in serve. It uses none of PMIx's macros, because
+ * those of version 5 call functions that version 4 lacks. */
+#include <pmix.h>
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/library.h"
+#include "runtime/job/launcher.h"
+
+#define CALLS(X) \
+  X(Init)        \
+  X(Finalize) X(Abort) X(Put) X(Commit) X(Fence_nb) X(Get) X(Info_load) X(Value_destruct) X(Error_string)
+#define FIELD(name) __typeof__(PMIx_##name) *name;
+#define SYMBOL(name) {"PMIx_" #name, &pmix.name, false},
+
+static struct { CALLS(FIELD) } pmix;
+static pmix_proc_t self;
+
+static int check(pmix_status_t status, const char *call) {
+  if (status == PMIX_SUCCESS) return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_OTHER, "%s failed: %s", call, pmix.Error_string(status));
+}
+
+static pmix_info_t flag(const char *key) {
+  pmix_info_t info = {0};
+  pmix.Info_load(&info, key, &(bool){true}, PMIX_BOOL);
+  return info;
+}
+
+/* Returns NULL unless the rank has a value of that type under the key. */
+static pmix_value_t *acquire(pmix_rank_t rank, const char *key, pmix_data_type_t type, bool optional) {
+  pmix_proc_t owner = self;
+  owner.rank = rank;
+  pmix_info_t info = flag(PMIX_OPTIONAL);
+  pmix_value_t *value = NULL;
+  if (pmix.Get(&owner, key, optional ? &info : NULL, optional, &value) != PMIX_SUCCESS || value == NULL)
+    return NULL;
+  if (value->type == type) return value;
+  pmix.Value_destruct(value);
+  free(value);
+  return NULL;
+}
+
+static bool get_number(pmix_rank_t rank, const char *key, bool optional, int *out) {
+  pmix_value_t *value = acquire(rank, key, PMIX_UINT32, optional);
+  if (value == NULL) return false;
+  *out = (int)value->data.uint32;
+  free(value);
+  return true;
+}
+
+static int start(hy_bytes *name) {
+  const hy_symbol symbols[] = {CALLS(SYMBOL)};
+  int err = hy_library_load("libpmix.so.2", symbols, HY_LENGTH(symbols));
+  if (err == MPI_SUCCESS) err = check(pmix.Init(&self, NULL, 0), "PMIx_Init");
+  if (err != MPI_SUCCESS) return err;
+  hy_job.rank = (int)self.rank;
+  if (!get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, false, &hy_job.size))
+    return hy_fail(MPI_ERR_OTHER, "the PMIx server does not give the size of the job");
+  get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, true, &hy_job.universe_size);
+  get_number(self.rank, PMIX_APPNUM, true, &hy_job.appnum);
+  hy_bytes_format(name, "%s", self.nspace);
+  return MPI_SUCCESS;
+}
+
+static bool locate(int *hosts) {
+  for (int rank = 0; rank < hy_job.size; rank++)
+    if (!get_number(rank, PMIX_NODEID, true, &hosts[rank])) return false;
+  return true;
+}
+
+/* A last byte is added, because PMIx takes an empty value for a missing one. */
+static int put(const char *key, const void *data, size_t bytes) {
+  hy_bytes padded = {0};
+  hy_bytes_append(&padded, data, bytes);
+  pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {hy_bytes_front(&padded), bytes + 1}};
+  int err = check(pmix.Put(PMIX_GLOBAL, key, &value), "PMIx_Put");
+  hy_bytes_free(&padded);
+  return err;
+}
+
+static int get(int rank, const char *key, hy_bytes *out) {
+  pmix_value_t *value = acquire(rank, key, PMIX_BYTE_OBJECT, false);
+  if (value == NULL) return hy_fail(MPI_ERR_OTHER, "the launcher did not give rank %d's \"%s\"", rank, key);
+  hy_bytes_append(out, value->data.bo.bytes, value->data.bo.size - 1);
+  pmix.Value_destruct(value);
+  free(value);
+  return MPI_SUCCESS;
+}
+
+typedef struct fence_wait {
+  sem_t done;
+  pmix_status_t status;
+} fence_wait;
+
+/* Runs on PMIx's thread. */
+static void end_fence(pmix_status_t status, void *argument) {
+  fence_wait *wait = argument;
+  wait->status = status;
+  sem_post(&wait->done);
+}
+
+static int fence(void (*idle)(void)) {
+  int err = check(pmix.Commit(), "PMIx_Commit");
+  if (err != MPI_SUCCESS) return err;
+  fence_wait wait = {0};
+  sem_init(&wait.done, 0, 0);
+  pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+  pmix_status_t started = pmix.Fence_nb(NULL, 0, &collect, 1, end_fence, &wait);
+  if (started != PMIX_SUCCESS) end_fence(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, &wait);
+  while ((idle != NULL ? sem_trywait(&wait.done) : sem_wait(&wait.done)) != 0)
+    if (idle != NULL) idle();
+  sem_destroy(&wait.done);
+  return check(wait.status, "PMIx_Fence");
+}
+
+static void finish(void) { pmix.Finalize(NULL, 0); }
+
+static void abort_job(int status) { pmix.Abort(status, "MPI_Abort", NULL, 0); }
+
+const hy_launcher hy_launcher_pmix = {start, locate, put, fence, get, finish, abort_job};

@@ -1,0 +1,107 @@
+#include "runtime/job/services.h"
+
+#include <dlfcn.h>
+
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/base/error.h"
+#include "runtime/job/launcher.h"
+#include "runtime/job/pmi/connection.h"
+
+/* The mpirun of this library's own prefix. */
+static int start_mpirun(int error_class) {
+  static const char anchor = 0;
+  Dl_info library;
+  char folder[PATH_MAX], path[PATH_MAX + 16];
+  if (dladdr(&anchor, &library) == 0 || realpath(library.dli_fname, folder) == NULL)
+    return hy_fail(error_class, "cannot find the folder of the MPI library, beside which mpirun lies");
+  *strrchr(folder, '/') = '\0';
+  snprintf(path, sizeof path, "%s/../bin/mpirun", folder);
+
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    return hy_fail(error_class, "cannot make a socket for mpirun: %m");
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+  int failure =
+      posix_spawn(&(pid_t){0}, path, &actions, NULL, (char *[]){path, HY_WIRE_GUEST_FLAG, NULL}, environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (failure != 0) {
+    close(ends[0]);
+    return hy_fail(error_class, "cannot run %s: %s", path, strerror(failure));
+  }
+  hy_pmi_adopt(ends[0]);
+  return MPI_SUCCESS;
+}
+
+static int reach_mpirun(int error_class, const char *purpose) {
+  const char *job = hy_job_name();
+  if (job == NULL) return hy_pmi_connected() ? MPI_SUCCESS : start_mpirun(error_class);
+  if (strncmp(job, HY_WIRE_JOB_PREFIX, strlen(HY_WIRE_JOB_PREFIX)) == 0) return MPI_SUCCESS;
+  return hy_fail(error_class, "this job's launcher cannot %s; start the job with Halyard's mpirun", purpose);
+}
+
+static int reclassify(int err, int error_class, const char *subject) {
+  if (err == MPI_SUCCESS) return err;
+  char cause[MPI_MAX_ERROR_STRING];
+  hy_error_cause(err, cause, sizeof cause);
+  return hy_fail(error_class, "%.128s: %s", subject, cause);
+}
+
+int hy_job_spawn(const hy_bytes *request, void (*idle)(void), int program_count, int *ranks) {
+  if (hy_bytes_size(request) > HY_WIRE_MAX_LINE / 4)
+    return hy_fail(MPI_ERR_SPAWN, "the commands take more than %d MiB", HY_WIRE_MAX_LINE >> 22);
+  int err = reach_mpirun(MPI_ERR_SPAWN, "spawn processes");
+  if (err != MPI_SUCCESS) return err;
+  hy_bytes line = {0};
+  hy_bytes_format(&line, "cmd=spawn programs=");
+  hy_wire_encode(&line, hy_bytes_front(request), hy_bytes_size(request));
+  err = hy_pmi_await(HY_PMI_SPAWN, hy_bytes_front(&line), idle);
+  hy_bytes_free(&line);
+  const char *counts = hy_pmi_field("ranks");
+  for (int i = 0; i < program_count && err == MPI_SUCCESS; i++) {
+    ranks[i] = hy_wire_digits(&counts, HY_MAX_RANKS);
+    counts += *counts == ',';
+  }
+  return reclassify(err, MPI_ERR_SPAWN, "the new job did not start");
+}
+
+static int ask_about_name(const char *command, const char *service, const char *port, int error_class) {
+  if (strlen(service) >= MPI_MAX_PORT_NAME || strlen(port) >= MPI_MAX_PORT_NAME)
+    return hy_fail(error_class, "a service or port name has at most %d characters", MPI_MAX_PORT_NAME - 1);
+  int err = reach_mpirun(error_class, "keep published names");
+  if (err != MPI_SUCCESS) return err;
+  hy_bytes line = {0};
+  hy_bytes_format(&line, "cmd=%s service=", command);
+  hy_wire_encode(&line, service, strlen(service));
+  hy_bytes_format(&line, " port=");
+  hy_wire_encode(&line, port, strlen(port));
+  err = hy_pmi_ask("%s", hy_bytes_front(&line));
+  hy_bytes_free(&line);
+  return reclassify(err, error_class, service);
+}
+
+int hy_job_publish(const char *service, const char *port) {
+  return ask_about_name("publish_name", service, port, MPI_ERR_SERVICE);
+}
+
+int hy_job_unpublish(const char *service, const char *port) {
+  return ask_about_name("unpublish_name", service, port, MPI_ERR_SERVICE);
+}
+
+int hy_job_lookup(const char *service, char *port) {
+  int err = ask_about_name("lookup_name", service, "", MPI_ERR_NAME);
+  if (err != MPI_SUCCESS) return err;
+  hy_bytes text = {0};
+  hy_wire_decode(&text, hy_pmi_field("port"));
+  snprintf(port, MPI_MAX_PORT_NAME, "%s", hy_bytes_front(&text));
+  hy_bytes_free(&text);
+  return MPI_SUCCESS;
+}
