@@ -1,4 +1,5 @@
 """What the hardware allows: plain C between two processes, and ucx_perftest over TCP."""
+import contextlib
 import os
 import socket
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Optional
 
 from .results import Row
-from .runner import read_objects
+from .runner import Stopped, read_objects
 
 LEAST_COPY = 16 << 10
 CACHE_LINE = 64
@@ -27,9 +28,10 @@ def measure_host(program: Path, rows: list[Row], patience: float) -> None:
         or (row.case == "p2p/latency" and row.bytes >= LEAST_COPY)
     ]
     for size in sorted({row.bytes for row in rows}):
-        for report in read_objects([str(program), str(size)], {}, patience):
-            for row in rows:
-                lower(row, report["us"] if row.bytes == size else None)
+        with contextlib.suppress(Stopped):  # it only spins, so a busy machine can starve it
+            for report in read_objects([str(program), str(size)], {}, patience):
+                for row in rows:
+                    lower(row, report["us"] if row.bytes == size else None)
 
 
 def free_port() -> int:

@@ -11,7 +11,7 @@ from typing import Callable, Iterable
 
 from . import build, floors, plots, report
 from .results import Failure, Results, Row
-from .runner import STARTUP, Progress, Runner, Stopped
+from .runner import STARTUP, Progress, Runner
 from .setups import CONTENDERS, PACKAGES, SETUPS, Setup, launch, loopback, takes_part
 
 # The MPIs take turns after this many rows, so that a drifting machine treats them alike.
@@ -225,7 +225,7 @@ def main() -> int:
             results.save(arguments.json)
         if arguments.plots:
             plots.write(results, arguments.plots)
-    except (Failure, Stopped, OSError) as error:
+    except (Failure, OSError) as error:
         print(f"compare: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
