@@ -9,11 +9,13 @@
 #include "gpu/gpu.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/trace.h"
 #include "runtime/datatype/type.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/info.h"
+#include "runtime/p2p/calls/p2p.h"
 #include "topo/self.h"
 #include "transports/transports.h"
 
@@ -30,6 +32,9 @@ static int start_parts(void) {
   if (err == MPI_SUCCESS && hy_job.rank == 0) hy_settings_warn_unknown();
   if (err == MPI_SUCCESS) err = hy_types_start();
   if (err == MPI_SUCCESS) err = hy_peers_create();
+  if (err == MPI_SUCCESS && (hy_settings.log & HY_LOG_PATHS) != 0) hy_trace_observer = hy_trace_print;
+  if (err == MPI_SUCCESS) hy_transfers_start();
+  hy_object_predefine(&hy_message_no_proc.object);
   if (err == MPI_SUCCESS) hy_gpu_start();
   if (err == MPI_SUCCESS) err = hy_self_publish_domain();
   if (err == MPI_SUCCESS) err = hy_transports_start();

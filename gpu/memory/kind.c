@@ -1,4 +1,5 @@
 #include "gpu/memory/kind.h"
+#include "gpu/ipc.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -114,8 +115,12 @@ static int reduce(int arithmetic, const hy_span *out, const hy_span *a, const hy
 }
 
 void hy_gpu_kind_install(void) {
-  static const hy_device_kind kind = {
-      .classify = classify, .order = order, .copy = hy_gpu_copy, .reduce = reduce, .pin = pin};
+  static const hy_device_kind kind = {.classify = classify,
+                                      .order = order,
+                                      .copy = hy_gpu_copy,
+                                      .reduce = reduce,
+                                      .pin = pin,
+                                      .note_fallback = hy_gpu_note_fallback};
   find_heap_and_stack();
   hy_device = &kind;
 }

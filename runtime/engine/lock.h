@@ -15,6 +15,12 @@ extern bool hy_lock_enabled;
 
 void hy_lock_acquire(void);
 void hy_lock_release(void);
+/* For a thread that waits: gives the lock up without waking sleepers, since nothing has changed. */
+void hy_lock_drop(void);
+/* Lets a thread that wants the lock have it first. */
+void hy_lock_share(void);
+/* Whether another thread has had or wanted the lock since this one last asked. */
+bool hy_lock_in_demand(void);
 /* Call inside hy_enter, before a second thread can use the library. It cannot be undone. */
 void hy_lock_enable(void);
 

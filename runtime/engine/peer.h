@@ -4,6 +4,7 @@
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"
+#include "runtime/memory/memory.h"
 
 typedef struct hy_transport hy_transport;
 
@@ -14,6 +15,7 @@ typedef struct hy_peer {
   hy_bell *bell;    /* NULL unless the peer is on this node */
   bool throttled;   /* it has asked us to hold payload back until it posts receives */
   bool throttling;  /* we have asked that of it */
+  void *incoming;   /* what its next continuation packet belongs to */
   int world_rank;   /* in its own job */
   int node;         /* equal for peers that can share memory; simulated nodes count as nodes */
   int local_rank;   /* its position on this node, or -1 */
@@ -38,6 +40,7 @@ static inline bool hy_peer_is_local(const hy_peer *peer) { return peer->local_ra
 typedef enum hy_packet_type {
   HY_PACKET_SKIP, /* fills space; has no handler */
   HY_PACKET_EAGER,
+  HY_PACKET_PUSH,
   HY_PACKET_OFFER,
   HY_PACKET_REPLY,
   HY_PACKET_FRAGMENT,
@@ -57,14 +60,35 @@ enum { HY_PACKET_BYTES = 4096 + 128 };
 typedef void hy_packet_handler(hy_peer *from, const void *data, size_t bytes);
 extern hy_packet_handler *hy_packet_handlers[HY_PACKET_TYPES];
 
+/* A block is a piece of contiguous memory that a transport moves by itself, with a label, in order with
+ * packets. */
+typedef struct hy_block_label {
+  uint64_t words[3];
+} hy_block_label;
+/* With `held`, the bytes are still at the sender, and `data` is a token for one `accept` or `refuse`. */
+typedef void hy_block_handler(hy_peer *from, const hy_block_label *label, void *data, int64_t bytes,
+                              bool held);
+extern hy_block_handler *hy_block_arrived;
+
+typedef struct hy_block_calls {
+  /* With `hold`, it completes only after the receiver has accepted or refused. */
+  int (*send)(hy_peer *peer, const hy_block_label *label, const hy_span *from, int64_t bytes, bool hold,
+              hy_completion *done);
+  int (*accept)(void *token, const hy_span *to, int64_t bytes, hy_completion *done);
+  void (*refuse)(void *token);
+  bool reaches_devices;
+} hy_block_calls;
+
 struct hy_transport {
-  /* Returns room for one packet, or NULL while there is none. Connects on first use. */
+  /* Returns room for one packet, or NULL while there is none. The room may be left unused. */
   void *(*reserve)(hy_peer *peer, size_t bytes);
   /* Sends the latest reservation, whole. Nothing else may use the transport in between. */
   void (*commit)(hy_peer *peer, hy_packet_type type, size_t bytes);
   size_t max_packet_bytes;
-  int64_t eager_bytes; /* the longest payload that travels with its envelope */
-  int eager_path;      /* a hy_path_id */
+  int64_t eager_bytes;          /* the longest payload that travels with its envelope */
+  int64_t push_bytes;           /* the longest that follows its envelope in further packets, unasked */
+  int eager_path;               /* a hy_path_id */
+  const hy_block_calls *blocks; /* NULL if long data is best streamed in packets */
 };
 
 static inline void *hy_packet_reserve(hy_peer *peer, size_t bytes) {
@@ -87,5 +111,7 @@ typedef struct hy_outgoing {
   bool (*send)(struct hy_outgoing *self, hy_peer *peer);
 } hy_outgoing;
 void hy_backlog_append(hy_peer *peer, hy_outgoing *outgoing);
-void hy_backlog_remove(hy_peer *peer, hy_outgoing *outgoing);
+static inline void hy_backlog_remove(hy_outgoing *outgoing) { hy_list_remove(&outgoing->link); }
 bool hy_backlog_empty(void);
+/* Sends what there is room for now. Returns whether there was any. */
+bool hy_backlog_drain(hy_peer *peer);

@@ -11,6 +11,11 @@ typedef struct hy_completion {
   void (*run)(struct hy_completion *self, int err);
 } hy_completion;
 
+/* Passes an outcome that came at once on to the completion, for callers that treat both cases alike. */
+static inline void hy_completion_follow(hy_completion *done, int started) {
+  if (started != HY_PENDING) done->run(done, started);
+}
+
 typedef struct hy_poller {
   /* Returns whether anything moved. */
   bool (*poll)(void);
@@ -35,12 +40,12 @@ bool hy_progress_test(void);
 typedef struct hy_waiter {
   int64_t idle_since_ns;
   unsigned idle_steps;
-  bool announced;
+  uint32_t bell_value; /* nonzero when the next idle step may sleep */
 } hy_waiter;
 void hy_progress_wait(hy_waiter *waiter);
 
 #define HY_WAIT_UNTIL(condition) \
-  for (hy_waiter hy_waiter_ = {0, 0, false}; !(condition);) hy_progress_wait(&hy_waiter_)
+  for (hy_waiter hy_waiter_ = {0, 0, 0}; !(condition);) hy_progress_wait(&hy_waiter_)
 
 /* Blocks on a function that takes a completion:
  *   hy_blocker blocker;
@@ -70,6 +75,13 @@ static inline void hy_bell_ring(hy_bell *bell) {
 /* Whether the ranks on this host outnumber the cores that they may use. Equal on all ranks of a node. */
 extern bool hy_oversubscribed;
 
-/* While anyone holds it, a helper thread runs the engine whenever the application does not. */
+/* While anyone holds it, a helper thread runs the engine whenever the application does not. After the
+ * application has been active it looks again within milliseconds, or at once after an acquire. */
 int hy_helper_acquire(void);
 void hy_helper_release(void);
+/* Keeps the helper out of the engine until the next acquire, whoever still holds it. */
+void hy_helper_pause(void);
+
+/* For the helper: the number of polls so far, and a wait step that sleeps after very little spinning. */
+extern uint64_t hy_progress_polls;
+void hy_progress_wait_briefly(hy_waiter *waiter);

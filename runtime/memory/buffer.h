@@ -11,10 +11,11 @@ typedef struct hy_buffer {
   int64_t bytes;
   hy_memory memory;
   bool ordered; /* the application's earlier GPU work on it has already been waited for */
+  int64_t skip; /* packed bytes before the part that is meant; see hy_buffer_range */
 } hy_buffer;
 
 static inline hy_buffer hy_buffer_in(hy_memory memory, const void *address, int64_t count, hy_type *type) {
-  hy_buffer buffer = {(char *)address, type, count, count * type->size, memory, false};
+  hy_buffer buffer = {(char *)address, type, count, count * type->size, memory, false, 0};
   return buffer;
 }
 
@@ -37,6 +38,14 @@ static inline bool hy_buffer_contiguous(const hy_buffer *buffer) {
 static inline hy_span hy_buffer_span(const hy_buffer *buffer, int64_t offset) {
   bool contiguous = hy_buffer_contiguous(buffer);
   hy_span span = {buffer->address + (contiguous ? buffer->type->true_lb : 0),
-                  contiguous ? NULL : buffer->type->layout, offset, buffer->memory};
+                  contiguous ? NULL : buffer->type->layout, buffer->skip + offset, buffer->memory};
   return span;
+}
+
+/* Any range of the packed bytes, for transfers and copies. `count` stays that of the whole. */
+static inline hy_buffer hy_buffer_range(const hy_buffer *whole, int64_t offset, int64_t bytes) {
+  hy_buffer slice = *whole;
+  slice.skip += offset;
+  slice.bytes = bytes;
+  return slice;
 }

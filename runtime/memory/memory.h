@@ -27,6 +27,11 @@ typedef struct hy_span {
   hy_memory memory;
 } hy_span;
 
+static inline hy_span hy_span_of_host(const void *address) {
+  hy_span span = {(char *)address, NULL, 0, {HY_MEMORY_HOST, 0}};
+  return span;
+}
+
 /* What the device kind provides. Layouts and memory must stay valid until the completion runs. */
 typedef struct hy_device_kind {
   hy_memory (*classify)(const void *address);
@@ -40,6 +45,8 @@ typedef struct hy_device_kind {
                 hy_completion *done);
   /* Makes host memory reachable by every GPU, for good. `near` is the device memory that it will serve. */
   int (*pin)(void *address, size_t bytes, hy_memory near);
+  /* Tells the user, once, that the set-up forces device data through the host. */
+  void (*note_fallback)(const char *cause, const char *remedy);
 } hy_device_kind;
 
 /* NULL when this process can have no device memory. */

@@ -27,11 +27,15 @@ typedef struct hy_unexpected {
   hy_link arrival;
 } hy_unexpected;
 
+void hy_match_start(void);
+
 void hy_match_post(hy_posted *receive, hy_envelope pattern);
 void hy_match_withdraw(hy_posted *receive);
 /* Removes and returns the oldest receive that accepts the envelope, or NULL. */
 hy_posted *hy_match_take_posted(hy_envelope envelope);
 
+/* The waiting messages, oldest first. */
+extern hy_link hy_match_arrivals;
 void hy_match_store(hy_unexpected *message, hy_envelope envelope);
 void hy_match_remove(hy_unexpected *message);
 /* Returns the oldest waiting message that the pattern accepts, or NULL. */

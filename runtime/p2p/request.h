@@ -11,13 +11,16 @@ typedef struct hy_status {
   int64_t bytes;
 } hy_status;
 
+/* MPI_internal holds the byte count, then this flag. */
+enum { HY_STATUS_CANCELLED = 2 };
+
 /* Leaves MPI_ERROR alone. `out` may be MPI_STATUS_IGNORE. */
 static inline void hy_status_write(const hy_status *status, MPI_Status *out) {
   if (out == MPI_STATUS_IGNORE) return;
   out->MPI_SOURCE = status->source;
   out->MPI_TAG = status->tag;
   __builtin_memcpy(out->MPI_internal, &status->bytes, sizeof status->bytes);
-  out->MPI_internal[2] = status->cancelled;
+  out->MPI_internal[HY_STATUS_CANCELLED] = status->cancelled;
 }
 
 static inline int64_t hy_status_bytes(const MPI_Status *status) {

@@ -23,15 +23,21 @@ typedef struct hy_transfer {
     };
   };
   uint8_t stage;
-  bool synchronous;
-  bool ready;                               /* the application's GPU work on the buffer has finished */
+  uint8_t holds; /* events that must come before `done` */
+  bool synchronous, from_device;
+  bool whole; /* a send: the receiver can take it as one block. A receive: the sender can give it so. */
+  bool ready; /* the application's GPU work on the buffer has finished */
   hy_completion ordering;                   /* sets `ready` */
   void (*resume)(struct hy_transfer *self); /* what waits for `ready` */
   uint64_t partner;                         /* the other side's hy_transfer */
   int64_t length, moved;                    /* bytes to move, and moved so far */
   const struct hy_path *path;
   void *path_state;
+  hy_completion step; /* for the path that moves the data */
+  uint64_t channel;   /* the context of the pipeline's pieces */
 } hy_transfer;
+
+void hy_transfers_start(void);
 
 /* envelope.source is the sender's rank, as the receiver will name it. */
 int hy_transfer_send(hy_transfer *transfer, const hy_buffer *data, hy_peer *to, hy_envelope envelope,

@@ -1,0 +1,67 @@
+/* The helper thread. It serves the engine while the application is away, and naps while the application
+ * polls, so that the two do not fight over the lock or the core. */
+#include "runtime/base/error.h"
+#include "runtime/base/futex.h"
+#include "runtime/base/thread.h"
+#include "runtime/engine/lock.h"
+#include "runtime/engine/progress.h"
+
+enum { FIRST_NAP_NS = 250 * 1000, LONGEST_NAP_NS = 4000 * 1000 };
+static const int64_t UNNEEDED_NS = (int64_t)3600 * 1000 * 1000 * 1000;
+
+static int holders;
+static bool started, paused;
+static uint32_t
+    napping; /* a futex word; only a hint, since the lock orders everything that the helper reads */
+
+static bool needed(void) { return holders > 0 && !paused; }
+
+/* Returns when the application is back in the library, with the time to stay away. */
+static int64_t serve(int64_t last_nap_ns) {
+  hy_waiter waiter = {0};
+  hy_lock_in_demand();
+  while (needed()) {
+    hy_progress_wait_briefly(&waiter);
+    if (hy_lock_in_demand()) return hy_min(2 * last_nap_ns, LONGEST_NAP_NS);
+  }
+  return UNNEEDED_NS;
+}
+
+/* Returns after a nap in which the application did not poll, or on a nudge. */
+static int64_t nap(int64_t nap_ns) {
+  for (;; nap_ns = hy_min(2 * nap_ns, LONGEST_NAP_NS)) {
+    uint64_t polls = __atomic_load_n(&hy_progress_polls, __ATOMIC_RELAXED);
+    hy_futex_wait(&napping, 1, nap_ns);
+    if (__atomic_load_n(&napping, __ATOMIC_RELAXED) == 0) return FIRST_NAP_NS;
+    if (__atomic_load_n(&hy_progress_polls, __ATOMIC_RELAXED) == polls) return nap_ns;
+    if (__atomic_load_n(&holders, __ATOMIC_RELAXED) == 0) return nap_ns;
+  }
+}
+
+static void *run(void *unused) {
+  for (int64_t nap_ns = FIRST_NAP_NS;; nap_ns = nap(nap_ns)) {
+    hy_enter(NULL);
+    __atomic_store_n(&napping, 0, __ATOMIC_RELAXED);
+    nap_ns = serve(nap_ns);
+    __atomic_store_n(&napping, 1, __ATOMIC_RELAXED);
+    hy_leave();
+  }
+  return unused;
+}
+
+int hy_helper_acquire(void) {
+  if (!started) {
+    hy_lock_enable();
+    int err = hy_thread_start("halyard-helper", run, NULL);
+    if (err != MPI_SUCCESS) return err;
+    started = true;
+  }
+  paused = false;
+  __atomic_store_n(&holders, holders + 1, __ATOMIC_RELAXED);
+  if (__atomic_exchange_n(&napping, 0, __ATOMIC_RELAXED) != 0) hy_futex_wake(&napping);
+  return MPI_SUCCESS;
+}
+
+void hy_helper_release(void) { __atomic_store_n(&holders, holders - 1, __ATOMIC_RELAXED); }
+
+void hy_helper_pause(void) { paused = true; }

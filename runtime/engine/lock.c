@@ -1,0 +1,75 @@
+#include "runtime/engine/lock.h"
+
+#include <sched.h>
+
+#include "runtime/base/futex.h"
+#include "runtime/engine/progress.h"
+
+enum { SPINS = 50, YIELDS = 500, NAP_US = 50 };
+
+HY_THREAD_LOCAL hy_thread_state hy_thread;
+bool hy_lock_enabled;
+
+static struct HY_CACHE_ALIGNED {
+  bool held; /* taking it acquires what the last holder released */
+  unsigned contenders;
+  const hy_thread_state *last_holder;
+} lock;
+static HY_THREAD_LOCAL bool interrupted;
+
+static void back_off(unsigned attempt) {
+  if (attempt < SPINS && !hy_oversubscribed)
+    hy_cpu_relax();
+  else if (attempt < YIELDS)
+    sched_yield();
+  else
+    usleep(NAP_US);
+}
+
+static bool is_held(void) { return __atomic_load_n(&lock.held, __ATOMIC_RELAXED); }
+static bool is_contended(void) { return __atomic_load_n(&lock.contenders, __ATOMIC_RELAXED) > 0; }
+static bool try_acquire(void) { return !__atomic_exchange_n(&lock.held, true, __ATOMIC_ACQUIRE); }
+
+static HY_NOINLINE void contend(void) {
+  __atomic_fetch_add(&lock.contenders, 1, __ATOMIC_RELAXED);
+  for (unsigned attempt = 0; is_held() || !try_acquire(); attempt++) back_off(attempt);
+  __atomic_fetch_sub(&lock.contenders, 1, __ATOMIC_RELAXED);
+}
+
+void hy_lock_acquire(void) {
+  if (HY_UNLIKELY(!try_acquire())) contend();
+  hy_thread.holds_lock = true;
+  if (HY_UNLIKELY(lock.last_holder != &hy_thread)) {
+    lock.last_holder = &hy_thread;
+    interrupted = true;
+  }
+}
+
+void hy_lock_drop(void) {
+  hy_thread.holds_lock = false;
+  __atomic_store_n(&lock.held, false, __ATOMIC_RELEASE);
+}
+
+void hy_lock_release(void) {
+  /* The call may have ended another thread's wait. */
+  hy_bell_ring(hy_own_bell);
+  hy_lock_drop();
+}
+
+void hy_lock_share(void) {
+  if (!is_contended()) return;
+  hy_lock_drop();
+  for (unsigned attempt = 0; !is_held() && is_contended() && attempt <= YIELDS; attempt++) back_off(attempt);
+  hy_lock_acquire();
+}
+
+bool hy_lock_in_demand(void) {
+  bool demanded = interrupted || is_contended();
+  interrupted = false;
+  return demanded;
+}
+
+void hy_lock_enable(void) {
+  if (!hy_thread.holds_lock) hy_lock_acquire();
+  __atomic_store_n(&hy_lock_enabled, true, __ATOMIC_RELAXED);
+}

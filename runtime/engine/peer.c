@@ -1,0 +1,47 @@
+#include "runtime/engine/peer.h"
+
+#include <stdlib.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/settings.h"
+#include "runtime/job/job.h"
+
+hy_peer_table hy_peers;
+hy_packet_handler *hy_packet_handlers[HY_PACKET_TYPES];
+hy_block_handler *hy_block_arrived;
+
+/* Numbers the nodes in the order of their first ranks. A node is a host, or a run of `node_size` ranks on
+ * one. */
+static int assign_nodes(hy_peer *world, int64_t node_size) {
+  struct {
+    int ranks, node;
+  } *hosts = calloc(hy_job.size, sizeof *hosts);
+  if (hosts == NULL) return hy_fail_memory("the table of hosts");
+  for (int rank = 0; rank < hy_job.size; rank++) {
+    int host = hy_job.hosts[rank];
+    if (hosts[host].ranks++ % node_size == 0) hosts[host].node = hy_peers.node_count++;
+    world[rank].node = hosts[host].node;
+  }
+  free(hosts);
+  return MPI_SUCCESS;
+}
+
+int hy_peers_create(void) {
+  int64_t node_size = hy_settings.simulated_node_size > 0 ? hy_settings.simulated_node_size : hy_job.size;
+  hy_peers.world = calloc(hy_job.size, sizeof(hy_peer));
+  hy_peers.local = calloc(hy_job.size, sizeof(hy_peer *));
+  if (hy_peers.world == NULL || hy_peers.local == NULL) return hy_fail_memory("the table of ranks");
+  int err = assign_nodes(hy_peers.world, hy_settings.transport == HY_TRANSPORT_UCX ? 1 : node_size);
+  if (err != MPI_SUCCESS) return err;
+
+  hy_peers.self = &hy_peers.world[hy_job.rank];
+  for (int rank = 0; rank < hy_job.size; rank++) {
+    hy_peer *peer = &hy_peers.world[rank];
+    hy_list_init(&peer->backlog);
+    peer->job = hy_job.id;
+    peer->world_rank = rank;
+    peer->local_rank = peer->node == hy_peers.self->node ? hy_peers.local_count++ : -1;
+    if (hy_peer_is_local(peer)) hy_peers.local[peer->local_rank] = peer;
+  }
+  return MPI_SUCCESS;
+}

@@ -1,0 +1,157 @@
+#include "runtime/engine/progress.h"
+
+#include <sched.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/futex.h"
+#include "runtime/engine/lock.h"
+
+enum {
+  STEPS_PER_CLOCK = 64,
+  SPIN_NS = 50 * 1000,           /* before the first yield */
+  AWAKE_NS = 5000 * 1000,        /* before sleeping; a wake-up takes about 1% of this */
+  CROWDED_AWAKE_NS = 500 * 1000, /* the same when ranks outnumber cores */
+  HELPER_AWAKE_NS = 20 * 1000,   /* the same for the helper, which shares the application's core */
+  /* A yield this slow went to a process that computes. Such a process keeps the core for a whole time slice,
+   * while a sleeper that is woken takes it back at once; so we then sleep instead of yielding, for a while.
+   */
+  SLOW_YIELD_NS = 1000 * 1000,
+  SHUN_YIELD_NS = 50 * 1000 * 1000,
+  GRACE_NS = 2 * 1000, /* polling between announcing a sleep and taking it; see hy_bell_ring */
+  NAP_NS = 20 * 1000,  /* while some poller cannot ring the bell */
+  SHORTEST_SLEEP_NS = 10 * 1000 * 1000,
+  LONGEST_SLEEP_NS = 200 * 1000 * 1000,
+};
+
+static hy_bell private_bell;
+hy_bell *hy_own_bell = &private_bell;
+bool hy_oversubscribed;
+uint64_t hy_progress_polls;
+
+static hy_poller *pollers;
+static int64_t announced_ns, shun_yield_until_ns;
+
+void hy_poller_add(hy_poller *poller) {
+  if (poller->listed) return;
+  poller->listed = true;
+  poller->next = pollers;
+  pollers = poller;
+}
+
+void hy_poller_remove(hy_poller *poller) {
+  if (!poller->listed) return;
+  poller->listed = false;
+  hy_poller **link = &pollers;
+  while (*link != poller) link = &(*link)->next;
+  *link = poller->next; /* poller->next stays, for a walk that is passing through */
+}
+
+bool hy_progress(void) {
+  __atomic_store_n(&hy_progress_polls, hy_progress_polls + 1, __ATOMIC_RELAXED);
+  bool moved = false;
+  for (hy_poller *poller = pollers; poller != NULL; poller = poller->next) moved |= poller->poll();
+  return moved;
+}
+
+void hy_bell_wake(hy_bell *bell) {
+  /* Releases the ringer's stores to the acquire in may_sleep. */
+  if (__atomic_exchange_n(&bell->asleep, 0, __ATOMIC_ACQ_REL) != 0) hy_futex_wake(&bell->asleep);
+}
+
+static void yield_core(void) {
+  bool locked = hy_thread.holds_lock;
+  if (locked) hy_lock_drop();
+  sched_yield();
+  if (locked) hy_lock_acquire();
+}
+
+bool hy_progress_test(void) {
+  static unsigned idle_tests;
+  bool moved = hy_progress();
+  idle_tests = moved ? 0 : idle_tests + 1;
+  if (hy_oversubscribed && idle_tests > 1)
+    yield_core();
+  else if (hy_thread.holds_lock)
+    hy_lock_share();
+  return moved;
+}
+
+/* Returns whether the bell has been set for long enough, with a look at the caller's condition since. Each
+ * setting has a new value, so that a thread never sleeps through a ring that another thread has answered. */
+static bool may_sleep(hy_waiter *waiter, int64_t now) {
+  static uint32_t settings;
+  uint32_t value = __atomic_load_n(&hy_own_bell->asleep, __ATOMIC_ACQUIRE);
+  if (value != 0 && value == waiter->bell_value) return true;
+  if (value == 0) {
+    settings += 2;
+    __atomic_store_n(&hy_own_bell->asleep, settings | 1, __ATOMIC_SEQ_CST);
+    announced_ns = hy_clock_ns();
+  }
+  waiter->bell_value = now - announced_ns > GRACE_NS ? value : 0;
+  return false;
+}
+
+static void sleep_on_bell(const hy_waiter *waiter, int64_t idle_ns) {
+  bool armed = true;
+  for (hy_poller *poller = pollers; poller != NULL; poller = poller->next)
+    if (poller->arm != NULL) armed &= poller->arm();
+  int64_t limit =
+      armed ? hy_max(idle_ns, SHORTEST_SLEEP_NS) : hy_min(hy_max(idle_ns / 64, NAP_NS), 50 * NAP_NS);
+  bool locked = hy_thread.holds_lock;
+  if (locked) hy_lock_drop();
+  hy_futex_wait(&hy_own_bell->asleep, waiter->bell_value, hy_min(limit, LONGEST_SLEEP_NS));
+  if (locked) hy_lock_acquire();
+}
+
+static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_ns) {
+  int64_t now = hy_clock_ns();
+  if (waiter->idle_since_ns == 0) waiter->idle_since_ns = now;
+  int64_t idle_ns = now - waiter->idle_since_ns;
+  if (idle_ns < spin_ns) return;
+  waiter->idle_steps = STEPS_PER_CLOCK - 1; /* come here on every step from now on */
+  if (idle_ns < awake_ns && now >= shun_yield_until_ns) {
+    yield_core();
+    if (hy_clock_ns() - now > SLOW_YIELD_NS) shun_yield_until_ns = now + SHUN_YIELD_NS;
+  } else if (may_sleep(waiter, now)) {
+    sleep_on_bell(waiter, idle_ns);
+  }
+}
+
+static inline bool poll_for(hy_waiter *waiter) {
+  if (!hy_progress()) return false;
+  *waiter = (hy_waiter){0};
+  if (HY_UNLIKELY(hy_thread.holds_lock)) {
+    hy_bell_ring(hy_own_bell); /* what moved may be what another thread sleeps for */
+    hy_lock_share();
+  }
+  return true;
+}
+
+void hy_progress_wait(hy_waiter *waiter) {
+  if (poll_for(waiter)) return;
+  if (HY_UNLIKELY(hy_oversubscribed))
+    idle(waiter, 0, CROWDED_AWAKE_NS);
+  else if (HY_UNLIKELY(++waiter->idle_steps % STEPS_PER_CLOCK == 0))
+    idle(waiter, SPIN_NS, AWAKE_NS);
+  if (HY_UNLIKELY(hy_thread.holds_lock)) hy_lock_share();
+}
+
+void hy_progress_wait_briefly(hy_waiter *waiter) {
+  if (!poll_for(waiter)) idle(waiter, HELPER_AWAKE_NS, 0);
+}
+
+static void unblock(hy_completion *completion, int err) {
+  HY_CONTAINER(completion, hy_blocker, completion)->outcome = err;
+}
+
+hy_completion *hy_blocker_init(hy_blocker *blocker) {
+  blocker->completion.run = unblock;
+  blocker->outcome = HY_PENDING;
+  return &blocker->completion;
+}
+
+int hy_block(hy_blocker *blocker, int started) {
+  if (started != HY_PENDING) return started;
+  HY_WAIT_UNTIL(blocker->outcome != HY_PENDING);
+  return blocker->outcome;
+}

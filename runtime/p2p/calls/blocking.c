@@ -1,0 +1,71 @@
+/* The blocking calls. Their transfers live on the stack. */
+#include "runtime/p2p/calls/p2p.h"
+
+typedef struct awaited {
+  hy_transfer transfer;
+  int outcome;
+} awaited;
+
+static void on_done(hy_completion *done, int err) {
+  HY_CONTAINER(done, awaited, transfer.done)->outcome = err;
+}
+
+static void begin_send(awaited *send, bool synchronous, const hy_buffer *data, int dest, int tag,
+                       hy_comm *comm) {
+  send->transfer.done.run = on_done;
+  send->outcome = dest == MPI_PROC_NULL
+                      ? MPI_SUCCESS
+                      : hy_transfer_send(&send->transfer, data, comm->peers[dest],
+                                         hy_envelope_of(comm, comm->rank, tag), synchronous);
+}
+
+static void begin_receive(awaited *receive, const hy_buffer *data, int source, int tag, hy_comm *comm) {
+  receive->transfer.done.run = on_done;
+  receive->transfer.status = HY_STATUS_NO_PROCESS;
+  receive->outcome = source == MPI_PROC_NULL
+                         ? MPI_SUCCESS
+                         : hy_transfer_receive(&receive->transfer, data, hy_envelope_of(comm, source, tag));
+}
+
+/* Holds the datatype, which another thread may free meanwhile. */
+static int await(awaited *one, const hy_buffer *data, MPI_Status *status) {
+  if (one->outcome == HY_PENDING) {
+    hy_object_acquire(&data->type->object);
+    HY_WAIT_UNTIL(one->outcome != HY_PENDING);
+    hy_object_release(&data->type->object);
+  }
+  hy_status_write(&one->transfer.status, status);
+  return one->outcome;
+}
+
+int hy_send(hy_mode mode, const hy_buffer *data, int dest, int tag, hy_comm *comm) {
+  if (mode == HY_BUFFERED) return hy_send_buffered(data, dest, tag, comm);
+  awaited send;
+  begin_send(&send, mode == HY_SYNCHRONOUS, data, dest, tag, comm);
+  return await(&send, data, MPI_STATUS_IGNORE);
+}
+
+int hy_recv(const hy_buffer *data, int source, int tag, hy_comm *comm, MPI_Status *status) {
+  awaited receive;
+  begin_receive(&receive, data, source, tag, comm);
+  return await(&receive, data, status);
+}
+
+int hy_sendrecv(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffer *incoming, int source,
+                int recvtag, hy_comm *comm, MPI_Status *status) {
+  awaited send, receive;
+  begin_send(&send, false, outgoing, dest, sendtag, comm);
+  begin_receive(&receive, incoming, source, recvtag, comm);
+  int send_err = await(&send, outgoing, MPI_STATUS_IGNORE);
+  int err = await(&receive, incoming, status);
+  return err != MPI_SUCCESS ? err : send_err;
+}
+
+int hy_buffer_snapshot(const hy_buffer *data, void *packed) {
+  int err = hy_memory_order_now(data->memory);
+  if (err != MPI_SUCCESS) return err;
+  hy_span to = hy_span_of_host(packed);
+  hy_span from = hy_buffer_span(data, 0);
+  hy_blocker blocker;
+  return hy_block(&blocker, hy_copy(&to, &from, data->bytes, hy_blocker_init(&blocker)));
+}

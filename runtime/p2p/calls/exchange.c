@@ -1,0 +1,97 @@
+/* MPI_Isendrecv and the replacing forms: one request around a send and a receive. */
+#include <stdlib.h>
+
+#include "runtime/base/error.h"
+#include "runtime/p2p/calls/p2p.h"
+
+typedef struct exchange {
+  hy_request request;
+  hy_transfer send, receive;
+  hy_type *types[2];
+  bool sending, receiving;
+  int err;
+  char snapshot[]; /* what a replacing form sends */
+} exchange;
+
+static void destroy(hy_object *object) {
+  exchange *self = (exchange *)object;
+  hy_object_release(&self->types[0]->object);
+  hy_object_release(&self->types[1]->object);
+  hy_request_deinit(&self->request);
+  free(self);
+}
+
+static void settle(exchange *self, int err) {
+  if (self->err == MPI_SUCCESS) self->err = err;
+  if (!self->sending && !self->receiving) hy_request_complete(&self->request, self->err);
+}
+
+static void on_sent(hy_completion *done, int err) {
+  exchange *self = HY_CONTAINER(done, exchange, send.done);
+  self->sending = false;
+  settle(self, err);
+}
+
+static void on_received(hy_completion *done, int err) {
+  exchange *self = HY_CONTAINER(done, exchange, receive.done);
+  self->receiving = false;
+  self->request.status = self->receive.status;
+  settle(self, err);
+}
+
+/* Half an exchange cannot be taken back, so it runs to its end. */
+static int cancel(hy_request *request) {
+  (void)request;
+  return MPI_SUCCESS;
+}
+
+/* Without `outgoing`, it sends what `incoming` holds now. */
+static int begin(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffer *incoming, int source,
+                 int recvtag, hy_comm *comm, hy_request **out) {
+  static const hy_request_kind kind = {.name = "send-receive", .cancel = cancel, .may_free_active = true};
+  int64_t snapshot_bytes = outgoing == NULL && dest != MPI_PROC_NULL ? incoming->bytes : 0;
+  exchange *self = malloc(sizeof *self + snapshot_bytes);
+  if (self == NULL) return hy_fail_memory("a copy of the data to send");
+  int err = snapshot_bytes > 0 ? hy_buffer_snapshot(incoming, self->snapshot) : MPI_SUCCESS;
+  if (err != MPI_SUCCESS) {
+    free(self);
+    return err;
+  }
+  hy_buffer sent = outgoing != NULL ? *outgoing : hy_buffer_of_bytes(self->snapshot, snapshot_bytes);
+  hy_request_init(&self->request, &kind, &comm->scope, destroy);
+  hy_object_acquire(&(self->types[0] = sent.type)->object);
+  hy_object_acquire(&(self->types[1] = incoming->type)->object);
+  self->send.done.run = on_sent;
+  self->receive.done.run = on_received;
+  self->receive.status = HY_STATUS_NO_PROCESS;
+  self->sending = self->receiving = true;
+  self->err = MPI_SUCCESS;
+  hy_request_activate(&self->request);
+  *out = &self->request;
+  if (dest != MPI_PROC_NULL)
+    err = hy_transfer_send(&self->send, &sent, comm->peers[dest], hy_envelope_of(comm, comm->rank, sendtag),
+                           false);
+  hy_completion_follow(&self->send.done, err);
+  err = source == MPI_PROC_NULL
+            ? MPI_SUCCESS
+            : hy_transfer_receive(&self->receive, incoming, hy_envelope_of(comm, source, recvtag));
+  hy_completion_follow(&self->receive.done, err);
+  return MPI_SUCCESS;
+}
+
+int hy_isendrecv(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffer *incoming, int source,
+                 int recvtag, hy_comm *comm, hy_request **out) {
+  return begin(outgoing, dest, sendtag, incoming, source, recvtag, comm, out);
+}
+
+int hy_isendrecv_replace(const hy_buffer *data, int dest, int sendtag, int source, int recvtag, hy_comm *comm,
+                         hy_request **out) {
+  return begin(NULL, dest, sendtag, data, source, recvtag, comm, out);
+}
+
+int hy_sendrecv_replace(const hy_buffer *data, int dest, int sendtag, int source, int recvtag, hy_comm *comm,
+                        MPI_Status *status) {
+  hy_request *request = NULL;
+  int err = begin(NULL, dest, sendtag, data, source, recvtag, comm, &request);
+  return err == MPI_SUCCESS ? hy_request_finish(request, status) : err;
+}

@@ -1,0 +1,135 @@
+/* Nonblocking and persistent sends and receives: a request around one transfer. */
+#include "runtime/base/error.h"
+#include "runtime/base/pool.h"
+#include "runtime/object/errhandler.h"
+#include "runtime/p2p/calls/p2p.h"
+
+typedef struct p2p_request {
+  hy_request request;
+  hy_mode mode;
+  int rank, tag;
+  hy_buffer data; /* type is NULL in a send that ended as it began */
+  hy_transfer transfer;
+} p2p_request;
+
+static hy_pool pool = HY_POOL_INIT(sizeof(p2p_request));
+
+static void destroy(hy_object *object) {
+  p2p_request *self = (p2p_request *)object;
+  if (self->data.type != NULL) hy_object_release(&self->data.type->object);
+  hy_request_deinit(&self->request);
+  hy_pool_release(&pool, self);
+}
+
+static void on_done(hy_completion *done, int err) {
+  p2p_request *self = HY_CONTAINER(done, p2p_request, transfer.done);
+  if (self->mode == HY_RECEIVING || self->transfer.status.cancelled)
+    self->request.status = self->transfer.status;
+  hy_request_complete(&self->request, err);
+}
+
+static int begin(p2p_request *self) {
+  hy_comm *comm = (hy_comm *)self->request.scope;
+  if (self->rank == MPI_PROC_NULL) {
+    self->transfer.status = HY_STATUS_NO_PROCESS;
+    return MPI_SUCCESS;
+  }
+  if (self->mode == HY_RECEIVING)
+    return hy_transfer_receive(&self->transfer, &self->data, hy_envelope_of(comm, self->rank, self->tag));
+  self->transfer.status.cancelled = false;
+  if (self->mode == HY_BUFFERED) return hy_send_buffered(&self->data, self->rank, self->tag, comm);
+  return hy_transfer_send(&self->transfer, &self->data, comm->peers[self->rank],
+                          hy_envelope_of(comm, comm->rank, self->tag), self->mode == HY_SYNCHRONOUS);
+}
+
+/* A lack of buffer space fails the call. Other failures belong to the operation, and wait for its completion.
+ */
+static int start(hy_request *request) {
+  p2p_request *self = (p2p_request *)request;
+  int err = begin(self);
+  if (self->mode == HY_BUFFERED && err != MPI_SUCCESS) return err;
+  if (err != HY_PENDING) on_done(&self->transfer.done, err);
+  return MPI_SUCCESS;
+}
+
+static int cancel(hy_request *request) {
+  if (!request->done) hy_transfer_cancel(&((p2p_request *)request)->transfer);
+  return MPI_SUCCESS;
+}
+
+static const hy_request_kind nonblocking = {
+    .name = "point-to-point", .cancel = cancel, .may_free_active = true};
+static const hy_request_kind persistent = {
+    .name = "point-to-point", .start = start, .cancel = cancel, .may_free_active = true};
+
+static inline void prepare(p2p_request *self, const hy_request_kind *kind, hy_mode mode,
+                           const hy_buffer *data, hy_scope *scope) {
+  hy_request_init(&self->request, kind, scope, destroy);
+  self->mode = mode;
+  self->data = *data;
+  hy_object_acquire(&data->type->object);
+  self->transfer.done.run = on_done;
+}
+
+int hy_p2p_init(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out) {
+  p2p_request *self = hy_pool_acquire(&pool);
+  if (self == NULL) return hy_fail_memory("a request");
+  prepare(self, &persistent, mode, data, &comm->scope);
+  self->rank = rank;
+  self->tag = tag;
+  *out = &self->request;
+  return MPI_SUCCESS;
+}
+
+int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out) {
+  p2p_request *self = hy_pool_acquire(&pool);
+  if (HY_UNLIKELY(self == NULL)) return hy_fail_memory("a request");
+  if (mode == HY_STANDARD && rank != MPI_PROC_NULL &&
+      hy_transfer_try_send(data, comm->peers[rank], hy_envelope_of(comm, comm->rank, tag))) {
+    hy_request_init(&self->request, &nonblocking, NULL, destroy);
+    self->data.type = NULL;
+    hy_request_activate(&self->request);
+    hy_request_complete(&self->request, MPI_SUCCESS);
+    *out = &self->request;
+    return MPI_SUCCESS;
+  }
+  prepare(self, &nonblocking, mode, data, &comm->scope);
+  self->rank = rank;
+  self->tag = tag;
+  hy_request_activate(&self->request);
+  int err = start(&self->request);
+  if (HY_LIKELY(err == MPI_SUCCESS)) {
+    *out = &self->request;
+    return MPI_SUCCESS;
+  }
+  self->request.object.references = 1; /* nothing is running */
+  hy_object_release(&self->request.object);
+  return err;
+}
+
+int hy_imrecv(const hy_buffer *data, hy_message **handle, hy_request **out) {
+  hy_message *message = *handle;
+  p2p_request *self = hy_pool_acquire(&pool);
+  if (self == NULL) return hy_fail_memory("a request");
+  prepare(self, &nonblocking, HY_RECEIVING, data, message->scope);
+  hy_request_activate(&self->request);
+  self->transfer.status = HY_STATUS_NO_PROCESS;
+  int err = MPI_SUCCESS;
+  if (message != &hy_message_no_proc) {
+    hy_object_release(&message->object);
+    err = hy_transfer_receive_message(&self->transfer, data, message);
+  }
+  hy_completion_follow(&self->transfer.done, err);
+  *handle = NULL;
+  *out = &self->request;
+  return MPI_SUCCESS;
+}
+
+int hy_mrecv(const hy_buffer *data, hy_message **message, MPI_Status *status) {
+  hy_request *request = NULL;
+  int err = hy_imrecv(data, message, &request);
+  if (err != MPI_SUCCESS) return err;
+  HY_WAIT_UNTIL(request->done);
+  if (request->status.error != MPI_SUCCESS) hy_error_blame(request->scope);
+  return hy_request_finish(request, status);
+}

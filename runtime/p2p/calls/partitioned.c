@@ -1,0 +1,199 @@
+/* Partitioned communication. At initialisation the sender sends a plan, which pairs the two requests in
+ * order. Each of its partitions then travels as one transfer, on a context that the plan names. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "runtime/base/error.h"
+#include "runtime/job/job.h"
+#include "runtime/p2p/calls/p2p.h"
+
+typedef struct plan {
+  uint64_t channel;
+  int64_t parts, part_bytes;
+} plan;
+
+typedef struct part {
+  hy_transfer transfer;
+  struct partitioned *owner;
+  bool begun, done;
+} part;
+
+typedef struct partitioned {
+  hy_request request;
+  hy_buffer data; /* all partitions */
+  bool sending, planned;
+  int partitions, rank, tag, err;
+  plan plan;
+  hy_transfer planning;
+  part *parts; /* one for each of the sender's partitions */
+  int64_t unfinished;
+} partitioned;
+
+static void destroy(hy_object *object) {
+  partitioned *self = (partitioned *)object;
+  hy_object_release(&self->data.type->object);
+  hy_request_deinit(&self->request);
+  free(self->parts);
+  free(self);
+}
+
+static void count_down(partitioned *self) {
+  if (--self->unfinished > 0) return;
+  hy_status *status = &self->request.status;
+  if (self->rank == MPI_PROC_NULL)
+    *status = HY_STATUS_NO_PROCESS;
+  else if (!self->sending)
+    *status = (hy_status){self->rank, self->tag, self->err, false,
+                          hy_min(self->plan.parts * self->plan.part_bytes, self->data.bytes)};
+  hy_request_complete(&self->request, self->err);
+}
+
+static void on_part_done(hy_completion *done, int err) {
+  part *piece = HY_CONTAINER(done, part, transfer.done);
+  piece->done = true;
+  if (piece->owner->err == MPI_SUCCESS) piece->owner->err = err;
+  count_down(piece->owner);
+}
+
+static void begin_part(partitioned *self, int index) {
+  part *piece = &self->parts[index];
+  int64_t offset = hy_min(index * self->plan.part_bytes, self->data.bytes);
+  hy_buffer data =
+      hy_buffer_range(&self->data, offset, hy_min(self->plan.part_bytes, self->data.bytes - offset));
+  hy_envelope envelope = {self->plan.channel, 0, index};
+  piece->owner = self;
+  piece->begun = true;
+  piece->transfer.done.run = on_part_done;
+  int err = MPI_SUCCESS;
+  if (!self->sending)
+    err = hy_transfer_receive(&piece->transfer, &data, envelope);
+  else if (self->rank != MPI_PROC_NULL)
+    err = hy_transfer_send(&piece->transfer, &data, ((hy_comm *)self->request.scope)->peers[self->rank],
+                           envelope, false);
+  hy_completion_follow(&piece->transfer.done, err);
+}
+
+static void begin_round(partitioned *self) {
+  self->err = MPI_SUCCESS;
+  self->unfinished = self->plan.parts + 1;
+  for (int i = 0; i < self->plan.parts; i++) self->parts[i].begun = self->parts[i].done = false;
+  for (int i = 0; i < self->plan.parts && !self->sending; i++) begin_part(self, i);
+  count_down(self);
+}
+
+static int start(hy_request *request) {
+  partitioned *self = (partitioned *)request;
+  if (self->planned) begin_round(self);
+  return MPI_SUCCESS;
+}
+
+static const hy_request_kind kind = {.name = "partitioned", .start = start};
+
+static void on_planned(hy_completion *done, int err) {
+  partitioned *self = HY_CONTAINER(done, partitioned, planning.done);
+  if (err != MPI_SUCCESS) hy_fatal("cannot pair a partitioned request with rank %d", self->rank);
+  if (!self->sending) {
+    self->parts = hy_allocate_or_abort(self->plan.parts * sizeof(part));
+    self->planned = true;
+    if (self->request.active) begin_round(self);
+  }
+  hy_object_release(&self->request.object);
+}
+
+static int exchange_plan(partitioned *self, const hy_comm *comm) {
+  hy_buffer data = hy_buffer_of_bytes(&self->plan, sizeof self->plan);
+  hy_envelope envelope = {comm->context | HY_STREAM_PARTITIONED, self->sending ? comm->rank : self->rank,
+                          self->tag};
+  if (self->rank == MPI_PROC_NULL) return MPI_SUCCESS;
+  return self->sending ? hy_transfer_send(&self->planning, &data, comm->peers[self->rank], envelope, false)
+                       : hy_transfer_receive(&self->planning, &data, envelope);
+}
+
+int hy_partitioned_init(bool sending, const hy_buffer *partition, int partitions, int rank, int tag,
+                        hy_comm *comm, hy_request **out) {
+  static uint64_t plans;
+  int64_t bytes = 0;
+  if (partitions < 0) return hy_fail(MPI_ERR_ARG, "partitions is %d, and must not be negative", partitions);
+  if (rank == MPI_ANY_SOURCE)
+    return hy_fail(MPI_ERR_RANK, "source is MPI_ANY_SOURCE, which a partitioned receive cannot take");
+  if (__builtin_mul_overflow(hy_max(partition->bytes, partition->count), partitions, &bytes))
+    return hy_fail(MPI_ERR_COUNT, "%d partitions of %" PRId64 " elements are over 2^63 bytes", partitions,
+                   partition->count);
+  partitioned *self = calloc(1, sizeof *self);
+  if (self != NULL && sending) self->parts = calloc(hy_max(partitions, 1), sizeof(part));
+  if (self == NULL || (sending && self->parts == NULL)) {
+    free(self);
+    return hy_fail_memory("a partitioned request");
+  }
+  hy_request_init(&self->request, &kind, &comm->scope, destroy);
+  self->data =
+      hy_buffer_in(partition->memory, partition->address, partition->count * partitions, partition->type);
+  hy_object_acquire(&self->data.type->object);
+  self->sending = self->planned = sending;
+  self->partitions = partitions;
+  self->rank = rank;
+  self->tag = tag;
+  if (sending) {
+    uint64_t process = hy_hash(hy_hash(hy_job.id, hy_job.rank), HY_STREAM_PARTITIONED);
+    self->plan =
+        (plan){hy_context_derive(process, plans++) | HY_STREAM_PARTITIONED, partitions, partition->bytes};
+  }
+  *out = &self->request;
+  hy_object_acquire(&self->request.object);
+  self->planning.done.run = on_planned;
+  hy_completion_follow(&self->planning.done, exchange_plan(self, comm));
+  return MPI_SUCCESS;
+}
+
+static int check_partition(const hy_request *request, bool sending, int partition) {
+  const partitioned *self = (const partitioned *)request;
+  if (request->kind != &kind || self->sending != sending)
+    return hy_fail(MPI_ERR_REQUEST, "request is not a partitioned %s", sending ? "send" : "receive");
+  if (partition < 0 || partition >= self->partitions)
+    return hy_fail(MPI_ERR_ARG, "partition is %d, and the request has %d", partition, self->partitions);
+  return MPI_SUCCESS;
+}
+
+static int mark_ready(hy_request *request, int partition) {
+  partitioned *self = (partitioned *)request;
+  int err = check_partition(request, true, partition);
+  if (err != MPI_SUCCESS) return err;
+  if (!request->active) return hy_fail(MPI_ERR_REQUEST, "request has not been started");
+  if (self->parts[partition].begun)
+    return hy_fail(MPI_ERR_ARG, "partition %d is already marked ready", partition);
+  begin_part(self, partition);
+  return MPI_SUCCESS;
+}
+
+int hy_pready_range(int low, int high, hy_request *request) {
+  int err = check_partition(request, true, high);
+  if (err == MPI_SUCCESS && low > high)
+    return hy_fail(MPI_ERR_ARG, "partition_low is %d, past partition_high, %d", low, high);
+  for (int partition = low; partition <= high && err == MPI_SUCCESS; partition++)
+    err = mark_ready(request, partition);
+  return err;
+}
+
+int hy_pready_list(int length, const int *partitions, hy_request *request) {
+  int err = MPI_SUCCESS;
+  for (int i = 0; i < length && err == MPI_SUCCESS; i++) err = mark_ready(request, partitions[i]);
+  return err;
+}
+
+static bool has_arrived(const partitioned *self, int partition) {
+  if (!self->request.active || self->request.done) return true;
+  int64_t bytes = self->data.bytes / self->partitions;
+  if (!self->planned || bytes == 0 || self->plan.part_bytes == 0) return false;
+  int64_t last = hy_min(((partition + 1) * bytes - 1) / self->plan.part_bytes, self->plan.parts - 1);
+  for (int64_t i = partition * bytes / self->plan.part_bytes; i <= last; i++)
+    if (!self->parts[i].done) return false;
+  return true;
+}
+
+int hy_parrived(hy_request *request, int partition, int *flag) {
+  int err = request != NULL ? check_partition(request, false, partition) : MPI_SUCCESS;
+  if (err != MPI_SUCCESS) return err;
+  if (request != NULL && !has_arrived((partitioned *)request, partition)) hy_progress_test();
+  *flag = request == NULL || has_arrived((partitioned *)request, partition);
+  return MPI_SUCCESS;
+}

@@ -1,0 +1,43 @@
+/* runtime/p2p/message.h: a message that has arrived and is not yet delivered. It is also what an MPI_Message
+ * stands for. When too many bytes of them wait, their senders are told to send envelopes only.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/p2p/transfer.h"
+
+/* Heads an OFFER packet. A path's description, or enclosed data, follows. */
+typedef struct hy_offer {
+  hy_envelope envelope;
+  int64_t bytes;
+  hy_transfer *send; /* NULL if the sender waits for no reply */
+  uint64_t channel;
+  uint8_t slot; /* a hy_path_slot, or HY_SLOTS */
+  bool enclosed, unasked, on_device, whole;
+} hy_offer;
+
+typedef struct hy_message {
+  hy_object object; /* these two are set only for the user's handle */
+  hy_scope *scope;
+  hy_unexpected queued;
+  hy_peer *peer;
+  hy_offer offer;       /* for a message that came with its data, `enclosed` is set */
+  void *token;          /* for a block that is still at its sender */
+  hy_transfer *receive; /* once matched */
+  hy_completion step;
+  int64_t capacity, filled; /* of `data` */
+  char data[];
+} hy_message;
+
+/* Only `peer`, `capacity` and the envelope and size in `offer` are set; the rest is empty. */
+hy_message *hy_message_create(hy_peer *from, hy_envelope envelope, int64_t bytes, int64_t capacity);
+void hy_message_destroy(hy_message *message);
+
+void hy_message_enqueue(hy_message *message);
+void hy_message_dequeue(hy_message *message);
+
+static inline hy_message *hy_message_find(hy_envelope pattern) {
+  hy_unexpected *queued = hy_match_find_unexpected(pattern);
+  return queued != NULL ? HY_CONTAINER(queued, hy_message, queued) : NULL;
+}
+
+/* Receives a message that is in no queue, and destroys it. */
+int hy_transfer_receive_message(hy_transfer *transfer, const hy_buffer *data, hy_message *message);

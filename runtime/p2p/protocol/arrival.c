@@ -1,0 +1,128 @@
+/* What arrives at a receiver. Data goes straight into a posted host buffer; all else becomes a hy_message. */
+#include "runtime/p2p/protocol/protocol.h"
+
+static hy_transfer *take_posted(hy_envelope envelope) {
+  hy_posted *posted = hy_match_take_posted(envelope);
+  return posted != NULL ? HY_CONTAINER(posted, hy_transfer, posted) : NULL;
+}
+
+static bool takes_packets(const hy_transfer *receive) {
+  return receive != NULL && !hy_memory_on_device(receive->buffer.memory);
+}
+
+static void hand_over(hy_message *message, hy_transfer *receive) {
+  if (receive != NULL)
+    hy_receive_claim(receive, message);
+  else
+    hy_message_enqueue(message);
+}
+
+static HY_NOINLINE hy_message *enclose(hy_peer *from, hy_envelope envelope, int64_t bytes, const void *data,
+                                       int64_t filled) {
+  hy_message *message = hy_message_create(from, envelope, bytes, bytes);
+  message->offer.enclosed = true;
+  message->filled = filled;
+  hy_copy_bytes(message->data, data, filled);
+  return message;
+}
+
+static inline void arrive_whole(hy_peer *from, hy_envelope envelope, const void *data, int64_t bytes) {
+  hy_transfer *receive = take_posted(envelope);
+  if (HY_UNLIKELY(!takes_packets(receive))) {
+    hand_over(enclose(from, envelope, bytes, data, bytes), receive);
+    return;
+  }
+  hy_receive_match(receive, from, envelope, bytes);
+  hy_buffer_write(&receive->buffer, 0, data, receive->length);
+  hy_transfer_end(receive, MPI_SUCCESS);
+}
+
+void hy_on_eager(hy_peer *from, const void *data, size_t bytes) {
+  const hy_envelope *envelope = data;
+  arrive_whole(from, *envelope, envelope + 1, (int64_t)(bytes - sizeof *envelope));
+}
+
+/* peer->incoming is a hy_transfer, or a hy_message with this bit set. */
+enum { INCOMING_MESSAGE = 1 };
+
+static void fill_receive(hy_transfer *receive, const hy_fragment *fragment, int64_t bytes) {
+  int64_t wanted = hy_min(bytes, receive->length - receive->moved); /* less in a truncated PUSH */
+  if (wanted > 0) hy_buffer_write(&receive->buffer, receive->moved, fragment + 1, wanted);
+  receive->moved += bytes;
+  if (receive->moved == fragment->bytes) hy_transfer_end(receive, MPI_SUCCESS);
+}
+
+void hy_on_push(hy_peer *from, const void *data, size_t bytes) {
+  const hy_fragment *fragment = data;
+  int64_t filled = (int64_t)(bytes - sizeof *fragment);
+  hy_transfer *receive = take_posted(fragment->envelope);
+  if (takes_packets(receive)) {
+    from->incoming = receive;
+    hy_receive_match(receive, from, fragment->envelope, fragment->bytes);
+    fill_receive(receive, fragment, filled);
+  } else {
+    hy_message *message = enclose(from, fragment->envelope, fragment->bytes, fragment + 1, filled);
+    from->incoming = (char *)message + INCOMING_MESSAGE;
+    hand_over(message, receive);
+  }
+}
+
+void hy_on_fragment(hy_peer *from, const void *data, size_t bytes) {
+  const hy_fragment *fragment = data;
+  int64_t filled = (int64_t)(bytes - sizeof *fragment);
+  char *target = fragment->receive != NULL ? (char *)fragment->receive : from->incoming;
+  if (((uintptr_t)target & INCOMING_MESSAGE) == 0) {
+    fill_receive((hy_transfer *)(void *)target, fragment, filled);
+    return;
+  }
+  hy_message *message = (hy_message *)(void *)(target - INCOMING_MESSAGE);
+  memcpy(message->data + message->filled, fragment + 1, filled);
+  message->filled += filled;
+  if (message->receive != NULL) hy_transfer_when_ready(message->receive, hy_receive_deliver);
+}
+
+void hy_receive_redirect(hy_transfer *receive, hy_message *message) {
+  hy_buffer_write(&receive->buffer, 0, message->data, hy_min(message->filled, receive->length));
+  receive->moved = message->filled;
+  message->peer->incoming = receive;
+  hy_message_destroy(message);
+}
+
+void hy_on_offer(hy_peer *from, const void *data, size_t bytes) {
+  const hy_offer *offer = data;
+  hy_message *message =
+      hy_message_create(from, offer->envelope, offer->bytes, (int64_t)(bytes - sizeof *offer));
+  message->offer = *offer;
+  message->filled = message->capacity;
+  hy_copy_bytes(message->data, (const char *)(offer + 1), message->filled);
+  hand_over(message, take_posted(offer->envelope));
+}
+
+void hy_on_block(hy_peer *from, const hy_block_label *label, void *data, int64_t bytes, bool held) {
+  hy_block_envelope block;
+  memcpy(&block, label, sizeof block);
+  if (!held) {
+    arrive_whole(from, block.envelope, data, bytes);
+    return;
+  }
+  hy_message *message = hy_message_create(from, block.envelope, bytes, 0);
+  message->token = data;
+  message->offer.send = block.send;
+  hand_over(message, take_posted(block.envelope));
+}
+
+void hy_on_cancel(hy_peer *from, const void *data, size_t bytes) {
+  (void)bytes;
+  hy_reply reply = {.send = *(hy_transfer *const *)data, .kind = HY_REPLY_TOO_LATE};
+  for (hy_link *link = hy_match_arrivals.prev; link != &hy_match_arrivals; link = link->prev) {
+    hy_message *message = HY_CONTAINER(link, hy_message, queued.arrival);
+    if (message->peer != from || message->offer.send != reply.send) continue;
+    reply.kind = HY_REPLY_CANCELLED;
+    reply.length = message->token == NULL;
+    if (message->token != NULL) from->transport->blocks->refuse(message->token);
+    hy_message_dequeue(message);
+    hy_message_destroy(message);
+    break;
+  }
+  hy_packet_send(from, HY_PACKET_REPLY, &reply, sizeof reply, NULL, 0);
+}

@@ -1,0 +1,137 @@
+/* runtime/p2p/protocol/protocol.h: what the two sides of a transfer say to each other, and what the files of
+ * this folder share. A message's first packet is one of:
+ *   EAGER   the envelope and all the data;
+ *   PUSH    the envelope and some data, with FRAGMENTs following at once;
+ *   a block the envelope and data that the transport moves by itself;
+ *   OFFER   the envelope alone. After the match, a REPLY says that the data was taken, or how to send it.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include <string.h>
+
+#include "runtime/base/error.h"
+#include "runtime/p2p/message.h"
+#include "runtime/p2p/path.h"
+
+enum { HY_STAGE_POSTED, HY_STAGE_QUEUED, HY_STAGE_OFFERED, HY_STAGE_MOVING };
+
+/* Heads PUSH and FRAGMENT packets. Its size starts their data on a cache line of a ring. */
+typedef struct hy_fragment {
+  hy_transfer *receive; /* NULL for the parts of a PUSH */
+  hy_envelope envelope; /* these two in a PUSH only */
+  int64_t bytes;
+  char padding[24];
+} hy_fragment;
+
+typedef enum hy_reply_kind {
+  HY_REPLY_TAKEN,
+  HY_REPLY_STREAM,
+  HY_REPLY_PIPELINE,
+  HY_REPLY_WHOLE, /* a pipeline of one piece, with no staging */
+  HY_REPLY_CANCELLED,
+  HY_REPLY_TOO_LATE, /* to cancel */
+} hy_reply_kind;
+
+typedef struct hy_reply {
+  hy_transfer *send, *receive;
+  int64_t length;
+  hy_reply_kind kind;
+  int err;
+} hy_reply;
+
+typedef struct hy_block_envelope {
+  hy_envelope envelope;
+  hy_transfer *send;
+} hy_block_envelope;
+
+/* The most device data that is sent unasked, so that a short send need not wait for its receive. */
+enum { HY_UNASKED_BYTES = 4096 };
+
+/* Gives the transfer two holds: its own end, and the return of the call that starts it. */
+int hy_transfer_order(hy_transfer *transfer);
+static inline int hy_transfer_begin(hy_transfer *transfer, const hy_buffer *data) {
+  transfer->buffer = *data;
+  transfer->status.error = MPI_SUCCESS;
+  transfer->status.cancelled = false;
+  transfer->holds = 2;
+  transfer->ready = !hy_memory_on_device(data->memory) || data->ordered;
+  return HY_LIKELY(transfer->ready) ? MPI_SUCCESS : hy_transfer_order(transfer);
+}
+
+/* What that call returns. */
+static inline int hy_transfer_begun(hy_transfer *transfer) {
+  return --transfer->holds == 0 ? transfer->status.error : HY_PENDING;
+}
+
+/* Drops a hold. The first error stays. */
+static inline void hy_transfer_end(hy_transfer *transfer, int err) {
+  if (HY_UNLIKELY(err != MPI_SUCCESS) && transfer->status.error == MPI_SUCCESS) transfer->status.error = err;
+  if (--transfer->holds == 0) transfer->done.run(&transfer->done, transfer->status.error);
+}
+
+/* For transfer->step. */
+void hy_transfer_end_step(hy_completion *step, int err);
+
+/* For a few bytes, a call of memcpy costs more than the copy. */
+static inline void hy_copy_bytes(char *to, const char *from, int64_t bytes) {
+  if (bytes > 16) {
+    memcpy(to, from, bytes);
+  } else if (bytes >= 8) {
+    memcpy(to, from, 8);
+    memcpy(to + bytes - 8, from + bytes - 8, 8);
+  } else if (bytes >= 4) {
+    memcpy(to, from, 4);
+    memcpy(to + bytes - 4, from + bytes - 4, 4);
+  } else if (bytes > 0) {
+    to[0] = from[0];
+    to[bytes / 2] = from[bytes / 2];
+    to[bytes - 1] = from[bytes - 1];
+  }
+}
+
+/* Both take a buffer in host memory. */
+static inline void hy_buffer_read(const hy_buffer *data, int64_t offset, void *packed, int64_t bytes) {
+  hy_span span = hy_buffer_span(data, offset);
+  if (HY_LIKELY(span.layout == NULL))
+    hy_copy_bytes((char *)packed, span.base + span.offset, bytes);
+  else
+    hy_layout_pack(packed, span.base, span.layout, span.offset, bytes);
+}
+
+static inline void hy_buffer_write(const hy_buffer *data, int64_t offset, const void *packed, int64_t bytes) {
+  hy_span span = hy_buffer_span(data, offset);
+  if (HY_LIKELY(span.layout == NULL))
+    hy_copy_bytes(span.base + span.offset, (const char *)packed, bytes);
+  else
+    hy_layout_unpack(span.base, span.layout, span.offset, packed, bytes);
+}
+
+/* Whether the transport can move the buffer as it lies. */
+static inline bool hy_transfer_is_block(const hy_transfer *transfer) {
+  const hy_block_calls *blocks = transfer->peer->transport->blocks;
+  return blocks != NULL && hy_buffer_contiguous(&transfer->buffer) &&
+         (blocks->reaches_devices || !hy_memory_on_device(transfer->buffer.memory));
+}
+
+/* send.c */
+int hy_transfer_send_piece(hy_transfer *transfer, const hy_buffer *data, hy_peer *to, hy_envelope envelope);
+void hy_send_cancel(hy_transfer *send);
+hy_packet_handler hy_on_reply, hy_on_throttle;
+
+/* arrival.c */
+hy_packet_handler hy_on_eager, hy_on_push, hy_on_fragment, hy_on_offer, hy_on_cancel;
+hy_block_handler hy_on_block;
+/* Lets the rest of a PUSH that has begun to fill the message go straight into a host buffer. */
+void hy_receive_redirect(hy_transfer *receive, hy_message *message);
+
+/* receive.c. Matching fills the status and `length`; claiming also delivers the message and frees it. */
+void hy_receive_match(hy_transfer *receive, hy_peer *from, hy_envelope envelope, int64_t bytes);
+void hy_receive_claim(hy_transfer *receive, hy_message *message);
+void hy_receive_deliver(hy_transfer *receive);
+void hy_reply_send(const hy_transfer *receive, hy_reply_kind kind, int err);
+
+/* pipeline.c. `kind` is HY_REPLY_PIPELINE, HY_REPLY_WHOLE, or HY_REPLY_TAKEN for data that is sent unasked.
+ */
+void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind);
+
+/* self.c */
+extern const hy_path hy_path_self;

@@ -1,0 +1,146 @@
+/* The receiving side of a transfer, from the match on. */
+#include <inttypes.h>
+
+#include "runtime/base/trace.h"
+#include "runtime/p2p/protocol/protocol.h"
+
+static HY_COLD void truncate_to_fit(hy_transfer *receive) {
+  receive->status.error = hy_fail(
+      MPI_ERR_TRUNCATE,
+      "the message from rank %d with tag %d has %" PRId64 " bytes, and the receive buffer holds %" PRId64,
+      receive->status.source, receive->status.tag, receive->length, receive->buffer.bytes);
+  receive->length = receive->status.bytes = receive->buffer.bytes;
+}
+
+void hy_receive_match(hy_transfer *receive, hy_peer *from, hy_envelope envelope, int64_t bytes) {
+  receive->stage = HY_STAGE_MOVING;
+  receive->peer = from;
+  receive->status.source = envelope.source;
+  receive->status.tag = envelope.tag;
+  receive->length = receive->status.bytes = bytes;
+  receive->moved = 0;
+  if (HY_UNLIKELY(bytes > receive->buffer.bytes)) truncate_to_fit(receive);
+}
+
+void hy_reply_send(const hy_transfer *receive, hy_reply_kind kind, int err) {
+  hy_reply reply = {(hy_transfer *)receive->partner, (hy_transfer *)receive, receive->length, kind, err};
+  hy_packet_send(receive->peer, HY_PACKET_REPLY, &reply, sizeof reply, NULL, 0);
+}
+
+void hy_rendezvous_taken(hy_transfer *receive, int err) {
+  if (receive->partner != 0) hy_reply_send(receive, HY_REPLY_TAKEN, err);
+  hy_transfer_end(receive, err);
+}
+
+/* Returns the path that will carry the data. */
+static hy_path_id fall_back(hy_transfer *receive) {
+  const hy_transport *transport = receive->peer->transport;
+  bool on_host = !receive->from_device && !hy_memory_on_device(receive->buffer.memory);
+  if (on_host && (transport->blocks == NULL || receive->length <= transport->eager_bytes)) {
+    hy_reply_send(receive, HY_REPLY_STREAM, MPI_SUCCESS);
+    return HY_PATH_SHM_RING;
+  }
+  hy_pipeline_start(receive, false,
+                    receive->whole && hy_transfer_is_block(receive) ? HY_REPLY_WHOLE : HY_REPLY_PIPELINE);
+  return HY_PATH_PIPELINE;
+}
+
+void hy_rendezvous_decline(hy_transfer *receive, const char *reason) {
+  int world_rank = receive->peer->world_rank;
+  int64_t length = receive->length;
+  receive->moved = 0;
+  hy_trace(fall_back(receive), world_rank, length, reason);
+}
+
+static void on_copied(hy_completion *step, int err) {
+  hy_message *message = HY_CONTAINER(step, hy_message, step);
+  hy_transfer *receive = message->receive;
+  hy_message_destroy(message);
+  hy_rendezvous_taken(receive, err);
+}
+
+static void copy_enclosed(hy_completion *step, int err) {
+  hy_message *message = HY_CONTAINER(step, hy_message, step);
+  hy_span to = hy_buffer_span(&message->receive->buffer, 0);
+  hy_span from = hy_span_of_host(message->data);
+  step->run = on_copied;
+  hy_completion_follow(step, err == MPI_SUCCESS ? hy_copy(&to, &from, message->receive->length, step) : err);
+}
+
+/* A block arrives whole, so one that does not fit the buffer as it lies goes through a copy. */
+static void accept_block(hy_transfer *receive, const hy_message *held) {
+  int64_t bytes = held->offer.bytes;
+  hy_span to = hy_buffer_span(&receive->buffer, 0);
+  hy_completion *done = &receive->step;
+  done->run = hy_transfer_end_step;
+  receive->partner = 0;
+  if (bytes > receive->length || !hy_transfer_is_block(receive)) {
+    hy_message *copy = hy_message_create(held->peer, held->offer.envelope, bytes, bytes);
+    copy->receive = receive;
+    to = hy_span_of_host(copy->data);
+    done = &copy->step;
+    done->run = copy_enclosed;
+  }
+  hy_completion_follow(done, receive->peer->transport->blocks->accept(held->token, &to, bytes, done));
+}
+
+static void answer_offer(hy_transfer *receive, const hy_message *message) {
+  const hy_offer *offer = &message->offer;
+  receive->channel = offer->channel;
+  receive->whole = offer->whole;
+  receive->from_device = offer->on_device;
+  if (offer->unasked)
+    hy_pipeline_start(receive, false, HY_REPLY_TAKEN);
+  else if (receive->length == 0)
+    hy_rendezvous_taken(receive, MPI_SUCCESS);
+  else if (offer->slot == HY_SLOTS)
+    fall_back(receive);
+  else if (hy_paths[offer->slot] == NULL)
+    hy_rendezvous_decline(receive, "this process cannot use the sender's path");
+  else
+    hy_paths[offer->slot]->take(receive, message->data, message->filled);
+}
+
+void hy_receive_deliver(hy_transfer *receive) {
+  hy_message *message = receive->path_state;
+  if (!message->offer.enclosed) {
+    if (message->token != NULL)
+      accept_block(receive, message);
+    else
+      answer_offer(receive, message);
+    hy_message_destroy(message);
+  } else if (message->filled == message->offer.bytes) {
+    copy_enclosed(&message->step, MPI_SUCCESS);
+  } else if (!hy_memory_on_device(receive->buffer.memory)) {
+    hy_receive_redirect(receive, message);
+  }
+}
+
+void hy_receive_claim(hy_transfer *receive, hy_message *message) {
+  hy_receive_match(receive, message->peer, message->offer.envelope, message->offer.bytes);
+  receive->partner = (uint64_t)message->offer.send;
+  receive->path_state = message;
+  message->receive = receive;
+  hy_transfer_when_ready(receive, hy_receive_deliver);
+}
+
+int hy_transfer_receive_message(hy_transfer *transfer, const hy_buffer *data, hy_message *message) {
+  /* The sender must be answered whatever has gone wrong here. */
+  transfer->status.error = hy_transfer_begin(transfer, data);
+  hy_receive_claim(transfer, message);
+  return hy_transfer_begun(transfer);
+}
+
+int hy_transfer_receive(hy_transfer *transfer, const hy_buffer *data, hy_envelope envelope) {
+  int err = hy_transfer_begin(transfer, data);
+  if (HY_UNLIKELY(err != MPI_SUCCESS)) return err;
+  hy_message *message = hy_message_find(envelope);
+  if (message != NULL) {
+    hy_message_dequeue(message);
+    hy_receive_claim(transfer, message);
+  } else {
+    transfer->stage = HY_STAGE_POSTED;
+    hy_match_post(&transfer->posted, envelope);
+  }
+  return hy_transfer_begun(transfer);
+}

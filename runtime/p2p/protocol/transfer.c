@@ -1,0 +1,57 @@
+/* What sends and receives have in common. */
+#include "runtime/p2p/protocol/protocol.h"
+
+const hy_path *hy_paths[HY_SLOTS] = {[HY_SLOT_SELF] = &hy_path_self};
+
+void hy_transfers_start(void) {
+  hy_match_start();
+  hy_packet_handlers[HY_PACKET_EAGER] = hy_on_eager;
+  hy_packet_handlers[HY_PACKET_PUSH] = hy_on_push;
+  hy_packet_handlers[HY_PACKET_OFFER] = hy_on_offer;
+  hy_packet_handlers[HY_PACKET_REPLY] = hy_on_reply;
+  hy_packet_handlers[HY_PACKET_FRAGMENT] = hy_on_fragment;
+  hy_packet_handlers[HY_PACKET_CANCEL] = hy_on_cancel;
+  hy_packet_handlers[HY_PACKET_THROTTLE] = hy_on_throttle;
+  hy_block_arrived = hy_on_block;
+}
+
+static void on_ordered(hy_completion *ordering, int err) {
+  hy_transfer *transfer = HY_CONTAINER(ordering, hy_transfer, ordering);
+  transfer->ready = true;
+  if (transfer->resume != NULL) transfer->resume(transfer);
+  hy_transfer_end(transfer, err);
+}
+
+int hy_transfer_order(hy_transfer *transfer) {
+  transfer->resume = NULL;
+  transfer->ordering.run = on_ordered;
+  int err = transfer->buffer.bytes > 0 ? hy_memory_order(transfer->buffer.memory, &transfer->ordering)
+                                       : MPI_SUCCESS;
+  transfer->ready = err != HY_PENDING;
+  if (transfer->ready) return err;
+  transfer->holds++;
+  return MPI_SUCCESS;
+}
+
+void hy_transfer_when_ready(hy_transfer *transfer, void (*resume)(hy_transfer *)) {
+  if (transfer->ready)
+    resume(transfer);
+  else
+    transfer->resume = resume;
+}
+
+void hy_transfer_end_step(hy_completion *step, int err) {
+  hy_transfer_end(HY_CONTAINER(step, hy_transfer, step), err);
+}
+
+void hy_transfer_cancel(hy_transfer *transfer) {
+  if (transfer->stage == HY_STAGE_OFFERED) hy_send_cancel(transfer);
+  if (transfer->stage == HY_STAGE_MOVING) return;
+  if (transfer->stage == HY_STAGE_POSTED)
+    hy_match_withdraw(&transfer->posted);
+  else
+    hy_backlog_remove(&transfer->outgoing);
+  transfer->stage = HY_STAGE_MOVING;
+  transfer->status = (hy_status){MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, true, 0};
+  hy_transfer_end(transfer, MPI_SUCCESS);
+}

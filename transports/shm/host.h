@@ -1,0 +1,34 @@
+/* transports/shm/host.h: the anonymous file that a host's ranks share, and each rank's record in it.
+ * The host's first rank makes the file and hands it over a Unix socket that checks the user id and a secret.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/engine/peer.h"
+
+enum { HY_HOST_RANKS = 4096 };
+
+typedef struct hy_shm_record {
+  HY_CACHE_ALIGNED hy_bell bell;
+  int pid;
+  const uint64_t *probe; /* in the rank's own address space; it points to `probe_value` there */
+  uint64_t probe_value;
+  uint64_t rings_key; /* in a node's first record: where its rings lie */
+  /* A sender whose ring is not being watched sets its bit, then `knocked`. */
+  HY_CACHE_ALIGNED uint32_t knocked;
+  uint64_t knocks[HY_HOST_RANKS / 64];
+} hy_shm_record;
+
+typedef struct hy_shm_host_file {
+  int fd;
+  hy_shm_record *records; /* indexed by local rank */
+  uint64_t first_key;     /* where the records end and segments begin */
+  uint64_t *next_key;     /* how much has been handed out from there */
+} hy_shm_host_file;
+extern hy_shm_host_file hy_shm_host;
+
+/* The two halves of joining, before and after the start-up fence. Each ordered pair of ranks on a node gets
+ * `pair_bytes`, which take no memory until touched. Joining also sets the bells and hy_oversubscribed. */
+int hy_shm_host_offer(void);
+int hy_shm_host_join(size_t pair_bytes);
+
+/* Makes the file reach to `end`. */
+int hy_shm_host_extend(uint64_t end);

@@ -1,0 +1,223 @@
+/* A packet starts a cache line with its mark, so a short one reaches the receiver in one transfer. The mark
+ * holds the packet's position in the stream, which tells it from what earlier laps left in the line. */
+#include "transports/shm/ring.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/trace.h"
+#include "transports/shm/host.h"
+#include "transports/shm/segment.h"
+
+enum {
+  SMALLEST_RING_BYTES = 32 * 1024,
+  LARGEST_RING_BYTES = 256 * 1024,
+  RINGS_BUDGET_BYTES = 4 << 20, /* of one receiver, once every rank of the node has written to it */
+  PACKETS_PER_POLL = 32,
+  ALWAYS_WATCHED = 4,
+  POLLS_PER_REVIEW = 2048, /* far longer than a store stays buffered */
+  REVIEWS_PER_SWEEP = 256,
+};
+
+/* Follows a ring's data. */
+typedef struct control {
+  HY_CACHE_ALIGNED uint64_t consumed; /* the receiver's release frees the space for the sender's acquire */
+  HY_CACHE_ALIGNED bool watched;      /* the sender knocks while this is false */
+  HY_CACHE_ALIGNED uint64_t claim;
+} control;
+
+typedef struct ring_end {
+  char *data; /* NULL until mapped */
+  uint64_t position;
+} ring_end;
+
+typedef struct connection {
+  ring_end out, in;
+  uint64_t out_limit; /* the position up to which there is known to be room */
+  hy_peer *peer;
+  uint64_t reviewed_position;
+  bool listed;
+} connection;
+
+static size_t ring_bytes, pair_bytes;
+static connection *connections; /* indexed by local rank */
+static connection **watched;
+static int watched_count;
+static hy_shm_record *own_record;
+
+static control *control_of(const ring_end *end) { return (control *)(void *)(end->data + ring_bytes); }
+static uint64_t *mark_at(const ring_end *end, uint64_t position) {
+  return (uint64_t *)(void *)(end->data + (position & (ring_bytes - 1)));
+}
+static uint32_t stamp_of(uint64_t position) { return (uint32_t)(position / HY_CACHE_LINE) + 1; }
+static size_t footprint(size_t bytes) {
+  return (sizeof(uint64_t) + bytes + HY_CACHE_LINE - 1) & -(size_t)HY_CACHE_LINE;
+}
+
+static HY_COLD char *map_ring(int from, int to) {
+  uint64_t key = hy_shm_host.records[0].rings_key + ((uint64_t)to * hy_peers.local_count + from) * pair_bytes;
+  hy_segment segment;
+  if (hy_segment_map(key, pair_bytes, &segment) != MPI_SUCCESS)
+    hy_fatal("cannot map %zu bytes of shared memory to reach another rank; is ulimit -v too low?",
+             pair_bytes);
+  return segment.address;
+}
+
+uint64_t *hy_shm_claim_word(hy_peer *peer, bool outgoing) {
+  connection *link = peer->connection;
+  return &control_of(outgoing ? &link->out : &link->in)->claim;
+}
+
+static HY_NOINLINE void knock(const hy_peer *peer) {
+  hy_shm_record *record = &hy_shm_host.records[peer->local_rank];
+  int own = hy_peers.self->local_rank;
+  /* Both release to the exchanges in answer_knocks. */
+  __atomic_fetch_or(&record->knocks[own / 64], (uint64_t)1 << (own % 64), __ATOMIC_RELEASE);
+  __atomic_store_n(&record->knocked, 1, __ATOMIC_RELEASE);
+}
+
+static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
+  ring_end *out = &((connection *)peer->connection)->out;
+  uint64_t position = out->position;
+  uint64_t next = position + footprint(bytes);
+  /* Old payload could pass for the next mark. Only we write the ring, so we can rule that out. */
+  if (HY_UNLIKELY(*mark_at(out, next) >> 32 == stamp_of(next))) *mark_at(out, next) ^= (uint64_t)1 << 32;
+  /* Releases the packet to the acquire in peek. */
+  uint64_t mark = (uint64_t)stamp_of(position) << 32 | (uint64_t)type << 24 | bytes;
+  __atomic_store_n(mark_at(out, position), mark, __ATOMIC_RELEASE);
+  out->position = next;
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  if (HY_UNLIKELY(!__atomic_load_n(&control_of(out)->watched, __ATOMIC_RELAXED))) knock(peer);
+  hy_bell_ring(peer->bell);
+}
+
+/* Maps the ring, learns what the receiver has consumed, and wraps. out_limit never passes the end of a lap.
+ */
+static HY_NOINLINE bool make_room(connection *link, size_t needed) {
+  ring_end *out = &link->out;
+  if (out->data == NULL) out->data = map_ring(hy_peers.self->local_rank, link->peer->local_rank);
+  uint64_t free_until = __atomic_load_n(&control_of(out)->consumed, __ATOMIC_ACQUIRE) + ring_bytes;
+  uint64_t lap_end = (out->position | (ring_bytes - 1)) + 1;
+  if (out->position + needed > lap_end) {
+    if (free_until < lap_end) return false;
+    commit(link->peer, HY_PACKET_SKIP, lap_end - out->position - sizeof(uint64_t));
+    lap_end += ring_bytes;
+  }
+  link->out_limit = free_until < lap_end ? free_until : lap_end;
+  return out->position + needed <= link->out_limit;
+}
+
+static void *reserve(hy_peer *peer, size_t bytes) {
+  connection *link = peer->connection;
+  if (HY_UNLIKELY(link->out.position + footprint(bytes) > link->out_limit) &&
+      !make_room(link, footprint(bytes)))
+    return NULL;
+  return mark_at(&link->out, link->out.position) + 1;
+}
+
+/* Returns the next packet's mark, or 0. */
+static uint64_t peek(const ring_end *in) {
+  uint64_t mark = __atomic_load_n(mark_at(in, in->position), __ATOMIC_ACQUIRE);
+  return mark >> 32 == stamp_of(in->position) ? mark : 0;
+}
+
+static void receive(connection *link, uint64_t mark) {
+  ring_end *in = &link->in;
+  uint64_t turn_ends = in->position + PACKETS_PER_POLL * HY_CACHE_LINE;
+  do {
+    size_t bytes = mark & 0xffffff;
+    hy_packet_type type = (mark >> 24) & 0xff;
+    if (type != HY_PACKET_SKIP) hy_packet_handlers[type](link->peer, mark_at(in, in->position) + 1, bytes);
+    in->position += footprint(bytes);
+  } while (in->position < turn_ends && (mark = peek(in)) != 0);
+  __atomic_store_n(&control_of(in)->consumed, in->position, __ATOMIC_RELEASE);
+  hy_bell_ring(link->peer->bell); /* it may be waiting for room */
+}
+
+static void watch(connection *link) {
+  if (link->in.data == NULL) link->in.data = map_ring(link->peer->local_rank, hy_peers.self->local_rank);
+  __atomic_store_n(&control_of(&link->in)->watched, true, __ATOMIC_RELAXED);
+  link->reviewed_position = UINT64_MAX;
+  if (!link->listed) watched[watched_count++] = link;
+  link->listed = true;
+}
+
+static HY_NOINLINE void answer_knocks(void) {
+  __atomic_exchange_n(&own_record->knocked, 0, __ATOMIC_ACQ_REL);
+  for (int word = 0; word * 64 < hy_peers.local_count; word++) {
+    uint64_t bits = __atomic_exchange_n(&own_record->knocks[word], 0, __ATOMIC_ACQUIRE);
+    for (; bits != 0; bits &= bits - 1) watch(&connections[word * 64 + __builtin_ctzll(bits)]);
+  }
+}
+
+/* Senders read `watched` with no fence, so in theory one could miss its change. This catches that. */
+static bool sweep_unwatched(void) {
+  bool quiet = true;
+  for (int rank = 0; rank < hy_peers.local_count; rank++) {
+    connection *link = &connections[rank];
+    if (link->listed || link->in.data == NULL || peek(&link->in) == 0) continue;
+    watch(link);
+    quiet = false;
+  }
+  return quiet;
+}
+
+/* A ring that stays quiet is first told to knock, and one review later no longer polled. */
+static HY_NOINLINE void review(unsigned number) {
+  for (int i = watched_count - 1; i >= 0 && watched_count > ALWAYS_WATCHED; i--) {
+    connection *link = watched[i];
+    bool *flag = &control_of(&link->in)->watched;
+    if (link->reviewed_position != link->in.position) {
+      link->reviewed_position = link->in.position;
+    } else if (*flag) {
+      __atomic_store_n(flag, false, __ATOMIC_SEQ_CST);
+    } else if (peek(&link->in) == 0) {
+      link->listed = false;
+      watched[i] = watched[--watched_count];
+    }
+  }
+  if (number % REVIEWS_PER_SWEEP == 0) sweep_unwatched();
+}
+
+static bool poll_rings(void) {
+  static unsigned polls;
+  if (HY_UNLIKELY(++polls % POLLS_PER_REVIEW == 0)) review(polls / POLLS_PER_REVIEW);
+  if (HY_UNLIKELY(__atomic_load_n(&own_record->knocked, __ATOMIC_RELAXED) != 0)) answer_knocks();
+  bool moved = false;
+  for (int i = 0; i < watched_count; i++) {
+    uint64_t mark = peek(&watched[i]->in);
+    if (mark == 0) continue;
+    receive(watched[i], mark);
+    moved = true;
+  }
+  return moved;
+}
+
+static hy_poller poller = {.poll = poll_rings, .arm = sweep_unwatched};
+static hy_transport transport = {.reserve = reserve, .commit = commit, .eager_path = HY_PATH_SHM_EAGER};
+
+int hy_shm_start(void) {
+  int count = hy_peers.local_count;
+  ring_bytes = LARGEST_RING_BYTES;
+  while (ring_bytes > SMALLEST_RING_BYTES && ring_bytes * count > RINGS_BUDGET_BYTES) ring_bytes /= 2;
+  pair_bytes = hy_round_up((int64_t)(ring_bytes + sizeof(control)), getpagesize());
+  transport.max_packet_bytes = ring_bytes / 4 - sizeof(uint64_t);
+  transport.eager_bytes = 4096;
+  transport.push_bytes = 64 * 1024;
+
+  int err = hy_shm_host_join(pair_bytes);
+  if (err != MPI_SUCCESS) return err;
+  own_record = &hy_shm_host.records[hy_peers.self->local_rank];
+  connections = calloc(count, sizeof *connections);
+  watched = calloc(count, sizeof *watched);
+  if (connections == NULL || watched == NULL) return hy_fail_memory("the table of rings");
+  for (int rank = 0; rank < count; rank++) {
+    hy_peer *peer = hy_peers.local[rank];
+    connections[rank].peer = peer;
+    peer->connection = &connections[rank];
+    peer->transport = &transport;
+  }
+  hy_poller_add(&poller);
+  return MPI_SUCCESS;
+}

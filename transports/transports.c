@@ -1,0 +1,50 @@
+#include "transports/transports.h"
+
+#include <unistd.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/error.h"
+#include "runtime/job/job.h"
+#include "transports/shm/direct.h"
+#include "transports/shm/host.h"
+#include "transports/shm/ring.h"
+#include "transports/ucx/ucx.h"
+
+enum { LONGEST_NAP_US = 20 * 1000 };
+
+int hy_transports_start(void) {
+  int err = hy_shm_host_offer();
+  if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = hy_ucx_start();
+  if (err == MPI_SUCCESS && hy_peers.node_count > 1)
+    err = hy_job_put(HY_UCX_ADDRESS_KEY, hy_ucx.address, hy_ucx.address_bytes);
+  if (err == MPI_SUCCESS) err = hy_job_fence(NULL);
+  if (err != MPI_SUCCESS) return err;
+  for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = &hy_ucx_transport;
+  hy_shm_direct_start();
+  return hy_shm_start();
+}
+
+void hy_transports_flush(void) {
+  HY_WAIT_UNTIL(hy_backlog_empty());
+  if (hy_ucx.worker != NULL) hy_ucx_flush();
+}
+
+static int64_t last_moved_ns;
+
+/* The launcher's answer rings no bell, so naps are a small share of the time waited so far. */
+static void serve_peers(void) {
+  if (hy_progress())
+    last_moved_ns = hy_clock_ns();
+  else
+    usleep(hy_min((hy_clock_ns() - last_moved_ns) / 8000, LONGEST_NAP_US));
+}
+
+int hy_transports_quiesce(void) {
+  hy_helper_pause();
+  hy_transports_flush();
+  last_moved_ns = hy_clock_ns();
+  int err = hy_job_fence(serve_peers);
+  /* UCX reports a peer's exit as an error, so nobody leaves until all have stopped polling. */
+  if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = hy_job_fence(NULL);
+  return err;
+}

@@ -1,0 +1,273 @@
+/* Packets and blocks as UCX active messages. UCX promises no order, so each carries a sequence number, and
+ * one that comes early is kept until its turn. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/pool.h"
+#include "runtime/base/trace.h"
+#include "runtime/job/job.h"
+#include "transports/ucx/ucx.h"
+
+enum {
+  MESSAGE_ID = 0,
+  BLOCK = HY_PACKET_TYPES, /* the frame type of a block */
+  SEQUENCE_MASK = (1 << 24) - 1,
+  PACKETS_IN_FLIGHT = 64, /* to one peer; it bounds what a sender queues for a receiver that is away */
+};
+
+typedef struct frame {
+  uint64_t job;
+  int world_rank;
+  uint32_t sequence : 24, type : 8;
+} frame;
+
+/* A packet is a frame and its bytes, as UCX data. A block has this as its UCX header. */
+typedef struct block_header {
+  frame frame;
+  hy_block_label label;
+} block_header;
+
+typedef struct connection {
+  ucp_ep_h endpoint;
+  hy_peer *peer;
+  uint32_t sent, received;
+  int in_flight;
+  hy_link early;        /* arrivals, by sequence number */
+  hy_link waiting_link; /* in `waiting` while there are any */
+} connection;
+
+typedef struct outbound_packet {
+  hy_completion sent;
+  connection *link;
+  frame frame;
+  char data[HY_PACKET_BYTES];
+} outbound_packet;
+
+typedef struct outbound_block {
+  hy_completion sent;
+  hy_completion *done;
+  block_header header;
+} outbound_block;
+
+typedef struct arrival {
+  hy_link link;
+  block_header header;
+  void *token; /* for a block that is still at its sender */
+  size_t bytes;
+  char data[];
+} arrival;
+
+static hy_pool packets = HY_POOL_INIT(sizeof(outbound_packet));
+static hy_pool blocks = HY_POOL_INIT(sizeof(outbound_block));
+static outbound_packet *reserved;
+static hy_link waiting = HY_LIST_INIT(waiting);
+
+static connection *connection_of(hy_peer *peer) {
+  if (HY_UNLIKELY(peer->connection == NULL)) {
+    connection *link = peer->connection = hy_allocate_or_abort(sizeof *link);
+    link->peer = peer;
+    hy_list_init(&link->early);
+  }
+  return peer->connection;
+}
+
+static HY_COLD __attribute__((noreturn)) void lose(const hy_peer *peer, int err) {
+  char cause[MPI_MAX_ERROR_STRING];
+  hy_error_cause(err, cause, sizeof cause);
+  hy_fatal("cannot reach rank %d: %s", peer->world_rank, cause);
+}
+
+static HY_COLD void connect_to(connection *link) {
+  void *address = NULL;
+  size_t bytes = 0;
+  int err = hy_job_get(link->peer->world_rank, HY_UCX_ADDRESS_KEY, &address, &bytes);
+  if (err != MPI_SUCCESS) lose(link->peer, err);
+  ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
+  err = hy_ucx_error(hy_ucx.ucp_ep_create(hy_ucx.worker, &parameters, &link->endpoint));
+  free(address);
+  if (err != MPI_SUCCESS) lose(link->peer, err);
+}
+
+ucp_ep_h hy_ucx_endpoint(hy_peer *peer) {
+  connection *link = connection_of(peer);
+  if (HY_UNLIKELY(link->endpoint == NULL)) connect_to(link);
+  return link->endpoint;
+}
+
+static frame next_frame(connection *link, unsigned type) {
+  return (frame){hy_job.id, hy_job.rank, link->sent++ & SEQUENCE_MASK, type};
+}
+
+static void *reserve(hy_peer *peer, size_t bytes) {
+  (void)bytes;
+  if (connection_of(peer)->in_flight >= PACKETS_IN_FLIGHT) return NULL;
+  if (reserved == NULL) reserved = hy_pool_acquire(&packets);
+  if (reserved == NULL) hy_fatal("out of memory for a packet to rank %d", peer->world_rank);
+  return reserved->data;
+}
+
+static void on_packet_sent(hy_completion *completion, int err) {
+  outbound_packet *packet = HY_CONTAINER(completion, outbound_packet, sent);
+  if (err != MPI_SUCCESS) lose(packet->link->peer, err);
+  packet->link->in_flight--;
+  hy_pool_release(&packets, packet);
+}
+
+static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
+  outbound_packet *packet = reserved;
+  reserved = NULL;
+  packet->sent.run = on_packet_sent;
+  packet->link = peer->connection;
+  packet->frame = next_frame(packet->link, type);
+  packet->link->in_flight++;
+  ucp_request_param_t parameters = hy_ucx_parameters((hy_memory){0}, &packet->sent);
+  parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+  parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+  int err = hy_ucx_started(hy_ucx.ucp_am_send_nbx(hy_ucx_endpoint(peer), MESSAGE_ID, NULL, 0, &packet->frame,
+                                                  sizeof(frame) + bytes, &parameters));
+  if (err != HY_PENDING) on_packet_sent(&packet->sent, err);
+}
+
+static void on_block_sent(hy_completion *completion, int err) {
+  outbound_block *block = HY_CONTAINER(completion, outbound_block, sent);
+  hy_completion *done = block->done;
+  hy_pool_release(&blocks, block);
+  done->run(done, err);
+}
+
+static int send_block(hy_peer *peer, const hy_block_label *label, const hy_span *from, int64_t bytes,
+                      bool hold, hy_completion *done) {
+  outbound_block *block = hy_pool_acquire(&blocks);
+  if (block == NULL) return hy_fail_memory("a message");
+  *block = (outbound_block){{on_block_sent}, done, {next_frame(connection_of(peer), BLOCK), *label}};
+  ucp_request_param_t parameters = hy_ucx_parameters(from->memory, &block->sent);
+  parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+  parameters.flags = hold ? UCP_AM_SEND_FLAG_RNDV : 0;
+  int err = hy_ucx_started(hy_ucx.ucp_am_send_nbx(hy_ucx_endpoint(peer), MESSAGE_ID, &block->header,
+                                                  sizeof block->header, from->base + from->offset, bytes,
+                                                  &parameters));
+  if (err == HY_PENDING) return err;
+  if (err != MPI_SUCCESS) lose(peer, err); /* its sequence number is spent, so nothing more can follow */
+  hy_pool_release(&blocks, block);
+  return MPI_SUCCESS;
+}
+
+static void on_block_received(void *request, ucs_status_t status, size_t bytes, void *user_data) {
+  (void)bytes;
+  hy_completion *done = user_data;
+  hy_ucx.ucp_request_free(request);
+  done->run(done, hy_ucx_error(status));
+}
+
+static int accept_block(void *token, const hy_span *to, int64_t bytes, hy_completion *done) {
+  ucp_request_param_t parameters = hy_ucx_parameters(to->memory, done);
+  parameters.cb.recv_am = on_block_received;
+  return hy_ucx_started(
+      hy_ucx.ucp_am_recv_data_nbx(hy_ucx.worker, token, to->base + to->offset, bytes, &parameters));
+}
+
+static void refuse_block(void *token) { hy_ucx.ucp_am_data_release(hy_ucx.worker, token); }
+
+static void dispatch(connection *link, const block_header *header, void *data, size_t bytes, bool held) {
+  link->received = (link->received + 1) & SEQUENCE_MASK;
+  if (header->frame.type == BLOCK) {
+    hy_block_arrived(link->peer, &header->label, data, (int64_t)bytes, held);
+    return;
+  }
+  uint64_t aligned[HY_PACKET_BYTES / sizeof(uint64_t)];
+  if ((uintptr_t)data % sizeof(uint64_t) != 0) data = memcpy(aligned, data, bytes);
+  hy_packet_handlers[header->frame.type](link->peer, data, bytes);
+}
+
+static uint32_t turns_away(const connection *link, const hy_link *early) {
+  return (HY_CONTAINER(early, arrival, link)->header.frame.sequence - link->received) & SEQUENCE_MASK;
+}
+
+static void keep(connection *link, const block_header *header, void *data, size_t bytes, bool held) {
+  arrival *kept = hy_allocate_or_abort(sizeof *kept + (held ? 0 : bytes));
+  kept->header = *header;
+  kept->bytes = bytes;
+  if (held)
+    kept->token = data;
+  else
+    memcpy(kept->data, data, bytes);
+  if (link->waiting_link.next == NULL) hy_list_append(&waiting, &link->waiting_link);
+  hy_link *after = &link->early;
+  while (after->prev != &link->early && turns_away(link, after->prev) > turns_away(link, &kept->link))
+    after = after->prev;
+  hy_list_append(after, &kept->link);
+}
+
+bool hy_ucx_messages_release(void) {
+  bool moved = false;
+  HY_LIST_EACH (entry, &waiting) {
+    connection *link = HY_CONTAINER(entry, connection, waiting_link);
+    HY_LIST_EACH (early, &link->early) {
+      if (turns_away(link, early) != 0) break;
+      arrival *kept = HY_CONTAINER(early, arrival, link);
+      hy_list_remove(early);
+      dispatch(link, &kept->header, kept->token != NULL ? kept->token : kept->data, kept->bytes,
+               kept->token != NULL);
+      free(kept);
+      moved = true;
+    }
+    if (!hy_list_empty(&link->early)) continue;
+    hy_list_remove(entry);
+    entry->next = NULL;
+  }
+  return moved;
+}
+
+/* Returns NULL for traffic that is not ours. */
+static hy_peer *sender_of(const frame *seen) {
+  if (seen->job != hy_job.id || seen->world_rank < 0 || seen->world_rank >= hy_job.size) return NULL;
+  hy_peer *peer = &hy_peers.world[seen->world_rank];
+  return peer->transport == &hy_ucx_transport ? peer : NULL;
+}
+
+static ucs_status_t on_message(void *unused, const void *ucx_header, size_t header_bytes, void *data,
+                               size_t bytes, const ucp_am_recv_param_t *parameters) {
+  (void)unused;
+  block_header header;
+  bool held = (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+  if (header_bytes == sizeof header) {
+    memcpy(&header, ucx_header, sizeof header);
+    header.frame.type = BLOCK;
+  } else {
+    if (held || bytes < sizeof(frame) || bytes > sizeof(frame) + HY_PACKET_BYTES) return UCS_OK;
+    memcpy(&header.frame, data, sizeof(frame));
+    if (header.frame.type >= HY_PACKET_TYPES || hy_packet_handlers[header.frame.type] == NULL) return UCS_OK;
+    data = (char *)data + sizeof(frame);
+    bytes -= sizeof(frame);
+  }
+  hy_peer *peer = sender_of(&header.frame);
+  if (peer == NULL) return UCS_OK;
+  /* A held block's token becomes ours only when this callback returns. */
+  connection *link = connection_of(peer);
+  if (!held && header.frame.sequence == link->received)
+    dispatch(link, &header, data, bytes, false);
+  else
+    keep(link, &header, data, bytes, held);
+  return held ? UCS_INPROGRESS : UCS_OK;
+}
+
+static hy_block_calls block_calls = {.send = send_block, .accept = accept_block, .refuse = refuse_block};
+
+const hy_transport hy_ucx_transport = {.reserve = reserve,
+                                       .commit = commit,
+                                       .max_packet_bytes = HY_PACKET_BYTES,
+                                       .eager_bytes = 4096,
+                                       .eager_path = HY_PATH_UCX_EAGER,
+                                       .blocks = &block_calls};
+
+int hy_ucx_messages_start(void) {
+  block_calls.reaches_devices = hy_ucx.reaches_devices;
+  ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                                                  UCP_AM_HANDLER_PARAM_FIELD_CB |
+                                                  UCP_AM_HANDLER_PARAM_FIELD_FLAGS,
+                                    .id = MESSAGE_ID,
+                                    .cb = on_message,
+                                    .flags = UCP_AM_FLAG_WHOLE_MSG};
+  return hy_ucx_error(hy_ucx.ucp_worker_set_am_recv_handler(hy_ucx.worker, &handler));
+}

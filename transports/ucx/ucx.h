@@ -1,0 +1,49 @@
+/* transports/ucx/ucx.h: the UCX library, our one worker, and the transport built on its active messages.
+ * Ownership: the worker and its endpoints last as long as the process.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include <ucp/api/ucp.h>
+
+#include "runtime/engine/peer.h"
+
+#define HY_UCX_ADDRESS_KEY "ucx"
+
+// clang-format off
+#define HY_UCX_CALLS(X) \
+  X(ucp_get_version_string) X(ucs_status_string) X(ucp_init_version) X(ucp_context_query) \
+  X(ucp_worker_create) X(ucp_worker_get_address) X(ucp_worker_set_am_recv_handler) X(ucp_worker_progress) \
+  X(ucp_worker_get_efd) X(ucp_worker_arm) X(ucp_worker_flush_nbx) X(ucp_ep_create) X(ucp_request_free) \
+  X(ucp_am_send_nbx) X(ucp_am_recv_data_nbx) X(ucp_am_data_release)
+// clang-format on
+
+#define HY_UCX_FIELD(name) __typeof__(name) *name;
+typedef struct hy_ucx_state {
+  HY_UCX_CALLS(HY_UCX_FIELD)
+  ucp_context_h context;
+  ucp_worker_h worker; /* NULL until started */
+  ucp_address_t *address;
+  size_t address_bytes;
+  bool reaches_devices; /* this UCX moves CUDA memory itself */
+} hy_ucx_state;
+extern hy_ucx_state hy_ucx;
+extern const hy_transport hy_ucx_transport;
+
+/* Both are local, and may be repeated. Loading only fills the entry points. */
+int hy_ucx_load(void);
+int hy_ucx_start(void);
+
+/* Connects on first use, or ends the job. */
+ucp_ep_h hy_ucx_endpoint(hy_peer *peer);
+
+/* Parameters for an operation on `memory`, whose end is reported to `done`; see hy_ucx_started. */
+ucp_request_param_t hy_ucx_parameters(hy_memory memory, hy_completion *done);
+/* Turns what such an operation returned into HY_PENDING or its outcome. */
+int hy_ucx_started(ucs_status_ptr_t request);
+int hy_ucx_error(ucs_status_t status);
+
+/* Waits until everything sent so far has left this process. */
+void hy_ucx_flush(void);
+
+/* Between the files of this folder. */
+int hy_ucx_messages_start(void);
+bool hy_ucx_messages_release(void);

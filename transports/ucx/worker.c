@@ -1,0 +1,117 @@
+/* Loads UCX, makes the worker, and ties it to the engine. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/library.h"
+#include "runtime/base/thread.h"
+#include "transports/ucx/ucx.h"
+
+hy_ucx_state hy_ucx;
+
+static int event_fd = -1, watcher_fd = -1;
+
+int hy_ucx_load(void) {
+  /* UCX reads these as it loads. It would take over SIGSEGV and SIGHUP, and its cache of memory kinds takes
+   * an allocation that it missed for host memory. */
+  setenv("UCX_HANDLE_ERRORS", "none", 0);
+  setenv("UCX_DEBUG_SIGNO", "0", 0);
+  setenv("UCX_MEMTYPE_CACHE", "n", 0);
+#define SYMBOL(name) {#name, &hy_ucx.name, false},
+  static const hy_symbol symbols[] = {HY_UCX_CALLS(SYMBOL)};
+  return hy_library_load("libucp.so.0", symbols, HY_LENGTH(symbols));
+}
+
+int hy_ucx_error(ucs_status_t status) {
+  if (status == UCS_OK) return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_OTHER, "UCX failed: %s", hy_ucx.ucs_status_string(status));
+}
+
+static void on_done(void *request, ucs_status_t status, void *user_data) {
+  hy_completion *done = user_data;
+  hy_ucx.ucp_request_free(request);
+  done->run(done, hy_ucx_error(status));
+}
+
+ucp_request_param_t hy_ucx_parameters(hy_memory memory, hy_completion *done) {
+  static const ucs_memory_type_t types[] = {[HY_MEMORY_HOST] = UCS_MEMORY_TYPE_HOST,
+                                            [HY_MEMORY_STAGING] = UCS_MEMORY_TYPE_HOST,
+                                            [HY_MEMORY_DEVICE] = UCS_MEMORY_TYPE_CUDA,
+                                            [HY_MEMORY_MANAGED] = UCS_MEMORY_TYPE_CUDA_MANAGED};
+  return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                                               UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+                               .cb.send = on_done,
+                               .user_data = done,
+                               .memory_type = types[memory.kind]};
+}
+
+int hy_ucx_started(ucs_status_ptr_t request) {
+  return UCS_PTR_IS_PTR(request) ? HY_PENDING : hy_ucx_error(UCS_PTR_STATUS(request));
+}
+
+void hy_ucx_flush(void) {
+  hy_blocker blocker;
+  ucp_request_param_t parameters = hy_ucx_parameters((hy_memory){0}, hy_blocker_init(&blocker));
+  /* A failure means that a peer is gone, which the launcher reports. */
+  hy_block(&blocker, hy_ucx_started(hy_ucx.ucp_worker_flush_nbx(hy_ucx.worker, &parameters)));
+}
+
+static bool poll_worker(void) {
+  bool moved = hy_ucx.ucp_worker_progress(hy_ucx.worker) != 0;
+  return hy_ucx_messages_release() || moved;
+}
+
+/* A futex and a descriptor cannot be awaited together, so this thread turns one into the other. */
+static void *watch_events(void *unused) {
+  for (struct epoll_event event; epoll_wait(watcher_fd, &event, 1, -1) >= 0 || errno == EINTR;)
+    hy_bell_wake(hy_own_bell);
+  return unused;
+}
+
+static bool arm_worker(void) {
+  static bool tried, watching;
+  struct epoll_event event = {.events = EPOLLIN | EPOLLONESHOT};
+  if (!tried) {
+    tried = true;
+    watcher_fd = epoll_create1(EPOLL_CLOEXEC);
+    watching = hy_ucx.ucp_worker_get_efd(hy_ucx.worker, &event_fd) == UCS_OK &&
+               epoll_ctl(watcher_fd, EPOLL_CTL_ADD, event_fd, &event) == 0 &&
+               hy_thread_start("halyard-ucx", watch_events, NULL) == MPI_SUCCESS;
+  }
+  return watching && hy_ucx.ucp_worker_arm(hy_ucx.worker) == UCS_OK &&
+         epoll_ctl(watcher_fd, EPOLL_CTL_MOD, event_fd, &event) == 0;
+}
+
+static ucs_status_t create_worker(void) {
+  ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                         .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP};
+  ucs_status_t status = hy_ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, NULL, &hy_ucx.context);
+  if (status != UCS_OK) return status;
+
+  ucp_context_attr_t granted = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+  status = hy_ucx.ucp_context_query(hy_ucx.context, &granted);
+  if (status != UCS_OK) return status;
+  hy_ucx.reaches_devices = (granted.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+
+  ucp_worker_params_t mode = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                              .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+  status = hy_ucx.ucp_worker_create(hy_ucx.context, &mode, &hy_ucx.worker);
+  return status == UCS_OK
+             ? hy_ucx.ucp_worker_get_address(hy_ucx.worker, &hy_ucx.address, &hy_ucx.address_bytes)
+             : status;
+}
+
+int hy_ucx_start(void) {
+  static hy_poller poller = {.poll = poll_worker, .arm = arm_worker};
+  if (hy_ucx.worker != NULL) return MPI_SUCCESS;
+  int err = hy_ucx_load();
+  if (err != MPI_SUCCESS) return err;
+  ucs_status_t status = create_worker();
+  if (status != UCS_OK)
+    return hy_fail(MPI_ERR_OTHER, "UCX cannot start: %s (check UCX_TLS and UCX_NET_DEVICES)",
+                   hy_ucx.ucs_status_string(status));
+  err = hy_ucx_messages_start();
+  if (err == MPI_SUCCESS) hy_poller_add(&poller);
+  return err;
+}
