@@ -12,6 +12,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/trace.h"
 #include "runtime/engine/peer.h"
 #include "runtime/job/job.h"
 
@@ -182,6 +183,7 @@ const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out) 
   hy_ipc_map *map = *bucket_of(key->process, key->buffer_id);
   while (map != NULL && !(map->buffer_id == key->buffer_id && same_owner(map->owner, key, device)))
     map = map->next;
+  hy_counters[map != NULL ? HY_COUNTER_IPC_HITS : HY_COUNTER_IPC_MISSES]++;
   const char *refusal = map != NULL ? NULL : open_mapping(owner_of(key, device), key, &map);
   if (refusal != NULL) return refusal;
   map->holders++;

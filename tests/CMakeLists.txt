@@ -3,6 +3,8 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 find_package(GTest REQUIRED)
+# GoogleTest's assertions end in an else, and are safe under an if.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-else>)
 
 # Tests reach loopback only.
 set(HALYARD_TEST_ENV UCX_NET_DEVICES=lo UCX_TLS=tcp,self)

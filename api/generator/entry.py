@@ -144,8 +144,8 @@ def statements(function: Function) -> list[str]:
     for parameter in sorted(function.parameters, key=check_order):
         body.add(parameter)
     call = body.call()
-    unused = [f"(void){p.name};" for p in function.parameters if p.raw and p.name not in call
-              and "collective" not in function.flags]
+    unused = [f"(void){p.name};" for p in function.parameters
+              if p.raw and not re.search(rf"\b{p.name}\b", call) and "collective" not in function.flags]
     if "bare" in function.flags:
         return [*unused, f"return {call};"]
     anytime = bool(function.flags & {"anytime", "tool"})
