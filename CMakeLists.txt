@@ -17,6 +17,9 @@ target_include_directories(halyard_core SYSTEM PRIVATE ${UCX_INCLUDE_DIR} ${PMIX
 
 function(halyard_core_sources)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  if(NOT HALYARD_HAVE_GPU)
+    list(FILTER sources EXCLUDE REGEX "/coll/nccl/[^/]*$")
+  endif()
   target_sources(halyard_core PRIVATE ${sources})
 endfunction()
 halyard_core_sources(runtime/*.c transports/*.c topo/*.c coll/*.c rma/*.c io/*.c)

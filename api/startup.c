@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "api/environment.h"
+#include "coll/nccl/offload.h"
 #include "gpu/gpu.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
@@ -32,11 +33,13 @@ static int start_parts(void) {
   if (err == MPI_SUCCESS && hy_job.rank == 0) hy_settings_warn_unknown();
   if (err == MPI_SUCCESS) err = hy_types_start();
   if (err == MPI_SUCCESS) err = hy_peers_create();
-  if (err == MPI_SUCCESS && (hy_settings.log & HY_LOG_PATHS) != 0) hy_trace_observer = hy_trace_print;
+  if (err == MPI_SUCCESS && (hy_settings.log & HY_LOG_PATHS) != 0 && hy_trace_observer == NULL)
+    hy_trace_observer = hy_trace_print;
   if (err == MPI_SUCCESS) hy_transfers_start();
   hy_object_predefine(&hy_message_no_proc.object);
   if (err == MPI_SUCCESS) hy_gpu_start();
   if (err == MPI_SUCCESS) err = hy_self_publish_domain();
+  if (err == MPI_SUCCESS) err = hy_nccl_offload_start();
   if (err == MPI_SUCCESS) err = hy_transports_start();
   if (err == MPI_SUCCESS) err = hy_environment_describe(hy_info_env, 0, NULL);
   return err;
@@ -77,6 +80,7 @@ static void leave_job_at_exit(int status, void *unused) {
 /* Follows the end of the world model or of a session. */
 static void settle(void) {
   hy_transports_flush();
+  if (hy_active_models == 0) hy_nccl_offload_stop();
   if (hy_active_models == 0) hy_gpu_trim();
 }
 

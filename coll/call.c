@@ -16,6 +16,7 @@ typedef struct comm_state {
   hy_extension extension;
   uint64_t calls;
   uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
+  int64_t unplanned;   /* calls that wait for the board before they are planned */
   bool uses_boards;
   hy_team team, remote;
   hy_board board;
@@ -38,6 +39,7 @@ static HY_COLD int create_state(hy_comm *comm) {
   }
   state->extension.destroy = destroy_state;
   state->calls = 0;
+  state->unplanned = 0;
   state->board_call = comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
   if (hy_settings.shared_collectives == HY_SHARED_ALWAYS) state->board_call = 0;
   state->uses_boards = hy_settings.shared_collectives != HY_SHARED_NEVER && comm->remote_group == NULL &&
@@ -81,9 +83,11 @@ static HY_COLD int give_own_board(hy_collective *self, comm_state *state) {
   return err;
 }
 
-static int plan_after_setup(hy_schedule *schedule, void *board) {
+static int plan_after_setup(hy_schedule *schedule, void *argument) {
   hy_collective *self = (hy_collective *)schedule;
-  if (((hy_board *)board)->state == HY_BOARD_READY) self->board = board;
+  comm_state *state = argument;
+  state->unplanned--;
+  if (state->board.state == HY_BOARD_READY) self->board = &state->board;
   hy_collective_plan(self, 0);
   return MPI_SUCCESS;
 }
@@ -102,9 +106,10 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
 
   /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
   bool shares = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
-  if (shares && HY_UNLIKELY(board->state == HY_BOARD_PENDING)) {
+  if (shares && HY_UNLIKELY(board->state == HY_BOARD_PENDING || state->unplanned > 0)) {
+    state->unplanned++;
     schedule->turns = &board->turns;
-    hy_step_call(schedule, plan_after_setup, board);
+    hy_step_call(schedule, plan_after_setup, state);
     return MPI_SUCCESS;
   }
   if (shares && board->state == HY_BOARD_READY) self->board = board;
@@ -122,6 +127,7 @@ static int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) 
   self->team = &state->team;
   self->remote = comm->remote_group != NULL ? &state->remote : NULL;
   self->board = NULL;
+  self->blocking = form == BLOCKING;
   err = hy_collective_describe(self, call);
   if (err == MPI_SUCCESS) err = plan(self, state, form);
   if (err != MPI_SUCCESS) hy_object_release(&self->schedule.request.object);

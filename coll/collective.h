@@ -10,6 +10,7 @@ typedef struct hy_collective {
   hy_coll_kind kind;
   int root;
   bool in_place;
+  bool blocking;         /* the caller waits for it */
   const hy_team *team;   /* the communicator's own group */
   const hy_team *remote; /* NULL for an intra-communicator */
   struct hy_board *board;
@@ -34,6 +35,7 @@ int hy_collective_describe(hy_collective *collective, const hy_coll_call *call);
 /* Other ways to run a collective, which are asked in this order before the ordinary algorithms. One that
  * returns false has added no steps. One that must ask the other ranks adds those steps and a hy_step_call,
  * and from there either does the work or calls hy_collective_plan with the next position.
+ * The first is asked in the order of the calls, persistent ones aside.
  * All ranks must answer alike, so only facts that they have agreed on may decide. */
 typedef bool hy_offload(hy_collective *collective);
 enum { HY_OFFLOAD_NCCL, HY_OFFLOAD_DEVICE, HY_OFFLOADS };

@@ -38,6 +38,7 @@ static hy_link held = HY_LIST_INIT(held);
 /* Gates whose graphs outlived MPI. The driver will still write to them. */
 static hy_link abandoned = HY_LIST_INIT(abandoned);
 static bool has_spare_core;
+static int stream_count;
 
 static bool poll_gates(void);
 static bool stay_awake(void) { return false; }
@@ -100,13 +101,21 @@ int hy_gated_stream_create(void *handle, hy_gated_stream **out) {
   cpu_set_t cpus;
   has_spare_core =
       !hy_oversubscribed && sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) > 1;
+  stream_count++;
   *out = stream;
   return MPI_SUCCESS;
 }
 
+bool hy_gated_streams_exist(void) { return stream_count > 0; }
+
+static void destroy_stream(hy_gated_stream *stream) {
+  stream_count--;
+  free(stream);
+}
+
 void hy_gated_stream_release(hy_gated_stream *stream) {
   stream->released = true;
-  if (stream->gates == 0) free(stream);
+  if (stream->gates == 0) destroy_stream(stream);
 }
 
 static int watch(hy_gated_stream *stream) {
@@ -120,7 +129,7 @@ static int watch(hy_gated_stream *stream) {
 static void unwatch(hy_gated_stream *stream) {
   if (--stream->gates > 0) return;
   hy_list_remove(&stream->link);
-  if (stream->released) free(stream);
+  if (stream->released) destroy_stream(stream);
   if (!hy_list_empty(&watched)) return;
   hy_poller_remove(&poller);
   hy_helper_release();

@@ -28,6 +28,9 @@ int hy_gated_stream_create(void *handle, hy_gated_stream **out);
 /* It lasts until its gates are gone. */
 void hy_gated_stream_release(hy_gated_stream *stream);
 
+/* Only GPU builds provide it. */
+bool hy_gated_streams_exist(void);
+
 /* Takes the gate over, also on failure. Other threads may run inside the library meanwhile. */
 int hy_gate_add(hy_gated_stream *stream, hy_gate *gate);
 

@@ -37,6 +37,7 @@ extern const int bench_case_count;
 struct bench {
   const bench_case *row;
   int64_t bytes;
+  MPI_Comm comm; /* what the plain collectives run on; it has the ranks of MPI_COMM_WORLD */
   bool device;
   bool touch; /* each round also writes the send buffer and reads the receive buffer */
   int rank, ranks;
@@ -89,3 +90,6 @@ typedef struct bench_result {
 } bench_result;
 double bench_now(void);
 bench_result bench_measure(bench *b, double seconds);
+
+/* calibrate.c. Prints the thresholds for NCCL, and returns whether it could find them. */
+bool bench_calibrate(bench *b, double seconds, int64_t most_bytes);

@@ -112,7 +112,7 @@ static int run(const bench_options *options) {
   double start = bench_now();
   MPI_Init_thread(NULL, NULL, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   double init_seconds = bench_now() - start;
-  bench b = {.device = options->device};
+  bench b = {.comm = MPI_COMM_WORLD, .device = options->device};
   MPI_Comm_rank(MPI_COMM_WORLD, &b.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &b.ranks);
   setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
@@ -120,8 +120,9 @@ static int run(const bench_options *options) {
   if (b.rank == 0 && good) print_start(options, b.ranks, init_seconds);
   if (good) wrong = run_points(options, &b, threads && provided == MPI_THREAD_MULTIPLE);
   if (b.rank == 0 && wrong > 0) fprintf(stderr, "halyard-bench: %d measurements moved wrong data\n", wrong);
+  bool failed = good && options->calibrate > 0 && !bench_calibrate(&b, options->seconds, options->calibrate);
   MPI_Finalize();
-  return !good ? 2 : wrong > 0;
+  return !good ? 2 : wrong > 0 || failed;
 }
 
 int main(int argc, char **argv) {

@@ -19,6 +19,8 @@ const char BENCH_USAGE[] =
     "  -d, --device       put the buffers in GPU memory\n"
     "      --touch        write the send buffer and read the receive buffer in each round\n"
     "      --startup      only start and end, and report MPI_Init's time and the resident memory\n"
+    "      --calibrate    time NCCL against Halyard's own collectives, and print the settings to use;\n"
+    "                     --calibrate=SIZE sets the largest size (default 256M)\n"
     "      --json         print one JSON object a line\n"
     "  -l, --list         list the cases and their sizes\n"
     "  -h, --help\n";
@@ -36,6 +38,13 @@ static int64_t read_size(const char **text) {
   rest += unit != NULL;
   *text = rest + (toupper((unsigned char)*rest) == 'B');
   return value > MOST_BYTES >> shift ? -1 : value << shift;
+}
+
+static void read_calibration(bench_options *options, const char *size) {
+  const char *rest = size;
+  options->calibrate = read_size(&rest);
+  if (options->calibrate < 4096 || *rest != '\0')
+    FAIL(options, "--calibrate is \"%.64s\"; it takes a size from 4K to 1G", size);
 }
 
 static void add_point(bench_options *options, const bench_case *row, int64_t bytes) {
@@ -92,19 +101,17 @@ static void add_matches(bench_options *options, const char *argument, const char
 }
 
 void bench_parse_options(int argc, char **argv, bench_options *out) {
-  static const struct option known[] = {{"sizes", required_argument, NULL, 's'},
-                                        {"time", required_argument, NULL, 't'},
-                                        {"device", no_argument, NULL, 'd'},
-                                        {"touch", no_argument, NULL, 'T'},
-                                        {"startup", no_argument, NULL, 'S'},
-                                        {"json", no_argument, NULL, 'j'},
-                                        {"list", no_argument, NULL, 'l'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
+  static const struct option known[] = {
+      {"sizes", required_argument, NULL, 's'}, {"time", required_argument, NULL, 't'},
+      {"device", no_argument, NULL, 'd'},      {"touch", no_argument, NULL, 'T'},
+      {"startup", no_argument, NULL, 'S'},     {"calibrate", optional_argument, NULL, 'C'},
+      {"json", no_argument, NULL, 'j'},        {"list", no_argument, NULL, 'l'},
+      {"help", no_argument, NULL, 'h'},        {0}};
   *out = (bench_options){.seconds = 0.05};
   const char *sizes = NULL;
   for (int letter; (letter = getopt_long(argc, argv, ":s:t:dlh", known, NULL)) != -1;) {
-    out->device |= letter == 'd';
+    if (letter == 'C') read_calibration(out, optarg != NULL ? optarg : "256M");
+    out->device |= letter == 'd' || letter == 'C';
     out->touch |= letter == 'T';
     out->startup |= letter == 'S';
     out->json |= letter == 'j';
@@ -120,5 +127,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
       FAIL(out, "--time is \"%.64s\"; it takes seconds, above 0 and up to 3600", optarg);
   }
   for (int i = optind; i < argc; i++) add_matches(out, argv[i], sizes);
-  if (optind == argc && !out->startup) add_matches(out, "*", sizes);
+  if (out->calibrate && (optind < argc || sizes != NULL || out->json))
+    FAIL(out, "--calibrate takes no cases, --sizes or --json");
+  if (optind == argc && !out->startup && !out->calibrate) add_matches(out, "*", sizes);
 }

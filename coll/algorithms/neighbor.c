@@ -12,8 +12,7 @@ void hy_plan_among_neighbors(hy_collective *self) {
     if (to != MPI_PROC_NULL && block.bytes > 0) hy_step_send(schedule, self->team, to, block);
   }
   for (int k = 0; k < shape->sources.count; k++) {
-    /* What a rank sends downwards comes from above. The order matters when both neighbours are one rank. */
-    int i = shape->kind == MPI_CART ? k ^ 1 : k;
+    int i = hy_shape_source_in_turn(shape, k);
     hy_buffer block = hy_parts_at(&self->receive, i);
     int from = shape->sources.ranks[i];
     if (from != MPI_PROC_NULL && block.bytes > 0) hy_step_receive(schedule, self->team, from, block);

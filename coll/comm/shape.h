@@ -27,7 +27,13 @@ static inline hy_shape *hy_shape_of(const hy_comm *comm) {
   return (hy_shape *)comm->extensions[HY_COMM_TOPOLOGY];
 }
 
-/* The same, but fails with MPI_ERR_TOPOLOGY unless there is one of that kind. */
+/* The source to receive from in that turn. What a rank of a grid sends downwards comes from above, and the
+ * order matters when both neighbours are one rank. */
+static inline int hy_shape_source_in_turn(const hy_shape *shape, int turn) {
+  return shape->kind == MPI_CART ? turn ^ 1 : turn;
+}
+
+/* Like hy_shape_of, but fails with MPI_ERR_TOPOLOGY unless there is one of that kind. */
 int hy_shape_require(const hy_comm *comm, int kind, const hy_shape **out);
 
 /* Gives a new communicator a zeroed shape with room for `ints` numbers. NULL means no memory. */

@@ -44,6 +44,12 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
     "When collectives on device memory are offloaded to NCCL.") \
+  X(nccl_move_bytes, "NCCL_MOVE_BYTES", NUMBER, "", "1M", \
+    "auto offloads a collective in which some rank sends or receives this much. See halyard-bench --calibrate.") \
+  X(nccl_reduce_bytes, "NCCL_REDUCE_BYTES", NUMBER, "", "1M", \
+    "auto offloads an integer reduction whose input is this long.") \
+  X(nccl_communicators, "NCCL_COMMUNICATORS", NUMBER, "", "8", \
+    "How many NCCL communicators a rank may hold. Collectives that need another are not offloaded.") \
   X(assigned_gpu, "ASSIGNED_GPU", TEXT, "", "", "The UUID of this rank's GPU. mpirun --map-by gpu sets it.") \
   X(assigned_nvlink, "ASSIGNED_NVLINK", TEXT, "", "", "Names that GPU's NVLink domain. mpirun sets it too.") \
   X(recorded_cpus, "RECORDED_CPUS", TEXT, "", "", \

@@ -16,7 +16,8 @@
   X(PIPELINE, "pipeline", "messages staged piece by piece through host buffers") \
   X(CUDA_IPC, "cuda-ipc", "messages copied by the GPU through a CUDA IPC mapping") \
   X(CUDA_COLLECTIVE, "cuda-collective", "reductions whose kernel read and wrote all ranks' device buffers") \
-  X(NCCL, "nccl", "collectives offloaded to NCCL")
+  X(NCCL, "nccl", "collectives offloaded to NCCL") \
+  X(NO_OFFLOAD, "no-offload", "collectives on device memory whose ranks voted against NCCL")
 // clang-format on
 
 #define HY_PATH_CONSTANT(constant, ...) HY_PATH_##constant,
@@ -49,8 +50,7 @@ static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, cons
   X(UNEXPECTED_MESSAGES, "unexpected_messages", LEVEL, "messages that wait for a receive") \
   X(IPC_HITS, "ipc_cache_hits", COUNTER, "uses of a peer's device memory that was already mapped") \
   X(IPC_MISSES, "ipc_cache_misses", COUNTER, "uses of a peer's device memory that had to be mapped") \
-  X(GPU_FALLBACKS, "gpu_fallbacks", COUNTER, "times that the set-up forced device data through the host") \
-  X(NCCL_FALLBACKS, "nccl_fallbacks", COUNTER, "collectives whose ranks voted against NCCL")
+  X(GPU_FALLBACKS, "gpu_fallbacks", COUNTER, "times that the set-up forced device data through the host")
 // clang-format on
 
 #define HY_COUNTER_CONSTANT(constant, ...) HY_COUNTER_##constant,

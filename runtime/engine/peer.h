@@ -50,6 +50,7 @@ typedef enum hy_packet_type {
   HY_PACKET_CUDA_IPC,
   HY_PACKET_RMA,
   HY_PACKET_FILE_POINTER,
+  HY_PACKET_NCCL_FAILURE,
   HY_PACKET_TYPES
 } hy_packet_type;
 

@@ -155,6 +155,9 @@ int hy_comm_adopt_hints(hy_comm *comm, const hy_info *info) {
   if (hy_info_count(info) == 0) return MPI_SUCCESS;
   int err = make_hints(comm);
   if (err == MPI_SUCCESS) err = hy_memory_kinds_inherit(comm->hints, comm->scope.session, info);
+  bool nccl = hy_info_flag(info, HY_NCCL_HINT, false);
+  if (err == MPI_SUCCESS && nccl == hy_info_flag(info, HY_NCCL_HINT, true))
+    err = hy_comm_set_hint(comm, HY_NCCL_HINT, nccl ? "true" : "false");
   return err == MPI_SUCCESS ? hy_comm_set_info(comm, info) : err;
 }
 

@@ -24,6 +24,9 @@ enum {
   HY_COMM_EXTENSIONS
 };
 
+/* A flag for a new communicator: true acts as HALYARD_NCCL=always, and false as never. */
+#define HY_NCCL_HINT "halyard_nccl"
+
 typedef struct hy_comm {
   hy_scope scope;
   uint64_t context;

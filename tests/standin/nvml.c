@@ -64,7 +64,8 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned capacit
 static nvmlReturn_t give_pci(unsigned domain, unsigned bus, unsigned device, nvmlPciInfo_t *pci) {
   if (users == 0) return NVML_ERROR_UNINITIALIZED;
   *pci = (nvmlPciInfo_t){.domain = domain, .bus = bus, .device = device};
-  snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "%04hX:%02hhX:%02hhX.0", domain, bus, device);
+  snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "%04X:%02X:%02X.0", domain & 0xffff, bus & 0xff,
+           device & 0xff);
   snprintf(pci->busId, sizeof pci->busId, "%08X:%02X:%02X.0", domain, bus, device);
   return NVML_SUCCESS;
 }

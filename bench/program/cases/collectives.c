@@ -122,7 +122,7 @@ static void make_arrays(void) {
 }
 
 static const char *collective_open(bench *b) {
-  c = (struct state){.traits = TRAITS[b->row->variant], .comm = MPI_COMM_WORLD, .peers = b->ranks};
+  c = (struct state){.traits = TRAITS[b->row->variant], .comm = b->comm, .peers = b->ranks};
   b->reals = c.traits.flow >= SUM_OF_ALL;
   c.type = b->reals ? MPI_DOUBLE : MPI_BYTE;
   c.count = (int)(b->reals ? (b->bytes + WORD - 1) / WORD : b->bytes);

@@ -45,7 +45,7 @@ static bool reached(mark point) { return point.stream->finished >= point.positio
 
 static bool advance(mark point) {
   CUstream stream = point.stream;
-  while (!reached(point)) {
+  while (!reached(point) && stream->head != NULL) {
     operation *work = stream->head;
     running_context = stream->context;
     if (!work->run(work->payload)) return false;

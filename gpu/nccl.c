@@ -1,0 +1,391 @@
+#include "gpu/nccl.h"
+
+#include <dlfcn.h>
+#include <nccl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "gpu/gpu.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/error.h"
+#include "runtime/base/library.h"
+#include "runtime/base/list.h"
+#include "runtime/base/thread.h"
+
+#define SONAME "libnccl.so.2"
+// clang-format off
+#define NCCL_CALLS(X) \
+  X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) X(ncclCommInitRank) X(ncclCommGetAsyncError) \
+  X(ncclCommDestroy) X(ncclCommAbort) X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) \
+  X(ncclBroadcast) X(ncclAllGather) X(ncclReduce) X(ncclAllReduce) X(ncclReduceScatter)
+// clang-format on
+
+#define FIELD(call) __typeof__(call) *call;
+#define SYMBOL(call) {#call, &library.call, false},
+#define NCCL(call, ...) check(#call, library.call(__VA_ARGS__))
+_Static_assert(sizeof(hy_nccl_id) == sizeof(ncclUniqueId), "an id is copied whole");
+
+static const int64_t CHECK_INTERVAL_NS = 10000000; /* between questions about a running kernel */
+static const int64_t ABORT_PATIENCE_NS = 200000000;
+static const int64_t EXIT_PATIENCE_NS = 5000000000;
+
+typedef enum phase { IDLE, LOADING, JOINING, LAUNCHING, RUNNING } phase;
+typedef int task(hy_nccl *nccl);
+
+struct hy_nccl {
+  int device;
+  hy_gpu_stream *stream;
+
+  /* The engine sets these before it hands over a task, and reads them afterwards. */
+  hy_nccl_id id;
+  hy_nccl_id *id_out;
+  int rank, size, count;
+  const hy_nccl_call *calls;
+
+  /* Under the mutex. */
+  pthread_mutex_t mutex;
+  pthread_cond_t changed;
+  task *task; /* NULL again once it has ended */
+  int outcome;
+  ncclComm_t comm; /* taken by whoever shuts it down */
+  bool closing, broken, abandoned;
+  int threads;
+
+  /* The engine's own. */
+  hy_link link;
+  phase phase;
+  hy_completion *done, kernel_ended;
+  int64_t check_ns;
+  int failure;
+  bool peer_failed;
+};
+
+static struct { NCCL_CALLS(FIELD) } library;
+static bool loaded_by_us;
+static int living, awaited; /* atomic */
+static hy_link busy = HY_LIST_INIT(busy);
+
+/* Older versions of nccl.h name it for C++ only. */
+#define BFLOAT16 ((ncclDataType_t)9)
+static const struct {
+  ncclDataType_t type;
+  int bytes;
+} numbers[HY_NUMBER_END] = {
+    [HY_NUMBER_I8] = {ncclInt8, 1},     [HY_NUMBER_U8] = {ncclUint8, 1},
+    [HY_NUMBER_I32] = {ncclInt32, 4},   [HY_NUMBER_U32] = {ncclUint32, 4},
+    [HY_NUMBER_I64] = {ncclInt64, 8},   [HY_NUMBER_U64] = {ncclUint64, 8},
+    [HY_NUMBER_F16] = {ncclFloat16, 2}, [HY_NUMBER_F32] = {ncclFloat32, 4},
+    [HY_NUMBER_F64] = {ncclFloat64, 8}, [HY_NUMBER_BF16] = {BFLOAT16, 2},
+};
+static const ncclRedOp_t ops[] = {
+    [HY_OP_SUM] = ncclSum, [HY_OP_PROD] = ncclProd, [HY_OP_MIN] = ncclMin, [HY_OP_MAX] = ncclMax};
+
+bool hy_nccl_can_reduce(hy_op_code op, hy_number number) {
+  return op < HY_LENGTH(ops) && numbers[number].bytes > 0;
+}
+
+bool hy_nccl_used_by_application(void) {
+  static bool found;
+  if (found || loaded_by_us) return found;
+  void *held = dlopen(SONAME, RTLD_LAZY | RTLD_NOLOAD);
+  if (held != NULL) dlclose(held);
+  found = held != NULL || dlsym(RTLD_DEFAULT, "ncclCommInitRank") != NULL;
+  return found;
+}
+
+/* What runs on a communicator's thread. */
+
+static int check(const char *call, ncclResult_t result) {
+  if (result == ncclSuccess || result == ncclInProgress) return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_OTHER, "%s failed with %s. %s", call, library.ncclGetErrorString(result),
+                 library.ncclGetLastError(NULL));
+}
+
+/* NCCL_COMM_BLOCKING=0 makes calls return before they are done. */
+static int settle(const char *call, ncclResult_t result, ncclComm_t comm) {
+  while (result == ncclInProgress && library.ncclCommGetAsyncError(comm, &result) == ncclSuccess)
+    sched_yield();
+  return check(call, result);
+}
+
+static int load(hy_nccl *nccl) {
+  static const hy_symbol symbols[] = {NCCL_CALLS(SYMBOL)};
+  static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+  static bool loaded;
+  pthread_mutex_lock(&loading);
+  int err = loaded ? MPI_SUCCESS : hy_library_load(SONAME, symbols, HY_LENGTH(symbols));
+  loaded = err == MPI_SUCCESS;
+  pthread_mutex_unlock(&loading);
+  return err != MPI_SUCCESS || nccl->id_out == NULL ? err : NCCL(ncclGetUniqueId, (ncclUniqueId *)&nccl->id);
+}
+
+static int join(hy_nccl *nccl) {
+  ncclUniqueId id;
+  ncclComm_t comm = NULL;
+  memcpy(&id, &nccl->id, sizeof id);
+  ncclResult_t result = library.ncclCommInitRank(&comm, nccl->size, id, nccl->rank);
+  int err = settle("ncclCommInitRank", result, comm);
+  pthread_mutex_lock(&nccl->mutex);
+  nccl->comm = comm;
+  nccl->broken |= err != MPI_SUCCESS;
+  pthread_mutex_unlock(&nccl->mutex);
+  return err;
+}
+
+static int issue(const hy_nccl_call *call, ncclComm_t comm, cudaStream_t stream) {
+  bool reduces = call->verb >= HY_NCCL_REDUCE;
+  ncclDataType_t type = reduces ? numbers[call->number].type : ncclUint8;
+  size_t count = reduces ? call->bytes / numbers[call->number].bytes : call->bytes;
+  switch (call->verb) {
+    case HY_NCCL_SEND:
+      return NCCL(ncclSend, call->from, count, type, call->rank, comm, stream);
+    case HY_NCCL_RECEIVE:
+      return NCCL(ncclRecv, call->to, count, type, call->rank, comm, stream);
+    case HY_NCCL_BROADCAST:
+      return NCCL(ncclBroadcast, call->from, call->to, count, type, call->rank, comm, stream);
+    case HY_NCCL_ALLGATHER:
+      return NCCL(ncclAllGather, call->from, call->to, count, type, comm, stream);
+    case HY_NCCL_REDUCE:
+      return NCCL(ncclReduce, call->from, call->to, count, type, ops[call->op], call->rank, comm, stream);
+    case HY_NCCL_ALLREDUCE:
+      return NCCL(ncclAllReduce, call->from, call->to, count, type, ops[call->op], comm, stream);
+    default:
+      return NCCL(ncclReduceScatter, call->from, call->to, count, type, ops[call->op], comm, stream);
+  }
+}
+
+static int fail_as_broken(void) {
+  return hy_fail(MPI_ERR_OTHER, "NCCL failed on another rank of the communicator");
+}
+
+static ncclComm_t unless_broken(hy_nccl *nccl) {
+  pthread_mutex_lock(&nccl->mutex);
+  ncclComm_t comm = nccl->broken ? NULL : nccl->comm;
+  pthread_mutex_unlock(&nccl->mutex);
+  return comm;
+}
+
+static int launch(hy_nccl *nccl) {
+  ncclComm_t comm = unless_broken(nccl);
+  int err = comm == NULL ? fail_as_broken() : check("ncclGroupStart", library.ncclGroupStart());
+  if (err != MPI_SUCCESS) return err;
+  for (int i = 0; i < nccl->count && err == MPI_SUCCESS; i++)
+    err = issue(&nccl->calls[i], comm, hy_gpu_stream_handle(nccl->stream));
+  ncclResult_t result = library.ncclGroupEnd();
+  if (unless_broken(nccl) == NULL) return fail_as_broken();
+  return err != MPI_SUCCESS ? err : settle("ncclGroupEnd", result, comm);
+}
+
+/* The caller holds the mutex. Destroying lets data that is still on its way arrive; aborting ends kernels. */
+static void shut_down(hy_nccl *nccl) {
+  ncclComm_t comm = nccl->comm;
+  bool broken = nccl->broken;
+  nccl->comm = NULL;
+  pthread_mutex_unlock(&nccl->mutex);
+  if (comm != NULL) (broken ? library.ncclCommAbort : library.ncclCommDestroy)(comm);
+  pthread_mutex_lock(&nccl->mutex);
+}
+
+/* The caller holds the mutex. The last thread frees the communicator. */
+static void *leave(hy_nccl *nccl) {
+  bool last = --nccl->threads == 0, is_awaited = !nccl->abandoned;
+  pthread_mutex_unlock(&nccl->mutex);
+  if (!last) return NULL;
+  hy_gpu_stream_destroy(nccl->stream); /* the engine no longer knows it */
+  pthread_cond_destroy(&nccl->changed);
+  pthread_mutex_destroy(&nccl->mutex);
+  free(nccl);
+  __atomic_fetch_sub(&living, 1, __ATOMIC_RELAXED);
+  __atomic_fetch_sub(&awaited, is_awaited, __ATOMIC_RELAXED);
+  return NULL;
+}
+
+static void *serve(void *argument) {
+  hy_nccl *nccl = argument;
+  int device_err = hy_gpu_push(nccl->device);
+  pthread_mutex_lock(&nccl->mutex);
+  while (nccl->task != NULL || !nccl->closing) {
+    task *next = nccl->task;
+    if (next == NULL) {
+      pthread_cond_wait(&nccl->changed, &nccl->mutex);
+      continue;
+    }
+    pthread_mutex_unlock(&nccl->mutex);
+    int err = device_err != MPI_SUCCESS ? device_err : next(nccl);
+    pthread_mutex_lock(&nccl->mutex);
+    nccl->outcome = err;
+    nccl->task = NULL;
+    if (!nccl->closing) hy_bell_ring(hy_own_bell);
+  }
+  shut_down(nccl);
+  if (device_err == MPI_SUCCESS) hy_gpu_pop();
+  return leave(nccl);
+}
+
+/* It has a thread of its own, because the other may be waiting inside NCCL for the rank that failed. */
+static void *abort_run(void *argument) {
+  hy_nccl *nccl = argument;
+  pthread_mutex_lock(&nccl->mutex);
+  shut_down(nccl);
+  return leave(nccl);
+}
+
+/* What runs in the engine. */
+
+static bool poll_busy(void);
+static bool arm(void) { return false; }
+static hy_poller poller = {.poll = poll_busy, .arm = arm};
+
+static int hand_over(hy_nccl *nccl, phase during, task *next, hy_completion *done) {
+  nccl->phase = during;
+  nccl->done = done;
+  hy_list_append(&busy, &nccl->link);
+  hy_poller_add(&poller);
+  pthread_mutex_lock(&nccl->mutex);
+  nccl->task = next;
+  pthread_cond_signal(&nccl->changed);
+  pthread_mutex_unlock(&nccl->mutex);
+  return HY_PENDING;
+}
+
+static void complete(hy_nccl *nccl, int err) {
+  hy_list_remove(&nccl->link);
+  nccl->phase = IDLE;
+  nccl->done->run(nccl->done, err);
+}
+
+/* A launch that has only just begun gets time to leave NCCL before the communicator is taken from it. */
+static void record_failure(hy_nccl *nccl, int err) {
+  if (nccl->failure != MPI_SUCCESS) return;
+  nccl->failure = err;
+  nccl->check_ns = hy_clock_ns() + ABORT_PATIENCE_NS;
+  pthread_mutex_lock(&nccl->mutex);
+  nccl->broken = true;
+  pthread_mutex_unlock(&nccl->mutex);
+}
+
+void hy_nccl_break(hy_nccl *nccl) { nccl->peer_failed = true; }
+
+bool hy_nccl_broken_by_peer(const hy_nccl *nccl) { return nccl->peer_failed; }
+
+static void on_kernel_end(hy_completion *self, int err) {
+  hy_nccl *nccl = HY_CONTAINER(self, hy_nccl, kernel_ended);
+  if (err != MPI_SUCCESS) record_failure(nccl, err);
+  hy_gpu_allow_frees();
+  complete(nccl, nccl->failure);
+}
+
+/* A kernel whose peer has failed never ends by itself. */
+static void watch(hy_nccl *nccl) {
+  if (nccl->peer_failed && nccl->failure == MPI_SUCCESS) record_failure(nccl, fail_as_broken());
+  int64_t now = hy_clock_ns();
+  if (now < nccl->check_ns) return;
+  nccl->check_ns = now + CHECK_INTERVAL_NS;
+  pthread_mutex_lock(&nccl->mutex);
+  ncclResult_t state = ncclSuccess;
+  if (nccl->comm != NULL && nccl->broken && nccl->threads == 1)
+    nccl->threads += hy_thread_start("halyard-abort", abort_run, nccl) == MPI_SUCCESS;
+  if (nccl->comm != NULL && !nccl->broken && nccl->phase == RUNNING)
+    library.ncclCommGetAsyncError(nccl->comm, &state);
+  pthread_mutex_unlock(&nccl->mutex);
+  int err = check("an NCCL operation", state);
+  if (err != MPI_SUCCESS) record_failure(nccl, err);
+}
+
+static bool advance(hy_nccl *nccl) {
+  if (nccl->phase == JOINING && nccl->peer_failed) {
+    complete(nccl, fail_as_broken());
+    return true;
+  }
+  if (nccl->phase >= LAUNCHING) watch(nccl);
+  if (nccl->phase == RUNNING) return false;
+  pthread_mutex_lock(&nccl->mutex);
+  bool ended = nccl->task == NULL;
+  pthread_mutex_unlock(&nccl->mutex);
+  if (!ended) return false;
+  if (nccl->phase != LAUNCHING) {
+    if (nccl->id_out != NULL) *nccl->id_out = nccl->id;
+    complete(nccl, nccl->outcome);
+    return true;
+  }
+  if (nccl->outcome != MPI_SUCCESS) record_failure(nccl, nccl->outcome);
+  nccl->phase = RUNNING;
+  hy_gpu_stream_wait(nccl->stream, &nccl->kernel_ended);
+  return true;
+}
+
+/* A completion may change the list, so the first one ends the pass. */
+static bool poll_busy(void) {
+  HY_LIST_EACH (link, &busy)
+    if (advance(HY_CONTAINER(link, hy_nccl, link))) return true;
+  if (hy_list_empty(&busy)) hy_poller_remove(&poller);
+  return false;
+}
+
+int hy_nccl_create(int device, hy_nccl **out) {
+  hy_gpu_stream *stream = NULL;
+  int err = hy_gpu_stream_create(device, &stream);
+  if (err != MPI_SUCCESS) return err;
+  hy_nccl *nccl = hy_allocate_or_abort(sizeof *nccl);
+  *nccl = (hy_nccl){.device = device,
+                    .stream = stream,
+                    .mutex = PTHREAD_MUTEX_INITIALIZER,
+                    .changed = PTHREAD_COND_INITIALIZER,
+                    .threads = 1,
+                    .kernel_ended = {on_kernel_end}};
+  err = hy_thread_start("halyard-nccl", serve, nccl);
+  if (err != MPI_SUCCESS) {
+    hy_gpu_stream_destroy(stream);
+    free(nccl);
+    return err;
+  }
+  __atomic_fetch_add(&living, 1, __ATOMIC_RELAXED);
+  *out = nccl;
+  return MPI_SUCCESS;
+}
+
+int hy_nccl_load(hy_nccl *nccl, hy_nccl_id *id, hy_completion *done) {
+  loaded_by_us = !hy_nccl_used_by_application();
+  nccl->id_out = id;
+  return hand_over(nccl, LOADING, load, done);
+}
+
+int hy_nccl_join(hy_nccl *nccl, const hy_nccl_id *id, int rank, int size, hy_completion *done) {
+  if (nccl->peer_failed) return fail_as_broken();
+  nccl->id = *id;
+  nccl->id_out = NULL;
+  nccl->rank = rank;
+  nccl->size = size;
+  return hand_over(nccl, JOINING, join, done);
+}
+
+int hy_nccl_run(hy_nccl *nccl, const hy_nccl_call *calls, int count, hy_completion *done) {
+  if (nccl->peer_failed || nccl->failure != MPI_SUCCESS) return fail_as_broken();
+  nccl->calls = calls;
+  nccl->count = count;
+  nccl->check_ns = hy_clock_ns() + CHECK_INTERVAL_NS;
+  hy_gpu_hold_frees();
+  return hand_over(nccl, LAUNCHING, launch, done);
+}
+
+void hy_nccl_destroy(hy_nccl *nccl) {
+  HY_ASSERT(nccl->phase == IDLE);
+  pthread_mutex_lock(&nccl->mutex);
+  nccl->closing = true;
+  nccl->abandoned = nccl->task == join;
+  nccl->broken |= nccl->abandoned || nccl->peer_failed;
+  __atomic_fetch_add(&awaited, !nccl->abandoned, __ATOMIC_RELAXED);
+  pthread_cond_signal(&nccl->changed);
+  pthread_mutex_unlock(&nccl->mutex);
+}
+
+int hy_nccl_count(void) { return __atomic_load_n(&living, __ATOMIC_RELAXED); }
+
+void hy_nccl_await_destruction(void) {
+  int64_t end_ns = hy_clock_ns() + EXIT_PATIENCE_NS;
+  while (__atomic_load_n(&awaited, __ATOMIC_RELAXED) > 0 && hy_clock_ns() < end_ns)
+    if (!hy_progress()) usleep(100);
+}
