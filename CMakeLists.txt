@@ -3,11 +3,13 @@ project(Halyard VERSION 0.1.0 DESCRIPTION "A GPU-aware MPI-5.0 runtime" LANGUAGE
 
 option(HALYARD_TESTS "Build the tests" OFF)
 option(HALYARD_WERROR "Treat warnings as errors" OFF)
+option(HALYARD_FORTRAN "Build the Fortran bindings, if there is a Fortran compiler" ON)
 set(HALYARD_GPU AUTO CACHE STRING "Build GPU support: AUTO, ON or OFF")
 set(HALYARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Fortran.cmake)
 
 # Everything below the entry points. The library, the tools and the unit tests link it.
 add_library(halyard_core STATIC)

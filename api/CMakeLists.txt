@@ -1,10 +1,14 @@
 set(include_dir ${PROJECT_BINARY_DIR}/include)
 configure_file(include/mpi-ext.h ${include_dir}/mpi-ext.h COPYONLY)
 
-file(GLOB generator CONFIGURE_DEPENDS generator/*.py)
+file(GLOB generator CONFIGURE_DEPENDS generator/*.py fortran/*.in)
 file(GLOB chapters CONFIGURE_DEPENDS table/*.rows)
 list(TRANSFORM chapters REPLACE ".*/(.*)\\.rows$" "${CMAKE_CURRENT_BINARY_DIR}/entries/\\1.c" OUTPUT_VARIABLE entries)
-add_custom_command(OUTPUT generated.stamp BYPRODUCTS ${include_dir}/mpi.h ${entries}
+list(TRANSFORM entries REPLACE "/entries/([^/]*)$" "/bindings/\\1" OUTPUT_VARIABLE fortran_bindings)
+set(fortran_modules mpi_base.F90 mpi.F90 mpi_f08.F90)
+list(TRANSFORM fortran_modules PREPEND ${PROJECT_BINARY_DIR}/share/halyard/fortran/)
+set(fortran_outputs ${fortran_bindings} ${fortran_modules} ${include_dir}/mpif.h)
+add_custom_command(OUTPUT generated.stamp BYPRODUCTS ${include_dir}/mpi.h ${entries} ${fortran_outputs}
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generator/main.py ${PROJECT_BINARY_DIR}
           --version ${PROJECT_VERSION} --gpu $<BOOL:${HALYARD_HAVE_GPU}>
   COMMAND ${CMAKE_COMMAND} -E touch generated.stamp
@@ -20,10 +24,14 @@ target_include_directories(mpi_abi PUBLIC ${include_dir})
 target_link_libraries(mpi_abi PRIVATE halyard_core)
 # Loaded libraries and exit handlers point into this one, so it stays after dlclose.
 target_link_options(mpi_abi PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-                    LINKER:-z,nodelete)
+                    LINKER:-z,nodelete $<$<NOT:$<BOOL:${HALYARD_SANITIZE}>>:LINKER:--no-undefined>)
 add_custom_command(TARGET mpi_abi POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mpi_abi> $<TARGET_FILE_DIR:mpi_abi>/libmpi.so)
 
 install(TARGETS mpi_abi LIBRARY DESTINATION lib)
 install(FILES $<TARGET_FILE_DIR:mpi_abi>/libmpi.so DESTINATION lib)
 install(FILES ${include_dir}/mpi.h ${include_dir}/mpi-ext.h DESTINATION include)
+
+if(CMAKE_Fortran_COMPILER)
+  add_subdirectory(fortran)
+endif()

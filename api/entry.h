@@ -17,8 +17,8 @@ typedef struct hy_file hy_file;
 #define HY_PROFILING_ALIAS(name) HY_EXPORT __typeof__(P##name) name __attribute__((weak, alias("P" #name)))
 
 /* The callbacks' types differ with the kind of object. */
-#define HY_KEYVAL_CREATE(kind, copy, erase, keyval, extra_state) \
-  hy_keyval_create(kind, HY_C, (hy_function *)(copy), (hy_function *)(erase), keyval, extra_state)
+#define HY_KEYVAL_CREATE(kind, language, copy, erase, keyval, extra_state) \
+  hy_keyval_create(kind, language, (hy_function *)(copy), (hy_function *)(erase), keyval, extra_state)
 
 static inline void *hy_handle_of(const void *object, void *null_handle) {
   return object != NULL ? hy_object_handle(object) : null_handle;

@@ -1,6 +1,6 @@
 """Writes the C entry points: convert, check, make one call, convert back, raise."""
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kinds import HANDLES
 from table import Chapter, Function, Parameter
@@ -166,12 +166,18 @@ def statements(function: Function) -> list[str]:
     ]
 
 
+def define(function: Function, prototype: str, language: str) -> list[str]:
+    body = statements(replace(function, call=function.call.replace("LANGUAGE", language)))
+    return ["", f"/* Row {function.row}. */", f"HY_EXPORT {prototype} {{", *(f"  {line}" for line in body), "}"]
+
+
 def write_chapter(chapter: Chapter) -> str:
     lines = [f"/* Generated from api/table/{chapter.name}.rows. */"]
     lines += [f'#include "{header}"' for header in ["api/entry.h", *chapter.includes]]
-    for function in chapter.functions:
-        if function.enabled:
-            lines += ["", f"/* Row {function.row}. */", f"HY_EXPORT {function.prototype('P')} {{"]
-            lines += [f"  {line}" for line in statements(function)]
-            lines += ["}", f"HY_PROFILING_ALIAS({function.name});"]
+    for function in (function for function in chapter.functions if function.enabled):
+        lines += [*define(function, function.prototype("P"), "HY_C"), f"HY_PROFILING_ALIAS({function.name});"]
+        if function.has_language:
+            narrow = any(p.kind.family == "int_value" for p in function.parameters)
+            twin = replace(function, name=function.fortran_twin).prototype()
+            lines += define(function, twin, "HY_FORTRAN_MPI1" if narrow else "HY_FORTRAN")
     return "\n".join(lines) + "\n"

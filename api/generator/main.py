@@ -1,8 +1,10 @@
-"""Generates mpi.h and the entry points from the binding table."""
+"""Generates mpi.h, the entry points and the Fortran bindings from the binding table."""
 import argparse
 from pathlib import Path
 
 from entry import write_chapter
+from fortran_binding import write_bindings
+from fortran_module import write_modules
 from header import write_header
 from table import read_chapters, read_constants
 
@@ -29,6 +31,10 @@ def main() -> None:
     update(options.build / "include/mpi.h", write_header(template, constants, chapters))
     for chapter in chapters:
         update(options.build / f"api/entries/{chapter.name}.c", write_chapter(chapter))
+        update(options.build / f"api/bindings/{chapter.name}.c", write_bindings(chapter))
+    functions = [function for chapter in chapters for function in chapter.functions]
+    for name, text in write_modules(API / "fortran", constants, functions).items():
+        update(options.build / ("include" if name == "mpif.h" else "share/halyard/fortran") / name, text)
 
 
 if __name__ == "__main__":

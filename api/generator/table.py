@@ -56,12 +56,18 @@ class Function:
     variadic: bool
     large: bool = False
 
+    @property
+    def has_language(self) -> bool:
+        """Its call depends on the caller's language, so Fortran gets an entry point of its own."""
+        return "LANGUAGE" in self.call
+
+    @property
+    def fortran_twin(self) -> str:
+        return f"halyard_fortran_{self.row.lower()}"
+
     def prototype(self, prefix: str = "") -> str:
         listed = [p.declaration(self.large) for p in self.parameters] + ["..."] * self.variadic
         return f"{self.result} {prefix}{self.name}({', '.join(listed) or 'void'})"
-
-    def parameter(self, name: str) -> Parameter:
-        return next(p for p in self.parameters if p.name == name)
 
     def triple(self, data: Parameter) -> tuple[Parameter, Parameter]:
         """The count and the datatype that go with a `data` parameter."""

@@ -1,0 +1,83 @@
+/* api/fortran/convert.h: Fortran's arguments as C's, for the generated bindings.
+ * Everything arrives by reference. A string's length follows the other arguments, as an int or wider.
+ * Threads: any. */
+#pragma once
+#include <stdlib.h>
+
+#include "api/hooks.h"
+#include "api/section.h"
+#include "runtime/object/object.h"
+
+/* Another name for a binding. A tool may replace any of them. */
+#define HY_FORTRAN_ALIAS(name, target) HY_EXPORT __typeof__(target) name __attribute__((weak, alias(#target)))
+#define HY_SCOPED(function) __attribute__((cleanup(function)))
+
+/* The sentinels are variables in common blocks, known by their addresses (MPI-5.0 2.5.4). */
+extern int mpi_fortran_buffers_[3]; /* MPI_BOTTOM, MPI_IN_PLACE, MPI_BUFFER_AUTOMATIC: C's 0, 1 and 2 */
+extern int mpi_fortran_arrays_[3];  /* MPI_ERRCODES_IGNORE, MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY */
+extern MPI_Status mpi_fortran_statuses_[2];
+extern char mpi_fortran_arguments_[2];
+
+static inline void *hy_fortran_buffer(void *address) {
+  uintptr_t offset = (uintptr_t)address - (uintptr_t)mpi_fortran_buffers_;
+  return offset < sizeof mpi_fortran_buffers_ ? (void *)(offset / sizeof(int)) : address;
+}
+
+static inline MPI_Status *hy_fortran_status(MPI_Status *status) {
+  return status == &mpi_fortran_statuses_[0] || status == &mpi_fortran_statuses_[1] ? MPI_STATUS_IGNORE
+                                                                                    : status;
+}
+
+static inline int *hy_fortran_array(int *array) {
+  if (array == &mpi_fortran_arrays_[0]) return MPI_ERRCODES_IGNORE;
+  if (array == &mpi_fortran_arrays_[1]) return MPI_UNWEIGHTED;
+  return array == &mpi_fortran_arrays_[2] ? MPI_WEIGHTS_EMPTY : array;
+}
+
+/* Handles of all kinds share one range of integers. */
+static inline void *hy_fortran_handle(int number) {
+  return (unsigned)number < HY_PREDEFINED_HANDLES ? (void *)(uintptr_t)number : PMPI_Comm_fromint(number);
+}
+
+static inline int hy_fortran_number(void *handle) {
+  return (uintptr_t)handle < HY_PREDEFINED_HANDLES ? HY_ABI_VALUE(handle) : PMPI_Comm_toint(handle);
+}
+
+/* ierror is optional in mpi_f08. */
+static inline void hy_fortran_return(int err, int *ierror) {
+  if (ierror != NULL) *ierror = err;
+}
+
+static inline void hy_fortran_indices(int *indices, int count) {
+  for (int i = 0; i < count; i++) indices[i] += indices[i] != MPI_UNDEFINED;
+}
+
+/* Zeroed memory. Without it the job ends. */
+void *hy_fortran_allocate(size_t bytes);
+
+/* An array of handles for the length of one call. The library copies those that it needs for longer. */
+typedef struct hy_fortran_handles {
+  void **values;
+  MPI_Count count;
+  void *few[64];
+} hy_fortran_handles;
+/* With NULL `numbers` the array is for output. */
+void *hy_fortran_handles_read(hy_fortran_handles *handles, const int *numbers, MPI_Count count);
+/* Writes those that the call set, or with `only_null` those that it freed. */
+void hy_fortran_handles_write(const hy_fortran_handles *handles, int *numbers, bool only_null);
+static inline void hy_fortran_handles_free(hy_fortran_handles *handles) {
+  if (handles->values != handles->few) free(handles->values);
+}
+
+/* A terminated copy without the trailing blanks, and without the leading ones if `trim`. */
+char *hy_fortran_string(const char *text, int length, bool trim);
+static inline void hy_fortran_string_free(char **string) { free(*string); }
+/* Copies at most `limit` characters and pads the rest of `length`. */
+void hy_fortran_pad(char *text, int length, const char *string, int limit);
+
+/* Null-terminated lists for spawning. They are NULL for a sentinel or a count of 0. A count of -1 reads up to
+ * the first blank string. */
+char **hy_fortran_strings(const char *text, int length, int count);
+void hy_fortran_strings_free(char ***strings);
+char ***hy_fortran_string_lists(const char *text, int length, int count);
+void hy_fortran_string_lists_free(char ****lists);

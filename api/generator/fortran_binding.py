@@ -1,0 +1,232 @@
+"""Writes the C functions that Fortran programs call."""
+from dataclasses import dataclass, field, replace
+
+import fortran_rules as rules
+from kinds import HANDLES
+from table import Chapter, Function, Parameter
+
+STRINGS = ("string", "strings", "string_lists")
+FAMILY_TYPES = {
+    "choice": "void", "pointer": "void *", "logical_bytes": "void", "value": "MPI_Aint", "int_value": "int",
+    "callback": "hy_function", **dict.fromkeys(STRINGS, "char"),
+}
+# Names and error strings keep their leading blanks.
+UNTRIMMED = {"comm_name", "type_name", "win_name", "string"}
+
+
+def signature(function: Function, symbol: str, descriptors: bool = False) -> str:
+    listed = []
+    for p in rules.parameters(function):
+        c_type = "int" if p.kind.handle else FAMILY_TYPES.get(p.kind.family, p.c_type(function.large))
+        c_type = "const hy_descriptor" if descriptors and p.kind.family == "choice" else c_type
+        listed.append(f"{c_type} *{p.name}".replace("* *", "**"))
+    listed += ["int *ierror"] * rules.has_ierror(function)
+    listed += [f"int {p.name}_length" for p in rules.parameters(function) if p.kind.family in STRINGS]
+    result = "void" if function.result == "int" else function.result
+    return f"HY_EXPORT HY_NOINLINE {result} {symbol}({', '.join(listed) or 'void'})"
+
+
+@dataclass
+class Binding:
+    function: Function
+    f08: bool
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+
+    def has(self, name: str) -> bool:
+        return any(p.name == name for p in self.function.parameters)
+
+    def at_root(self, count: str) -> str:
+        """The arguments of a spawn mean nothing on other ranks, and may not be read there."""
+        return f"halyard_fortran_is_root(hy_fortran_handle(*comm), *root) ? {count} : 0"
+
+    def handle_count(self, p: Parameter) -> str:
+        if p.name in ("sendtypes", "recvtypes"):
+            neighbors, sending = "Neighbor" in self.function.row, p.name == "sendtypes"
+            peers = f"halyard_fortran_peers(hy_fortran_handle(*comm), {neighbors:d}, {sending:d})"
+            return f"hy_fortran_buffer(sendbuf) == MPI_IN_PLACE ? 0 : {peers}" if sending else peers
+        if not p.length:
+            raise SystemExit(f"{self.function.name}: Fortran needs the length of {p.name}")
+        return self.at_root(f"*{p.length}") if self.has("root") else f"*{p.length}"
+
+    def handles(self, p: Parameter) -> str:
+        self.before.append(f"HY_SCOPED(hy_fortran_handles_free) hy_fortran_handles {p.name}_;")
+        if p.direction != "in":
+            self.after.append(f"hy_fortran_handles_write(&{p.name}_, {p.name}, {p.direction == 'inout':d});")
+        given = "NULL" if p.direction == "out" else p.name
+        return f"hy_fortran_handles_read(&{p.name}_, {given}, {self.handle_count(p)})"
+
+    def handle(self, p: Parameter) -> str:
+        if p.direction == "in":
+            return f"hy_fortran_handle(*{p.name})"
+        c_type, store = HANDLES[p.kind.handle], f"*{p.name} = hy_fortran_number({p.name}_);"
+        if p.direction == "out":
+            self.before.append(f"{c_type} {p.name}_ = {c_type.upper()}_NULL;")
+            self.after.append(store)
+        else:
+            self.before.append(f"{c_type} {p.name}_was = hy_fortran_handle(*{p.name}), {p.name}_ = {p.name}_was;")
+            self.after.append(f"if ({p.name}_ != {p.name}_was) {store}")
+        return f"&{p.name}_"
+
+    def string_in(self, p: Parameter) -> str:
+        family, arguments = p.kind.family, f"{p.name}, {p.name}_length"
+        if family == "string":
+            arguments += f", {p.name not in UNTRIMMED:d}"
+        else:
+            arguments += ", " + self.at_root("hy_max(*count, 0)" if self.has("count") else "-1")
+        c_type = "char *" if family == "string" else p.kind.c_type
+        self.before.append(
+            f"HY_SCOPED(hy_fortran_{family}_free) {c_type}{p.name}_ = hy_fortran_{family}({arguments});")
+        return f"{p.name}_"
+
+    def string_out(self, p: Parameter) -> str:
+        """Without a fixed size, the parameter before it says how many characters are wanted."""
+        size, written = p.length or "MPI_MAX_INFO_VAL + 1", "err == MPI_SUCCESS"
+        limit = size
+        if not p.length:
+            wanted = self.function.parameters[self.function.parameters.index(p) - 1].name
+            limit = f"*{wanted}"
+            written += " && *flag" * self.has("flag") + f" && {limit} > 0"
+        self.before.append(f'char {p.name}_[{size}] = "";')
+        self.after.insert(0, f"if ({written}) hy_fortran_pad({p.name}, {p.name}_length, {p.name}_, {limit});")
+        return f"{p.name}_"
+
+    def capacity(self, p: Parameter) -> str:
+        """C counts the terminator, and Fortran does not."""
+        self.before.append(f"int {p.name}_ = *{p.name} < 0 ? *{p.name} : MPI_MAX_INFO_VAL + 1;")
+        self.after.append(f"if (err == MPI_SUCCESS{' && *flag' * self.has('flag')}) *{p.name} = {p.name}_ - 1;")
+        return f"&{p.name}_"
+
+    def uses_closure(self) -> bool:
+        return self.has("extra_state") and not self.function.has_language
+
+    def callback(self, p: Parameter) -> str:
+        if not self.uses_closure():
+            return f"({p.kind.c_type})hy_fortran_callback({p.name})"
+        suffix = "_c" if p.kind.c_type.endswith("_c *") else ""
+        return f"hy_fortran_callback({p.name}) != NULL ? hy_fortran_{p.name}{suffix} : NULL"
+
+    def closure(self) -> str:
+        functions = ", ".join(p.name for p in self.function.parameters if p.kind.family == "callback")
+        self.before.append(f"void *closure = hy_fortran_closure({functions}, extra_state);")
+        self.after.append("if (err != MPI_SUCCESS) free(closure);")
+        return "closure"
+
+    def detached_buffer(self) -> str:
+        """Only mpi_f08 has a pointer here. Older programs pass the buffer itself."""
+        self.before.append("void *detached = NULL;")
+        store = "*buffer_addr = detached == MPI_BUFFER_AUTOMATIC ? &mpi_fortran_buffers_[2] : detached;"
+        self.after.append(store if self.f08 else "(void)buffer_addr;")
+        return "&detached"
+
+    def index(self, p: Parameter) -> str:
+        self.before.append(f"*{'outcount' if p.is_array else p.name} = MPI_UNDEFINED;")
+        self.after.append(f"hy_fortran_indices({p.name}, {'*outcount' if p.is_array else 1});")
+        return p.name
+
+    def argument(self, p: Parameter) -> str:
+        family = p.kind.family
+        if p not in rules.parameters(self.function):
+            return "0"
+        if p.kind.handle:
+            return self.handles(p) if p.is_array else self.handle(p)
+        if family in STRINGS:
+            return self.string_in(p) if p.direction == "in" else self.string_out(p)
+        if p.name in ("buflen", "pset_len"):
+            return self.capacity(p)
+        if p.name == "buffer_addr":
+            return self.detached_buffer()
+        if p.name == "extra_state" and self.uses_closure():
+            return self.closure()
+        if family == "callback":
+            return self.callback(p)
+        if family == "index":
+            return self.index(p)
+        by_reference = p.is_array or p.direction != "in"
+        return {
+            "choice": "hy_fortran_buffer({})",
+            "status": "hy_fortran_status({})",
+            "weights": "hy_fortran_array({})",
+            "errcodes": "hy_fortran_array({})",
+            "range": "(int (*)[3]){}",
+            "value": "{}" if by_reference else "(void *)*{}",
+            "int_value": "{}" if by_reference else "(void *)(intptr_t)*{}",
+        }.get(family, "{}" if by_reference else "*{}").format(p.name)
+
+    def statements(self) -> list[str]:
+        function = self.function
+        name = function.fortran_twin if function.has_language else f"P{function.name}"
+        call = f"{name}({', '.join(self.argument(p) for p in function.parameters)})"
+        if not rules.has_ierror(function):
+            return [f"{call};" if function.variadic else f"return {call};"]
+        if function.row.startswith("Op_create"):
+            self.after.append(f"if (err == MPI_SUCCESS) halyard_fortran_adopt_op(op_, {rules.is_large(function):d});")
+        return [*self.before, f"int err = {call};", *self.after, "hy_fortran_return(err, ierror);"]
+
+
+def section_statements(function: Function, target: str) -> list[str]:
+    """The binding that takes descriptors hands addresses to the one that does not."""
+    arguments = {p.name: p.name for p in rules.parameters(function)}
+    arguments.update({p.name: f"{p.name}->address" for p in rules.buffers(function)})
+    lengths = [f"{p.name}_length" for p in rules.parameters(function) if p.kind.family in STRINGS]
+    direct = f"{target}({', '.join([*arguments.values(), 'ierror', *lengths])});"
+    walked = [p for p in rules.buffers(function) if rules.section_method(function, p) != "address"]
+    if not walked:
+        return [direct]
+    contiguous = " && ".join(f"hy_descriptor_contiguous({p.name})" for p in walked)
+    lines = [f"if (HY_LIKELY({contiguous})) {{", f"  {direct}", "  return;", "}", "hy_sections sections = {0};"]
+    for p in walked:
+        method, following, datatype = rules.section_method(function, p), rules.own_type(function, p), "NULL"
+        if following:
+            datatype = arguments[following[-1].name] = f"&{following[-1].name}_"
+            lines.append(f"int {datatype[1:]} = *{following[-1].name};")
+        start = f'&sections, "{p.name}", {p.name}'
+        if method == "type":
+            count = following[0]
+            lines.append(f"MPI_Count {count.name}_ = *{count.name};")
+            lines.append(f"void *{p.name}_ = halyard_fortran_as_type({start}, &{count.name}_, {datatype});")
+            arguments[count.name] = f"&({count.c_type(function.large)}){{{count.name}_}}"
+        else:
+            lines.append(f"void *{p.name}_ = halyard_fortran_as_blocks({start}, {datatype}, {method});")
+        arguments[p.name] = f"{p.name}_"
+    scope = next((f"*{p.name}" for p in function.parameters
+                  if p.kind.handle in ("comm", "win", "file", "session") and p.direction == "in"), "0")
+    request = "request" if rules.made_request(function) else "NULL"
+    return [
+        *lines,
+        "int err = sections.err;",
+        f"if (err == MPI_SUCCESS) {target}({', '.join([*arguments.values(), '&err', *lengths])});",
+        f'hy_fortran_return(halyard_fortran_finish(&sections, err, {request}, {scope}, "{function.name}"), ierror);',
+    ]
+
+
+def define(function: Function, suffixes: list[str], statements: list[str], descriptors: bool = False) -> list[str]:
+    symbols = [f"{prefix}{function.name.lower()}{suffix}_" for suffix in suffixes for prefix in ("p", "")]
+    return ["", signature(function, symbols[0], descriptors) + " {", *(f"  {line}" for line in statements), "}",
+            *(f"HY_FORTRAN_ALIAS({alias}, {symbols[0]});" for alias in symbols[1:])]
+
+
+def write_function(function: Function) -> list[str]:
+    """The specific names are those of MPI-5.0 19.1.5."""
+    lines = []
+    if function.has_language:
+        lines += ["", replace(function, name=function.fortran_twin).prototype() + ";"]
+    legacy, f08 = Binding(function, False).statements(), Binding(function, True).statements()
+    legacy_names = [""] * rules.in_legacy(function)
+    legacy_names += ["_cptr" for p in function.parameters if p.name == "baseptr" and legacy_names]
+    f08_names = ["_f08"] * rules.in_f08(function)
+    bodies = [(f08_names + legacy_names, f08)] if legacy == f08 else [(f08_names, f08), (legacy_names, legacy)]
+    for names, statements in bodies:
+        lines += define(function, names, statements) if names else []
+    if rules.buffers(function) and f08_names:
+        names = ["_f08ts"] + ["_fts"] * (rules.in_legacy(function) and rules.buffer_outlives_call(function))
+        lines += define(function, names, section_statements(function, f"p{function.name.lower()}_f08_"), True)
+    return lines
+
+
+def write_bindings(chapter: Chapter) -> str:
+    lines = [f"/* Generated from api/table/{chapter.name}.rows. */", '#include "api/fortran/callback.h"']
+    for function in chapter.functions:
+        if function.enabled and (rules.in_legacy(function) or rules.in_f08(function)):
+            lines += write_function(function)
+    return "\n".join(lines) + "\n"

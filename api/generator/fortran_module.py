@@ -1,0 +1,176 @@
+"""Fills the templates of the Fortran modules and of mpif.h."""
+import re
+import textwrap
+from pathlib import Path
+
+import fortran_rules as rules
+from kinds import HANDLES
+from table import Constant, Function, Parameter
+
+INTEGERS = {
+    "int": "integer", "MPI_Aint": "integer(MPI_ADDRESS_KIND)", "MPI_Count": "integer(MPI_COUNT_KIND)",
+    "MPI_Offset": "integer(MPI_OFFSET_KIND)", "double": "double precision",
+}
+FAMILY_TYPES = {
+    "logical": "logical", "logical_bytes": "logical", "value": INTEGERS["MPI_Aint"], "int_value": "integer",
+    "string": "character(len=*)", "strings": "character(len=*)", "string_lists": "character(len=*)",
+}
+OWN_CONSTANTS = {
+    "MPI_INTEGER_KIND": "KIND(0)", "MPI_ADDRESS_KIND": "SELECTED_INT_KIND(18)",
+    "MPI_COUNT_KIND": "SELECTED_INT_KIND(18)", "MPI_OFFSET_KIND": "SELECTED_INT_KIND(18)",
+    "MPI_STATUS_SIZE": "8", "MPI_SOURCE": "1", "MPI_TAG": "2", "MPI_ERROR": "3",
+}
+# The bindings read GNU Fortran's array descriptors. Other compilers pass addresses.
+DESCRIPTORS = ["#if defined(__GFORTRAN__) && !defined(HALYARD_NO_DESCRIPTORS)", "#define HALYARD_DESCRIPTORS",
+               "#endif"]
+
+
+def any_buffer(name: str) -> list[str]:
+    """Turns off the checks of type, kind and rank, and for CUDA Fortran and OpenACC that of device memory."""
+    return [
+        "#if defined(__GFORTRAN__)", f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}",
+        "#elif defined(__INTEL_COMPILER)", f"!DEC$ ATTRIBUTES NO_ARG_CHECK :: {name}",
+        "#elif defined(__NVCOMPILER) || defined(__PGI)", f"!DIR$ IGNORE_TKR (tkrd) {name}",
+        "#else", f"!DIR$ IGNORE_TKR {name}", "#endif", f"real, dimension(*) :: {name}",
+    ]
+
+
+def dummy_name(p: Parameter) -> str:
+    return "index" if p.name == "indx" else p.name
+
+
+def type_and_shape(function: Function, p: Parameter, f08: bool, c_ptr: bool) -> tuple[str, str]:
+    family, shape = p.kind.family, "(*)" if p.is_array else ""
+    if p.kind.handle:
+        return f"type({HANDLES[p.kind.handle]})" if f08 else "integer", shape
+    if family == "status" and (f08 or p.name == "f08_status"):
+        return "type(MPI_Status)", shape
+    if family == "status":
+        return "integer", "(MPI_STATUS_SIZE, *)" if p.is_array else "(MPI_STATUS_SIZE)"
+    if family == "pointer":
+        return "type(c_ptr)" if f08 or c_ptr else INTEGERS["MPI_Aint"], ""
+    shape = {"range": "(3, *)", "strings": "(*)", "string_lists": "(count, *)"}.get(family, shape)
+    return FAMILY_TYPES.get(family) or INTEGERS[p.c_type(function.large)], shape
+
+
+def declare(function: Function, p: Parameter, f08: bool, descriptors: bool, c_ptr: bool) -> list[str]:
+    if p.kind.family == "choice" and descriptors:
+        lasting = ", asynchronous" if rules.buffer_outlives_call(function) else ""
+        intent = ", intent(in)" if p.direction == "in" and function.row != "Get_address" else ""
+        return [f"type(*), dimension(..){intent}{lasting} :: {p.name}"]
+    if p.kind.family == "choice" or (p.name == "buffer_addr" and not f08):
+        return any_buffer(p.name)
+    if p.kind.family == "callback":
+        return [f"procedure({p.kind.c_type.rstrip(' *')}) :: {p.name}" if f08 else f"external :: {p.name}"]
+    # An output has no intent, since it may be a sentinel or stay unwritten.
+    spelling, shape = type_and_shape(function, p, f08, c_ptr)
+    is_input = p.direction == "in" or function.row == "Abi_set_fortran_booleans"
+    return [f"{spelling}{', intent(in)' * is_input} :: {dummy_name(p)}{shape}"]
+
+
+def procedure(function: Function, name: str, f08: bool, descriptors: bool = False,
+              c_ptr: bool = False) -> list[str]:
+    given = rules.parameters(function)
+    dummies = [dummy_name(p) for p in given] + ["ierror"] * rules.has_ierror(function)
+    word = "subroutine" if function.result == "int" else "function"
+    heading = " &\n".join(textwrap.wrap(f"{word} {name}({', '.join(dummies)})", 110, subsequent_indent="    "))
+    body = ["use, intrinsic :: iso_c_binding, only: c_ptr"] * c_ptr + ["import"]
+    for p in given:
+        body += declare(function, p, f08, descriptors, c_ptr)
+    if rules.has_ierror(function):
+        body.append(f"integer{', optional' * f08}, intent(out) :: ierror")
+    if word == "function":
+        body.append(f"{INTEGERS[function.result]} :: {name}")
+    return [*heading.split("\n"), *indent(body), f"end {word}"]
+
+
+def indent(lines: list[str], margin: str = "  ") -> list[str]:
+    return [line if line.startswith("#") or not line else margin + line for line in lines]
+
+
+def either(with_descriptors: list[str], without: list[str]) -> list[str]:
+    return ["#ifdef HALYARD_DESCRIPTORS", *with_descriptors, "#else", *without, "#endif"]
+
+
+def f08_interface(function: Function, name: str) -> list[str]:
+    # Forms that differ only in a callback cannot share a generic name.
+    by_callback = any(p.kind.family == "callback" for p in function.parameters)
+    specific = procedure(function, f"{name}_f08", True)
+    if rules.buffers(function):
+        specific = either(procedure(function, f"{name}_f08ts", True, True), specific)
+    return [f"interface {name if by_callback else name.removesuffix('_c')}", *indent(specific), "end interface"]
+
+
+def legacy_interface(function: Function, name: str) -> list[str]:
+    specific = procedure(function, name, False)
+    if any(p.name == "baseptr" for p in function.parameters):
+        specific += procedure(function, f"{name}_cptr", False, c_ptr=True)
+        return [f"interface {name}", *indent(specific), "end interface"]
+    if rules.buffer_outlives_call(function):
+        specific = either(procedure(function, f"{name}_fts", False, True), specific)
+    return ["interface", *indent(specific), "end interface"]
+
+
+def integer_constants(constants: list[Constant]) -> list[tuple[str, str, str]]:
+    """Type, name and value. String limits leave out C's terminator."""
+    rows = [("INTEGER", name, value) for name, value in OWN_CONSTANTS.items()]
+    for c in constants:
+        if c.type == "MPI_Offset":
+            rows.append(("INTEGER(MPI_OFFSET_KIND)", c.name, c.value))
+        elif c.type.startswith("int:") and not c.type.startswith(("int:tool", "int:fortran")):
+            rows.append(("INTEGER", c.name, str(int(c.value) - (c.type == "int:string_limit"))))
+    return rows
+
+
+def handle_types() -> list[str]:
+    lines = []
+    for kind, name in HANDLES.items():
+        lines += [f"type, bind(c) :: {name}", "  integer :: MPI_VAL", "end type"]
+        for operator, word in (("==", "same"), ("/=", "other")):
+            lines += [f"interface operator({operator})", f"  module procedure {word}_{kind}", "end interface",
+                      f"private :: {word}_{kind}"]
+    return lines
+
+
+def comparisons() -> list[str]:
+    return [line for kind, name in HANDLES.items() for operator, word in (("==", "same"), ("/=", "other"))
+            for line in (f"elemental logical function {word}_{kind}(a, b)", f"  type({name}), intent(in) :: a, b",
+                         f"  {word}_{kind} = a%MPI_VAL {operator} b%MPI_VAL", "end function")]
+
+
+def fill(template: Path, **parts: list[str]) -> str:
+    parts["DESCRIPTORS"] = DESCRIPTORS
+    return re.sub(r"(?m)^( *)!@(\w+)@$", lambda mark: "\n".join(indent(parts[mark[2]], mark[1])),
+                  template.read_text())
+
+
+def write_modules(templates: Path, constants: list[Constant], functions: list[Function]) -> dict[str, str]:
+    """The text of each file, by its name."""
+    integers = integer_constants(constants)
+    handles = [(c.type, c.name, int(c.value, 16)) for c in constants if c.type in HANDLES.values()]
+    callbacks = [(c.type.rstrip(" *"), c.name) for c in constants if "_function" in c.type]
+    externals = [f"EXTERNAL {name}" for _, name in callbacks if not name.endswith("_C")]
+    named = [(f, prefix + f.name) for prefix in ("", "P") for f in functions]
+    legacy = [(f, name) for f, name in named if rules.in_legacy(f)]
+    plain = integers + [("INTEGER", name, str(value)) for _, name, value in handles]
+    return {
+        "mpif.h": fill(
+            templates / "mpif.h.in", CALLBACKS=externals,
+            CONSTANTS=[line for kind, name, value in plain
+                       for line in (f"{kind} {name}", f"PARAMETER ({name}={value})")]),
+        "mpi_base.F90": fill(
+            templates / "mpi_base.F90.in", HANDLE_TYPES=handle_types(), COMPARISONS=comparisons(),
+            ANY_BUFFER=any_buffer("buf"),
+            CONSTANTS=[f"{kind}, parameter :: {name} = {value}" for kind, name, value in integers]),
+        "mpi.F90": fill(
+            templates / "mpi.F90.in", CALLBACKS=externals,
+            HANDLES=[f"integer, parameter :: {name} = {value}" for _, name, value in handles],
+            RENAMES=[f"use halyard_mpi_calls, {name} => {name}_fts" for f, name in legacy
+                     if rules.buffer_outlives_call(f)],
+            INTERFACES=[line for f, name in legacy for line in legacy_interface(f, name)]),
+        "mpi_f08.F90": fill(
+            templates / "mpi_f08.F90.in",
+            HANDLES=[f"type({kind}), parameter :: {name} = {kind}({value})" for kind, name, value in handles],
+            CALLBACKS=[f"procedure({kind}) :: {name}" for kind, name in callbacks if kind.count("_") > 2],
+            INTERFACES=[line for f, name in named if rules.in_f08(f) for line in f08_interface(f, name)]),
+    }
