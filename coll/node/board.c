@@ -33,21 +33,18 @@ void hy_board_catch_up(hy_board *board) {
   if (least > board->finished) board->finished = least;
 }
 
-/* Returns the segment's size. Ranks that share cores switch once a round, so their rounds are longer. */
+/* Returns the segment's size. Long rings let a slot leave its readers' caches before it is written again. */
 static size_t lay_out(hy_board *board, char *address) {
   static const struct {
     int64_t bytes;
     uint64_t depth;
-  } rings[2][HY_SHELVES] = {
-      {{HY_CELL_DATA_BYTES, 64}, {1024, 32}, {8 << 10, 8}, {64 << 10, 4}},
-      {{HY_CELL_DATA_BYTES, 64}, {2048, 32}, {32 << 10, 8}, {256 << 10, 4}},
-  };
+  } rings[HY_SHELVES] = {{HY_CELL_DATA_BYTES, 64}, {2 << 10, 32}, {32 << 10, 16}, {256 << 10, 4}};
   int64_t offset = (int64_t)(board->size + 1) * HY_CELL_BYTES;
   board->cells = (hy_cell *)((uintptr_t)address + (uintptr_t)offset);
   for (int i = 0; i < HY_SHELVES; i++) {
     hy_shelf *shelf = &board->shelves[i];
-    shelf->bytes = rings[hy_oversubscribed][i].bytes;
-    shelf->depth = rings[hy_oversubscribed][i].depth;
+    shelf->bytes = rings[i].bytes;
+    shelf->depth = rings[i].depth;
     shelf->pitch = i == 0 ? HY_CELL_BYTES : shelf->bytes;
     shelf->base = (char *)((uintptr_t)address + (uintptr_t)offset + (i == 0 ? offsetof(hy_cell, data) : 0));
     offset += shelf->pitch * (int64_t)shelf->depth * board->size;

@@ -1,9 +1,8 @@
 /* Reduces straight out of a board's slots. Short data is posted whole, and each rank that wants the result
  * folds all of it. Long data is dealt out, so that each rank folds one part, and the parts are then posted.
  */
-#include <string.h>
-
 #include "coll/node/node.h"
+#include "runtime/base/copy.h"
 #include "runtime/base/trace.h"
 
 enum {
@@ -60,12 +59,12 @@ static bool post(const fold *self, hy_board *board) {
   char *share = hy_board_reserve(board, board->round, dealt(self) ? bytes * (board->size - 1) : bytes, &note);
   if (share == NULL) return false;
   if (!dealt(self)) {
-    memcpy(share, self->in + self->offset, (size_t)bytes);
+    hy_copy_bytes(share, self->in + self->offset, (size_t)bytes);
   } else {
     for (int to = 0; to < board->size; to++) {
       if (to == board->rank) continue;
       range piece = piece_of(self, to);
-      memcpy(share, self->in + piece.start, (size_t)piece.bytes);
+      hy_copy_bytes(share, self->in + piece.start, (size_t)piece.bytes);
       share += bytes;
     }
   }
@@ -105,7 +104,7 @@ static const char *fold_tree(const tile *at, int leaf, int width, char *out, cha
 
 static void fold_from_left(const tile *at, int inputs, char *out, char *spare) {
   const char *value = input(at, 0);
-  if (inputs == 1 && value != out) memcpy(out, value, (size_t)at->bytes);
+  if (inputs == 1 && value != out) hy_copy_bytes(out, value, (size_t)at->bytes);
   for (int i = 1; i < inputs; i++) {
     at->reducer(i == inputs - 1 ? out : spare, value, input(at, i), at->bytes);
     value = spare;
@@ -159,7 +158,7 @@ static bool collect(fold *self, hy_board *board) {
     const hy_note *note = hy_board_look(board, from);
     if (note == NULL) return false;
     range piece = piece_of(self, from);
-    memcpy(self->out + piece.start, hy_board_share(board, from, note), (size_t)piece.bytes);
+    hy_copy_bytes(self->out + piece.start, hy_board_share(board, from, note), (size_t)piece.bytes);
   }
   hy_board_finish(board, self->out != NULL);
   return true;
