@@ -15,6 +15,7 @@ enum { HY_CELL_BYTES = 2 * HY_CACHE_LINE, HY_CELL_DATA_BYTES = HY_CELL_BYTES - 3
 typedef struct hy_note {
   int64_t bytes;  /* its meaning is the algorithm's */
   int32_t stride; /* between the shares of different readers; 0 if all read the same */
+  int32_t piece;  /* the most of a block that one round moves */
   bool more;      /* the poster needs another round */
   uint8_t shelf;  /* where the data is; the board sets it */
 } hy_note;
@@ -81,6 +82,11 @@ static inline char *hy_board_slot(const hy_board *board, int shelf, uint64_t rou
          (int64_t)((round & (ring->depth - 1)) * (uint64_t)board->size + (uint64_t)member) * ring->pitch;
 }
 
+/* Where data flows one way, shorter pieces let the readers start sooner. */
+static inline int64_t hy_board_pipeline_piece(int64_t bytes, int64_t most) {
+  return hy_oversubscribed ? most : hy_min(hy_max(bytes / 16 & -4096, 8192), most);
+}
+
 /* Reads how far the others are. */
 void hy_board_catch_up(hy_board *board);
 
@@ -105,9 +111,12 @@ static inline void hy_board_post(hy_board *board, const hy_note *note) {
   hy_cell *cell = hy_board_cell(board, board->round, board->rank);
   cell->note.bytes = note->bytes;
   cell->note.stride = note->stride;
+  cell->note.piece = note->piece;
   cell->note.more = note->more;
   cell->note.shelf = note->shelf;
   __atomic_store_n(&cell->round, board->round, __ATOMIC_RELEASE);
+  /* Taking the next cell while this round waits saves one of the two transfers that a post costs. */
+  hy_prefetch_for_store(hy_board_cell(board, board->round + 1, board->rank));
   hy_board_ring(board);
 }
 

@@ -43,12 +43,13 @@ typedef struct exchange {
   hy_schedule *schedule;
   const hy_team *team;
   hy_exchange blocks;
-  int64_t piece;   /* the most of a block that one round moves */
+  int64_t most;    /* that a round can move of a block */
+  bool one_sender; /* who may then choose less */
   int64_t longest; /* block that this rank puts on the board */
   bool sends;
   int sources; /* how many cells it reads in a round */
 
-  int64_t offset;
+  int64_t offset, piece;
   bool posted, more;
   int taken;  /* cells, in this round */
   int copies; /* to device memory, still reading the board */
@@ -63,6 +64,12 @@ static int64_t piece_of(const exchange *self, int64_t length) {
   return hy_max(hy_min(length - self->offset, self->piece), 0);
 }
 
+static void choose_piece(exchange *self, int64_t longest, hy_note *note) {
+  self->piece = self->one_sender ? hy_board_pipeline_piece(longest, self->most) : self->most;
+  note->piece = (int32_t)self->piece;
+  note->more = longest > self->offset + self->piece;
+}
+
 static void put(const exchange *self, char *share, const hy_buffer *block, int64_t length) {
   int64_t bytes = piece_of(self, length);
   if (bytes == 0) return;
@@ -73,7 +80,7 @@ static void put(const exchange *self, char *share, const hy_buffer *block, int64
 static bool post_one_for_all(exchange *self, hy_board *board, hy_note *note) {
   const hy_buffer *block = &self->blocks.out.first;
   note->bytes = length_on_board(self, block);
-  note->more = note->bytes > self->offset + self->piece;
+  choose_piece(self, note->bytes, note);
   char *slot = hy_board_reserve(board, board->round, piece_of(self, note->bytes), note);
   if (slot == NULL) return false;
   put(self, slot, block, note->bytes);
@@ -96,7 +103,7 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
     for (int to = 0; to < board->size; to++)
       if (to != board->rank) longest = hy_max(longest, length_on_board(self, &out->list[to]));
   }
-  note->more = longest > self->offset + self->piece;
+  choose_piece(self, longest, note);
   note->stride = (int32_t)hy_round_up(header + piece_of(self, longest), sizeof(int64_t));
   char *share = hy_board_reserve(board, board->round, (int64_t)note->stride * (board->size - 1), note);
   if (share == NULL) return false;
@@ -136,6 +143,7 @@ static void take(exchange *self, const hy_board *board, int from, const hy_note 
     share.base += sizeof length;
   }
   self->more |= note->more;
+  self->piece = note->piece;
   if (length == BY_MESSAGE) {
     if (self->offset == 0) hy_step_receive_now(schedule, self->team, from, block);
     return;
@@ -197,9 +205,10 @@ void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
   step->schedule = schedule;
   step->team = team;
   step->blocks = *blocks;
-  step->piece = blocks->personal ? board->share_bytes : hy_board_slot_bytes(board);
+  step->most = blocks->personal ? board->share_bytes : hy_board_slot_bytes(board);
   /* Only members that read all of a round's cells learn that another follows. */
-  step->longest = blocks->receivers == HY_ALL || team->size == 2 ? INT64_MAX : step->piece;
+  step->longest = blocks->receivers == HY_ALL || team->size == 2 ? INT64_MAX : step->most;
+  step->one_sender = blocks->senders != HY_ALL || (team->size == 2 && blocks->receivers != HY_ALL);
   step->sends = hy_includes(blocks->senders, team->rank) && blocks->receivers != team->rank;
   bool receives = hy_includes(blocks->receivers, team->rank) && blocks->senders != team->rank;
   step->sources = !receives ? 0 : blocks->senders == HY_ALL ? team->size - 1 : 1;

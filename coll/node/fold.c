@@ -208,6 +208,10 @@ static int64_t whole_units(int64_t bytes, int64_t unit) {
   return (unit & (unit - 1)) == 0 ? bytes & -unit : bytes / unit * unit;
 }
 
+static void pipeline(fold *step) {
+  step->piece = whole_units(hy_board_pipeline_piece(step->bytes, step->piece), step->unit);
+}
+
 /* Adds a step that folds whole inputs on all ranks. */
 static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
   hy_reduction packed;
@@ -245,6 +249,7 @@ void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reducti
   } else {
     step->gives = root != team->rank;
     if (!hy_includes(root, team->rank)) step->inputs = 0;
+    if (root != HY_ALL) pipeline(step);
     return;
   }
   step->piece = whole_units(schedule->board->share_bytes, step->unit);
@@ -255,4 +260,5 @@ void hy_node_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction
   step->inputs = inputs;
   step->from_left = true;
   step->gives = team->rank < team->size - 1;
+  pipeline(step);
 }

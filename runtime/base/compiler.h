@@ -21,6 +21,14 @@ static inline int64_t hy_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t hy_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t hy_round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
+static inline void hy_prefetch_for_store(const void *address) {
+#ifdef __x86_64__
+  __asm__("prefetchw %0" : : "m"(*(const char *)address)); /* compilers use it only with -mprfchw */
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Mixes `value` into `seed`. For one seed, different values give different results. */
 static inline uint64_t hy_hash(uint64_t seed, uint64_t value) {
   uint64_t x = seed + (value + 1) * 0x9e3779b97f4a7c15U;
