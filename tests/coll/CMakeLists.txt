@@ -9,3 +9,6 @@ halyard_mpi_test(coll_test LABEL many RANKS 2 ON shm FILTER Many.*:Huge.Broadcas
 halyard_mpi_test(coll_test LABEL huge RANKS 4 ON shm FILTER Huge.Gather*)
 halyard_mpi_test(coll_test LABEL crowded RANKS 8 ON shm FILTER Crowded.*)
 halyard_mpi_test(coll_test LABEL threads RANKS 3 ON shm FILTER Threads.* THREADS)
+
+# The naive model would otherwise take most of the time.
+set_source_files_properties(model_test.cc PROPERTIES COMPILE_OPTIONS -O1)
