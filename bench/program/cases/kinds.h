@@ -63,6 +63,11 @@ enum {
 };
 enum { ALLOCATED, CREATED, DYNAMIC };
 
+/* io.c: the size is the whole array's. detail: the array's order. The first axis is split most, so Fortran's
+ * order gives the shorter runs. */
+extern const bench_kind bench_file;
+enum { FILE_WRITE, FILE_READ };
+
 /* communicators.c: makes one and frees it. */
 extern const bench_kind bench_communicator;
 enum { DUP, IDUP, DUP_AND_USE, SPLIT, SPLIT_SHARED, CREATE_GROUP, CART_CREATE };

@@ -89,6 +89,11 @@ const bench_case bench_cases[] = {
   WINDOW("dynamic", DYNAMIC),
   {"rma/dynamic/attach", "48K", &bench_rma, ATTACH, DYNAMIC, MICROSECONDS},
 
+  {"io/write_all/blocks", "32K,2M,57M", &bench_file, FILE_WRITE, MPI_ORDER_FORTRAN, MICROSECONDS},
+  {"io/read_all/blocks", "32K,2M,57M", &bench_file, FILE_READ, MPI_ORDER_FORTRAN, MICROSECONDS},
+  {"io/write_all/slabs", "32K,57M", &bench_file, FILE_WRITE, MPI_ORDER_C, MICROSECONDS},
+  {"io/read_all/slabs", "32K,57M", &bench_file, FILE_READ, MPI_ORDER_C, MICROSECONDS},
+
   {"comm/dup", "0", &bench_communicator, DUP, 0, MICROSECONDS},
   {"comm/idup", "0", &bench_communicator, IDUP, 0, MICROSECONDS},
   {"comm/dup_and_use", "0", &bench_communicator, DUP_AND_USE, 0, MICROSECONDS},
