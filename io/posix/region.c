@@ -18,7 +18,7 @@ int64_t hy_region_runs(const hy_region *region) {
   hy_cursor cursor = hy_cursor_over(region->layout, region->offset, region->bytes);
   int64_t runs = 0, bytes = 0;
   for (hy_run run; runs < SAMPLED_RUNS && hy_cursor_next(&cursor, &run); runs++) bytes += run.bytes;
-  return bytes == region->bytes ? runs : region->bytes / (bytes / runs);
+  return bytes == region->bytes ? runs : (int64_t)((double)region->bytes / (double)bytes * (double)runs);
 }
 
 /* Of two stretches, each `width` wide, that start `step` apart. */

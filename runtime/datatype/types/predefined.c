@@ -87,6 +87,7 @@ static void describe_scalar(hy_type *type, const row *from) {
 /* A pair is the C struct of its two members. */
 static void describe_pair(hy_type *type, const row *from, hy_type *members[2], int64_t places[2]) {
   const hy_type *value = members[0] = hy_type_of(from->value), *index = members[1] = hy_type_of(from->index);
+  HY_ASSERT(value != NULL && index != NULL);
   places[1] = hy_round_up(value->size, index->alignment);
   type->blocks =
       (hy_blocks){.count = 2, .length = 1, .stride = 1, .places = {places, true}, .children = members};

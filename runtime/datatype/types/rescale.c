@@ -88,6 +88,7 @@ static int rescale(scale s, hy_type *type, hy_type **out) {
   hy_type *child = NULL;
   int err = rescale(s, type->contents->types[0], &child);
   if (err != MPI_SUCCESS) return err;
+  HY_ASSERT(child != NULL);
   err = rebuild(type, child, out);
   hy_object_release(&child->object);
   return err;
