@@ -8,7 +8,6 @@
 #include "coll/comm/create.h"
 #include "coll/internal.h"
 #include "io/file.h"
-#include "io/posix/worker.h"
 #include "runtime/base/error.h"
 #include "runtime/object/errhandler.h"
 #include "runtime/object/info.h"
@@ -108,7 +107,6 @@ static int open_everywhere(hy_file *file, const hy_info *info) {
 
 static void unlist(hy_file *file) {
   hy_list_remove(&file->link);
-  if (hy_list_empty(&hy_open_files)) hy_worker_stop();
   hy_object_release(&file->scope.object);
 }
 

@@ -85,7 +85,7 @@ static int stage(hy_access *access, int64_t *bytes) {
   if (err != MPI_SUCCESS) return err;
   access->converted = __builtin_mul_overflow(data->count, access->form->size, bytes) ? NULL : malloc(*bytes);
   if (access->converted == NULL) return hy_fail_memory("the file's form of the data");
-  access->memory = (hy_span){.base = access->converted};
+  access->memory = hy_buffer_of_bytes(access->converted, *bytes);
   if (!hy_access_writes(access)) return MPI_SUCCESS;
   return hy_datarep_convert(access->datarep, data, data->bytes, access->form, access->converted, true);
 }
@@ -139,8 +139,7 @@ static hy_access *start(int how, hy_file *file, int64_t offset, const hy_buffer 
   hy_object_acquire(&data->type->object);
   access->file = file;
   access->how = how;
-  access->data = *data;
-  access->memory = hy_buffer_span(data, 0);
+  access->data = access->memory = *data;
   access->datarep = file->view.datarep;
   place(access, offset);
   /* Range locks do not keep one process's threads apart, so the engine lock does. */
@@ -153,8 +152,7 @@ static hy_access *start(int how, hy_file *file, int64_t offset, const hy_buffer 
     return access;
   }
   access->step.run = ordered;
-  int err = hy_memory_order(access->memory.memory, &access->step);
-  if (err != HY_PENDING) ordered(&access->step, err);
+  hy_completion_follow(&access->step, hy_memory_order(access->memory.memory, &access->step));
   return access;
 }
 

@@ -10,7 +10,7 @@ typedef struct hy_access {
   int how;
   bool background;  /* its system calls go to the worker thread */
   hy_buffer data;   /* the user's; it holds a reference on the type */
-  hy_span memory;   /* what is read or written: the user's data, or `converted` */
+  hy_buffer memory; /* what is read or written: the user's data, or `converted` */
   hy_region region; /* empty after an error in the arguments */
   int64_t moved;    /* bytes of the region */
   int err;          /* the first one */
@@ -34,8 +34,7 @@ static inline void hy_access_note(hy_access *access, int err) {
 /* Copies between the access's memory, from byte `index` on, and another span, in the access's direction. */
 static inline int hy_access_copy(const hy_access *access, int64_t index, const hy_span *other, int64_t bytes,
                                  hy_completion *done) {
-  hy_span own = access->memory;
-  own.offset += index;
+  hy_span own = hy_buffer_span(&access->memory, index);
   return hy_access_writes(access) ? hy_copy(other, &own, bytes, done) : hy_copy(&own, other, bytes, done);
 }
 

@@ -14,7 +14,7 @@ typedef struct source {
   hy_region left;
   int64_t index; /* of `left` in the access, for the aggregator's own share */
   int64_t bytes; /* in the current window */
-  char *packed;  /* those bytes, unless they are one run */
+  hy_type shape; /* presents the layout to a transfer */
 } source;
 
 typedef struct aggregator {
@@ -26,9 +26,9 @@ typedef struct aggregator {
   hy_exchange *exchange;
   int64_t low, high; /* the window's data spans these positions */
   int64_t valid;     /* how much of that the file held */
-  char *window, *packed;
+  char *window;
   uint64_t *marks;
-  int64_t window_capacity, packed_capacity;
+  int64_t window_capacity;
   int count;
   source list[];
 } aggregator;
@@ -56,10 +56,15 @@ static int receive_share(hy_strand *strand) {
   return hy_strand_end(strand);
 }
 
-/* Where the source's next bytes lie in the window. */
-static hy_span in_window(const aggregator *a, const source *s) {
-  return (hy_span){
-      .base = a->window + (s->left.origin - a->low), .layout = s->left.layout, .offset = s->left.offset};
+/* The first `bytes` of what is left of a share, as they lie in the window. */
+static hy_buffer in_window(const aggregator *a, source *s, int64_t bytes) {
+  int64_t first = hy_region_position(&s->left, 0);
+  if (bytes == 0 || hy_region_position(&s->left, bytes - 1) - first < bytes)
+    return hy_buffer_of_bytes(a->window + (first - a->low), bytes);
+  s->shape = hy_type_of_layout(s->left.layout);
+  hy_buffer all = hy_buffer_in((hy_memory){HY_MEMORY_HOST, 0}, a->window + (s->left.origin - a->low),
+                               (s->left.offset + bytes - 1) / s->shape.size + 1, &s->shape);
+  return hy_buffer_range(&all, s->left.offset, bytes);
 }
 
 /* Moves a source's bytes of the window, in either direction. */
@@ -68,23 +73,13 @@ static int move_share(hy_strand *strand) {
   const aggregator *a = owner(strand);
   hy_access *access = strand->access;
   bool writing = hy_access_writes(access);
-  if (s->bytes == 0) return hy_strand_end(strand);
-  hy_span span = in_window(a, s);
-  if (strand->stage++ > 0) {
-    if (writing && s->packed != NULL)
-      hy_layout_unpack(span.base, span.layout, span.offset, s->packed, s->bytes);
-    return hy_strand_end(strand);
-  }
-  hy_region piece = hy_region_part(&s->left, 0, s->bytes);
-  int64_t bytes =
-      writing || a->low + a->valid == a->high ? s->bytes : hy_region_before(&piece, a->low + a->valid);
-  if (is_own(s)) {
-    access->moved += bytes;
-    return bytes == 0 ? MPI_SUCCESS : hy_access_copy(access, s->index, &span, bytes, &strand->resume);
-  }
-  if (!writing && s->packed != NULL) hy_layout_pack(s->packed, span.base, span.layout, span.offset, bytes);
-  char *data = s->packed != NULL ? s->packed : a->window + (hy_region_position(&piece, 0) - a->low);
-  return hy_parcel_move(&s->parcel, strand, !writing, s->rank, HY_TAG_DATA, hy_buffer_of_bytes(data, bytes));
+  if (s->bytes == 0 || strand->stage++ > 0) return hy_strand_end(strand);
+  bool whole = writing || a->low + a->valid == a->high;
+  hy_buffer data = in_window(a, s, whole ? s->bytes : hy_region_before(&s->left, a->low + a->valid));
+  if (!is_own(s)) return hy_parcel_move(&s->parcel, strand, !writing, s->rank, HY_TAG_DATA, data);
+  hy_span span = hy_buffer_span(&data, 0);
+  access->moved += data.bytes;
+  return data.bytes == 0 ? MPI_SUCCESS : hy_access_copy(access, s->index, &span, data.bytes, &strand->resume);
 }
 
 static void sources_ended(hy_join *join) {
@@ -101,25 +96,13 @@ static int run_sources(aggregator *a, int (*step)(hy_strand *)) {
   return a->waiting ? HY_PENDING : MPI_SUCCESS;
 }
 
-static void reserve(aggregator *a, int64_t packed_bytes) {
-  int64_t span = a->high - a->low;
-  if (span > a->window_capacity) {
-    a->window_capacity = hy_min(2 * span, a->exchange->window_bytes);
-    free(a->window);
-    free(a->marks);
-    a->window = hy_allocate_or_abort(a->window_capacity);
-    a->marks = hy_allocate_or_abort((a->window_capacity / 64 + 1) * sizeof *a->marks);
-  }
-  if (packed_bytes > a->packed_capacity) {
-    a->packed_capacity = packed_bytes + packed_bytes / 4;
-    free(a->packed);
-    a->packed = hy_allocate_or_abort(a->packed_capacity);
-  }
-}
-
-static bool needs_packing(const source *s) {
-  return s->bytes > 0 && !is_own(s) &&
-         hy_region_position(&s->left, s->bytes - 1) - hy_region_position(&s->left, 0) >= s->bytes;
+static void grow_window(aggregator *a) {
+  a->window_capacity = hy_min(2 * (a->high - a->low), a->exchange->window_bytes);
+  free(a->window);
+  free(a->marks);
+  a->window = malloc(a->window_capacity);
+  a->marks = malloc((a->window_capacity / 64 + 1) * sizeof *a->marks);
+  if (a->window == NULL || a->marks == NULL) hy_fatal("out of memory for a file's cb_buffer_size");
 }
 
 /* Moves on to the next window that holds data. Returns false if there is none. */
@@ -132,17 +115,12 @@ static bool next_window(aggregator *a) {
     if (s->left.bytes > 0) a->low = hy_min(a->low, hy_region_position(&s->left, 0));
   }
   if (a->low == INT64_MAX) return false;
-  int64_t end = hy_window_end(a->exchange, a->low), packed_bytes = 0;
+  int64_t end = hy_window_end(a->exchange, a->low);
   for (source *s = a->list; s < a->list + a->count; s++) {
     s->bytes = hy_region_before(&s->left, end);
     if (s->bytes > 0) a->high = hy_max(a->high, hy_region_position(&s->left, s->bytes - 1) + 1);
-    packed_bytes += needs_packing(s) ? s->bytes : 0;
   }
-  reserve(a, packed_bytes);
-  for (source *s = a->list; s < a->list + a->count; s++) {
-    s->packed = needs_packing(s) ? a->packed + (packed_bytes - s->bytes) : NULL;
-    packed_bytes -= s->packed != NULL ? s->bytes : 0;
-  }
+  if (a->high - a->low > a->window_capacity) grow_window(a);
   return true;
 }
 
@@ -200,7 +178,6 @@ static void finish(hy_join *join) {
   hy_exchange *exchange = a->exchange;
   for (int i = 0; i < a->count; i++) free(a->list[i].layout);
   free(a->window);
-  free(a->packed);
   free(a->marks);
   free(a);
   hy_join_release(&exchange->join);

@@ -23,8 +23,8 @@ typedef struct pipeline {
 static int move_piece(hy_task *task) {
   lane *l = HY_CONTAINER(task, lane, task);
   const hy_access *access = l->strand.access;
-  const hy_span *span = l->staging.base != NULL ? &l->staging : &access->memory;
-  hy_host_data data = {span->base, span->layout, span->offset};
+  hy_span span = l->staging.base != NULL ? l->staging : hy_buffer_span(&access->memory, 0);
+  hy_host_data data = {span.base, span.layout, span.offset};
   const hy_file *file = access->file;
   if (!hy_access_writes(access)) return hy_disk_read(&file->disk, &l->piece, data, file->atomic, &l->moved);
   l->moved = l->piece.bytes;

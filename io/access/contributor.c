@@ -20,7 +20,6 @@ typedef struct contributor {
   hy_type *excerpt; /* owns the layout, if that was cut down */
   hy_region left;
   int64_t index, bytes; /* of the current window's data, within the access */
-  hy_span packed;       /* for data that is not contiguous in memory */
 } contributor;
 
 static hy_type *excerpt_of(const hy_region *region) {
@@ -42,53 +41,34 @@ static hy_type *excerpt_of(const hy_region *region) {
   return type;
 }
 
-enum { SEND_SHARE, SEND_LAYOUT, NEXT_WINDOW, MOVE, MOVED };
+enum { SEND_SHARE, SEND_LAYOUT };
 
-static int next_window(contributor *c) {
+static int move_window(contributor *c) {
   hy_access *access = c->strand.access;
+  bool writing = hy_access_writes(access);
+  /* A short message says that the file has ended. */
+  if (c->bytes > 0) access->moved += writing ? c->bytes : c->parcel.transfer.status.bytes;
   c->index += c->bytes;
   c->left = hy_region_part(&c->left, c->bytes, c->left.bytes - c->bytes);
   if (c->left.bytes == 0) return hy_strand_end(&c->strand);
   c->bytes = hy_region_before(&c->left, hy_window_end(c->exchange, hy_region_position(&c->left, 0)));
-  if (c->packed.base == NULL || !hy_access_writes(access)) return MPI_SUCCESS;
-  return hy_access_copy(access, c->index, &c->packed, c->bytes, &c->strand.resume);
+  return hy_parcel_move(&c->parcel, &c->strand, writing, c->rank, HY_TAG_DATA,
+                        hy_buffer_range(&access->memory, c->index, c->bytes));
 }
 
 static int step(hy_strand *strand) {
   contributor *c = HY_CONTAINER(strand, contributor, strand);
-  hy_access *access = strand->access;
-  bool writing = hy_access_writes(access);
-  switch (strand->stage++) {
-    case SEND_SHARE:
-      return hy_parcel_move(&c->parcel, strand, true, c->rank, HY_TAG_SHARE,
-                            hy_buffer_of_bytes(&c->share, sizeof c->share));
-    case SEND_LAYOUT:
-      if (c->layout == NULL) return MPI_SUCCESS;
-      return hy_parcel_move(&c->parcel, strand, true, c->rank, HY_TAG_SHARE,
-                            hy_buffer_of_bytes(c->layout, c->share.layout_bytes));
-    case NEXT_WINDOW:
-      return next_window(c);
-    case MOVE: {
-      hy_span data = c->packed.base != NULL ? c->packed : access->memory;
-      char *address = data.base + (c->packed.base != NULL ? 0 : c->index);
-      return hy_parcel_move(&c->parcel, strand, writing, c->rank, HY_TAG_DATA,
-                            hy_buffer_in(data.memory, address, c->bytes, hy_type_byte));
-    }
-    default: { /* A short message says that the file has ended. */
-      int64_t moved = writing ? c->bytes : c->parcel.transfer.status.bytes;
-      strand->stage = NEXT_WINDOW;
-      access->moved += moved;
-      if (writing || c->packed.base == NULL || moved == 0) return MPI_SUCCESS;
-      return hy_access_copy(access, c->index, &c->packed, moved, &strand->resume);
-    }
-  }
+  if (strand->stage > SEND_LAYOUT) return move_window(c);
+  hy_buffer message = strand->stage++ == SEND_SHARE ? hy_buffer_of_bytes(&c->share, sizeof c->share)
+                                                    : hy_buffer_of_bytes(c->layout, c->share.layout_bytes);
+  return message.bytes == 0 ? MPI_SUCCESS
+                            : hy_parcel_move(&c->parcel, strand, true, c->rank, HY_TAG_SHARE, message);
 }
 
 static void finish(hy_join *join) {
   contributor *c = HY_CONTAINER(join, contributor, join);
   hy_exchange *exchange = c->exchange;
   if (c->excerpt != NULL) hy_object_release(&c->excerpt->object);
-  free(c->packed.base);
   free(c);
   hy_join_release(&exchange->join);
 }
@@ -106,8 +86,6 @@ void hy_contribute(hy_exchange *exchange, int aggregator) {
     c->share.offset = 0;
   }
   c->share.layout_bytes = (int64_t)hy_layout_bytes(c->layout);
-  if (exchange->access->memory.layout != NULL && c->left.bytes > 0)
-    c->packed.base = hy_allocate_or_abort(hy_min(c->left.bytes, exchange->window_bytes));
   exchange->join.count++;
   c->join = (hy_join){1, finish};
   hy_strand_start(&c->strand, step, exchange->access, &c->join);

@@ -10,6 +10,7 @@
 typedef struct hy_claim {
   int64_t low, high, bytes, runs;
   int64_t alone; /* its region cannot be aggregated */
+  int64_t err;   /* in its arguments */
   hy_buffering buffering;
 } hy_claim;
 

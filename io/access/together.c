@@ -124,6 +124,12 @@ static bool plan(hy_exchange *exchange) {
 
 static void compared(collective *c) {
   hy_exchange *exchange = &c->exchange;
+  for (int rank = 0; rank < exchange->access->file->comm->size; rank++)
+    c->worst = hy_max(c->worst, exchange->claims[rank].err);
+  if (c->worst != MPI_SUCCESS) {
+    agreed(c);
+    return;
+  }
   if (!plan(exchange)) {
     hy_access_alone(leave(c));
     return;
@@ -149,6 +155,7 @@ static void compare(hy_completion *self, int err) {
   if (access->err == MPI_SUCCESS && region->bytes > 0)
     c->own = (hy_claim){hy_region_position(region, 0), hy_region_position(region, region->bytes - 1) + 1,
                         region->bytes, hy_region_runs(region), .alone = !region->ascending || file->atomic};
+  c->own.err = access->err;
   c->own.buffering = file->buffering;
   hy_coll_call call = {
       .kind = HY_COLL_ALLGATHER,
@@ -160,8 +167,7 @@ static void compare(hy_completion *self, int err) {
 
 static void begin(hy_access *access) {
   access->step.run = compare;
-  int err = hy_memory_order(access->memory.memory, &access->step);
-  if (err != HY_PENDING) compare(&access->step, err);
+  hy_completion_follow(&access->step, hy_memory_order(access->memory.memory, &access->step));
 }
 
 void hy_access_together(hy_access *access) {

@@ -1,15 +1,14 @@
 #include "io/posix/worker.h"
 
 #include <pthread.h>
-#include <signal.h>
+
+#include "runtime/base/thread.h"
 
 static struct {
-  pthread_mutex_t mutex; /* guards the lists and `stopping` */
+  pthread_mutex_t mutex; /* guards the lists */
   pthread_cond_t wake;
   hy_link waiting, finished;
-  bool stopping;
   int finished_count; /* lets a poll skip the mutex */
-  pthread_t thread;
   bool started;
   int pending;
 } worker = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, HY_LIST_INIT(worker.waiting),
@@ -23,7 +22,7 @@ static hy_task *take(hy_link *list) {
 
 static void *work(void *unused) {
   pthread_mutex_lock(&worker.mutex);
-  while (!worker.stopping) {
+  for (;;) {
     if (hy_list_empty(&worker.waiting)) {
       pthread_cond_wait(&worker.wake, &worker.mutex);
       continue;
@@ -36,7 +35,6 @@ static void *work(void *unused) {
     __atomic_add_fetch(&worker.finished_count, 1, __ATOMIC_RELAXED);
     hy_bell_ring(hy_own_bell);
   }
-  pthread_mutex_unlock(&worker.mutex);
   return unused;
 }
 
@@ -54,20 +52,9 @@ static bool collect(void) {
   return true;
 }
 
-/* The thread takes none of the application's signals. */
-static bool start_thread(void) {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  worker.stopping = false;
-  worker.started = pthread_create(&worker.thread, NULL, work, NULL) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (worker.started) pthread_setname_np(worker.thread, "halyard-io");
-  return worker.started;
-}
-
 int hy_task_start(hy_task *task, bool background, hy_completion *done) {
-  if (!background || !(worker.started || start_thread())) return task->run(task);
+  if (background && !worker.started) worker.started = hy_thread_start("halyard-io", work, NULL) == 0;
+  if (!background || !worker.started) return task->run(task);
   task->done = done;
   worker.pending++;
   hy_poller_add(&poller);
@@ -76,14 +63,4 @@ int hy_task_start(hy_task *task, bool background, hy_completion *done) {
   pthread_mutex_unlock(&worker.mutex);
   pthread_cond_signal(&worker.wake);
   return HY_PENDING;
-}
-
-void hy_worker_stop(void) {
-  if (!worker.started) return;
-  pthread_mutex_lock(&worker.mutex);
-  worker.stopping = true;
-  pthread_mutex_unlock(&worker.mutex);
-  pthread_cond_signal(&worker.wake);
-  pthread_join(worker.thread, NULL);
-  worker.started = false;
 }

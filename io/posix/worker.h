@@ -1,5 +1,5 @@
 /* io/posix/worker.h: runs blocking file calls on a thread of their own, in order, so that the application and
- * the engine go on meanwhile. The thread starts on first need, and ends with the last open file.
+ * the engine go on meanwhile. The thread starts on first need.
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "runtime/base/list.h"
@@ -14,6 +14,3 @@ typedef struct hy_task {
 
 /* Follows the HY_PENDING rule. Without `background`, the caller's thread runs the task now. */
 int hy_task_start(hy_task *task, bool background, hy_completion *done);
-
-/* Call while no task is pending. */
-void hy_worker_stop(void);

@@ -95,6 +95,20 @@ static inline bool hy_type_is_run(const hy_type *type, int64_t count) {
   return type->dense || (count <= 1 && type->single_run);
 }
 
+/* A stand-in that lets a bare layout take part in copies and transfers. It borrows the layout. */
+static inline hy_type hy_type_of_layout(const hy_layout *layout) {
+  hy_type type;
+  __builtin_memset(&type, 0, sizeof type);
+  hy_object_init(&type.object, HY_KIND_TYPE, NULL);
+  type.size = layout->root.size;
+  type.extent = layout->root.extent;
+  type.lb = type.true_lb = layout->root.low;
+  type.true_extent = layout->root.high - layout->root.low;
+  type.committed = true;
+  type.layout = (hy_layout *)layout;
+  return type;
+}
+
 /* Gives the user one more handle to free, unless the type is predefined. */
 static inline hy_type *hy_type_share(hy_type *type) {
   if (type->predefined) return type;

@@ -145,7 +145,7 @@ TEST_F(File, RefusesWhatItsModeForbids) {
   EXPECT_CLASS(MPI_File_read_all_end(file, &value, MPI_STATUS_IGNORE), MPI_ERR_IO);
   for (MPI_Offset offset : {MPI_Offset{-1}, MPI_Offset{INT64_MAX}})
     EXPECT_CLASS(MPI_File_read_at_all(file, rank == 0 ? offset : 0, &value, 1, MPI_INT, MPI_STATUS_IGNORE),
-                 rank == 0 ? MPI_ERR_ARG : MPI_SUCCESS);
+                 MPI_ERR_ARG);
 }
 
 TEST_F(File, OnAFullDiskFailsOnEveryRank) {
