@@ -51,7 +51,8 @@ static void release_helper(void *unused) {
 
 /* Without a helper thread the collective still ends, inside the application's MPI calls. */
 void hy_attempt_keep_going(hy_attempt *self) {
-  if (self->has_helper || self->collective->blocking || hy_helper_acquire() != MPI_SUCCESS) return;
+  if (self->has_helper || self->rehearsal || self->collective->blocking || hy_helper_acquire() != MPI_SUCCESS)
+    return;
   self->has_helper = true;
   hy_schedule_own(&self->collective->schedule, release_helper, NULL);
 }
@@ -174,7 +175,7 @@ static int report_loading(hy_schedule *schedule, void *argument) {
 /* The first rank's ballot carries the id, to which the others add nothing. */
 static int load(hy_attempt *self) {
   hy_schedule *schedule = self->schedule;
-  if (!self->rehearsal) hy_attempt_keep_going(self);
+  hy_attempt_keep_going(self);
   self->ballot = hy_ballot_create(schedule, ID_WORDS);
   hy_nccl_id *id = self->collective->team->rank == 0 ? (hy_nccl_id *)self->ballot->sums : NULL;
   int started = hy_clique_open(self->clique, self->device, hy_hash(schedule->context, schedule->tag));
@@ -247,6 +248,8 @@ int hy_attempt_run(hy_schedule *schedule, void *argument) {
   self->schedule = schedule;
   self->ballot = hy_ballot_create(schedule, FIRST_SUMS);
   self->ballot->refusal = judge(self);
+  /* After a yes, the other ranks' kernels may be waiting for this one's. */
+  if (self->has_token && self->clique->nccl != NULL) hy_attempt_keep_going(self);
   self->ballot->bytes = bytes_moved(self);
   self->ballot->sums[ARGUMENTS] = self->translation.signature;
   self->ballot->sums[CLIQUE_KEYS] = hy_vote_term(self->collective->team, self->clique->key);
