@@ -236,7 +236,8 @@ int hy_picture_write(const hy_machine *machine, const char *title, const hy_draw
             "%d'>\n<style>%s</style>\n"
             "<rect width='100%%' height='100%%' fill='#fff' style='stroke:none'/>\n%s</svg>\n",
             p.width, p.height, p.width, p.height, STYLE, body);
-    written = !ferror(file) & (fclose(file) == 0);
+    written = !ferror(file);
+    written &= fclose(file) == 0;
   }
   int err = written ? MPI_SUCCESS : hy_fail(MPI_ERR_OTHER, "cannot write %s: %s", path, strerror(errno));
   free(body);

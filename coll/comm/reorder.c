@@ -62,11 +62,14 @@ int hy_order_for_graph(hy_comm *comm, int nnodes, const int *index, const int *e
   return MPI_SUCCESS;
 }
 
-int hy_order_find(const int *order, int size, int rank) {
-  if (rank >= size) return MPI_UNDEFINED;
-  int place = order == NULL ? rank : 0;
-  while (order != NULL && order[place] != rank) place++;
+static int place_of(const int *order, int rank) {
+  int place = 0;
+  while (order[place] != rank) place++;
   return place;
+}
+
+int hy_order_find(const int *order, int size, int rank) {
+  return rank >= size ? MPI_UNDEFINED : order == NULL ? rank : place_of(order, rank);
 }
 
 typedef struct degrees {
@@ -111,7 +114,7 @@ static int *pack_side(const hy_neighbors *side, bool weighted, int *room) {
 /* Sends this rank's vertex to its new holder, and receives its new one behind the order. */
 static int hand_over(hy_comm *comm, const degrees *all, bool weighted, hy_neighbors *sources,
                      hy_neighbors *destinations, int **order) {
-  int size = comm->size, vertex = hy_order_find(*order, size, comm->rank);
+  int size = comm->size, vertex = place_of(*order, comm->rank);
   int64_t sent = 2 * ((int64_t)sources->count + destinations->count),
           received = 2 * ((int64_t)all[vertex].in + all[vertex].out);
   int *room = hy_allocate_or_abort((size + received + sent) * sizeof *room), *in = room + size,

@@ -36,7 +36,7 @@ static void try_lengths(search *s, int axis, int volume, int64_t cut) {
 
 /* `volume` divides the whole's, so some block fits. */
 static box best_block(const box *whole, int volume) {
-  search s = {.whole = whole, .block = {.ndims = whole->ndims, .volume = volume}, .least_cut = INT64_MAX};
+  search s = {whole, {.ndims = whole->ndims, .volume = volume}, *whole, INT64_MAX};
   try_lengths(&s, 0, volume, 0);
   return s.best;
 }

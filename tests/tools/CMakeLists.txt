@@ -1,0 +1,1 @@
+halyard_script_test(tools_test tools_test.py)
