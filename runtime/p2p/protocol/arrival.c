@@ -76,7 +76,7 @@ void hy_on_fragment(hy_peer *from, const void *data, size_t bytes) {
     return;
   }
   hy_message *message = (hy_message *)(void *)(target - INCOMING_MESSAGE);
-  memcpy(message->data + message->filled, fragment + 1, filled);
+  hy_copy_bytes(message->data + message->filled, fragment + 1, filled);
   message->filled += filled;
   if (message->receive != NULL) hy_transfer_when_ready(message->receive, hy_receive_deliver);
 }

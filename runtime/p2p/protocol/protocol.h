@@ -8,6 +8,7 @@
 #pragma once
 #include <string.h>
 
+#include "runtime/base/copy.h"
 #include "runtime/base/error.h"
 #include "runtime/p2p/message.h"
 #include "runtime/p2p/path.h"
@@ -70,23 +71,6 @@ static inline void hy_transfer_end(hy_transfer *transfer, int err) {
 
 /* For transfer->step. */
 void hy_transfer_end_step(hy_completion *step, int err);
-
-/* For a few bytes, a call of memcpy costs more than the copy. */
-static inline void hy_copy_bytes(char *to, const char *from, int64_t bytes) {
-  if (bytes > 16) {
-    memcpy(to, from, bytes);
-  } else if (bytes >= 8) {
-    memcpy(to, from, 8);
-    memcpy(to + bytes - 8, from + bytes - 8, 8);
-  } else if (bytes >= 4) {
-    memcpy(to, from, 4);
-    memcpy(to + bytes - 4, from + bytes - 4, 4);
-  } else if (bytes > 0) {
-    to[0] = from[0];
-    to[bytes / 2] = from[bytes / 2];
-    to[bytes - 1] = from[bytes - 1];
-  }
-}
 
 /* Both take a buffer in host memory. */
 static inline void hy_buffer_read(const hy_buffer *data, int64_t offset, void *packed, int64_t bytes) {

@@ -1,0 +1,141 @@
+// Point-to-point under pressure: floods, huge messages, threads, and a kernel that refuses direct copies.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <fstream>
+#include <iterator>
+#include <thread>
+
+#include "tests/p2p/payload.h"
+
+namespace {
+
+const MPI_Comm kWorld = MPI_COMM_WORLD;
+
+long resident_bytes() {
+  long pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * getpagesize();
+}
+
+// Unchecked, the waiting messages would take several times the allowed memory.
+TEST(Flood, AFastSenderIsSlowedAndStaysInOrder) {
+  const int total = getenv("HALYARD_TRANSPORT") != nullptr ? 200000 : 5000000;
+  int wrong = 0;
+  if (rank_in() == 0) {
+    for (int i = 0; i < total; i++) wrong += MPI_Send(&i, 1, MPI_INT, 1, 0, kWorld) != MPI_SUCCESS ? 1 : 0;
+  } else {
+    long before = resident_bytes();
+    int flag = 0, value = 0;
+    for (double start = MPI_Wtime(); MPI_Wtime() - start < 2;)
+      MPI_Iprobe(0, 1, kWorld, &flag, MPI_STATUS_IGNORE);
+    EXPECT_LT(resident_bytes() - before, 64L << 20);
+    for (int i = 0; i < total; i++) {
+      MPI_Recv(&value, 1, MPI_INT, 0, 0, kWorld, MPI_STATUS_IGNORE);
+      wrong += value != i ? 1 : 0;
+    }
+  }
+  EXPECT_EQ(wrong, 0);
+}
+
+TEST(Flood, TheLastOfManySendsCanBeReceivedFirst) {
+  const int total = 90000;  // past the bound on waiting messages
+  std::vector<int> values(total);
+  std::vector<MPI_Request> requests(total, MPI_REQUEST_NULL);
+  for (int tag = 0; tag < total && rank_in() == 0; tag++) {
+    values[tag] = tag;
+    MPI_Isend(&values[tag], 1, MPI_INT, 1, tag, kWorld, &requests[tag]);
+  }
+  if (rank_in() == 1) {
+    ASSERT_OK(MPI_Recv(&values[total - 1], 1, MPI_INT, 0, total - 1, kWorld, MPI_STATUS_IGNORE));
+    for (int tag = total - 2; tag >= 0; tag--)
+      MPI_Irecv(&values[tag], 1, MPI_INT, 0, tag, kWorld, &requests[tag]);
+  }
+  ASSERT_OK(MPI_Waitall(total, requests.data(), MPI_STATUSES_IGNORE));
+  for (int tag = 0; tag < total; tag++) ASSERT_EQ(values[tag], tag);
+}
+
+TEST(Huge, AMessagePassesTwoGiB) {
+  const size_t count = 300000000, two_gib = size_t{1} << 28;
+  void *memory =
+      mmap(nullptr, count * sizeof(double), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  madvise(memory, count * sizeof(double), MADV_HUGEPAGE);
+  auto *values = static_cast<double *>(memory);
+  const size_t places[] = {0, two_gib - 1, two_gib, two_gib + 1, count - 1};
+  if (rank_in() == 0) {
+    for (size_t place : places) values[place] = static_cast<double>(place + 1);
+    ASSERT_OK(MPI_Send(values, count, MPI_DOUBLE, 1, 0, kWorld));
+  } else {
+    MPI_Status status;
+    MPI_Count bytes = 0;
+    ASSERT_OK(MPI_Recv_c(values, count * sizeof(double), MPI_BYTE, 0, 0, kWorld, &status));
+    ASSERT_OK(MPI_Get_count_c(&status, MPI_BYTE, &bytes));
+    EXPECT_EQ(bytes, static_cast<MPI_Count>(count * sizeof(double)));
+    EXPECT_EQ(count_in(status, MPI_BYTE), MPI_UNDEFINED);
+    for (size_t place : places) EXPECT_EQ(values[place], static_cast<double>(place + 1));
+  }
+  munmap(memory, count * sizeof(double));
+}
+
+void refuse(unsigned call) {
+  sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  sock_fprog program = {std::size(steps), steps};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+// Rank 1 may not read from the start. Rank 0 loses the right to write, then to read, after it has used it.
+TEST(Refused, LongMessagesArriveWithoutDirectCopies) {
+  if (rank_in() == 1) refuse(SYS_process_vm_readv);
+  for (unsigned call : {SYS_acct, SYS_process_vm_writev, SYS_process_vm_readv}) {
+    refuse(call);
+    for (int sender : {0, 1}) {
+      Payload data({Memory::host, 1}, 4 << 20, rank_in() == sender ? 3 : Payload::kBlank);
+      if (rank_in() == sender)
+        ASSERT_OK(MPI_Send(PAYLOAD(data), 1 - sender, 0, kWorld));
+      else
+        ASSERT_OK(MPI_Recv(PAYLOAD(data), sender, 0, kWorld, MPI_STATUS_IGNORE));
+      ASSERT_TRUE(data.holds(3));
+    }
+  }
+}
+
+TEST(Threads, EachHasItsOwnConversation) {
+  std::vector<std::thread> threads;
+  threads.reserve(4);
+  for (int tag = 0; tag < 4; tag++)
+    threads.emplace_back([tag] {
+      for (int round = 0; round < 60; round++) {
+        int count = kFewCounts[(round + tag) % kFewCounts.size()];
+        Payload out({Memory::host, 1 + round % 2}, count, round + tag), in({Memory::host, 1}, count);
+        ASSERT_OK(MPI_Sendrecv(PAYLOAD(out), next_rank(), tag, PAYLOAD(in), previous_rank(), tag, kWorld,
+                               MPI_STATUS_IGNORE));
+        ASSERT_TRUE(in.holds(round + tag));
+      }
+    });
+  for (std::thread &thread : threads) thread.join();
+}
+
+TEST(Threads, ASleeperIsWokenByAnotherThreadsCall) {
+  int value = 0, flag = 0;
+  MPI_Request request;
+  MPI_Status status;
+  ASSERT_OK(MPI_Irecv(&value, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request));
+  std::thread other([copy = request]() mutable {
+    usleep(20000);
+    MPI_Cancel(&copy);
+  });
+  EXPECT_CLASS(MPI_Wait(&request, &status), MPI_SUCCESS);
+  other.join();
+  ASSERT_OK(MPI_Test_cancelled(&status, &flag));
+  EXPECT_TRUE(flag);
+}
+
+}  // namespace

@@ -1,0 +1,216 @@
+// The rules of requests, statuses and attached buffers. Most need one process only.
+#include <functional>
+
+#include "tests/p2p/payload.h"
+
+namespace {
+
+const MPI_Comm kSelf = MPI_COMM_SELF;
+constexpr int kUntouched = 12345;
+
+bool cancelled(const MPI_Status &status) {
+  int flag = -1;
+  MPI_Test_cancelled(&status, &flag);
+  return flag != 0;
+}
+
+bool is_done(MPI_Request request) {
+  int flag = 0;
+  for (int i = 0; i < 20 && flag == 0; i++) MPI_Request_get_status(request, &flag, MPI_STATUS_IGNORE);
+  return flag != 0;
+}
+
+TEST(Requests, NullAndInactiveOnesGiveEmptyAnswers) {
+  int value = 0, index = 0, flag = 0, indices[2];
+  MPI_Request requests[2] = {MPI_REQUEST_NULL};
+  MPI_Status status = {};
+  ASSERT_OK(MPI_Recv_init(&value, 1, MPI_INT, 0, 0, kSelf, &requests[1]));
+  ASSERT_OK(MPI_Testany(2, requests, &index, &flag, &status));
+  EXPECT_TRUE(flag && index == MPI_UNDEFINED && status.MPI_SOURCE == MPI_ANY_SOURCE &&
+              status.MPI_TAG == MPI_ANY_TAG);
+  ASSERT_OK(MPI_Waitsome(2, requests, &index, indices, MPI_STATUSES_IGNORE));
+  EXPECT_EQ(index, MPI_UNDEFINED);
+  ASSERT_OK(MPI_Wait(&requests[1], &status));
+  EXPECT_TRUE(count_in(status) == 0 && !cancelled(status) && requests[1] != MPI_REQUEST_NULL);
+  ASSERT_OK(MPI_Request_free(&requests[1]));
+}
+
+TEST(Requests, NoProcessEndsAtOnce) {
+  int value = 3;
+  MPI_Status statuses[3];
+  MPI_Message message;
+  ASSERT_OK(MPI_Ssend(&value, 1, MPI_INT, MPI_PROC_NULL, 0, kSelf));
+  ASSERT_OK(MPI_Recv(&value, 1, MPI_INT, MPI_PROC_NULL, 0, kSelf, &statuses[0]));
+  ASSERT_OK(MPI_Mprobe(MPI_PROC_NULL, 0, kSelf, &message, &statuses[1]));
+  EXPECT_EQ(message, MPI_MESSAGE_NO_PROC);
+  ASSERT_OK(MPI_Mrecv(&value, 1, MPI_INT, &message, &statuses[2]));
+  for (const MPI_Status &status : statuses)
+    EXPECT_TRUE(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG && count_in(status) == 0);
+}
+
+TEST(Requests, EachFamilyReportsOnlyWhatIsDone) {
+  int values[3], flag = 1, index = -1, count = -1, indices[3];
+  MPI_Request requests[3];
+  MPI_Status statuses[3];
+  for (int tag = 0; tag < 3; tag++)
+    ASSERT_OK(MPI_Irecv(&values[tag], 1, MPI_INT, 0, tag, kSelf, &requests[tag]));
+  ASSERT_OK(MPI_Testsome(3, requests, &count, indices, statuses));
+  EXPECT_EQ(count, 0);
+  for (int tag : {2, 1}) ASSERT_OK(MPI_Ssend(&tag, 1, MPI_INT, 0, tag, kSelf));
+  ASSERT_OK(MPI_Testall(3, requests, &flag, statuses));
+  EXPECT_FALSE(flag);
+  ASSERT_OK(MPI_Request_get_status_all(2, requests + 1, &flag, statuses));
+  EXPECT_TRUE(flag && statuses[1].MPI_TAG == 2);
+  ASSERT_OK(MPI_Request_get_status_any(3, requests, &index, &flag, statuses));
+  EXPECT_TRUE(flag && index == 1);
+  ASSERT_OK(MPI_Request_get_status_some(3, requests, &count, indices, statuses));
+  EXPECT_TRUE(count == 2 && requests[1] != MPI_REQUEST_NULL);
+  ASSERT_OK(MPI_Waitsome(3, requests, &count, indices, statuses));
+  EXPECT_TRUE(count == 2 && indices[0] == 1 && indices[1] == 2 && requests[2] == MPI_REQUEST_NULL);
+  ASSERT_OK(MPI_Send(&count, 1, MPI_INT, 0, 0, kSelf));
+  ASSERT_OK(MPI_Waitany(3, requests, &index, statuses));
+  EXPECT_TRUE(index == 0 && values[0] == 2);
+}
+
+TEST(Requests, ErrorFieldsAreWrittenOnlyWithErrInStatus) {
+  for (int room : {2, 1}) {
+    int out[2] = {1, 2}, in[2];
+    MPI_Request requests[3];
+    MPI_Status statuses[3];
+    for (MPI_Status &status : statuses) status.MPI_ERROR = kUntouched;
+    ASSERT_OK(MPI_Isend(out, 2, MPI_INT, 0, 9, kSelf, &requests[0]));
+    ASSERT_OK(MPI_Irecv(in, room, MPI_INT, 0, 9, kSelf, &requests[1]));
+    ASSERT_OK(MPI_Ibarrier(kSelf, &requests[2]));
+    int err = MPI_Waitall(3, requests, statuses);
+    EXPECT_CLASS(err, room == 2 ? MPI_SUCCESS : MPI_ERR_IN_STATUS);
+    for (int i : {0, 2}) EXPECT_EQ(statuses[i].MPI_ERROR, room == 2 ? kUntouched : MPI_SUCCESS);
+    EXPECT_EQ(statuses[1].MPI_ERROR, room == 2 ? kUntouched : MPI_ERR_TRUNCATE);
+    EXPECT_FALSE(cancelled(statuses[2]));
+  }
+  EXPECT_NE(
+      error_text(MPI_ERR_TRUNCATE).find("from rank 0 with tag 9 has 8 bytes, and the receive buffer holds 4"),
+      std::string::npos);
+}
+
+TEST(Requests, ACancelledReceiveLeavesItsBufferAndCanStartAgain) {
+  for (Shape shape : shapes()) {
+    Payload in(shape, 4), out(shape, 4, 1);
+    MPI_Request request;
+    MPI_Status status;
+    ASSERT_OK(MPI_Recv_init(PAYLOAD(in), MPI_ANY_SOURCE, 0, kSelf, &request));
+    for (bool matched : {false, true}) {
+      ASSERT_OK(MPI_Start(&request));
+      if (matched) ASSERT_OK(MPI_Ssend(PAYLOAD(out), 0, 0, kSelf));
+      ASSERT_OK(MPI_Cancel(&request));
+      ASSERT_OK(MPI_Wait(&request, &status));
+      EXPECT_EQ(cancelled(status), !matched);
+      EXPECT_TRUE(in.holds(matched ? 1 : Payload::kBlank));
+    }
+    ASSERT_OK(MPI_Request_free(&request));
+  }
+}
+
+TEST(Requests, ASynchronousSendWaitsForItsMatchOrIsCancelled) {
+  for (Shape shape : shapes())
+    for (int count : kFewCounts) {
+      Payload out(shape, count, 1);
+      MPI_Request request;
+      MPI_Status status;
+      int seen = 1;
+      ASSERT_OK(MPI_Issend(PAYLOAD(out), next_rank(), 0, MPI_COMM_WORLD, &request));
+      ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
+      EXPECT_FALSE(is_done(request));
+      ASSERT_OK(MPI_Cancel(&request));
+      ASSERT_OK(MPI_Wait(&request, &status));
+      EXPECT_TRUE(cancelled(status));
+      ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
+      ASSERT_OK(MPI_Iprobe(previous_rank(), 0, MPI_COMM_WORLD, &seen, MPI_STATUS_IGNORE));
+      EXPECT_FALSE(seen);
+      ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
+    }
+}
+
+TEST(Requests, AFreedSendStillArrives) {
+  Payload out({Memory::host, 2}, 70001, 1), in({Memory::host, 1}, 70001);
+  MPI_Request request;
+  MPI_Datatype copy;
+  ASSERT_OK(MPI_Type_dup(out.type, &copy));
+  ASSERT_OK(MPI_Isend(out.data(), out.count, copy, next_rank(), 0, MPI_COMM_WORLD, &request));
+  ASSERT_OK(MPI_Request_free(&request));
+  ASSERT_OK(MPI_Type_free(&copy));
+  ASSERT_OK(MPI_Recv(PAYLOAD(in), previous_rank(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+  EXPECT_TRUE(in.holds(1));
+  ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
+}
+
+TEST(Requests, GeneralizedOnesCallBackInOrder) {
+  auto query = [](void *log, MPI_Status *status) {
+    *static_cast<std::string *>(log) += "query ";
+    MPI_Status_set_source(status, 4);
+    return MPI_Status_set_elements(status, MPI_INT, 6);
+  };
+  auto release = [](void *log) { return *static_cast<std::string *>(log) += "free", int{MPI_ERR_OTHER}; };
+  auto cancel = [](void *log, int) {
+    return *static_cast<std::string *>(log) += "cancel ", int{MPI_SUCCESS};
+  };
+  std::string log;
+  MPI_Request request;
+  MPI_Status status;
+  ASSERT_OK(MPI_Grequest_start(query, release, cancel, &log, &request));
+  EXPECT_FALSE(is_done(request));
+  ASSERT_OK(MPI_Cancel(&request));
+  ASSERT_OK(MPI_Grequest_complete(request));
+  EXPECT_TRUE(is_done(request));
+  EXPECT_CLASS(MPI_Wait(&request, &status), MPI_ERR_OTHER);
+  EXPECT_TRUE(status.MPI_SOURCE == 4 && count_in(status) == 6);
+  EXPECT_EQ(log, "cancel query query free");
+}
+
+TEST(Requests, BufferedSendsStayWithinTheirBuffer) {
+  Payload out({Memory::host, 1}, 70001, 1), in({Memory::host, 1}, 70001);
+  std::vector<char> space(out.count * sizeof(int) + MPI_BSEND_OVERHEAD);
+  MPI_Request flush;
+  EXPECT_CLASS(MPI_Bsend(PAYLOAD(out), 0, 0, kSelf), MPI_ERR_BUFFER);
+  ASSERT_OK(MPI_Comm_attach_buffer(kSelf, space.data(), static_cast<int>(space.size())));
+  ASSERT_OK(MPI_Bsend(PAYLOAD(out), 0, 0, kSelf));
+  EXPECT_CLASS(MPI_Ibsend(PAYLOAD(out), 0, 0, kSelf, &flush), MPI_ERR_BUFFER);
+  ASSERT_OK(MPI_Comm_iflush_buffer(kSelf, &flush));
+  EXPECT_FALSE(is_done(flush));
+  ASSERT_OK(MPI_Recv(PAYLOAD(in), 0, 0, kSelf, MPI_STATUS_IGNORE));
+  ASSERT_OK(MPI_Wait(&flush, MPI_STATUS_IGNORE));
+  void *address = nullptr;
+  int size = 0;
+  ASSERT_OK(MPI_Comm_detach_buffer(kSelf, &address, &size));
+  EXPECT_TRUE(in.holds(1) && address == space.data() && size == static_cast<int>(space.size()));
+}
+
+TEST(Requests, MisuseGetsItsClass) {
+  int value = 0;
+  MPI_Request plain, partitioned, null = MPI_REQUEST_NULL,
+                                  foreign = reinterpret_cast<MPI_Request>(MPI_COMM_SELF);
+  ASSERT_OK(MPI_Isend(&value, 1, MPI_INT, MPI_PROC_NULL, 0, kSelf, &plain));
+  ASSERT_OK(MPI_Psend_init(&value, 1, 1, MPI_INT, MPI_PROC_NULL, 0, kSelf, MPI_INFO_NULL, &partitioned));
+  EXPECT_CLASS(MPI_Pready(0, partitioned), MPI_ERR_REQUEST);
+  ASSERT_OK(MPI_Start(&partitioned));
+  const struct {
+    const char *name;
+    int got, want;
+  } cases[] = {
+      {"start of a plain request", MPI_Start(&plain), MPI_ERR_REQUEST},
+      {"second start", MPI_Start(&partitioned), MPI_ERR_REQUEST},
+      {"start of null", MPI_Startall(1, &null), MPI_ERR_REQUEST},
+      {"wait on a communicator", MPI_Waitall(1, &foreign, MPI_STATUSES_IGNORE), MPI_ERR_REQUEST},
+      {"cancel of partitions", MPI_Cancel(&partitioned), MPI_ERR_REQUEST},
+      {"free of active partitions", MPI_Request_free(&partitioned), MPI_ERR_REQUEST},
+      {"partition past the end", MPI_Pready(1, partitioned), MPI_ERR_ARG},
+      {"ready on a plain request", MPI_Pready(0, plain), MPI_ERR_REQUEST},
+      {"completing a send by hand", MPI_Grequest_complete(plain), MPI_ERR_REQUEST},
+      {"negative buffer", MPI_Buffer_attach(&value, -1), MPI_ERR_ARG},
+  };
+  for (const auto &c : cases) EXPECT_CLASS(c.got, c.want) << c.name;
+  ASSERT_OK(MPI_Pready(0, partitioned));
+  for (MPI_Request *request : {&plain, &partitioned}) ASSERT_OK(MPI_Wait(request, MPI_STATUS_IGNORE));
+  ASSERT_OK(MPI_Request_free(&partitioned));
+}
+
+}  // namespace
