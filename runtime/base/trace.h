@@ -16,6 +16,11 @@
   X(PIPELINE, "pipeline", "messages staged piece by piece through host buffers") \
   X(CUDA_IPC, "cuda-ipc", "messages copied by the GPU through a CUDA IPC mapping") \
   X(CUDA_COLLECTIVE, "cuda-collective", "reductions whose kernel read and wrote all ranks' device buffers") \
+  X(RMA_MAPPED, "rma-mapped", "one-sided accesses that the origin makes on memory that it has mapped") \
+  X(RMA_IPC, "rma-cuda-ipc", "one-sided accesses that the origin's GPU makes through a CUDA IPC mapping") \
+  X(RMA_KERNEL, "rma-direct", "puts and gets that the kernel copies while the target computes") \
+  X(RMA_UCX, "rma-ucx", "puts and gets that UCX makes on registered memory") \
+  X(RMA_REQUEST, "rma-request", "one-sided accesses that the target carries out") \
   X(NCCL, "nccl", "collectives offloaded to NCCL") \
   X(NO_OFFLOAD, "no-offload", "collectives on device memory whose ranks voted against NCCL")
 // clang-format on

@@ -53,6 +53,7 @@ void hy_lock_drop(void) {
 void hy_lock_release(void) {
   /* The call may have ended another thread's wait. */
   hy_bell_ring(hy_own_bell);
+  hy_bell_attend(false);
   hy_lock_drop();
 }
 

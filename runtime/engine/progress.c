@@ -133,7 +133,9 @@ void hy_progress_wait(hy_waiter *waiter) {
     idle(waiter, 0, CROWDED_AWAKE_NS);
   else if (HY_UNLIKELY(++waiter->idle_steps % STEPS_PER_CLOCK == 0))
     idle(waiter, SPIN_NS, AWAKE_NS);
-  if (HY_UNLIKELY(hy_thread.holds_lock)) hy_lock_share();
+  if (HY_LIKELY(!hy_thread.holds_lock)) return;
+  hy_bell_attend(true);
+  hy_lock_share();
 }
 
 void hy_progress_wait_briefly(hy_waiter *waiter) {

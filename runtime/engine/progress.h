@@ -61,6 +61,8 @@ int hy_block(hy_blocker *blocker, int started);
  * of a packet, rings after the store. Ringing costs one load while the process is awake. */
 typedef struct hy_bell {
   uint32_t asleep;
+  /* A hint for other processes, kept while the lock is enabled: the application is waiting in the library. */
+  HY_CACHE_ALIGNED bool attended;
 } hy_bell;
 extern hy_bell *hy_own_bell;
 void hy_bell_wake(hy_bell *bell);
@@ -70,6 +72,11 @@ static inline void hy_bell_ring(hy_bell *bell) {
    * and its sleep has a time limit. */
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HY_UNLIKELY(__atomic_load_n(&bell->asleep, __ATOMIC_RELAXED) != 0)) hy_bell_wake(bell);
+}
+
+static inline void hy_bell_attend(bool attended) {
+  if (__atomic_load_n(&hy_own_bell->attended, __ATOMIC_RELAXED) != attended)
+    __atomic_store_n(&hy_own_bell->attended, attended, __ATOMIC_RELAXED);
 }
 
 /* Whether the ranks on this host outnumber the cores that they may use. Equal on all ranks of a node. */

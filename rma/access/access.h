@@ -1,0 +1,82 @@
+/* rma/access/access.h: carries out a put, get or accumulate on memory that this process can reach. The origin
+ * does so for mapped memory, and the target for the requests that it is sent.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include <string.h>
+
+#include "rma/window/window.h"
+#include "runtime/base/copy.h"
+
+/* The kinds from HY_ACCUMULATE on are atomic. */
+typedef enum hy_access_kind {
+  HY_PUT,
+  HY_GET,
+  HY_ACCUMULATE,
+  HY_FETCH, /* an accumulate that returns the old data */
+  HY_READ,  /* the same under MPI_NO_OP */
+  HY_SWAP,  /* its operand is in host memory: the new value, and then the one to compare with */
+  HY_ACCESS_KINDS
+} hy_access_kind;
+
+enum { HY_SWAP_BYTES = 16 };
+
+static inline bool hy_access_gives(hy_access_kind kind) { return kind != HY_GET && kind != HY_READ; }
+static inline bool hy_access_takes(hy_access_kind kind) { return kind != HY_PUT && kind != HY_ACCUMULATE; }
+static inline bool hy_access_atomic(hy_access_kind kind) { return kind >= HY_ACCUMULATE; }
+
+/* A span that the kind does not use is zeroed. */
+typedef struct hy_access {
+  hy_access_kind kind;
+  int64_t bytes;
+  hy_member *owner; /* of the target memory */
+  const hy_op *op;  /* these two are for atomic kinds */
+  const hy_type *basic;
+  hy_span target, operand, result;
+} hy_access;
+
+static inline int64_t hy_access_operand_bytes(const hy_access *access) {
+  return access->kind == HY_SWAP ? 2 * access->bytes : hy_access_gives(access->kind) ? access->bytes : 0;
+}
+
+/* The window addresses between which the data lies. Returns false if they do not fit in 64 bits. */
+static inline bool hy_access_reach(int64_t address, const hy_layout *layout, int64_t bytes, hy_range *out) {
+  hy_range bounds = {0, bytes};
+  return (layout == NULL || hy_layout_bounds(layout, 0, bytes, &bounds.start, &bounds.end)) &&
+         !__builtin_add_overflow(address, bounds.start, &out->start) &&
+         !__builtin_add_overflow(address, bounds.end, &out->end);
+}
+
+static inline void hy_access_copy(const hy_span *to, const hy_span *from, int64_t bytes) {
+  if (to->layout != NULL || from->layout != NULL)
+    hy_layout_copy(to->base, to->layout, to->offset, from->base, from->layout, from->offset, bytes);
+  else
+    hy_copy_bytes(to->base + to->offset, from->base + from->offset, bytes);
+}
+
+bool hy_access_try_atomic(const hy_access *access);
+
+/* Finishes the access at once, or returns false having done nothing: it involves a GPU, or must wait its
+ * turn. */
+static inline bool hy_access_try(const hy_access *access) {
+  if (hy_memory_on_device(access->target.memory) || hy_memory_on_device(access->operand.memory) ||
+      hy_memory_on_device(access->result.memory))
+    return false;
+  if (hy_access_atomic(access->kind)) return hy_access_try_atomic(access);
+  if (access->kind == HY_PUT)
+    hy_access_copy(&access->target, &access->operand, access->bytes);
+  else
+    hy_access_copy(&access->result, &access->target, access->bytes);
+  return true;
+}
+
+/* An access that may take time. Atomic ones on one member run in the order that they were started. */
+typedef struct hy_access_job {
+  hy_access access;
+  hy_completion *done, resume;
+  hy_link turn, contending;
+  int stage;
+  char swap[3 * HY_SWAP_BYTES]; /* the operand, and the old value */
+} hy_access_job;
+
+/* First waits for the application's GPU work on the operand and the result. Follows the HY_PENDING rule. */
+int hy_access_start(hy_access_job *job, const hy_access *access, hy_completion *done);

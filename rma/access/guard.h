@@ -1,0 +1,41 @@
+/* rma/access/guard.h: keeps the accumulates on one member's memory atomic against each other.
+ * They start out as CPU atomics. The first that cannot be one takes the member's guard, a lock in shared
+ * memory, and from then on all do: the two would not exclude each other.
+ * Threads: the caller holds the engine lock. No call blocks. */
+#pragma once
+#include "rma/window/window.h"
+
+enum { HY_GUARD_ATOMICS, HY_GUARD_SWITCHING, HY_GUARD_LOCKING };
+
+static inline void hy_guard_end_atomic(const hy_member *owner) {
+  /* Pairs with the loads in hy_guard_switch. */
+  __atomic_store_n(&owner->win->self->control->atomic_target, 0, __ATOMIC_RELEASE);
+}
+
+/* If it returns true, apply one CPU atomic and call hy_guard_end_atomic. */
+static inline bool hy_guard_begin_atomic(const hy_member *owner) {
+  const uint32_t *mode = &owner->control->guard_mode;
+  if (__atomic_load_n(mode, __ATOMIC_RELAXED) != HY_GUARD_ATOMICS) return false;
+  /* Sequentially consistent, as in hy_guard_switch: either that sees this claim, or we see the new mode. */
+  __atomic_store_n(&owner->win->self->control->atomic_target, owner->rank + 1, __ATOMIC_SEQ_CST);
+  if (HY_LIKELY(__atomic_load_n(mode, __ATOMIC_SEQ_CST) == HY_GUARD_ATOMICS)) return true;
+  hy_guard_end_atomic(owner);
+  return false;
+}
+
+static inline void hy_guard_release(const hy_member *owner) {
+  /* Pairs with the exchange in hy_guard_try. */
+  __atomic_store_n(&owner->control->guard_held, 0, __ATOMIC_RELEASE);
+}
+
+/* For the guard's holder. Returns whether the last CPU atomic has ended; if not, it releases the guard. */
+HY_COLD bool hy_guard_switch(const hy_member *owner);
+
+static inline bool hy_guard_try(const hy_member *owner) {
+  hy_control *control = owner->control;
+  if (__atomic_load_n(&control->guard_held, __ATOMIC_RELAXED) != 0 ||
+      __atomic_exchange_n(&control->guard_held, 1, __ATOMIC_ACQUIRE) != 0)
+    return false;
+  return HY_LIKELY(__atomic_load_n(&control->guard_mode, __ATOMIC_RELAXED) == HY_GUARD_LOCKING) ||
+         hy_guard_switch(owner);
+}

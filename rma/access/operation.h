@@ -1,0 +1,50 @@
+/* rma/access/operation.h: a call of the origin, and what is left of it after the call has returned.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "rma/access/access.h"
+#include "rma/window/grant.h"
+#include "runtime/p2p/transfer.h"
+
+/* A checked call. The base of access.target is unset until a route finds the memory. */
+typedef struct hy_rma_call {
+  hy_access access;
+  int64_t address;
+  hy_range reach;
+  const hy_buffer *operand, *result; /* NULL where the kind has none */
+  hy_type *target_type;
+  hy_request *request; /* or NULL */
+} hy_rma_call;
+
+/* Chooses the path of a call and starts it. After HY_PENDING an operation completes the call's request. */
+int hy_rma_route(hy_rma_call *call);
+
+typedef struct hy_operation {
+  hy_link link; /* in its channel, oldest first */
+  uint64_t serial;
+  struct hy_channel *channel;
+  hy_request *request;
+  hy_type *types[3];
+  hy_grant *grant;
+  hy_ipc_map *map;
+  int parts, err;
+  hy_completion part_done;
+  union {
+    hy_access_job job;
+    struct {
+      hy_transfer send, receive;
+      hy_link fetch_link; /* these three are for a result that comes in records */
+      hy_span result;
+      int64_t result_bytes;
+    };
+  };
+} hy_operation;
+
+/* Holds the types of `call` and the grant; either may be NULL. The operation starts with one part, the
+ * caller's. */
+hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy_grant *grant);
+/* Takes what a function that follows the HY_PENDING rule returned. */
+void hy_operation_add(hy_operation *operation, int started);
+/* Ends a part that was pending. With the last, it completes the request and frees the operation. */
+void hy_operation_end_part(hy_operation *operation, int err);
+/* Ends the caller's part. Returns HY_PENDING, or else frees the operation and returns its outcome. */
+int hy_operation_launch(hy_operation *operation);

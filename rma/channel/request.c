@@ -1,0 +1,150 @@
+/* The origin's side of an access that the target carries out. */
+#include "rma/channel/channel.h"
+#include "runtime/base/error.h"
+#include "runtime/base/trace.h"
+
+enum {
+  /* Bounds what a target, or the backlog to it, holds for one origin. */
+  UNACKNOWLEDGED_BYTES = 256 << 10,
+  /* A longer put is a transfer, which inside a node copies only once. */
+  STREAMED_PUT_BYTES = 32 << 10,
+};
+
+static bool has_room(const hy_channel *channel) {
+  return channel->requested - channel->acknowledged < UNACKNOWLEDGED_BYTES &&
+         hy_list_empty(&channel->member->peer->backlog);
+}
+
+static void send_layout(hy_channel *channel, hy_type *type) {
+  if (channel->described == type) return;
+  int64_t bytes = hy_layout_bytes(type->layout);
+  for (int64_t at = 0; at < bytes; at += HY_RECORD_PAYLOAD) {
+    hy_record record = {.kind = HY_RECORD_LAYOUT,
+                        .payload_bytes = hy_min(bytes - at, HY_RECORD_PAYLOAD),
+                        .address = at,
+                        .bytes = bytes};
+    HY_WAIT_UNTIL(has_room(channel));
+    memcpy(hy_channel_append(channel, &record), (const char *)type->layout + at, record.payload_bytes);
+  }
+  hy_object_acquire(&type->object);
+  if (channel->described != NULL) hy_object_release(&channel->described->object);
+  channel->described = type;
+}
+
+/* Inside a node an operand streams through the packets, so that the target reduces one piece while the origin
+ * writes the next. */
+static int choose_flags(const hy_access *access, bool to_device) {
+  bool gives = hy_access_gives(access->kind), takes = hy_access_takes(access->kind);
+  bool on_host = !hy_memory_on_device(access->operand.memory) && !hy_memory_on_device(access->result.memory);
+  bool streams = gives && on_host && !to_device && access->owner->control != NULL &&
+                 (access->kind != HY_PUT || access->bytes <= STREAMED_PUT_BYTES);
+  bool in_records = streams || access->bytes <= HY_RECORD_PAYLOAD;
+  int flags = access->target.layout != NULL ? HY_USES_LAYOUT : 0;
+  if (gives && (!in_records || hy_memory_on_device(access->operand.memory))) flags |= HY_OPERAND_APART;
+  if (takes)
+    flags |=
+        in_records && !hy_memory_on_device(access->result.memory) ? HY_RESULT_IN_RECORDS : HY_RESULT_APART;
+  return flags;
+}
+
+static void sent(hy_completion *self, int err) {
+  hy_operation_end_part(HY_CONTAINER(self, hy_operation, send.done), err);
+}
+
+/* A target that refuses the access sends no bytes. Its notice, with the cause, comes first. */
+static void received(hy_completion *self, int err) {
+  hy_operation *operation = HY_CONTAINER(self, hy_operation, receive.done);
+  if (err == MPI_SUCCESS && operation->receive.status.bytes == 0) err = MPI_ERR_RMA_RANGE;
+  hy_operation_end_part(operation, err);
+}
+
+static void start_parts(hy_operation *operation, const hy_rma_call *call, int flags) {
+  const hy_member *target = call->access.owner;
+  const hy_win *win = target->win;
+  if (flags & HY_OPERAND_APART) {
+    operation->send.done.run = sent;
+    hy_operation_add(operation,
+                     hy_transfer_send(&operation->send, call->operand, target->peer,
+                                      hy_channel_envelope(win, win->self->rank, HY_OPERAND_APART), false));
+    if (operation->err != MPI_SUCCESS) return;
+  }
+  if (flags & HY_RESULT_APART) {
+    operation->receive.done.run = received;
+    hy_operation_add(operation, hy_transfer_receive(&operation->receive, call->result,
+                                                    hy_channel_envelope(win, target->rank, HY_RESULT_APART)));
+  } else if (flags & HY_RESULT_IN_RECORDS) {
+    operation->result = call->access.result;
+    operation->result_bytes = call->access.bytes;
+    hy_list_append(&operation->channel->fetches, &operation->fetch_link);
+    hy_operation_add(operation, HY_PENDING);
+  }
+}
+
+static void send_records(hy_channel *channel, const hy_rma_call *call, int flags) {
+  const hy_access *access = &call->access;
+  hy_record record = {.kind = access->kind, .flags = flags, .address = call->address, .bytes = access->bytes};
+  int64_t total = flags & HY_OPERAND_APART ? 0 : hy_access_operand_bytes(access), piece = HY_RECORD_PAYLOAD;
+  if (hy_access_atomic(access->kind)) {
+    record.op = access->op != NULL ? access->op->object.number : 0;
+    record.basic = access->basic->object.number;
+    if (total > piece) piece -= piece % access->basic->size;
+  }
+  for (hy_span from = access->operand;;) {
+    record.payload_bytes = hy_min(piece, total - from.offset);
+    hy_span payload = hy_span_of_host(hy_channel_append(channel, &record));
+    if (total > 0) hy_access_copy(&payload, &from, record.payload_bytes);
+    from.offset += record.payload_bytes;
+    if (from.offset == total) return;
+    record.kind = HY_RECORD_MORE;
+    record.address = from.offset;
+    HY_WAIT_UNTIL(has_room(channel));
+  }
+}
+
+int hy_request_access(const hy_rma_call *call, bool to_device, const char *reason) {
+  const hy_access *access = &call->access;
+  hy_member *target = access->owner;
+  hy_channel *channel = hy_channel_of(target);
+  bool atomic = hy_access_atomic(access->kind);
+  hy_trace(HY_PATH_RMA_REQUEST, target->peer->world_rank, access->bytes, reason);
+  HY_WAIT_UNTIL(!channel->streaming && has_room(channel) && (!atomic || hy_list_empty(&target->jobs)));
+  bool alone = channel->acknowledged == channel->requested;
+  channel->streaming = true;
+  int flags = choose_flags(access, to_device);
+  if (flags & HY_USES_LAYOUT) send_layout(channel, call->target_type);
+  hy_operation *operation = (flags & ~HY_USES_LAYOUT) != 0 ? hy_operation_create(target, call, NULL) : NULL;
+  if (operation != NULL) start_parts(operation, call, flags);
+  if (operation == NULL || operation->err == MPI_SUCCESS) send_records(channel, call, flags);
+  channel->streaming = false;
+  if (atomic) channel->updated_at = channel->requested;
+  if (alone || access->bytes > HY_RECORD_PAYLOAD / 2 || (flags & (HY_OPERAND_APART | HY_RESULT_APART)) != 0)
+    hy_channel_push(channel);
+  return operation != NULL ? hy_operation_launch(operation) : MPI_SUCCESS;
+}
+
+static hy_operation *oldest_fetch(const hy_channel *channel) {
+  HY_ASSERT(!hy_list_empty(&channel->fetches));
+  return HY_CONTAINER(channel->fetches.next, hy_operation, fetch_link);
+}
+
+static void end_fetch(hy_operation *operation, int err) {
+  hy_list_remove(&operation->fetch_link);
+  hy_operation_end_part(operation, err);
+}
+
+void hy_request_take_result(hy_channel *channel, const hy_record *record) {
+  hy_operation *operation = oldest_fetch(channel);
+  hy_span payload = hy_span_of_host(record + 1);
+  HY_ASSERT(record->payload_bytes <= operation->result_bytes - operation->result.offset);
+  hy_access_copy(&operation->result, &payload, record->payload_bytes);
+  operation->result.offset += record->payload_bytes;
+  if (operation->result.offset == operation->result_bytes) end_fetch(operation, MPI_SUCCESS);
+}
+
+void hy_request_take_refusal(hy_channel *channel, const hy_record *record) {
+  int err = hy_fail((int)record->bytes, "%.*s", (int)record->payload_bytes, (const char *)(record + 1));
+  if (record->flags & HY_RESULT_IN_RECORDS)
+    end_fetch(oldest_fetch(channel), err);
+  else if (!(record->flags & HY_RESULT_APART))
+    hy_win_note_error(channel->member->win, err);
+}

@@ -1,0 +1,79 @@
+#include "rma/sync/flush.h"
+
+#include "rma/channel/channel.h"
+#include "runtime/base/error.h"
+
+/* A poll costs several times as much as a flush that has nothing to wait for. */
+enum { CALLS_PER_POLL = 32 };
+
+static void begin(hy_channel *channel, hy_flush_depth depth) {
+  if (depth == HY_FLUSH_REMOTE) channel->flushed_at = channel->requested;
+  if (depth == HY_FLUSH_REMOTE || !hy_list_empty(&channel->fetches)) hy_channel_push(channel);
+  if (depth == HY_FLUSH_LOCAL || !channel->unflushed) return;
+  channel->unflushed = false;
+  hy_operation *operation = hy_operation_create(channel->member, NULL, NULL);
+  hy_operation_add(operation, hy_ucx_confirm_puts(channel->member->peer, &operation->part_done));
+  int err = hy_operation_launch(operation);
+  if (err != HY_PENDING) hy_win_note_error(channel->member->win, err);
+}
+
+/* `horizon` is the serial number of the first operation that the flush does not cover. */
+static bool finished(hy_channel *channel, hy_flush_depth depth, uint64_t horizon) {
+  if (depth == HY_FLUSH_REMOTE && channel->acknowledged < channel->flushed_at) return false;
+  if (!hy_list_empty(&channel->operations))
+    return HY_CONTAINER(channel->operations.next, hy_operation, link)->serial >= horizon;
+  if (channel->busy && channel->acknowledged == channel->requested && !channel->unflushed) {
+    hy_list_remove(&channel->busy_link);
+    channel->busy = false;
+  }
+  return true;
+}
+
+void hy_flush_channel(hy_channel *channel, hy_flush_depth depth) {
+  if (channel == NULL || !channel->busy) return;
+  begin(channel, depth);
+  uint64_t horizon = channel->member->win->operations;
+  HY_WAIT_UNTIL(finished(channel, depth, horizon));
+}
+
+static bool all_finished(hy_win *win, hy_flush_depth depth, uint64_t horizon) {
+  HY_LIST_EACH (link, &win->busy) {
+    if (!finished(HY_CONTAINER(link, hy_channel, busy_link), depth, horizon)) return false;
+  }
+  return true;
+}
+
+void hy_flush_window(hy_win *win, hy_flush_depth depth) {
+  HY_LIST_EACH (link, &win->busy) {
+    begin(HY_CONTAINER(link, hy_channel, busy_link), depth);
+  }
+  uint64_t horizon = win->operations;
+  HY_WAIT_UNTIL(all_finished(win, depth, horizon));
+}
+
+int hy_win_conclude(hy_win *win) {
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  if (++win->idle_calls % CALLS_PER_POLL == 0) hy_progress_test();
+  int err = win->error;
+  win->error = MPI_SUCCESS;
+  return err;
+}
+
+int hy_win_check_assertions(int assertions, int allowed) {
+  if ((assertions & ~allowed) == 0) return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_ASSERT, "assert is %d, and this call does not take the bits %#x", assertions,
+                 (unsigned)(assertions & ~allowed));
+}
+
+int hy_win_check_no_access(const hy_win *win) {
+  const char *opener = win->locked_all        ? "MPI_Win_lock_all"
+                       : win->locks > 0       ? "MPI_Win_lock"
+                       : win->started != NULL ? "MPI_Win_start"
+                                              : NULL;
+  return opener == NULL ? MPI_SUCCESS : hy_fail(MPI_ERR_RMA_SYNC, "the epoch of %s is still open", opener);
+}
+
+int hy_win_check_closed(const hy_win *win) {
+  if (win->posted >= 0) return hy_fail(MPI_ERR_RMA_SYNC, "the epoch of MPI_Win_post is still open");
+  return hy_win_check_no_access(win);
+}

@@ -1,0 +1,24 @@
+/* rma/sync/flush.h: waits for accesses to finish, and checks the epochs that synchronisation calls need.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "rma/window/window.h"
+
+typedef enum hy_flush_depth {
+  HY_FLUSH_LOCAL,  /* the origin's buffers are free */
+  HY_FLUSH_DIRECT, /* and all has reached the target, but for requests, which later records cannot overtake */
+  HY_FLUSH_REMOTE, /* and those have been served */
+} hy_flush_depth;
+
+/* Both cover the accesses that were issued before the call. */
+void hy_flush_channel(struct hy_channel *channel, hy_flush_depth depth);
+void hy_flush_window(hy_win *win, hy_flush_depth depth);
+
+/* Ends a synchronisation call: orders this thread's loads and stores, keeps a loop of such calls from
+ * starving other work, and returns the error that an earlier access left behind. */
+int hy_win_conclude(hy_win *win);
+
+int hy_win_check_assertions(int assertions, int allowed);
+/* Fails with MPI_ERR_RMA_SYNC while an access epoch other than a fence's is open. */
+int hy_win_check_no_access(const hy_win *win);
+/* The same, and also for an exposure epoch. */
+int hy_win_check_closed(const hy_win *win);

@@ -1,0 +1,197 @@
+#include "rma/window/directory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "rma/channel/channel.h"
+#include "rma/memory/heap.h"
+#include "rma/window/grant.h"
+#include "runtime/base/pool.h"
+#include "runtime/object/check.h"
+
+typedef struct attached {
+  hy_region region;
+  hy_ucx_region *registration;
+  int *holders; /* the ranks that have a grant */
+  int holder_count;
+} attached;
+
+/* Attachments of no bytes expose nothing. They are counted so that detaching them succeeds. */
+typedef struct empty_region {
+  hy_range_node range; /* holds just the base */
+  int64_t count;
+} empty_region;
+
+static hy_pool pool = HY_POOL_INIT(sizeof(attached));
+
+HY_COLD static int refuse_for_memory(void) {
+  return hy_fail(MPI_ERR_RMA_ATTACH, "out of memory for the record of a region");
+}
+
+int hy_directory_settle(const hy_win *win) {
+  int err = MPI_SUCCESS;
+  for (uint64_t devices = win->devices; devices != 0 && err == MPI_SUCCESS; devices &= devices - 1) {
+    hy_blocker blocker;
+    err = hy_block(&blocker,
+                   hy_memory_order(hy_gpu_memory(__builtin_ctzll(devices)), hy_blocker_init(&blocker)));
+  }
+  return err;
+}
+
+int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes) {
+  if (base == NULL) return hy_fail(MPI_ERR_BASE, "base is NULL, with a size of %" PRId64, bytes);
+  if ((intptr_t)base < 0 || bytes > INT64_MAX - (intptr_t)base)
+    return hy_fail(MPI_ERR_SIZE, "the %" PRId64 " bytes at %p exceed the address space", bytes, base);
+  const hy_range_node *clash = hy_ranges_overlap(&win->self->regions, start, start + bytes - 1);
+  if (clash != NULL)
+    return hy_fail(MPI_ERR_RMA_ATTACH, "the %" PRId64 " bytes at %p overlap the %" PRId64 " attached at %p",
+                   bytes, base, clash->end - clash->start, (void *)clash->start);
+  hy_memory memory = hy_memory_classify(base);
+  if (hy_memory_on_device(memory)) {
+    win->devices |= (uint64_t)1 << memory.device;
+    int err = hy_directory_settle(win);
+    if (err != MPI_SUCCESS) return err;
+  }
+  attached *added = hy_pool_acquire(&pool);
+  if (added == NULL) return refuse_for_memory();
+  *added = (attached){.region = {.mapped = true, .memory = memory, .shift = (intptr_t)base - start}};
+  hy_ranges_insert(&win->self->regions, &added->region.range, start, start + bytes);
+  return MPI_SUCCESS;
+}
+
+static void destroy(attached *gone) {
+  if (gone->registration != NULL) hy_ucx_deregister(gone->registration);
+  if (gone->holders != NULL) free(gone->holders);
+  hy_pool_release(&pool, gone);
+}
+
+void hy_directory_clear(hy_win *win) {
+  for (attached *gone; (gone = hy_ranges_take(&win->self->regions)) != NULL;) destroy(gone);
+  for (empty_region *gone; (gone = hy_ranges_take(&win->empty_regions)) != NULL;) free(gone);
+}
+
+static int attach_empty(hy_win *win, void *base) {
+  empty_region *empty = hy_ranges_find(&win->empty_regions, (intptr_t)base);
+  if (empty == NULL) {
+    empty = calloc(1, sizeof *empty);
+    if (empty == NULL) return refuse_for_memory();
+    hy_ranges_insert(&win->empty_regions, &empty->range, (intptr_t)base, (intptr_t)base + 1);
+  }
+  empty->count++;
+  return MPI_SUCCESS;
+}
+
+static bool detach_empty(hy_win *win, const void *base) {
+  empty_region *empty = hy_ranges_find(&win->empty_regions, (intptr_t)base);
+  if (empty == NULL) return false;
+  if (--empty->count == 0) {
+    hy_ranges_remove(&win->empty_regions, &empty->range);
+    free(empty);
+  }
+  return true;
+}
+
+static int check_dynamic(const hy_win *win) {
+  if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC) return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_RMA_FLAVOR, "win was not made by MPI_Win_create_dynamic");
+}
+
+int hy_win_attach(hy_win *win, void *base, int64_t size) {
+  int err = check_dynamic(win);
+  if (err == MPI_SUCCESS) err = hy_check_not_negative("size", size, MPI_ERR_SIZE);
+  if (err != MPI_SUCCESS) return err;
+  return size == 0 ? attach_empty(win, base) : hy_directory_add(win, (intptr_t)base, base, size);
+}
+
+int hy_win_detach(hy_win *win, const void *base) {
+  int err = check_dynamic(win);
+  if (err != MPI_SUCCESS || detach_empty(win, base)) return err;
+  attached *gone = hy_ranges_find(&win->self->regions, (intptr_t)base);
+  if (gone == NULL || gone->region.range.start != (intptr_t)base)
+    return hy_fail(MPI_ERR_BASE, "base %p is not the start of an attached region", base);
+  hy_ranges_remove(&win->self->regions, &gone->region.range);
+  win->revocations += gone->holder_count;
+  for (int i = 0; i < gone->holder_count; i++)
+    hy_channel_tell(&win->members[gone->holders[i]], HY_RECORD_REVOKE, (intptr_t)base);
+  /* The holders' helper threads answer while their applications compute. */
+  HY_WAIT_UNTIL(win->revocations == 0);
+  destroy(gone);
+  return MPI_SUCCESS;
+}
+
+static bool same_memory(hy_memory a, hy_memory b) { return a.kind == b.kind && a.device == b.device; }
+
+/* The bounds of the data fit in 64 bits. */
+HY_NOINLINE static int locate_run_by_run(hy_win *win, int64_t address, const hy_layout *layout, int64_t bytes,
+                                         const hy_region **out) {
+  const hy_region *first = NULL;
+  hy_cursor cursor = hy_cursor_over(layout, 0, bytes);
+  for (hy_run run; hy_cursor_next(&cursor, &run);) {
+    int64_t at = address + run.displacement;
+    for (int64_t end = at + run.bytes; at < end;) {
+      const hy_region *region = hy_ranges_find(&win->self->regions, at);
+      if (region == NULL)
+        return hy_fail(MPI_ERR_RMA_RANGE, "address %#" PRIx64 " is not attached on rank %d", at,
+                       win->self->rank);
+      if (first == NULL) first = region;
+      if (!same_memory(first->memory, region->memory))
+        return hy_fail(MPI_ERR_RMA_RANGE,
+                       "one access reaches two kinds of memory on rank %d, the second at %#" PRIx64,
+                       win->self->rank, at);
+      at = region->range.end;
+    }
+  }
+  *out = first;
+  return first != NULL ? MPI_SUCCESS : hy_fail(MPI_ERR_RMA_RANGE, "an access names no data");
+}
+
+int hy_directory_locate(hy_win *win, int64_t address, const hy_layout *layout, int64_t bytes, hy_span *out) {
+  hy_range reach;
+  if (!hy_access_reach(address, layout, bytes, &reach))
+    return hy_fail(MPI_ERR_RMA_RANGE, "an access at %#" PRIx64 " exceeds the address space", address);
+  const hy_region *region = hy_ranges_find(&win->self->regions, reach.start);
+  if (HY_UNLIKELY(region == NULL || reach.end > region->range.end)) {
+    int err = locate_run_by_run(win, address, layout, bytes, &region);
+    if (err != MPI_SUCCESS) return err;
+  }
+  *out = (hy_span){(char *)(address + region->shift), layout, 0, region->memory};
+  return MPI_SUCCESS;
+}
+
+/* Returns the size of the UCX key that follows the description. */
+static size_t describe(attached *source, const hy_peer *reader, hy_grant_text *text) {
+  const hy_region *region = &source->region;
+  void *base = (void *)(region->range.start + region->shift);
+  int64_t bytes = region->range.end - region->range.start;
+  memset(text, 0, sizeof *text);
+  text->range = (hy_range){region->range.start, region->range.end};
+  text->owner_shift = region->shift;
+  text->on_device = hy_memory_on_device(region->memory);
+  if (hy_peer_is_local(reader)) {
+    text->place = hy_heap_place(base, bytes);
+    text->has_ipc_key = text->on_device && hy_ipc_export(base, bytes, &text->ipc_key) == NULL;
+    return 0;
+  }
+  if (!text->on_device && source->registration == NULL) source->registration = hy_ucx_register(base, bytes);
+  if (source->registration == NULL) return 0;
+  size_t key_bytes = source->registration->key_bytes;
+  return key_bytes <= HY_RECORD_PAYLOAD - sizeof *text ? key_bytes : 0;
+}
+
+void hy_directory_grant(hy_member *origin, int64_t address) {
+  attached *source = hy_ranges_find(&origin->win->self->regions, address);
+  if (source == NULL) return;
+  int count = source->holder_count;
+  if ((count & (count - 1)) == 0) {
+    int *holders = realloc(source->holders, hy_max(2 * count, 1) * sizeof *holders);
+    if (holders == NULL) return; /* the origin goes on without a grant */
+    source->holders = holders;
+  }
+  source->holders[source->holder_count++] = origin->rank;
+  hy_grant_text text;
+  size_t key_bytes = describe(source, origin->peer, &text);
+  hy_record record = {.kind = HY_RECORD_GRANT, .payload_bytes = sizeof text + key_bytes};
+  char *payload = hy_channel_append(hy_channel_of(origin), &record);
+  memcpy(payload, &text, sizeof text);
+  if (key_bytes > 0) memcpy(payload + sizeof text, source->registration->packed_key, key_bytes);
+}

@@ -1,0 +1,19 @@
+/* rma/window/directory.h: the regions that this process exposes through a window.
+ * A region is registered, and its keys made, when an origin first asks for them. A detach takes them back
+ * from the origins that hold them, and no others, so a key is never stale. Threads: the caller holds the
+ * engine lock. */
+#pragma once
+#include "rma/window/window.h"
+
+/* Exposes bytes > 0 at `base`, under window addresses from `start`. */
+int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes);
+void hy_directory_clear(hy_win *win);
+
+/* Finds `bytes` of data in `layout` at a window address. They may lie in several regions of one kind of
+ * memory. Fails with MPI_ERR_RMA_RANGE if any byte lies in none. */
+int hy_directory_locate(hy_win *win, int64_t address, const hy_layout *layout, int64_t bytes, hy_span *out);
+/* Sends the origin a grant for the region that holds the address, if there is one. */
+void hy_directory_grant(hy_member *origin, int64_t address);
+
+/* Waits for the application's earlier GPU work on the window's memory, which others may touch next. */
+int hy_directory_settle(const hy_win *win);

@@ -1,0 +1,94 @@
+/* rma/window/window.h: a window, and what this process knows about each of its members.
+ * All four flavours are sets of regions at window addresses: a dynamic window's are the target's own
+ * addresses, and the others have one region that starts at 0.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "rma/memory/mapping.h"
+#include "rma/rma.h"
+#include "rma/sync/lock.h"
+#include "rma/window/ranges.h"
+
+/* A member's words in the memory of its node. Accumulates use all but the first: see rma/access/guard.h. */
+typedef struct hy_control {
+  hy_epoch_lock lock HY_CACHE_ALIGNED;
+  uint32_t guard_held HY_CACHE_ALIGNED;
+  uint32_t guard_mode HY_CACHE_ALIGNED;
+  int atomic_target HY_CACHE_ALIGNED; /* 1 + the rank that this member is applying a CPU atomic to, or 0 */
+} hy_control;
+
+typedef struct hy_region {
+  hy_range_node range;
+  bool mapped; /* this process reaches window address a at a + shift */
+  hy_memory memory;
+  int64_t shift;
+} hy_region;
+
+/* This process's access epoch towards one member. A fence opens all members and leaves this CLOSED. */
+typedef enum hy_epoch {
+  HY_EPOCH_CLOSED,
+  HY_EPOCH_STARTED,
+  HY_EPOCH_UNCHECKED, /* passive, under MPI_MODE_NOCHECK */
+  HY_EPOCH_DEFERRED,  /* passive; the first access will ask for a shared lock */
+  HY_EPOCH_SHARED,
+  HY_EPOCH_EXCLUSIVE,
+} hy_epoch;
+
+/* What a member tells the others when the window is made. */
+typedef struct hy_card {
+  int64_t bytes, disp_unit;
+  hy_shared_place memory, control;
+  uint32_t slot; /* names the window in packets to that member */
+  bool padded;   /* it allows a shared window to be noncontiguous */
+} hy_card;
+
+typedef struct hy_member {
+  hy_epoch epoch;
+  int rank;
+  hy_ranges regions;          /* of this process: those attached. Of another: those it has granted us. */
+  struct hy_channel *channel; /* NULL until something is pending between the two */
+  hy_control *control;        /* NULL on another node */
+  hy_link jobs;               /* this process's accumulates on the member's memory that have had to wait */
+  hy_card card;
+  hy_win *win;
+  hy_peer *peer;
+  int posts; /* its MPI_Win_post calls that we have not yet matched */
+} hy_member;
+
+struct hy_win {
+  hy_scope scope;
+  hy_member *members, *self;
+  int size;
+  int flavor;
+  int error; /* of an access that failed after its call returned; the next synchronisation reports it */
+
+  bool fenced, locked_all;
+  int locks;         /* members that MPI_Win_lock has opened */
+  hy_group *started; /* NULL outside that kind of epoch */
+  int posted;        /* the size of the exposure group, or -1 */
+  int completions;
+  hy_link busy; /* channels with accesses that no flush has yet seen finished */
+  uint64_t operations;
+  unsigned idle_calls;
+
+  hy_comm *comm;
+  hy_member **neighbours; /* the members on this node, this process included */
+  int neighbour_count;
+  hy_info *hints;
+  void *allocation;         /* what the window frees */
+  hy_shared_place borrowed; /* the mapping that holds this member's part of a contiguous shared window */
+  hy_ranges empty_regions;
+  int64_t revocations; /* that have not been answered */
+  uint64_t devices;    /* a bit for each GPU that has held a region */
+  bool holds_helper;
+};
+
+/* NULL if the slot holds no window. */
+hy_win *hy_win_in_slot(uint32_t slot);
+/* Keeps the helper thread running for as long as the window lives. */
+int hy_win_hold_helper(hy_win *win);
+/* Gives a new window the default hints, and then those of `info`. */
+int hy_win_adopt_hints(hy_win *win, const hy_info *info);
+
+static inline void hy_win_note_error(hy_win *win, int err) {
+  if (win->error == MPI_SUCCESS) win->error = err;
+}
