@@ -5,6 +5,7 @@ prefix=$(dirname "$(dirname "$(readlink -f "$0")")")
 compiler=$(printenv @variable@)
 compiler=${compiler:-@compiler@}
 libraries='@libraries@'
+own_flags='@own_flags@' # for that compiler only
 
 # Quotes a word for the shell and for CMake, which wants a flag's letter outside the quotes.
 quote() {
@@ -59,9 +60,10 @@ done
 # With nothing to compile, as in `@name@ -v`, link flags would make the compiler start the linker.
 if [ $action = exec ] && [ -z "$operand" ]; then link=; fi
 if [ $action = flags ]; then set --; fi
-if [ -n "$compile" ]; then set -- "$@" "-I$prefix/include"; fi
 # shellcheck disable=SC2086 # the compiler may come with its own arguments, as in "ccache gcc"
 {
+  case $compiler in '@compiler@' | *gfortran*) ;; *) own_flags= ;; esac
+  if [ -n "$compile" ]; then set -- $own_flags "$@" "-I$prefix/include"; fi
   if [ -n "$link" ]; then
     case "$compiler $prefix" in
       *nvcc\ * | *,*) set -- "$@" -Xlinker -rpath -Xlinker "$prefix/lib" ;;
