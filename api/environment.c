@@ -47,7 +47,6 @@ int hy_environment_describe(hy_info *info, int argc, char **argv) {
   }
   int err = set_words(info, "command", (int)hy_min(argc, 1), argv);
   if (err == MPI_SUCCESS) err = set_words(info, "argv", argc - 1, argv + 1);
-  if (err == MPI_SUCCESS && hy_job.size > 0) err = hy_info_set_number(info, "maxprocs", hy_job.size);
   for (size_t i = 0; err == MPI_SUCCESS && i < HY_LENGTH(asked_keys); i++) {
     char *value = (char *)hy_job_asked(asked_keys[i]);
     err = set_words(info, asked_keys[i], 1, &value);
@@ -57,7 +56,7 @@ int hy_environment_describe(hy_info *info, int argc, char **argv) {
 
 int hy_info_create_env(int argc, char **argv, hy_info **out) {
   hy_info *info = NULL;
-  int err = hy_info_dup(hy_info_env, &info);
+  int err = hy_info_create(&info);
   if (err == MPI_SUCCESS) err = hy_environment_describe(info, argc, argv);
   return hy_info_deliver(info, err, out);
 }

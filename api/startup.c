@@ -98,8 +98,6 @@ int hy_init(int required, int *provided) {
   if (level == MPI_THREAD_MULTIPLE) hy_lock_enable();
   int err = start_runtime();
   if (err == MPI_SUCCESS) err = hy_comm_predefine();
-  if (err == MPI_SUCCESS && hy_info_find(hy_info_env, "thread_level") == NULL)
-    err = hy_info_set(hy_info_env, "thread_level", hy_thread_level_name(level));
   if (err != MPI_SUCCESS) return err;
   world = INITIALIZED;
   hy_active_models++;

@@ -93,9 +93,9 @@ static int check_key(hy_kind kind, int keyval) {
 int hy_keyval_free(hy_kind kind, int *keyval) {
   int err = check_key(kind, *keyval);
   if (err != MPI_SUCCESS) return err;
-  if (key_of(*keyval)->freed) return hy_fail(MPI_ERR_KEYVAL, "keyval %d has already been freed", *keyval);
+  /* Libraries free their key from its delete callback, which may run more than once. */
+  if (!key_of(*keyval)->freed) release_key(*keyval);
   key_of(*keyval)->freed = true;
-  release_key(*keyval);
   *keyval = MPI_KEYVAL_INVALID;
   return MPI_SUCCESS;
 }

@@ -20,6 +20,7 @@ hy_errhandler hy_errors_return = PREDEFINED(MPI_ERRORS_RETURN);
 
 static hy_pool pool = HY_POOL_INIT(sizeof(hy_errhandler));
 static HY_THREAD_LOCAL hy_scope *blamed;
+static bool self_has_handler;
 
 static void destroy(hy_object *object) { hy_pool_release(&pool, object); }
 
@@ -42,6 +43,22 @@ int hy_errhandler_check(const hy_errhandler *errhandler, hy_kind kind) {
   if (errhandler->function == NULL || errhandler->serves == kind) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_ERRHANDLER, "errhandler was made for %s, not %s", hy_kind_noun(errhandler->serves),
                  hy_kind_noun(kind));
+}
+
+int hy_scope_set_errhandler(hy_scope *scope, hy_errhandler *errhandler) {
+  int err = hy_errhandler_check(errhandler, scope->object.kind);
+  if (err != MPI_SUCCESS) return err;
+  hy_object_acquire(&errhandler->object);
+  hy_object_release(&scope->errhandler->object);
+  scope->errhandler = errhandler;
+  self_has_handler |= scope == (hy_scope *)hy_comm_self;
+  return MPI_SUCCESS;
+}
+
+int hy_scope_get_errhandler(const hy_scope *scope, hy_errhandler **out) {
+  hy_object_acquire(&scope->errhandler->object);
+  *out = scope->errhandler;
+  return MPI_SUCCESS;
 }
 
 int hy_errhandler_initial(hy_errhandler **out) {
@@ -98,7 +115,9 @@ int hy_error_raise(hy_scope *scope, int err, const char *call) {
   hy_scope *held = blamed;
   blamed = NULL;
   if (held != NULL) scope = held;
-  const hy_scope *owner = scope != NULL || hy_comm_self == NULL ? scope : &hy_comm_self->scope;
+  /* Before MPI-4.0 errors without an object went to MPI_COMM_WORLD, and most programs still set only that. */
+  const hy_scope *owner =
+      scope != NULL ? scope : (hy_scope *)(self_has_handler ? hy_comm_self : hy_comm_world);
   if (owner == NULL) {
     hy_errhandler *initial = NULL;
     hy_errhandler_initial(&initial);

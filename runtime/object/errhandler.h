@@ -19,7 +19,8 @@ extern hy_errhandler hy_errors_are_fatal, hy_errors_abort, hy_errors_return;
 HY_COLD void hy_error_blame(hy_scope *scope);
 
 /* End a failed entry point: they do its hy_leave, run the handler and return `err`. A NULL scope or handler
- * means that of MPI_COMM_SELF, or the initial handler while there is no MPI_COMM_SELF. */
+ * means that of MPI_COMM_SELF (of MPI_COMM_WORLD until the program sets one there), or outside the world
+ * model the initial handler. */
 HY_COLD int hy_error_raise(hy_scope *scope, int err, const char *call);
 /* For a call that failed to make an object of that kind. */
 HY_COLD int hy_error_raise_with(const hy_errhandler *errhandler, hy_kind kind, int err, const char *call);
@@ -32,3 +33,6 @@ int hy_errhandler_free(hy_errhandler **errhandler);
 /* Fails unless the handler may be put on an object of that kind. */
 int hy_errhandler_check(const hy_errhandler *errhandler, hy_kind kind);
 int hy_errhandler_call(hy_scope *scope, int errorcode);
+
+int hy_scope_set_errhandler(hy_scope *scope, hy_errhandler *errhandler);
+int hy_scope_get_errhandler(const hy_scope *scope, hy_errhandler **out);

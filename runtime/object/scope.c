@@ -39,18 +39,3 @@ int hy_name_get(const char *name, char *text, int *length) {
   memcpy(text, name, *length + 1);
   return MPI_SUCCESS;
 }
-
-int hy_scope_set_errhandler(hy_scope *scope, hy_errhandler *errhandler) {
-  int err = hy_errhandler_check(errhandler, scope->object.kind);
-  if (err != MPI_SUCCESS) return err;
-  hy_object_acquire(&errhandler->object);
-  hy_object_release(&scope->errhandler->object);
-  scope->errhandler = errhandler;
-  return MPI_SUCCESS;
-}
-
-int hy_scope_get_errhandler(const hy_scope *scope, hy_errhandler **out) {
-  hy_object_acquire(&scope->errhandler->object);
-  *out = scope->errhandler;
-  return MPI_SUCCESS;
-}

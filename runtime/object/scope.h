@@ -15,6 +15,3 @@ extern hy_scope hy_file_defaults;
 /* Copies a name into MPI_MAX_OBJECT_NAME bytes, cut to fit and without its trailing blanks. */
 int hy_name_set(char *name, const char *text);
 int hy_name_get(const char *name, char *text, int *length);
-
-int hy_scope_set_errhandler(hy_scope *scope, hy_errhandler *errhandler);
-int hy_scope_get_errhandler(const hy_scope *scope, hy_errhandler **out);

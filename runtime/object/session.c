@@ -17,20 +17,13 @@ static hy_pool pool = HY_POOL_INIT(sizeof(hy_session));
 enum { WORLD, SELF, PSETS };
 static const char *const pset_names[PSETS] = {"mpi://WORLD", "mpi://SELF"};
 
-const char *hy_thread_level_name(int level) {
-  if (level <= MPI_THREAD_SINGLE) return "MPI_THREAD_SINGLE";
-  if (level <= MPI_THREAD_FUNNELED) return "MPI_THREAD_FUNNELED";
-  return level <= MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED" : "MPI_THREAD_MULTIPLE";
-}
-
 /* Sessions always take the lock, so any level can be granted. */
 static int grant_thread_level(hy_info *hints, const char *asked) {
-  static const int levels[] = {MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, MPI_THREAD_FUNNELED,
-                               MPI_THREAD_SINGLE};
-  for (size_t i = 0; i < HY_LENGTH(levels); i++) {
-    const char *name = hy_thread_level_name(levels[i]);
-    if (asked == NULL || strcasecmp(asked, name) == 0) return hy_info_set(hints, "thread_level", name);
-  }
+  static const char *const levels[] = {"MPI_THREAD_MULTIPLE", "MPI_THREAD_SERIALIZED", "MPI_THREAD_FUNNELED",
+                                       "MPI_THREAD_SINGLE"};
+  for (size_t i = 0; i < HY_LENGTH(levels); i++)
+    if (asked == NULL || strcasecmp(asked, levels[i]) == 0)
+      return hy_info_set(hints, "thread_level", levels[i]);
   return hy_fail(MPI_ERR_ARG, "thread_level is \"%s\", not a level such as MPI_THREAD_MULTIPLE", asked);
 }
 

@@ -17,8 +17,6 @@ extern int hy_active_models;
 int hy_session_create(const hy_info *info, hy_errhandler *errhandler, hy_session **out);
 int hy_session_close(hy_session *session);
 
-const char *hy_thread_level_name(int level);
-
 int hy_session_get_info(const hy_session *session, hy_info **out);
 int hy_session_get_num_psets(int *count);
 int hy_session_get_nth_pset(int n, int *pset_len, char *pset_name);
