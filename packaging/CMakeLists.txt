@@ -22,6 +22,7 @@ halyard_pkg_config(-lmpi_abi halyard mpi mpi-c mpi-cxx)
 if(TARGET mpifort_abi)
   halyard_pkg_config("-lmpifort_abi -lmpi_abi" halyard-fort mpi-fort)
   string(APPEND depends ", libgfortran5")
+  halyard_manual(halyard-fortran-modules)
 endif()
 
 halyard_manual(mpirun mpiexec)

@@ -1,0 +1,146 @@
+"""halyard-bench, which also checks the data of every case, and bench/compare."""
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+PREFIX = Path(os.environ["TEST_PREFIX"])
+COMPARE = Path(__file__).resolve().parents[2] / "bench/compare"
+SANITIZED = "-fsanitize" in (PREFIX / "bin/mpicc").read_text()
+HAS_GPU = b"none that" not in subprocess.check_output(PREFIX / "bin/halyard-info")
+
+
+def run(*command, **variables):
+    return subprocess.run(
+        command, env={**os.environ, **variables}, capture_output=True, text=True, timeout=250
+    )
+
+
+def bench(ranks, arguments, **variables):
+    return run(
+        PREFIX / "bin/mpirun", "-n", str(ranks), PREFIX / "bin/halyard-bench", *arguments.split(), **variables
+    )
+
+
+class Bench(unittest.TestCase):
+    def test_every_case_moves_the_right_data(self):
+        for ranks, arguments, nodes, may_skip in (
+            (3, "-s 3001", "0", "threads/"),
+            (4, "-s 1000", "2", "threads/"),
+            (2, "-s 3001 threads", "0", ()),
+            *[(2, "-s 3001 --device", "0", ("threads/", "rma/allocated/"))] * HAS_GPU,
+        ):
+            with self.subTest(ranks=ranks, arguments=arguments):
+                done = bench(ranks, f"--json -t 0.0001 {arguments}", HALYARD_SIMULATED_NODE_SIZE=nodes)
+                self.assertEqual(done.returncode, 0, done.stderr)
+                results = [json.loads(line) for line in done.stdout.splitlines()[1:]]
+                self.assertEqual(len(results), len(bench(1, f"--list {arguments}").stdout.splitlines()))
+                self.assertEqual(
+                    [r for r in results if r["status"] != "ok" and not r["case"].startswith(may_skip)], []
+                )
+
+    def test_cases_and_sizes_are_chosen(self):
+        for arguments, want in (
+            ("p2p/latency@8:32,1k", ["p2p/latency 8 16 32 1024"]),
+            ("-s 5 latency", ["p2p/latency 5", "p2p/latency/touch 5", "threads/latency 5"]),
+            ("-s 2MB dynamic/put *barrier", ["rma/dynamic/put 2097152", "coll/barrier 0", "coll/ibarrier 0"]),
+        ):
+            lines = bench(1, f"--list {arguments}").stdout.splitlines()
+            self.assertEqual([" ".join(line.split()) for line in lines], want)
+
+    def test_the_table(self):
+        self.assertRegex(
+            bench(2, "-t 0.001 p2p/bandwidth@8").stdout, r"# p2p/bandwidth\n.*MB/s.*\n8 +\d+\.\d+ "
+        )
+
+    def test_mistakes_are_named_once(self):
+        for arguments, words in (
+            ("latncy", '"latncy"'),
+            ("-s 8,x", '"8,x"'),
+            ("-s 2G", "up to 1G"),
+            ("-s 8:4", '"8:4"'),
+            ("-t 0", "--time"),
+            ("--fast", "--fast is not"),
+            ("-s", "needs a value"),
+        ):
+            done = bench(2, arguments)
+            self.assertEqual((done.returncode, done.stderr.count(words)), (2, 1), done.stderr)
+
+
+class Compare(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    @unittest.skipIf(SANITIZED, "it builds programs without the sanitizers")
+    def test_a_wrong_answer_a_crash_or_a_hang_costs_only_its_case(self):
+        cases = "coll/bcast@8 coll/scan@8,16 p2p/latency@8 coll/exscan@8 p2p/latency@16K startup".split()
+        options = "--mpis halyard --setups pair --turns 1 --time 0.001 --patience 4 --json".split()
+        done = run(
+            sys.executable,
+            COMPARE,
+            *cases,
+            *options,
+            self.folder / "out.json",
+            "--halyard",
+            PREFIX,
+            "--work",
+            self.folder,
+            LD_PRELOAD=str(PREFIX / "tests/bench/libspoiler.so"),
+        )
+        if "needs two cores" in done.stderr:
+            self.skipTest("needs two cores")
+        self.assertEqual(done.returncode, 1, done.stderr)
+        rows = json.loads((self.folder / "out.json").read_text())["rows"]
+        outcomes = [row["failures"].get("halyard", "timed").split()[0] for row in rows]
+        self.assertEqual(outcomes, ["wrong", "crashed:", "crashed:", "timed", "hung", "timed", "timed"])
+        self.assertLessEqual({row["case"] for row in rows if row["floor"]}, {"p2p/latency"})
+
+    def test_each_case_is_scored_against_its_fastest_peer(self):
+        times = [
+            {"halyard": 1, "intel": 8, "ompi-sm": 9},
+            {"halyard": 4, "intel": 9, "ompi-sm": 2},
+            {"halyard": 5, "ompi-sm": 10},
+            {"halyard": 1},
+        ]
+        rows = [
+            {
+                "setup": "pair",
+                "case": "p2p/latency",
+                "bytes": 8 << 4 * i,
+                "times": each,
+                "failures": {},
+                "floor": 1,
+            }
+            for i, each in enumerate(times)
+        ]
+        (self.folder / "in.json").write_text(json.dumps({"facts": {}, "rows": rows, "resident_mb": {}}))
+        done = run(
+            sys.executable, COMPARE, "--load", self.folder / "in.json", "--plots", self.folder / "plots"
+        )
+        text = " ".join(done.stdout.split())
+        self.assertIn("| p2p/latency | 128 | 4.00 | 2.00 | 9.00 | 1.00 | LOSS 0.50x |", text)
+        self.assertIn("| all | 3 | 2.00x | 8.00x | 0.50x | p2p/latency 128 | 1 |", text)
+        plots = {path.name: ElementTree.parse(path) for path in (self.folder / "plots").iterdir()}
+        self.assertEqual(sorted(plots), ["pair-latency.svg", "pair-speedup.svg"])
+        self.assertEqual(len(plots["pair-speedup.svg"].findall("{*}circle")), 6)
+
+    def test_mistakes_are_named(self):
+        (self.folder / "bad.json").write_text("[]")
+        for arguments, words in (
+            (["--load", self.folder / "bad.json"], "not a file that --json wrote"),
+            (["--mpis", "lam"], "is not a list from"),
+            (["--mpis", "halyard", "--halyard", self.folder], "has no bin/mpiexec"),
+        ):
+            done = run(sys.executable, COMPARE, *arguments)
+            self.assertEqual(done.returncode, 2)
+            self.assertIn(words, done.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
