@@ -24,7 +24,10 @@ target_include_directories(mpi_abi PUBLIC ${include_dir})
 target_link_libraries(mpi_abi PRIVATE halyard_core)
 # Loaded libraries and exit handlers point into this one, so it stays after dlclose.
 target_link_options(mpi_abi PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-                    LINKER:-z,nodelete $<$<NOT:$<BOOL:${HALYARD_SANITIZE}>>:LINKER:--no-undefined>)
+                    LINKER:-z,nodelete)
+if(NOT HALYARD_SANITIZE)
+  target_link_options(mpi_abi PRIVATE LINKER:--no-undefined)
+endif()
 add_custom_command(TARGET mpi_abi POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mpi_abi> $<TARGET_FILE_DIR:mpi_abi>/libmpi.so)
 
