@@ -8,7 +8,7 @@
 #include "runtime/object/memory_kinds.h"
 
 enum {
-  LOCAL_WINDOW_BYTES = 1 << 20,   /* stays in the cache on its way to the kernel's */
+  LOCAL_WINDOW_BYTES = 512 << 10, /* stays in the cache on its way to the kernel's */
   REMOTE_WINDOW_BYTES = 16 << 20, /* hides a server's latency */
   BLOCK_BYTES = 1 << 20,          /* the usual stripe */
   MOST_BYTES = 1 << 30,

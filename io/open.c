@@ -128,7 +128,7 @@ static int remove_file(const char *path) {
 
 int hy_file_close(hy_file **handle) {
   hy_file *file = *handle;
-  int err = hy_file_settle(file);
+  int err = file->disk.fd < 0 ? hy_fail(MPI_ERR_FILE, "fh was already closed") : hy_file_settle(file);
   if (err != MPI_SUCCESS) return err;
   /* Network file systems report a failed write-back here. */
   if (close(file->disk.fd) != 0) err = hy_disk_error("close", file->disk.name, errno);

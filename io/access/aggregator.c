@@ -24,9 +24,9 @@ typedef struct aggregator {
   bool waiting;
   hy_task task;
   hy_exchange *exchange;
-  int64_t low, high; /* the window's data spans these positions */
-  int64_t valid;     /* how much of that the file held */
-  char *window;
+  int64_t low, high;     /* the window's data spans these positions */
+  int64_t valid;         /* how much of that the file held */
+  char *buffer, *window; /* the window lies in the buffer, from position `low` on */
   uint64_t *marks;
   int64_t window_capacity;
   int count;
@@ -98,11 +98,11 @@ static int run_sources(aggregator *a, int (*step)(hy_strand *)) {
 
 static void grow_window(aggregator *a) {
   a->window_capacity = hy_min(2 * (a->high - a->low), a->exchange->window_bytes);
-  free(a->window);
+  free(a->buffer);
   free(a->marks);
-  a->window = malloc(a->window_capacity);
+  a->buffer = malloc(a->window_capacity + HY_DISK_PAGE_BYTES);
   a->marks = malloc((a->window_capacity / 64 + 1) * sizeof *a->marks);
-  if (a->window == NULL || a->marks == NULL) hy_fatal("out of memory for a file's cb_buffer_size");
+  if (a->buffer == NULL || a->marks == NULL) hy_fatal("out of memory for a file's cb_buffer_size");
 }
 
 /* Moves on to the next window that holds data. Returns false if there is none. */
@@ -121,6 +121,7 @@ static bool next_window(aggregator *a) {
     if (s->bytes > 0) a->high = hy_max(a->high, hy_region_position(&s->left, s->bytes - 1) + 1);
   }
   if (a->high - a->low > a->window_capacity) grow_window(a);
+  a->window = hy_disk_align(a->buffer, a->low);
   return true;
 }
 
@@ -177,7 +178,7 @@ static void finish(hy_join *join) {
   aggregator *a = HY_CONTAINER(join, aggregator, whole);
   hy_exchange *exchange = a->exchange;
   for (int i = 0; i < a->count; i++) free(a->list[i].layout);
-  free(a->window);
+  free(a->buffer);
   free(a->marks);
   free(a);
   hy_join_release(&exchange->join);

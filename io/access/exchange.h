@@ -11,6 +11,7 @@ typedef struct hy_claim {
   int64_t low, high, bytes, runs;
   int64_t alone; /* its region cannot be aggregated */
   int64_t err;   /* in its arguments */
+  int64_t local; /* all ranks share one page cache */
   hy_buffering buffering;
 } hy_claim;
 

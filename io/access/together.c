@@ -5,8 +5,13 @@
 #include "io/access/exchange.h"
 #include "runtime/base/error.h"
 
-/* Runs at least this long are moved as fast by the rank that has them. */
-enum { LONG_RUN_BYTES = 256 * 1024 };
+enum {
+  /* Runs at least this long are moved as fast by the rank that has them. */
+  LONG_LOCAL_RUN_BYTES = 16 * 1024,
+  LONG_REMOTE_RUN_BYTES = 1 << 20,
+  /* From the page cache, reading this many times one's own data is quicker than an exchange. */
+  LOCAL_OVERREAD = 4,
+};
 
 typedef struct collective {
   hy_exchange exchange;
@@ -111,9 +116,14 @@ static bool plan(hy_exchange *exchange) {
     spans += (double)(claim->high - claim->low);
     busy++;
   }
+  bool local = exchange->claims[0].local;
   bool interleaved = spans > (double)(all.high - all.low) && all.runs > busy;
-  if (!buffering->enabled || all.alone || busy < 2 || all.bytes / all.runs >= LONG_RUN_BYTES) return false;
-  if (!interleaved && file->nodes == 1) return false;
+  if (!buffering->enabled || all.alone || busy < 2 ||
+      all.bytes / all.runs >= (local ? LONG_LOCAL_RUN_BYTES : LONG_REMOTE_RUN_BYTES))
+    return false;
+  if (local && !hy_access_writes(exchange->access) && spans <= LOCAL_OVERREAD * (double)all.bytes)
+    return false;
+  if (!interleaved && local) return false;
   exchange->aggregators = (int)buffering->aggregators;
   exchange->origin = all.low - all.low % buffering->block_bytes;
   exchange->domain_bytes =
@@ -155,6 +165,7 @@ static void compare(hy_completion *self, int err) {
   if (access->err == MPI_SUCCESS && region->bytes > 0)
     c->own = (hy_claim){hy_region_position(region, 0), hy_region_position(region, region->bytes - 1) + 1,
                         region->bytes, hy_region_runs(region), .alone = !region->ascending || file->atomic};
+  c->own.local = file->disk.local && file->nodes == 1;
   c->own.err = access->err;
   c->own.buffering = file->buffering;
   hy_coll_call call = {

@@ -10,6 +10,11 @@
 
 #include "runtime/base/error.h"
 
+enum {
+  LOCAL_PIECE_BYTES = 128 * 1024, /* stays in the second-level cache */
+  REMOTE_PIECE_BYTES = 4 << 20,   /* hides a server's latency */
+};
+
 int hy_disk_error(const char *verb, const char *name, int code) {
   static const int classes[][2] = {
       {ENOENT, MPI_ERR_NO_SUCH_FILE}, {EEXIST, MPI_ERR_FILE_EXISTS},  {EACCES, MPI_ERR_ACCESS},
@@ -38,6 +43,7 @@ int hy_disk_open(hy_disk *disk, int flags, int permissions) {
   static const unsigned local[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC,
                                    OVERLAYFS_SUPER_MAGIC};
   for (size_t i = 0; i < HY_LENGTH(local); i++) disk->local |= (unsigned)system.f_type == local[i];
+  disk->piece_bytes = disk->local ? LOCAL_PIECE_BYTES : REMOTE_PIECE_BYTES;
   disk->mappable &= disk->local && S_ISREG(status.st_mode);
   disk->locking = system.f_type == NFS_SUPER_MAGIC && (flags & O_ACCMODE) != O_RDONLY;
   return S_ISDIR(status.st_mode) ? EISDIR : 0;

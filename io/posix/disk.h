@@ -5,10 +5,11 @@
 
 typedef struct hy_disk {
   int fd;
-  char *name;    /* for messages */
-  bool local;    /* one kernel caches the file, so a mapping of it is coherent byte by byte */
-  bool mappable; /* local, and open for reading and writing */
-  bool locking;  /* an NFS client writes whole pages back unless the range is locked */
+  char *name;          /* for messages */
+  bool local;          /* one kernel caches the file, so a mapping of it is coherent byte by byte */
+  bool mappable;       /* local, and open for reading and writing */
+  bool locking;        /* an NFS client writes whole pages back unless the range is locked */
+  int64_t piece_bytes; /* of a buffer between a layout and the kernel */
 } hy_disk;
 
 /* Records the cause, and returns the class that goes with an errno value. */
@@ -36,5 +37,22 @@ int hy_disk_write_marked(const hy_disk *disk, int64_t position, const char *data
 /* For read.c and write.c. `type` is F_RDLCK, F_WRLCK or F_UNLCK. */
 int hy_disk_lock(const hy_disk *disk, const hy_region *region, int type);
 
-/* A piece between a layout and the kernel stays in the second-level cache. */
-enum { HY_DISK_PIECE_BYTES = 256 * 1024 };
+enum { HY_DISK_PAGE_BYTES = 4096 };
+
+/* The kernel copies fastest between equal offsets in a page. This finds the place for a file position in a
+ * buffer that has a page to spare. */
+static inline char *hy_disk_align(char *buffer, int64_t position) {
+  return buffer + ((uintptr_t)position - (uintptr_t)buffer) % HY_DISK_PAGE_BYTES;
+}
+
+/* Whether a long copy by the kernel is so slow that an aligned piece in between is quicker. On AMD Zen 3 it
+ * takes seven times as long when the target lies 1 to 31 bytes further into its page than the source. */
+static inline bool hy_disk_copy_crawls(uintptr_t to, uintptr_t from, int64_t bytes) {
+#ifdef __x86_64__
+  if (!__builtin_cpu_is("amd")) return false;
+  return bytes >= HY_DISK_PAGE_BYTES && (to - from - 1) % HY_DISK_PAGE_BYTES < 31;
+#else
+  (void)to, (void)from, (void)bytes;
+  return false;
+#endif
+}

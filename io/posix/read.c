@@ -14,8 +14,7 @@ typedef struct reader {
   const hy_disk *disk;
   hy_region left;
   hy_host_data to; /* advances */
-  char *piece;
-  int64_t piece_bytes;
+  char *buffer;    /* for a piece; made on first need */
   bool ended;
 } reader;
 
@@ -38,17 +37,29 @@ static void advance(reader *r, int64_t bytes) {
   r->to.offset += bytes;
 }
 
+static int read_piece(reader *r, int64_t position, int64_t *bytes, char **piece) {
+  if (r->buffer == NULL) r->buffer = malloc(r->disk->piece_bytes + HY_DISK_PAGE_BYTES);
+  if (r->buffer == NULL) return hy_fail_memory("a file read");
+  *piece = hy_disk_align(r->buffer, position);
+  return read_fully(r, *piece, position, bytes);
+}
+
 static int read_run(reader *r, int64_t position, int64_t bytes) {
-  int err = MPI_SUCCESS;
-  for (int64_t done = 0, step = 0; done < bytes && err == MPI_SUCCESS && !r->ended; done += step) {
-    bool direct = r->to.layout == NULL;
-    step = direct ? bytes : hy_min(bytes - done, r->piece_bytes);
-    err = read_fully(r, direct ? r->to.base + r->to.offset : r->piece, position + done, &step);
+  if (r->to.layout == NULL &&
+      !(r->disk->local && hy_disk_copy_crawls((uintptr_t)r->to.base + r->to.offset, position, bytes))) {
+    int err = read_fully(r, r->to.base + r->to.offset, position, &bytes);
+    if (err == MPI_SUCCESS) advance(r, bytes);
+    return err;
+  }
+  for (int64_t done = 0, step = 0; done < bytes && !r->ended; done += step) {
+    char *piece = NULL;
+    step = hy_min(bytes - done, r->disk->piece_bytes);
+    int err = read_piece(r, position + done, &step, &piece);
     if (err != MPI_SUCCESS) return err;
-    if (!direct) hy_layout_unpack(r->to.base, r->to.layout, r->to.offset, r->piece, step);
+    hy_layout_unpack(r->to.base, r->to.layout, r->to.offset, piece, step);
     advance(r, step);
   }
-  return err;
+  return MPI_SUCCESS;
 }
 
 static int read_runs(reader *r, int64_t bytes) {
@@ -65,32 +76,29 @@ static int read_near_runs(reader *r) {
   hy_cursor cursor = hy_cursor_over(r->left.layout, r->left.offset, r->left.bytes);
   hy_run first;
   hy_cursor_next(&cursor, &first);
-  if (first.bytes >= r->piece_bytes / 4) return read_run(r, low, first.bytes);
-  hy_region near = hy_region_part(&r->left, 0, hy_min(r->left.bytes, r->piece_bytes));
-  near.bytes = hy_region_before(&near, low + r->piece_bytes);
+  if (first.bytes >= r->disk->piece_bytes / 16) return read_run(r, low, first.bytes);
+  hy_region near = hy_region_part(&r->left, 0, hy_min(r->left.bytes, r->disk->piece_bytes));
+  near.bytes = hy_region_before(&near, low + r->disk->piece_bytes);
   int64_t span = hy_region_position(&near, near.bytes - 1) + 1 - low;
   if (r->disk->local && span > hy_region_runs(&near) * CALL_BYTES) return read_runs(r, near.bytes);
-  int err = read_fully(r, r->piece, low, &span);
+  char *piece = NULL;
+  int err = read_piece(r, low, &span, &piece);
   if (err != MPI_SUCCESS) return err;
   if (r->ended) near.bytes = hy_region_before(&near, low + span);
-  hy_layout_copy(r->to.base, r->to.layout, r->to.offset, r->piece + (near.origin - low), near.layout,
+  hy_layout_copy(r->to.base, r->to.layout, r->to.offset, piece + (near.origin - low), near.layout,
                  near.offset, near.bytes);
   advance(r, near.bytes);
   return MPI_SUCCESS;
 }
 
 int hy_disk_read(const hy_disk *disk, const hy_region *region, hy_host_data to, bool atomic, int64_t *moved) {
-  reader r = {disk, *region, to, NULL, HY_DISK_PIECE_BYTES, false};
-  if (region->layout != NULL || to.layout != NULL) {
-    r.piece = malloc(r.piece_bytes);
-    if (r.piece == NULL) return hy_fail_memory("a file read");
-  }
+  reader r = {disk, *region, to, NULL, false};
   bool locked = atomic || disk->locking, sieving = region->layout != NULL && region->ascending;
   int err = locked ? hy_disk_lock(disk, region, F_RDLCK) : MPI_SUCCESS;
   while (err == MPI_SUCCESS && r.left.bytes > 0 && !r.ended)
     err = sieving ? read_near_runs(&r) : read_runs(&r, r.left.bytes);
   int unlocked = locked ? hy_disk_lock(disk, region, F_UNLCK) : MPI_SUCCESS;
-  free(r.piece);
+  free(r.buffer);
   *moved = region->bytes - r.left.bytes;
   return err != MPI_SUCCESS ? err : unlocked;
 }

@@ -117,14 +117,16 @@ static int add_region(writer *w, hy_region region, const char *packed) {
 }
 
 static int add_in_pieces(writer *w, const hy_region *region, hy_host_data from) {
-  char *piece = malloc(hy_min(region->bytes, HY_DISK_PIECE_BYTES));
-  int err = piece == NULL ? hy_fail_memory("a file write") : MPI_SUCCESS;
-  for (int64_t done = 0; done < region->bytes && err == MPI_SUCCESS; done += HY_DISK_PIECE_BYTES) {
-    int64_t step = hy_min(region->bytes - done, HY_DISK_PIECE_BYTES);
-    hy_layout_pack(piece, from.base, from.layout, from.offset + done, step);
-    err = add_region(w, hy_region_part(region, done, step), piece);
+  int64_t most = hy_min(region->bytes, w->disk->piece_bytes);
+  char *buffer = malloc(most + HY_DISK_PAGE_BYTES);
+  int err = buffer == NULL ? hy_fail_memory("a file write") : MPI_SUCCESS;
+  for (int64_t done = 0; done < region->bytes && err == MPI_SUCCESS; done += most) {
+    hy_region part = hy_region_part(region, done, hy_min(region->bytes - done, most));
+    char *piece = hy_disk_align(buffer, hy_region_position(&part, 0));
+    hy_layout_pack(piece, from.base, from.layout, from.offset + done, part.bytes);
+    err = add_region(w, part, piece);
   }
-  free(piece);
+  free(buffer);
   return err;
 }
 
@@ -133,8 +135,10 @@ int hy_disk_write(const hy_disk *disk, const hy_region *region, hy_host_data fro
   bool locked = atomic || disk->locking;
   int err = locked ? hy_disk_lock(disk, region, F_WRLCK) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
-  err = from.layout == NULL ? add_region(&w, *region, from.base + from.offset)
-                            : add_in_pieces(&w, region, from);
+  bool direct = from.layout == NULL &&
+                !(disk->local && hy_disk_copy_crawls(hy_region_position(region, 0),
+                                                     (uintptr_t)from.base + from.offset, region->bytes));
+  err = direct ? add_region(&w, *region, from.base + from.offset) : add_in_pieces(&w, region, from);
   return finish(&w, locked ? region : NULL, err);
 }
 

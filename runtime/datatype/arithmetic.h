@@ -28,21 +28,27 @@ typedef double hy_F64;
   typedef struct hy_##NAME {          \
     part re, im;                      \
   } hy_##NAME
-#define HY_DEFINE_PAIR(NAME, value_type, index_type) \
-  typedef struct __attribute__((packed)) hy_##NAME { \
-    value_type value;                                \
-    index_type index;                                \
-  } hy_##NAME
+/* Between equal values, the lower index wins. */
+#define HY_DEFINE_PAIR(NAME, value_type, index_type)                             \
+  typedef struct __attribute__((packed)) hy_##NAME {                             \
+    value_type value;                                                            \
+    index_type index;                                                            \
+  } hy_##NAME;                                                                   \
+  HY_SHARED hy_##NAME hy_pick_##NAME(int a_wins, hy_##NAME a, hy_##NAME b) {     \
+    a_wins |= (a.value == b.value) & (a.index < b.index);                        \
+    hy_##NAME winner = {a_wins ? a.value : b.value, a_wins ? a.index : b.index}; \
+    return winner;                                                               \
+  }
 HY_DEFINE_COMPLEX(CF16, hy_F16);
 HY_DEFINE_COMPLEX(CF32, float);
 HY_DEFINE_COMPLEX(CF64, double);
-HY_DEFINE_PAIR(F32_I32, float, int32_t);
-HY_DEFINE_PAIR(F64_I32, double, int32_t);
-HY_DEFINE_PAIR(I16_I32, int16_t, int32_t);
-HY_DEFINE_PAIR(I32_I32, int32_t, int32_t);
-HY_DEFINE_PAIR(I64_I32, int64_t, int32_t);
-HY_DEFINE_PAIR(F32_F32, float, float);
-HY_DEFINE_PAIR(F64_F64, double, double);
+HY_DEFINE_PAIR(F32_I32, float, int32_t)
+HY_DEFINE_PAIR(F64_I32, double, int32_t)
+HY_DEFINE_PAIR(I16_I32, int16_t, int32_t)
+HY_DEFINE_PAIR(I32_I32, int32_t, int32_t)
+HY_DEFINE_PAIR(I64_I32, int64_t, int32_t)
+HY_DEFINE_PAIR(F32_F32, float, float)
+HY_DEFINE_PAIR(F64_F64, double, double)
 
 HY_SHARED float hy_float_of_bits(uint32_t bits) {
   float value = 0;
@@ -108,8 +114,8 @@ HY_DEFINE_PRODUCT(CF64, , )
   X(MIN, N, hy_widen_##N(a) < hy_widen_##N(b) ? a : b) X(MAX, N, hy_widen_##N(a) > hy_widen_##N(b) ? a : b)
 #define HY_COMPLEX_ROWS(X, N) X(PROD, N, hy_times_##N(a, b))
 #define HY_PAIR_ROWS(X, N) \
-  X(MINLOC, N, a.value < b.value || (a.value == b.value && a.index < b.index) ? a : b) \
-  X(MAXLOC, N, a.value > b.value || (a.value == b.value && a.index < b.index) ? a : b)
+  X(MINLOC, N, hy_pick_##N(a.value < b.value, a, b)) \
+  X(MAXLOC, N, hy_pick_##N(a.value > b.value, a, b))
 
 /* The rows that gain from wider vectors. Complex products stay out: fused multiply-adds would make their
  * bits differ between hosts. */
@@ -151,7 +157,7 @@ __extension__ typedef __float128 hy_F128;
 #endif
 HY_DEFINE_COMPLEX(CFLONG, hy_FLONG);
 HY_DEFINE_COMPLEX(CF128, hy_F128);
-HY_DEFINE_PAIR(FLONG_I32, hy_FLONG, int32_t);
+HY_DEFINE_PAIR(FLONG_I32, hy_FLONG, int32_t)
 HY_DEFINE_PRODUCT(CFLONG, , )
 HY_DEFINE_PRODUCT(CF128, , )
 HY_HOST_ROWS(HY_ROW_FUNCTION)

@@ -39,6 +39,9 @@ typedef void hy_reducer(void *out, const void *a, const void *b, int64_t bytes);
 /* The fastest one that this processor runs. NULL for a user op, and for one that does not apply. */
 hy_reducer *hy_op_reducer(const hy_op *op, const hy_type *type);
 
+/* For pairs that lie their extent apart; it still takes their packed bytes. NULL for most types. */
+hy_reducer *hy_op_padded_reducer(const hy_op *op, const hy_type *type);
+
 /* The hy_arithmetic of arithmetic.h, or 0 where there is none, as for MPI_REPLACE and user ops. */
 int hy_op_arithmetic(const hy_op *op, const hy_type *type);
 

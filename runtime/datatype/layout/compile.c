@@ -10,6 +10,7 @@ enum {
   INLINE_RUNS = 16, /* a block of at most this many runs joins the list of its parent */
   MANY_RUNS = 32,   /* in a list this long, branches on the lengths are mispredicted, */
   SPLIT_UNITS = 5,  /* so runs that average at most this many units are cut into single units */
+  SPLIT_BURST = 8,  /* units written at once, needed or not, for the same reason */
 };
 
 typedef struct words {
@@ -17,7 +18,7 @@ typedef struct words {
   int64_t length, capacity;
 } words;
 
-/* Until the end, a node's tables are indices into `tables`, whose word 0 is unused. */
+/* Until the end, a node's tables are indices into `tables`, whose word 0 is unused, as is node 0. */
 typedef struct compiler {
   uint64_t number;
   words nodes, tables;
@@ -137,12 +138,17 @@ static int64_t splitting_unit(const parts *list, int64_t size) {
 
 static hy_node split_node(compiler *c, const parts *list, int64_t size, int64_t unit) {
   hy_node node = {.size = size, .count = size / unit, .part_size = unit};
-  node.places = extend(c, &c->tables, node.count);
+  node.places = extend(c, &c->tables, node.count + SPLIT_BURST);
   if (c->failed) return node;
   int64_t *place = c->tables.at + node.places;
-  for (int64_t i = 0; i < list->places.length; i++)
-    for (int64_t at = 0; at < list->starts.at[i + 1] - list->starts.at[i]; at += unit)
-      *place++ = list->places.at[i] + at;
+  for (int64_t i = 0; i < list->places.length; i++) {
+    int64_t units = (list->starts.at[i + 1] - list->starts.at[i]) >> __builtin_ctzll(unit);
+    uint64_t first = list->places.at[i];
+    for (int64_t done = 0; done < units; done += SPLIT_BURST)
+      for (int k = 0; k < SPLIT_BURST; k++) place[done + k] = (int64_t)(first + (done + k) * unit);
+    place += units;
+  }
+  c->tables.length -= SPLIT_BURST;
   return node;
 }
 
@@ -256,7 +262,8 @@ static hy_layout *assemble(compiler *c, hy_node root) {
   if (block == NULL) return NULL;
   c->tables.at = NULL;
   memmove(block + front, block + 1, table_words * sizeof *block);
-  memcpy(block + HY_LAYOUT_HEADER_WORDS, c->nodes.at, c->nodes.length * sizeof *block);
+  if (c->nodes.at != NULL)
+    memcpy(block + HY_LAYOUT_HEADER_WORDS, c->nodes.at, c->nodes.length * sizeof *block);
   hy_layout *layout = (hy_layout *)block;
   *layout =
       (hy_layout){(front + table_words) * (int64_t)sizeof *block, c->nodes.length / NODE_WORDS, 0, root};
@@ -275,25 +282,23 @@ static bool measure(hy_layout *layout) {
   return layout->root.size == 0 || hy_node_measure(layout, &layout->root);
 }
 
-/* Four chains, so that the multiplications overlap. */
+/* Two words go into each multiplication, of 128 bits. */
 static uint64_t hash_of(const hy_layout *layout) {
-  uint64_t chains[4] = {1, 2, 3, 4};
-  for (int64_t i = HY_LAYOUT_HEADER_WORDS; i < layout->bytes / 8; i += 4) {
-    for (int k = 0; k < 4 && i + k < layout->bytes / 8; k++) {
-      uint64_t word = 0;
-      memcpy(&word, (const char *)layout + (i + k) * sizeof word, sizeof word);
-      chains[k] = hy_hash(chains[k], word);
-    }
+  uint64_t hash = layout->bytes;
+  for (int64_t end = layout->bytes; end > (int64_t)offsetof(hy_layout, root); end -= 2 * sizeof hash) {
+    uint64_t pair[2];
+    memcpy(pair, (const char *)layout + end - sizeof pair, sizeof pair);
+    __extension__ unsigned __int128 product =
+        (unsigned __int128)(pair[0] ^ 0x9e3779b97f4a7c15U) * (pair[1] ^ hash ^ 0xbf58476d1ce4e5b9U);
+    hash = (uint64_t)product ^ (uint64_t)(product >> 64);
   }
-  return hy_hash(hy_hash(chains[0], chains[1]), hy_hash(chains[2], chains[3]));
+  return hash;
 }
 
 int hy_type_compile(hy_type *type) {
   static uint64_t compilations;
   if (type->committed) return MPI_SUCCESS;
-  compiler c = {.number = ++compilations};
-  extend(&c, &c.nodes, NODE_WORDS);
-  extend(&c, &c.tables, 1);
+  compiler c = {.number = ++compilations, .nodes.length = NODE_WORDS, .tables.length = 1};
   hy_node empty = {.extent = type->extent, .unit = HY_LAYOUT_MAX_UNIT, .depth = 1};
   hy_layout *layout = assemble(&c, type->size == 0 ? empty : compile(&c, type));
   free(c.nodes.at);

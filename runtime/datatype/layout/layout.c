@@ -55,18 +55,36 @@ static inline bool measure_part(const hy_layout *layout, hy_node *node, int64_t 
   return true;
 }
 
+/* The same for all parts, if they are runs of one size at listed places. */
+static bool measure_placed_runs(const hy_layout *layout, hy_node *node, int64_t *bits) {
+  const int64_t *places = hy_layout_table(layout, node->places);
+  int64_t low = INT64_MAX, high = INT64_MIN, all = node->part_size;
+  for (int64_t part = 0; part < node->count; part++) {
+    low = hy_min(low, places[part]);
+    high = hy_max(high, places[part]);
+    all |= places[part];
+  }
+  *bits |= all;
+  node->low = low;
+  return !__builtin_add_overflow(high, node->part_size, &node->high);
+}
+
+static bool measure_parts(const hy_layout *layout, hy_node *node, int64_t *bits) {
+  if (node->places == 0)
+    return measure_part(layout, node, 0, bits) && measure_part(layout, node, node->count - 1, bits);
+  if ((node->starts | node->children | node->child) == 0) return measure_placed_runs(layout, node, bits);
+  for (int64_t part = 0; part < node->count; part++)
+    if (!measure_part(layout, node, part, bits)) return false;
+  return true;
+}
+
 bool hy_node_measure(const hy_layout *layout, hy_node *node) {
   hy_node measured = *node;
   int64_t bits = HY_LAYOUT_MAX_UNIT | node->first | node->extent | node->stride;
-  bool regular = node->places == 0 && node->starts == 0 && node->children == 0;
-  int64_t step = regular ? hy_max(node->count - 1, 1) : 1;
   measured.low = INT64_MAX;
   measured.high = INT64_MIN;
   measured.depth = 1;
-  for (int64_t part = 0; part < node->count; part += step) {
-    if (!measure_part(layout, &measured, part, &bits)) return false;
-    if (part == node->count - 1) break;
-  }
+  if (!measure_parts(layout, &measured, &bits)) return false;
   measured.unit = (uint32_t)1 << __builtin_ctzll(bits);
   *node = measured;
   return node->depth <= HY_LAYOUT_MAX_DEPTH && shift(node->first, &node->low, &node->high);

@@ -149,6 +149,16 @@ HY_NOINLINE static int start_relay(const hy_op *op, const hy_type *type, const h
   return run_relay(r, op->code == HY_OP_USER ? make_shaped_copies(r) : make_packed_copies(r));
 }
 
+static void reduce_scattered(const hy_op *op, const hy_type *basic, const hy_span *out, const hy_span *a,
+                             const hy_span *b, int64_t bytes) {
+  bool arrays = out->layout == basic->layout && a->layout == basic->layout && b->layout == basic->layout;
+  hy_reducer *padded = arrays ? hy_op_padded_reducer(op, basic) : NULL;
+  if (padded != NULL)
+    padded(element_address(out, basic), element_address(a, basic), element_address(b, basic), bytes);
+  else
+    reduce_tiles(hy_op_reducer(op, basic), basic->size, out, a, b, bytes);
+}
+
 static int count_on_device(const hy_span *out, const hy_span *a, const hy_span *b) {
   return hy_memory_on_device(out->memory) + hy_memory_on_device(a->memory) + hy_memory_on_device(b->memory);
 }
@@ -162,11 +172,10 @@ int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy_span *out, 
   }
   int on_device = count_on_device(out, a, b);
   if (HY_LIKELY(on_device == 0)) {
-    hy_reducer *reduce = hy_op_reducer(op, type);
     if (out->layout == NULL && a->layout == NULL && b->layout == NULL)
-      reduce(out->base + out->offset, a->base + a->offset, b->base + b->offset, bytes);
+      hy_op_reducer(op, type)(out->base + out->offset, a->base + a->offset, b->base + b->offset, bytes);
     else
-      reduce_tiles(reduce, type->basic->size, out, a, b, bytes);
+      reduce_scattered(op, type->basic, out, a, b, bytes);
     return MPI_SUCCESS;
   }
   int arithmetic = hy_op_arithmetic(op, type);

@@ -6,26 +6,41 @@
 #ifdef __clang__
 #define INDEPENDENT
 #else
-#define INDEPENDENT _Pragma("GCC ivdep")
+#define INDEPENDENT _Pragma("GCC ivdep") _Pragma("GCC unroll 2")
 #endif
 
-#define LOOP(name, attribute, OP, NUMBER)                                              \
+#define LOOP(name, attribute, OP, NUMBER) SPACED_LOOP(name, attribute, OP, NUMBER, sizeof(hy_##NUMBER))
+#define SPACED_LOOP(name, attribute, OP, NUMBER, step)                                 \
   attribute static void name(void *out, const void *a, const void *b, int64_t bytes) { \
     int64_t count = bytes / (int64_t)sizeof(hy_##NUMBER);                              \
     INDEPENDENT for (int64_t i = 0; i < count; i++) {                                  \
-      hy_##NUMBER x, y;                                                                \
-      memcpy(&x, (const char *)a + i * sizeof x, sizeof x);                            \
-      memcpy(&y, (const char *)b + i * sizeof y, sizeof y);                            \
-      y = hy_##OP##_##NUMBER(x, y);                                                    \
-      memcpy((char *)out + i * sizeof y, &y, sizeof y);                                \
+      *(loose_##NUMBER *)((char *)out + i * step) =                                    \
+          hy_##OP##_##NUMBER(*(const loose_##NUMBER *)((const char *)a + i * step),    \
+                             *(const loose_##NUMBER *)((const char *)b + i * step));   \
     }                                                                                  \
   }
+
+/* Numbers may lie at any address. C11 allows a typedef to be repeated. */
+#define LOOSE_TYPE(OP, NUMBER, expression) typedef hy_##NUMBER loose_##NUMBER __attribute__((aligned(1)));
+HY_DEVICE_ROWS(LOOSE_TYPE)
+HY_HOST_ROWS(LOOSE_TYPE)
 
 #define BASE_LOOP(OP, NUMBER, expression) LOOP(base_##OP##_##NUMBER, , OP, NUMBER)
 #define BASE_ROW(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = base_##OP##_##NUMBER,
 HY_DEVICE_ROWS(BASE_LOOP)
 HY_HOST_ROWS(BASE_LOOP)
 static hy_reducer *const base[HY_ARITHMETIC_END] = {HY_DEVICE_ROWS(BASE_ROW) HY_HOST_ROWS(BASE_ROW)};
+
+/* The usual pairs in an array, where each is padded. */
+#define PADDED_ROWS(X) HY_PAIR_ROWS(X, F64_I32) HY_PAIR_ROWS(X, I64_I32)
+#define PADDED_LOOP(OP, NUMBER, expression) SPACED_LOOP(padded_##OP##_##NUMBER, , OP, NUMBER, 16)
+#define PADDED_ROW(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = padded_##OP##_##NUMBER,
+PADDED_ROWS(PADDED_LOOP)
+static hy_reducer *const padded[HY_ARITHMETIC_END] = {PADDED_ROWS(PADDED_ROW)};
+
+hy_reducer *hy_op_padded_reducer(const hy_op *op, const hy_type *type) {
+  return padded[hy_op_arithmetic(op, type)];
+}
 
 #ifdef __x86_64__
 #define AVX2_LOOP(OP, NUMBER, expression) \
