@@ -117,6 +117,7 @@ static void take_signals(void) {
 static void tick(bool reading) {
   if (hy_agent.host > 0) hy_channel_send(&hy_agent.parent, (hy_frame){.type = HY_FRAME_BEAT});
   hy_branches_tick(reading);
+  hy_ranks_tick();
   if (self.remote && ++self.silent_ticks > hy_agent.plan.host_timeout_s) lose_parent();
 }
 

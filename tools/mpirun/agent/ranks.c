@@ -17,6 +17,7 @@ typedef struct rank_process {
   pid_t pid; /* also its process group; 0 once reaped */
   hy_client *client;
   int streams[2];
+  int deserted_ticks; /* since its MPI program vanished */
 } rank_process;
 
 static struct {
@@ -42,7 +43,7 @@ bool hy_ranks_prepare(int first, int capacity) {
   own.clients = hy_arena_allocate(&hy_agent.arena, own.count * sizeof *own.clients);
   for (int i = 0; i < own.count; i++) {
     own.clients[i] = (hy_client){.rank = host->ranks[first + i], .fd = -1};
-    own.ranks[i] = (rank_process){0, &own.clients[i], {-1, -1}};
+    own.ranks[i] = (rank_process){.client = &own.clients[i], .streams = {-1, -1}};
   }
   return first + own.count < host->count;
 }
@@ -93,7 +94,7 @@ static int start(int index) {
     pid = hy_process_fork((int[]){input, out[1], err[1]}, SIGKILL);
   if (pid == 0) hy_exec_rank(&own.host, own.first + index, pmi[1]);
   if (pid < 0) return hy_fail(MPI_ERR_OTHER, "cannot start rank %d: %m", r->client->rank);
-  *r = (rank_process){pid, r->client, {out[0], err[0]}};
+  *r = (rank_process){.pid = pid, .client = r->client, .streams = {out[0], err[0]}};
   r->client->fd = pmi[0];
   own.running++;
   close(input);
@@ -209,6 +210,14 @@ void hy_ranks_reap(pid_t pid, int wait_status) {
     }
     report_exit(r, wait_status);
   }
+}
+
+/* A wrapper may outlive its MPI program. If it exits soon, its status makes the better report. */
+void hy_ranks_tick(void) {
+  for (rank_process *r = own.ranks; r < own.ranks + own.count; r++)
+    if (r->pid != 0 && r->client->initialized && r->client->fd < 0 && ++r->deserted_ticks == 2)
+      hy_agent_fail(1, "rank %d on %s ended without calling MPI_Finalize", r->client->rank,
+                    hy_agent.host_name);
 }
 
 bool hy_ranks_running(void) { return own.running > 0; }

@@ -19,6 +19,8 @@ void hy_ranks_watch(struct pollfd *entries, bool reading);
 void hy_ranks_serve(const struct pollfd *entries);
 
 void hy_ranks_reap(pid_t pid, int wait_status);
+/* Called once a second. */
+void hy_ranks_tick(void);
 bool hy_ranks_running(void);
 /* Returns whether all output has been passed on. With `now`, takes what there is and closes the streams. */
 bool hy_ranks_drain(bool now);
