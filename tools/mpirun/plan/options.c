@@ -231,7 +231,7 @@ static int read_config(parser *p, const char *const *values, void *field) {
     err = hy_words_split(p->arena, join_lines(p->arena, &lines, &next), &words)
               ? parse_words(p, &words)
               : hy_fail(MPI_ERR_ARG, "a quote is not closed");
-    if (err == MPI_SUCCESS && words.count > 0 && p->section_begun) err = no_program();
+    if (err == MPI_SUCCESS && words.count > 0 && p->section.count > 0) err = no_program();
     if (err != MPI_SUCCESS)
       return hy_fail(err, "%s, line %d: %s", hy_text_shown(p->arena, values[0]), number,
                      hy_text_cause(p->arena, err));
