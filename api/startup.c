@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "api/environment.h"
+#include "coll/comm/dynamic/dynamic.h"
 #include "coll/nccl/offload.h"
 #include "gpu/gpu.h"
 #include "runtime/base/error.h"
@@ -104,7 +105,7 @@ int hy_init(int required, int *provided) {
   main_thread = pthread_self();
   thread_level = level;
   if (provided != NULL) *provided = level;
-  return MPI_SUCCESS;
+  return hy_comm_meet_parent();
 }
 
 int hy_finalize(void) {

@@ -41,6 +41,7 @@ static void serve_peers(void) {
 
 int hy_transports_quiesce(void) {
   hy_helper_pause();
+  hy_ucx_leave_foreign();
   hy_transports_flush();
   last_moved_ns = hy_clock_ns();
   int err = hy_job_fence(serve_peers);

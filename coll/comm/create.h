@@ -25,6 +25,9 @@ int hy_intercomm_create(hy_comm *local_comm, int local_leader, MPI_Comm peer_com
 int hy_intercomm_create_from_groups(hy_group *local_group, int local_leader, hy_group *remote_group,
                                     int remote_leader, const char *stringtag, hy_info *info,
                                     hy_errhandler *errhandler, hy_comm **out);
+/* For leaders that have met by other means. The rest counts at the leader only: how the meeting went, the
+ * other leader, and a number that both know. */
+int hy_intercomm_join(hy_comm *local, int leader, int err, hy_peer *other, uint64_t occasion, hy_comm **out);
 int hy_intercomm_merge(hy_comm *intercomm, int high, hy_comm **out);
 
 /* Makes a communicator of the parent's ranks in `ranks`, or its first `count` if that is NULL, without a

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
-#include "runtime/job/job.h"
 
 uint64_t hy_hash_text(uint64_t seed, const char *text) {
   for (; *text != '\0'; text++) seed = hy_hash(seed, (unsigned char)*text);
@@ -15,16 +14,12 @@ uint64_t hy_context_invent(void) {
   return hy_context_derive(hy_hash_peer(0, hy_peers.self), invented++);
 }
 
-static hy_peer *find_peer(hy_identity identity) {
-  return identity.job == hy_job.id ? &hy_peers.world[identity.world_rank] : NULL;
-}
-
 int hy_group_from_identities(hy_session *session, int size, const hy_identity *identities, hy_group **out) {
   hy_peer **peers = malloc((size_t)size * sizeof *peers);
   if (peers == NULL) return hy_fail_memory("a group");
   int err = MPI_SUCCESS;
   for (int i = 0; i < size && err == MPI_SUCCESS; i++) {
-    peers[i] = find_peer(identities[i]);
+    peers[i] = hy_peer_find(identities[i].job, (int)identities[i].world_rank);
     if (peers[i] == NULL) err = hy_fail(MPI_ERR_RANK, "remote rank %d is in a job that is not connected", i);
   }
   if (err == MPI_SUCCESS) err = hy_group_create(session, size, peers, out);

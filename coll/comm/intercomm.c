@@ -1,11 +1,13 @@
 /* Joins two groups into an inter-communicator, and merges one again. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "coll/comm/create.h"
 #include "coll/comm/identity.h"
 #include "coll/internal.h"
 #include "runtime/object/check.h"
 #include "runtime/p2p/transfer.h"
+#include "transports/transports.h"
 
 /* How the two leaders reach each other. */
 typedef struct bridge {
@@ -44,18 +46,56 @@ static greeting greet(const bridge *across, int size) {
   return (greeting){own.context < theirs.context ? own.context : theirs.context, theirs.size, err};
 }
 
+/* Broadcasts what the other leader has for this group, in exchange for `own`, which counts at the leader. */
+static int trade(hy_comm *local, int leader, const bridge *across, void *own, int64_t own_bytes, void *theirs,
+                 int64_t their_bytes) {
+  int err = local->rank != leader
+                ? MPI_SUCCESS
+                : swap(across, hy_buffer_of_bytes(own, own_bytes), hy_buffer_of_bytes(theirs, their_bytes));
+  return err != MPI_SUCCESS ? err : hy_coll_bcast(local, theirs, their_bytes, leader);
+}
+
+/* Returns once every process of both groups has come here, with a failure if any had one. */
+static int agree_across(hy_comm *local, int leader, const bridge *across, int err) {
+  int own = hy_coll_agree(local, err), theirs = MPI_SUCCESS;
+  err = trade(local, leader, across, &own, sizeof own, &theirs, sizeof theirs);
+  if (own != MPI_SUCCESS || err != MPI_SUCCESS) return own != MPI_SUCCESS ? own : err;
+  return theirs == MPI_SUCCESS ? theirs : hy_fail(theirs, "the call failed in the remote group");
+}
+
+/* Groups that span jobs may hold processes that have never met. All cards of a group get the same length. */
+static int introduce_all(hy_comm *local, int leader, const bridge *across, int remote_size) {
+  hy_bytes card = {0};
+  int err = agree_across(local, leader, across, hy_transports_card(&card));
+  int64_t length = (int64_t)hy_bytes_size(&card), their_length = 0;
+  if (err == MPI_SUCCESS) err = hy_coll_allreduce(local, &length, 1, MPI_MAX);
+  if (err == MPI_SUCCESS)
+    err = trade(local, leader, across, &length, sizeof length, &their_length, sizeof length);
+  char *own = hy_allocate_or_abort(length * local->size),
+       *theirs = hy_allocate_or_abort(their_length * remote_size);
+  memcpy(own + length * local->rank, hy_bytes_front(&card), hy_bytes_size(&card));
+  if (err == MPI_SUCCESS) err = hy_coll_allgather(local, MPI_IN_PLACE, length, own);
+  if (err == MPI_SUCCESS)
+    err = trade(local, leader, across, own, length * local->size, theirs, their_length * remote_size);
+  int introduced = MPI_SUCCESS;
+  for (int i = 0; i < remote_size && err == MPI_SUCCESS && introduced == MPI_SUCCESS; i++)
+    introduced = hy_transports_introduce(theirs + their_length * i, their_length, &(hy_peer *){NULL});
+  hy_bytes_free(&card);
+  free(own);
+  free(theirs);
+  return err != MPI_SUCCESS ? err : agree_across(local, leader, across, introduced);
+}
+
 static int learn_remote_group(hy_comm *local, int leader, const bridge *across, int size, hy_group **out) {
   hy_identity *theirs = malloc((size_t)(size + local->size) * sizeof *theirs);
   if (theirs == NULL) return hy_fail_memory("the remote group");
   hy_identity *own = theirs + size;
-  int64_t bytes = size * (int64_t)sizeof *theirs;
-  int err = MPI_SUCCESS;
-  if (local->rank == leader) {
-    for (int i = 0; i < local->size; i++) own[i] = hy_identity_of(local->peers[i]);
-    err = swap(across, hy_buffer_of_bytes(own, local->size * (int64_t)sizeof *own),
-               hy_buffer_of_bytes(theirs, bytes));
-  }
-  if (err == MPI_SUCCESS) err = hy_coll_bcast(local, theirs, bytes, leader);
+  for (int i = 0; i < local->size; i++) own[i] = hy_identity_of(local->peers[i]);
+  int err = trade(local, leader, across, own, local->size * (int64_t)sizeof *own, theirs,
+                  size * (int64_t)sizeof *own);
+  bool one_job = true;
+  for (int i = 0; i < size + local->size && err == MPI_SUCCESS; i++) one_job &= theirs[i].job == own[0].job;
+  if (!one_job) err = introduce_all(local, leader, across, size);
   if (err == MPI_SUCCESS) err = hy_group_from_identities(local->group->session, size, theirs, out);
   free(theirs);
   return err;
@@ -89,6 +129,12 @@ static bridge bridge_to(hy_peer *peer, uint64_t occasion) {
                   peer,
                   {hy_context_derive(hy_hash_peer(occasion, hy_peers.self), 0) | HY_STREAM_INTERNAL, 0, 0},
                   {hy_context_derive(hy_hash_peer(occasion, peer), 0) | HY_STREAM_INTERNAL, 0, 0}};
+}
+
+int hy_intercomm_join(hy_comm *local, int leader, int err, hy_peer *other, uint64_t occasion, hy_comm **out) {
+  bridge across =
+      local->rank == leader && err == MPI_SUCCESS ? bridge_to(other, occasion) : (bridge){.err = err};
+  return join(local, leader, &across, out);
 }
 
 static bridge bridge_in_comm(MPI_Comm handle, int remote_leader, int tag) {

@@ -58,6 +58,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "The command with which mpirun reaches other hosts, in place of srun or ssh.") \
   X(host_timeout, "HOST_TIMEOUT", NUMBER, "", "20", \
     "Seconds of silence after which mpirun gives a host up and ends the job.") \
+  X(connect_timeout, "CONNECT_TIMEOUT", NUMBER, "", "180", \
+    "Seconds that MPI_Comm_connect waits for the other side to accept. 0: no limit.") \
   X(cc, "CC", TEXT, "", "", "The compiler that mpicc runs.") \
   X(cxx, "CXX", TEXT, "", "", "The compiler that mpicxx runs.") \
   X(fc, "FC", TEXT, "", "", "The compiler that mpifort runs.")

@@ -1,5 +1,6 @@
 #include "runtime/engine/peer.h"
 
+#include <search.h>
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
@@ -44,4 +45,30 @@ int hy_peers_create(void) {
     if (hy_peer_is_local(peer)) hy_peers.local[peer->local_rank] = peer;
   }
   return MPI_SUCCESS;
+}
+
+static void *foreign_peers;
+
+static int compare_peers(const void *left, const void *right) {
+  const hy_peer *a = left, *b = right;
+  return a->job != b->job ? (a->job < b->job ? -1 : 1)
+                          : (a->world_rank > b->world_rank) - (a->world_rank < b->world_rank);
+}
+
+/* Its node becomes a negative number, which is equal where the nodes are. */
+void hy_peer_add(hy_peer *peer, uint64_t job, int world_rank, int node) {
+  hy_list_init(&peer->backlog);
+  peer->job = job;
+  peer->world_rank = world_rank;
+  peer->node = -1 - (int)((job + node) & INT32_MAX);
+  peer->local_rank = -1;
+  hy_peers.has_foreign = true;
+  if (tsearch(peer, &foreign_peers, compare_peers) == NULL) hy_fatal("out of memory for a connected process");
+}
+
+hy_peer *hy_peer_find(uint64_t job, int world_rank) {
+  if (HY_LIKELY(job == hy_job.id))
+    return world_rank >= 0 && world_rank < hy_job.size ? &hy_peers.world[world_rank] : NULL;
+  hy_peer **found = tfind(&(hy_peer){.job = job, .world_rank = world_rank}, &foreign_peers, compare_peers);
+  return found != NULL ? *found : NULL;
 }

@@ -10,16 +10,18 @@ typedef struct hy_transport hy_transport;
 
 typedef struct hy_peer {
   const hy_transport *transport;
-  void *connection; /* the transport's; NULL until first use */
-  hy_link backlog;  /* hy_outgoing entries that wait for room */
-  hy_bell *bell;    /* NULL unless the peer is on this node */
-  bool throttled;   /* it has asked us to hold payload back until it posts receives */
-  bool throttling;  /* we have asked that of it */
-  void *incoming;   /* what its next continuation packet belongs to */
-  int world_rank;   /* in its own job */
-  int node;         /* equal for peers that can share memory; simulated nodes count as nodes */
-  int local_rank;   /* its position on this node, or -1 */
-  uint64_t job;     /* hy_job.id of its job */
+  void *connection;  /* the transport's; NULL until first use */
+  hy_link backlog;   /* hy_outgoing entries that wait for room */
+  hy_bell *bell;     /* NULL unless the peer is on this node */
+  bool throttled;    /* it has asked us to hold payload back until it posts receives */
+  bool throttling;   /* we have asked that of it */
+  void *incoming;    /* what its next continuation packet belongs to */
+  int world_rank;    /* in its own job */
+  int node;          /* equal for peers that can share memory; simulated nodes count as nodes */
+  int local_rank;    /* its position on this node, or -1 */
+  uint64_t job;      /* hy_job.id of its job */
+  int communicators; /* that hold it; counted for peers of other jobs only */
+  bool disconnected; /* by MPI_Comm_disconnect, since it was last connected */
   hy_link backlogged_link, throttling_link;
 } hy_peer;
 
@@ -28,12 +30,18 @@ typedef struct hy_peer_table {
   hy_peer *self;
   hy_peer **local; /* indexed by local rank */
   int local_count;
-  int node_count; /* nodes of this job are numbered from 0 */
+  int node_count;   /* nodes of this job are numbered from 0 */
+  bool has_foreign; /* some peer of another job is known */
 } hy_peer_table;
 extern hy_peer_table hy_peers;
 
 /* Fills hy_peers from hy_job and the settings. */
 int hy_peers_create(void);
+/* Fills a zeroed peer of another job, except for its transport. `node` is the number that its own job uses.
+ */
+void hy_peer_add(hy_peer *peer, uint64_t job, int world_rank, int node);
+/* In any job. NULL if it is unknown. */
+hy_peer *hy_peer_find(uint64_t job, int world_rank);
 
 static inline bool hy_peer_is_local(const hy_peer *peer) { return peer->local_rank >= 0; }
 
@@ -51,6 +59,7 @@ typedef enum hy_packet_type {
   HY_PACKET_RMA,
   HY_PACKET_FILE_POINTER,
   HY_PACKET_NCCL_FAILURE,
+  HY_PACKET_FAREWELL,
   HY_PACKET_TYPES
 } hy_packet_type;
 

@@ -21,11 +21,19 @@ static const char *const flag_hints[] = {
     "mpi_assert_strict_persistent_collective_ordering",
 };
 
+static void count_foreign(const hy_comm *comm, int change) {
+  const hy_group *groups[] = {comm->group, comm->remote_group};
+  for (int side = 0; side < 2 && groups[side] != NULL; side++)
+    for (int i = 0; i < groups[side]->size; i++)
+      if (groups[side]->peers[i]->job != hy_job.id) groups[side]->peers[i]->communicators += change;
+}
+
 static void destroy(hy_object *object) {
   hy_comm *comm = (hy_comm *)object;
   for (int i = HY_COMM_EXTENSIONS - 1; i >= 0; i--)
     if (comm->extensions[i] != NULL) comm->extensions[i]->destroy(comm->extensions[i]);
   hy_info_release(comm->hints);
+  if (hy_peers.has_foreign) count_foreign(comm, -1);
   if (comm->remote_group != NULL) hy_object_release(&comm->remote_group->object);
   hy_object_release(&comm->group->object);
   hy_scope_deinit(&comm->scope);
@@ -49,6 +57,7 @@ int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, 
   hy_scope_init(&comm->scope, HY_KIND_COMM, destroy, errhandler, group->session);
   hy_object_acquire(&group->object);
   if (remote_group != NULL) hy_object_acquire(&remote_group->object);
+  if (hy_peers.has_foreign) count_foreign(comm, 1);
   *out = comm;
   return MPI_SUCCESS;
 }

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 
-from harness import SKIPPED, eventually
+from launching import SKIPPED, eventually
 
 HOSTS = ["h1", "h2", "h3"]
 ROOT = pathlib.Path("/run/cluster")
@@ -30,7 +30,7 @@ StateSaveLocation={ROOT}/state
 SlurmdSpoolDir={ROOT}/spool-%n
 SlurmctldPidFile={ROOT}/slurmctld.pid
 SlurmdPidFile={ROOT}/slurmd-%n.pid
-TmpFS={ROOT}
+TmpFS={ROOT}/spool-%n
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
@@ -106,7 +106,8 @@ def start_hosts():
 
 def start_ssh():
     """Root gets a home here, so that no key or start-up file of the real one is read."""
-    others = [line for line in open("/etc/passwd").readlines() if not line.startswith("root:")]
+    users = pathlib.Path("/etc/passwd").read_text().splitlines(keepends=True)
+    others = [line for line in users if not line.startswith("root:")]
     replace_file("/etc/passwd", f"root:*:0:0:root:{ROOT}:/bin/sh\n" + "".join(others))
     os.environ.pop("SSH_AUTH_SOCK", None)
     shell(f"mkdir -m 755 /run/sshd {ROOT}/.ssh && ssh-keygen -q -t ed25519 -N '' -f {ROOT}/key")

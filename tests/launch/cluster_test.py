@@ -7,7 +7,7 @@ import sys
 import unittest
 
 import cluster
-from harness import MPIRUN, PROBE, LaunchCase, descendants
+from launching import MPIRUN, PARTNER, PROBE, LaunchCase, descendants
 
 NOBODY = 65534
 UNEVEN = ["0 h1 2", "1 h1 2", "2 h2 1", "3 h3 3", "4 h3 3", "5 h3 3"]
@@ -32,6 +32,9 @@ class OpenSSH(ClusterCase):
         words = MPIRUN, "-H", "h1:2,h2:1,h3:3", PROBE, "exchange"
         self.assertEqual(self.lines(self.execute(*words)), UNEVEN)
         self.assertEqual(self.lines(self.execute(*cluster.on("h2"), *words)), UNEVEN)
+
+    def test_spawning_on_other_hosts(self):
+        self.assertEqual(self.lines(self.mpirun("-n", 1, "-H", "h1,h2,h3", PARTNER, "spawn", 2, "where")), ["h2", "h3"])
 
     def test_a_crash(self):
         result = self.mpirun("-H", "h1:2,root@10.9.0.2:2", PROBE, "raise", 3, 9)

@@ -7,7 +7,7 @@ import signal
 import sys
 import unittest
 
-from harness import MPIRUN, PROBE, LaunchCase, descendants, eventually
+from launching import MPIRUN, PROBE, LaunchCase, descendants, eventually
 
 # Races need many runs. By hand, TEST_ROUNDS=20 makes them 2,000 clean exits.
 ROUNDS = int(os.environ.get("TEST_ROUNDS", "1"))
@@ -108,7 +108,7 @@ class Signals(LaunchCase):
         self.assert_failure(self.finish(job), 1, "agent .* signal 9")
 
     def test_user_signals_reach_the_ranks(self):
-        script = "trap 'echo saved; kill $!; exit' USR1; setsid sleep 600 & echo ready; wait"
+        script = "trap 'echo saved; exit 0' USR1; echo ready; while :; do sleep 0.05; done"
         job = self.await_ready(self.start(MPIRUN, "-n", 2, "sh", "-c", script), 2)
         job.send_signal(signal.SIGUSR1)
         self.assertEqual(self.finish(job)[:2], (0, "saved\n" * 2))

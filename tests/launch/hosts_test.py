@@ -6,7 +6,7 @@ import signal
 import subprocess
 import unittest
 
-from harness import MPIRUN, PREFIX, PROBE, LaunchCase, descendants
+from launching import MPIRUN, PREFIX, PROBE, LaunchCase, descendants
 
 # Like a login, it starts in another directory with a bare environment, and its start-up files print.
 REMOTE_SHELL = """#!/bin/sh

@@ -2,7 +2,7 @@
 import shutil
 import unittest
 
-from harness import PROBE, LaunchCase
+from launching import PARTNER, PROBE, LaunchCase
 
 HYDRA, PRRTE = shutil.which("mpiexec.hydra"), shutil.which("prterun")
 
@@ -14,6 +14,7 @@ class Launchers(LaunchCase):
         lines = self.lines(self.execute(*launcher, "-n", 1, PROBE, "describe", ":", "-n", 1, PROBE, "describe"))
         self.assertEqual([line.split()[1] for line in lines], ["0", "1"])
         self.assertEqual(self.lines(self.execute(*launcher, "-n", 2, PROBE, "system", 1, PROBE)), ["hello 0 of 1"])
+        self.assertIn("cannot spawn", self.execute(*launcher, "-n", 1, PARTNER, "spawn", 1, "where")[2])
         self.assertEqual(self.execute(*launcher, "-n", 3, PROBE, "abort", 1, 7)[0], 7)
 
     @unittest.skipUnless(HYDRA, "mpiexec.hydra is not on PATH")

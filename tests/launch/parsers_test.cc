@@ -10,6 +10,7 @@
 #include "runtime/base/compiler.h"
 
 extern "C" {
+#include "coll/comm/dynamic/name.h"
 #include "runtime/base/error.h"
 #include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/plan/plan.h"
@@ -246,6 +247,22 @@ TEST(Wire, MappingsAndBytesSurviveTheTrip) {
   hy_bytes out = {};
   EXPECT_FALSE(hy_wire_decode(&out, "a"));
   EXPECT_FALSE(hy_wire_decode(&out, "zz"));
+}
+
+TEST(PortName, SurvivesAFileAndRefusesTheRest) {
+  const string secret = "000102030405060708090a0b0c0d0e0f",
+               good = "halyard:" + secret + ":65535:10.0.0.1,127.0.0.1";
+  hy_port_name name;
+  char text[MPI_MAX_PORT_NAME];
+  ASSERT_EQ(hy_port_name_parse((" " + good + "\r\n").c_str(), &name), MPI_SUCCESS);
+  hy_port_name_format(&name, text);
+  EXPECT_EQ(text, good);
+  string crowded = good;
+  for (int i = 0; i < HY_PORT_MAX_ADDRESSES; i++) crowded += ",10.0.0.2";
+  for (const string &bad : {string(), string("halyard"), "other:" + secret + ":1:10.0.0.1",
+                            "halyard:" + secret + ":1", "halyard:" + secret + "00:1:10.0.0.1",
+                            "halyard:" + secret + ":65536:10.0.0.1", good + ",host", crowded})
+    EXPECT_EQ(hy_port_name_parse(bad.c_str(), &name), MPI_ERR_PORT) << bad;
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import unittest
 
-from harness import MPIRUN, PATIENCE, LaunchCase
+from launching import MPIRUN, PATIENCE, LaunchCase
 
 # Long lines in small pieces, to both streams.
 CHATTER = """
@@ -96,12 +96,11 @@ class Terminal(LaunchCase):
         self.env["HISTFILE"] = "/dev/null"
         shell = self.open("bash", "--norc", "--noediting", "-i")
         mpirun = shlex.quote(MPIRUN)
-        self.type(f"stty tostop; {mpirun} -n 2 sh -c 'sleep 0.3; echo $((6 * 7))' & wait $!; echo status $?\n"
+        self.type(f"stty tostop; {mpirun} -n 2 sh -c 'sleep 0.3; echo =$((6 * 7))=' & wait $!; echo status $?\n"
                   "echo typed ahead\n", "status 0")
-        self.assertEqual(self.screen.count("42\r\n"), 2 + self.screen.count("] 42\r\n"))
+        self.assertEqual(self.screen.count("=42="), 2)
         self.type(f"{mpirun} -n 1 sh -c 'echo $((7 * 8))!; read a; echo got $a' &\n", "56!")
-        self.type("fg\nit\n", "got it")
-        self.type("exit\n", "")
+        self.type("fg; exit\nit\n", "got it")
         self.assertEqual(self.finish(shell)[0], 0)
         self.assertNotIn("Stopped", self.screen)
 

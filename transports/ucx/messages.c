@@ -79,6 +79,11 @@ static HY_COLD __attribute__((noreturn)) void lose(const hy_peer *peer, int err)
 }
 
 static HY_COLD void connect_to(connection *link) {
+  if (link->peer->job != hy_job.id) {
+    int err = hy_ucx_connect_foreign(link->peer, &link->endpoint);
+    if (err != MPI_SUCCESS) lose(link->peer, err);
+    return;
+  }
   void *address = NULL;
   size_t bytes = 0;
   int err = hy_job_get(link->peer->world_rank, HY_UCX_ADDRESS_KEY, &address, &bytes);
@@ -95,6 +100,14 @@ ucp_ep_h hy_ucx_endpoint(hy_peer *peer) {
   return link->endpoint;
 }
 
+void hy_ucx_close(hy_peer *peer) {
+  connection *link = peer->connection;
+  ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
+  ucs_status_ptr_t request = hy_ucx.ucp_ep_close_nbx(link->endpoint, &force);
+  if (UCS_PTR_IS_PTR(request)) hy_ucx.ucp_request_free(request);
+  link->endpoint = NULL;
+}
+
 static frame next_frame(connection *link, unsigned type) {
   return (frame){hy_job.id, hy_job.rank, link->sent++ & SEQUENCE_MASK, type};
 }
@@ -109,7 +122,8 @@ static void *reserve(hy_peer *peer, size_t bytes) {
 
 static void on_packet_sent(hy_completion *completion, int err) {
   outbound_packet *packet = HY_CONTAINER(completion, outbound_packet, sent);
-  if (err != MPI_SUCCESS) lose(packet->link->peer, err);
+  /* Whether the end of another job is a failure is judged in foreign.c. */
+  if (err != MPI_SUCCESS && packet->link->peer->job == hy_job.id) lose(packet->link->peer, err);
   packet->link->in_flight--;
   hy_pool_release(&packets, packet);
 }
@@ -121,6 +135,10 @@ static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
   packet->link = peer->connection;
   packet->frame = next_frame(packet->link, type);
   packet->link->in_flight++;
+  if (HY_UNLIKELY(hy_ucx_is_gone(peer))) {
+    on_packet_sent(&packet->sent, MPI_SUCCESS);
+    return;
+  }
   ucp_request_param_t parameters = hy_ucx_parameters((hy_memory){0}, &packet->sent);
   parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
   parameters.flags = UCP_AM_SEND_FLAG_EAGER;
@@ -221,9 +239,8 @@ bool hy_ucx_messages_release(void) {
 
 /* Returns NULL for traffic that is not ours. */
 static hy_peer *sender_of(const frame *seen) {
-  if (seen->job != hy_job.id || seen->world_rank < 0 || seen->world_rank >= hy_job.size) return NULL;
-  hy_peer *peer = &hy_peers.world[seen->world_rank];
-  return peer->transport == &hy_ucx_transport ? peer : NULL;
+  hy_peer *peer = hy_peer_find(seen->job, seen->world_rank);
+  return peer != NULL && peer->transport == &hy_ucx_transport ? peer : NULL;
 }
 
 static ucs_status_t on_message(void *unused, const void *ucx_header, size_t header_bytes, void *data,

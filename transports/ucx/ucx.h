@@ -1,5 +1,5 @@
 /* transports/ucx/ucx.h: the UCX library, our one worker, and the transport built on its active messages.
- * Ownership: the worker and its endpoints last as long as the process.
+ * Ownership: the worker lasts as long as the process, and so do its endpoints, unless their peer ends first.
  * Threads:   the caller holds the engine lock. */
 #pragma once
 #include <ucp/api/ucp.h>
@@ -15,7 +15,7 @@
   X(ucp_worker_get_efd) X(ucp_worker_arm) X(ucp_worker_flush_nbx) X(ucp_ep_create) X(ucp_request_free) \
   X(ucp_am_send_nbx) X(ucp_am_recv_data_nbx) X(ucp_am_data_release) \
   X(ucp_mem_map) X(ucp_mem_unmap) X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) \
-  X(ucp_rkey_destroy) X(ucp_put_nbx) X(ucp_get_nbx) X(ucp_ep_flush_nbx)
+  X(ucp_rkey_destroy) X(ucp_put_nbx) X(ucp_get_nbx) X(ucp_ep_flush_nbx) X(ucp_ep_close_nbx)
 // clang-format on
 
 #define HY_UCX_FIELD(name) __typeof__(name) *name;
@@ -46,6 +46,13 @@ int hy_ucx_error(ucs_status_t status);
 /* Waits until everything sent so far has left this process. */
 void hy_ucx_flush(void);
 
+/* Tells the peers of other jobs that this process is about to exit. */
+void hy_ucx_leave_foreign(void);
+
 /* Between the files of this folder. */
 int hy_ucx_messages_start(void);
 bool hy_ucx_messages_release(void);
+int hy_ucx_connect_foreign(hy_peer *peer, ucp_ep_h *out);
+bool hy_ucx_is_gone(const hy_peer *peer);
+/* Frees the endpoint of a peer that is gone. */
+void hy_ucx_close(hy_peer *peer);

@@ -1,0 +1,21 @@
+/* coll/comm/dynamic/dynamic.h: the calls that join separately started processes (MPI-5.0 11.8 to 11.10).
+ * Arguments that count at the root only arrive unchecked.
+ * Ownership: *out is a new reference.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "runtime/object/comm.h"
+
+int hy_open_port(char *port_name);
+int hy_close_port(const char *port_name);
+int hy_comm_accept(const char *port_name, MPI_Info info, int root, hy_comm *comm, hy_comm **out);
+int hy_comm_connect(const char *port_name, MPI_Info info, int root, hy_comm *comm, hy_comm **out);
+int hy_comm_join(int fd, hy_comm **out);
+int hy_comm_disconnect(hy_comm **comm);
+
+int hy_comm_spawn(const char *command, char **argv, int maxprocs, MPI_Info info, int root, hy_comm *comm,
+                  hy_comm **out, int *errcodes);
+int hy_comm_spawn_multiple(int count, char **commands, char ***argvs, const int *maxprocs,
+                           const MPI_Info *infos, int root, hy_comm *comm, hy_comm **out, int *errcodes);
+/* The last step of MPI_Init. In a spawned job it is collective, and makes the parent communicator. */
+int hy_comm_meet_parent(void);
+int hy_comm_get_parent(hy_comm **out);

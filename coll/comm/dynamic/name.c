@@ -1,0 +1,51 @@
+#include "coll/comm/dynamic/name.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/base/error.h"
+#include "runtime/job/pmi/wire.h"
+
+#define SCHEME "halyard"
+
+void hy_port_name_format(const hy_port_name *name, char *text) {
+  hy_bytes line = {0};
+  hy_bytes_format(&line, SCHEME ":");
+  hy_wire_encode(&line, name->secret, sizeof name->secret);
+  hy_bytes_format(&line, ":%d", name->number);
+  for (int i = 0; i < name->address_count; i++) {
+    char address[INET_ADDRSTRLEN];
+    inet_ntop(AF_INET, &name->addresses[i], address, sizeof address);
+    hy_bytes_format(&line, "%c%s", i == 0 ? ':' : ',', address);
+  }
+  snprintf(text, MPI_MAX_PORT_NAME, "%s", hy_bytes_front(&line));
+  hy_bytes_free(&line);
+}
+
+static bool parse_secret(const char *text, unsigned char *secret) {
+  hy_bytes bytes = {0};
+  bool valid = text != NULL && hy_wire_decode(&bytes, text) && hy_bytes_size(&bytes) == HY_PORT_SECRET_BYTES;
+  if (valid) memcpy(secret, hy_bytes_front(&bytes), HY_PORT_SECRET_BYTES);
+  hy_bytes_free(&bytes);
+  return valid;
+}
+
+/* The message leaves the text out, because it may hold a secret. */
+int hy_port_name_parse(const char *text, hy_port_name *out) {
+  static const char separators[] = ":, \t\r\n";
+  char copy[MPI_MAX_PORT_NAME], *rest = NULL;
+  snprintf(copy, sizeof copy, "%s", text != NULL ? text : "");
+  const char *word = strtok_r(copy, separators, &rest);
+  hy_port_name name = {0};
+  bool valid = word != NULL && strcmp(word, SCHEME) == 0 &&
+               parse_secret(strtok_r(NULL, separators, &rest), name.secret) &&
+               hy_wire_number(strtok_r(NULL, separators, &rest), 1, UINT16_MAX, &name.number);
+  while (valid && (word = strtok_r(NULL, separators, &rest)) != NULL)
+    valid = name.address_count < HY_PORT_MAX_ADDRESSES &&
+            inet_pton(AF_INET, word, &name.addresses[name.address_count++]) == 1;
+  if (!valid || name.address_count == 0)
+    return hy_fail(MPI_ERR_PORT, "port_name does not come from MPI_Open_port");
+  *out = name;
+  return MPI_SUCCESS;
+}
