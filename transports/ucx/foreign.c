@@ -98,7 +98,8 @@ static bool all_answered(void) {
 void hy_ucx_leave_foreign(void) {
   HY_LIST_EACH (link, &present) {
     foreigner *other = HY_CONTAINER(link, foreigner, link);
-    if (other->peer.connection != NULL) say(other, owes_answer(other) ? FAREWELL_AWAITING_ANSWER : FAREWELL);
+    if (other->peer.connection != NULL && !other->said_farewell)
+      say(other, owes_answer(other) ? FAREWELL_AWAITING_ANSWER : FAREWELL);
   }
   HY_WAIT_UNTIL(all_answered());
 }

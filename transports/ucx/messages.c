@@ -2,6 +2,7 @@
  * one that comes early is kept until its turn. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
@@ -72,9 +73,11 @@ static connection *connection_of(hy_peer *peer) {
   return peer->connection;
 }
 
+/* If the peer has died, the launcher is about to end the job and name the real cause. It gets a moment to. */
 static HY_COLD __attribute__((noreturn)) void lose(const hy_peer *peer, int err) {
   char cause[MPI_MAX_ERROR_STRING];
   hy_error_cause(err, cause, sizeof cause);
+  sleep(2);
   hy_fatal("cannot reach rank %d: %s", peer->world_rank, cause);
 }
 
@@ -260,6 +263,8 @@ static ucs_status_t on_message(void *unused, const void *ucx_header, size_t head
   }
   hy_peer *peer = sender_of(&header.frame);
   if (peer == NULL) return UCS_OK;
+  /* Only an endpoint tells of a foreign peer's end, and later there may be nobody left to connect to. */
+  if (HY_UNLIKELY(peer->job != hy_job.id) && !hy_ucx_is_gone(peer)) hy_ucx_endpoint(peer);
   /* A held block's token becomes ours only when this callback returns. */
   connection *link = connection_of(peer);
   if (!held && header.frame.sequence == link->received)
