@@ -45,7 +45,8 @@ class Ports(LaunchCase):
         with socket.create_connection((address, int(number))) as stranger:
             stranger.sendall(bytes(16))
             self.assertEqual(stranger.recv(1), b"")
-        status, _, err = self.execute(PARTNER, "call", ":".join([scheme, secret[::-1], number, address]), "converse")
+        status, _, err = self.execute(PARTNER, "call", ":".join([scheme, secret[::-1], number, address]),
+                                      "converse")
         self.assertNotEqual(status, 0)
         self.assertIn("did not complete the connection", err)
         self.assertEqual(self.lines(self.execute(PARTNER, "call", port, "converse")), [])
@@ -63,7 +64,8 @@ class Ports(LaunchCase):
 
     def test_join_leaves_the_socket_clean(self):
         ends = socket.socketpair()
-        jobs = [self.start(PARTNER, "join", end.fileno(), "converse", pass_fds=[end.fileno()]) for end in ends]
+        jobs = [self.start(PARTNER, "join", end.fileno(), "converse", pass_fds=[end.fileno()])
+                for end in ends]
         for job in jobs:
             self.assertEqual(self.lines(self.finish(job)), [])
         for end in ends:

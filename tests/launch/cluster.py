@@ -1,6 +1,6 @@
 """A small real cluster: hosts are network namespaces with their own names, sshd and slurmd.
 
-All of it lives in private network, mount and PID namespaces, so it reaches nothing else and ends with the test.
+It lives in private network, mount and PID namespaces, so it reaches nothing else and ends with the test.
 """
 import os
 import pathlib
@@ -79,7 +79,8 @@ def replace_file(path, text):
 
 def start_daemon(*words):
     with open(ROOT / "log", "a") as log:
-        subprocess.run(["setsid", "--fork", *words], stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
+        subprocess.run(["setsid", "--fork", *words], stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                       check=True)
 
 
 def await_success(*words):
@@ -91,7 +92,8 @@ def start_hosts():
     shell(f"""set -e
         mount -t tmpfs -o mode=755 none /run; mount -t tmpfs none /dev/shm; mkdir {ROOT}
         hostname login; ip link set lo up
-        ip link add name switch type bridge; ip address add 10.9.0.100/24 dev switch; ip link set switch up""")
+        ip link add name switch type bridge; ip address add 10.9.0.100/24 dev switch
+        ip link set switch up""")
     names = "127.0.0.1 localhost\n10.9.0.100 login\n"
     for number, host in enumerate(HOSTS, 1):
         names += f"10.9.0.{number} {host}\n"

@@ -34,7 +34,8 @@ class OpenSSH(ClusterCase):
         self.assertEqual(self.lines(self.execute(*cluster.on("h2"), *words)), UNEVEN)
 
     def test_spawning_on_other_hosts(self):
-        self.assertEqual(self.lines(self.mpirun("-n", 1, "-H", "h1,h2,h3", PARTNER, "spawn", 2, "where")), ["h2", "h3"])
+        self.assertEqual(self.lines(self.mpirun("-n", 1, "-H", "h1,h2,h3", PARTNER, "spawn", 2, "where")),
+                         ["h2", "h3"])
 
     def test_a_crash(self):
         result = self.mpirun("-H", "h1:2,root@10.9.0.2:2", PROBE, "raise", 3, 9)
@@ -46,7 +47,8 @@ class OpenSSH(ClusterCase):
         self.assert_failure(result, 1, "host login: ssh exited with status 255: .*refused")
 
     def test_a_killed_mpirun_had_no_port_and_leaves_nothing(self):
-        job = self.await_ready(self.start(MPIRUN, "-H", "localhost,h1,h2", "sh", "-c", "echo ready; sleep 600"), 3)
+        job = self.await_ready(self.start(MPIRUN, "-H", "localhost,h1,h2", "sh", "-c",
+                                          "echo ready; sleep 600"), 3)
         for place in [], cluster.on("h1"):
             self.assertNotIn("mpirun", self.execute(*place, "ss", "-Hlntup")[1])
         job.kill()

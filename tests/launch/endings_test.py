@@ -52,7 +52,8 @@ class Statuses(LaunchCase):
                 self.assert_no_process()
 
     def test_a_rank_that_never_joins(self):
-        self.assert_failure(self.mpirun("-n", 2, PROBE, ":", "-n", 1, "true"), 1, "rank 2 .* without calling MPI_Init")
+        self.assert_failure(self.mpirun("-n", 2, PROBE, ":", "-n", 1, "true"), 1,
+                            "rank 2 .* without calling MPI_Init")
 
     def test_a_failure_after_finalize_lets_the_others_finish(self):
         result = self.mpirun("-n", 3, PROBE, "late", 1, 4)
@@ -129,11 +130,14 @@ class Surroundings(LaunchCase):
 
     def test_needs_no_path_and_no_flag(self):
         self.env["PATH"] = "/absent"
-        for flags in [], ["--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self", "-H", "localhost:2"]:
-            self.assertEqual(self.lines(self.execute(MPIRUN[:-3] + "exec", *flags, "-n", 2, PROBE)), hellos(2))
+        for flags in [], ["--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self", "-H",
+                          "localhost:2"]:
+            self.assertEqual(self.lines(self.execute(MPIRUN[:-3] + "exec", *flags, "-n", 2, PROBE)),
+                             hellos(2))
 
     def test_more_ranks_than_open_files(self):
-        self.assertEqual(self.lines(self.mpirun("-n", 512, PROBE, "sum", preexec_fn=limit_files(1024))), ["512 ranks"])
+        self.assertEqual(self.lines(self.mpirun("-n", 512, PROBE, "sum", preexec_fn=limit_files(1024))),
+                         ["512 ranks"])
         self.assertEqual(self.lines(self.mpirun("-n", 40, PROBE, preexec_fn=limit_files(64))), hellos(40))
 
     def test_default_binding(self):
@@ -153,7 +157,8 @@ class Surroundings(LaunchCase):
     def test_wrappers(self):
         closing = f"import subprocess; subprocess.run([{PROBE!r}], check=True)"
         self.assertEqual(self.lines(self.mpirun("-n", 2, sys.executable, "-Sc", closing)), hellos(2))
-        self.assertEqual(self.lines(self.mpirun("-n", 2, "sh", "-c", f"'{PROBE}'; '{PROBE}'")), sorted(hellos(2) * 2))
+        self.assertEqual(self.lines(self.mpirun("-n", 2, "sh", "-c", f"'{PROBE}'; '{PROBE}'")),
+                         sorted(hellos(2) * 2))
         self.assertEqual(self.lines(self.mpirun("-n", 2, "env", "-u", "PMI_SOCKET", PROBE)), hellos(2))
 
     def test_programs_that_a_rank_runs(self):
@@ -164,7 +169,8 @@ class Surroundings(LaunchCase):
         want = ["0 0 9 2", "1 0 9 2", "2 1 9 1"]
         words = "-n", 2, PROBE, "describe", "maxprocs", ":", "-n", 1, PROBE, "describe", "maxprocs"
         self.assertEqual(self.lines(self.mpirun("-usize", 9, *words)), want)
-        config = self.write("config", f"-usize 9\r\n-n 2 '{PROBE}' describe maxprocs\r\n-n 1 \\\n'{PROBE}' describe maxprocs")
+        program = f"'{PROBE}' describe maxprocs"
+        config = self.write("config", f"-usize 9\r\n-n 2 {program}\r\n-n 1 \\\n{program}")
         self.assertEqual(self.lines(self.mpirun("-configfile", config)), want)
 
     def test_where_programs_are_found(self):
@@ -176,7 +182,8 @@ class Surroundings(LaunchCase):
             self.assertEqual(self.lines(self.mpirun("-n", 1, *words)), [str(want)])
 
     def test_dry_run_starts_nothing(self):
-        self.assertEqual(len(self.lines(self.mpirun("--dry-run", "--svg", "a.svg", "-n", 2, "touch", "ran"))), 3)
+        table = self.lines(self.mpirun("--dry-run", "--svg", "a.svg", "-n", 2, "touch", "ran"))
+        self.assertEqual(len(table), 3)
         self.assertEqual(os.listdir(self.folder), ["a.svg"])
         status, out, err = self.mpirun("--report-bindings", "-n", 2, "echo", "ran")
         self.assertEqual((status, out, len(err.splitlines())), (0, "ran\nran\n", 3))

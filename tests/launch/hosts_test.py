@@ -10,14 +10,14 @@ from launching import MPIRUN, PREFIX, PROBE, LaunchCase, descendants
 
 # Like a login, it starts in another directory with a bare environment, and its start-up files print.
 REMOTE_SHELL = """#!/bin/sh
-echo "${HOSTNAME_OF_CALLER:-front} $1" >>"$(dirname "$0")/calls"
+echo "${CALLER:-front} $1" >>"$(dirname "$0")/calls"
 case $1 in
 down) echo "connect to host down: No route to host" >&2; exit 255 ;;
 silent) exec sleep 600 ;;
 bare) set -- "$1" /absent/mpirun ;;
 esac
 printf 'Welcome!\\nno newline'
-cd / && exec env -i PATH=/absent HOSTNAME="$1" HOSTNAME_OF_CALLER="$1" /bin/sh -c "PATH=$PATH; export PATH; $2"
+cd / && exec env -i PATH="$PATH" HOSTNAME="$1" CALLER="$1" sh -c "$2"
 """
 AWKWARD = ["a b", "", "it's", '"q"', "$HOME `id`;*", "back\\slash", "new\nline", "-n", "é\udcff", "x" * 70000]
 
@@ -32,7 +32,8 @@ class Hosts(LaunchCase):
         return " ".join(line.split()[1] for line in sorted(lines, key=lambda line: int(line.split()[0])))
 
     def test_spellings(self):
-        hostfile = self.write("hosts", "# two\r\nw.1.example:2\r\n\r\nme@w.2.example slots=1 # one\r\nh\nh\nh")
+        hostfile = self.write("hosts",
+                              "# two\r\nw.1.example:2\r\n\r\nme@w.2.example slots=1 # one\r\nh\nh\nh")
         for words, want in [
             (["--hostfile", hostfile], "w.1.example w.1.example me@w.2.example h h h"),
             (["-H", "h,h,h,localhost"], "h h h here"),
@@ -51,7 +52,8 @@ class Hosts(LaunchCase):
         self.assertEqual(sum(caller == "front" for caller, _ in calls), 16)
 
     def test_local_ranks(self):
-        names = ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+        names = ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+                 "MPI_LOCALRANKID",
                  "MV2_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]
         result = self.mpirun("-H", "a:1,b:2", "sh", "-c", "echo $" + " $".join(names))
         self.assertEqual(self.lines(result), ["0 3 0 0 0 1 1", "1 3 0 0 0 2 2", "2 3 1 1 1 2 2"])
@@ -92,7 +94,8 @@ class Hosts(LaunchCase):
 
     def test_a_lost_agent(self):
         job = self.await_ready(self.start(MPIRUN, "-H", "a:2", PROBE, "wait"), 2)
-        os.kill([pid for pid, (name, _) in descendants(job.pid).items() if name == "mpirun"][-1], signal.SIGKILL)
+        os.kill([pid for pid, (name, _) in descendants(job.pid).items() if name == "mpirun"][-1],
+                signal.SIGKILL)
         self.assert_failure(self.finish(job), 1, "lost host a")
 
     def test_a_killed_mpirun_leaves_nothing_on_any_host(self):

@@ -11,9 +11,11 @@ class Launchers(LaunchCase):
     def check(self, *launcher):
         lines = self.lines(self.execute(*launcher, "-n", 3, PROBE, "exchange"))
         self.assertEqual([line.split()[::2] for line in lines], [[rank, "3"] for rank in "012"])
-        lines = self.lines(self.execute(*launcher, "-n", 1, PROBE, "describe", ":", "-n", 1, PROBE, "describe"))
+        lines = self.lines(self.execute(*launcher, "-n", 1, PROBE, "describe", ":", "-n", 1, PROBE,
+                                        "describe"))
         self.assertEqual([line.split()[1] for line in lines], ["0", "1"])
-        self.assertEqual(self.lines(self.execute(*launcher, "-n", 2, PROBE, "system", 1, PROBE)), ["hello 0 of 1"])
+        self.assertEqual(self.lines(self.execute(*launcher, "-n", 2, PROBE, "system", 1, PROBE)),
+                         ["hello 0 of 1"])
         self.assertIn("cannot spawn", self.execute(*launcher, "-n", 1, PARTNER, "spawn", 1, "where")[2])
         self.assertEqual(self.execute(*launcher, "-n", 3, PROBE, "abort", 1, 7)[0], 7)
 

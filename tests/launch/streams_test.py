@@ -51,7 +51,8 @@ class Output(LaunchCase):
     def test_files(self):
         for word in "first", "second":
             script = f"echo {word} $PMI_RANK; echo wrong >&2"
-            self.assertEqual(self.lines(self.mpirun("--output-filename", "a/b", "-n", 2, "sh", "-c", script)), [])
+            self.assertEqual(self.lines(self.mpirun("--output-filename", "a/b", "-n", 2, "sh", "-c", script)),
+                             [])
         self.assertEqual((self.folder / "a/b/rank.1/stdout").read_text(), "second 1\n")
         self.assertEqual((self.folder / "a/b/rank.0/stderr").read_text(), "wrong\n")
 
@@ -96,8 +97,8 @@ class Terminal(LaunchCase):
         self.env["HISTFILE"] = "/dev/null"
         shell = self.open("bash", "--norc", "--noediting", "-i")
         mpirun = shlex.quote(MPIRUN)
-        self.type(f"stty tostop; {mpirun} -n 2 sh -c 'sleep 0.3; echo =$((6 * 7))=' & wait $!; echo status $?\n"
-                  "echo typed ahead\n", "status 0")
+        self.type(f"stty tostop; {mpirun} -n 2 sh -c 'sleep 0.3; echo =$((6 * 7))=' & wait $!; "
+                  "echo status $?\necho typed ahead\n", "status 0")
         self.assertEqual(self.screen.count("=42="), 2)
         self.type(f"{mpirun} -n 1 sh -c 'echo $((7 * 8))!; read a; echo got $a' &\n", "56!")
         self.type("fg; exit\nit\n", "got it")

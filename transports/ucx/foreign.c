@@ -23,6 +23,8 @@ typedef struct foreigner {
 
 static hy_link present = HY_LIST_INIT(present), vanished = HY_LIST_INIT(vanished);
 
+static bool leaving; /* this process needs nobody any more */
+
 static foreigner *foreigner_of(const hy_peer *peer) { return HY_CONTAINER(peer, foreigner, peer); }
 
 bool hy_ucx_is_gone(const hy_peer *peer) { return peer->job != hy_job.id && foreigner_of(peer)->gone; }
@@ -36,7 +38,7 @@ static bool bury(void) {
   }
   HY_LIST_EACH (link, &vanished) {
     foreigner *other = HY_CONTAINER(link, foreigner, link);
-    if (!other->said_farewell && other->peer.communicators > 0)
+    if (!leaving && !other->said_farewell && other->peer.communicators > 0)
       hy_fatal("rank %d of a connected job has failed, or cannot be reached", other->peer.world_rank);
     hy_list_remove(link);
     hy_ucx_close(&other->peer);
@@ -96,6 +98,7 @@ static bool all_answered(void) {
 }
 
 void hy_ucx_leave_foreign(void) {
+  leaving = true;
   HY_LIST_EACH (link, &present) {
     foreigner *other = HY_CONTAINER(link, foreigner, link);
     if (other->peer.connection != NULL && !other->said_farewell)
