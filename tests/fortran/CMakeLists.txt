@@ -1,0 +1,16 @@
+if(NOT CMAKE_Fortran_COMPILER)
+  return()
+endif()
+set(CMAKE_Fortran_MODULE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(fortran_checks STATIC checks.f90 from_c.c)
+target_link_libraries(fortran_checks PUBLIC mpifort_abi)
+
+foreach(source f08_test.f90 sections_test.f90 module_test.f90 include_test.f)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(fortran_${name} ${source})
+  target_link_libraries(fortran_${name} PRIVATE fortran_checks)
+  halyard_mpi_test(fortran_${name} RANKS 3 ON shm)
+endforeach()
+
+halyard_script_test(fortran_compiler_test compiler_test.py)

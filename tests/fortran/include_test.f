@@ -1,0 +1,48 @@
+! mpif.h in fixed form: MPI-1's attributes, and a profiling routine.
+      program include_test
+      use checks
+      implicit none
+      include 'mpif.h'
+      integer ierror, key, comm, value, barriers
+      logical found
+      double precision start
+      common /profile/ barriers
+      external halve
+
+      barriers = 0
+      call MPI_INIT(ierror)
+      start = MPI_WTIME()
+      call MPI_KEYVAL_CREATE(halve, MPI_NULL_DELETE_FN, key, 2, ierror)
+      call MPI_ATTR_PUT(MPI_COMM_WORLD, key, -14, ierror)
+      call MPI_COMM_DUP(MPI_COMM_WORLD, comm, ierror)
+      call MPI_ATTR_GET(comm, key, value, found, ierror)
+      call check(found .and. value .eq. -7, 'an INTEGER attribute')
+      call check(c_read_attribute(comm, key, 4) .eq. -7, 'seen from C')
+      call MPI_ALLREDUCE(MPI_IN_PLACE, value, 1, MPI_INTEGER, MPI_SUM,
+     &                   comm, ierror)
+      call check(value .eq. -21, 'MPI_IN_PLACE')
+      call MPI_BARRIER(comm, ierror)
+      call check(barriers .eq. 1, 'a tool replaces a routine')
+      call MPI_COMM_FREE(comm, ierror)
+      call check(comm .eq. MPI_COMM_NULL, 'a freed handle')
+      call check(MPI_WTIME() .ge. start .and. start .gt. 0, 'the clock')
+      call MPI_FINALIZE(ierror)
+      end
+
+      subroutine halve(comm, key, divisor, old, new, keep, ierror)
+      implicit none
+      include 'mpif.h'
+      integer comm, key, divisor, old, new, ierror
+      logical keep
+      new = old / divisor
+      keep = comm .eq. MPI_COMM_WORLD .and. key .ne. MPI_KEYVAL_INVALID
+      ierror = MPI_SUCCESS
+      end
+
+      subroutine MPI_BARRIER(comm, ierror)
+      implicit none
+      integer comm, ierror, barriers
+      common /profile/ barriers
+      barriers = barriers + 1
+      call PMPI_BARRIER(comm, ierror)
+      end
