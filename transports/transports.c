@@ -20,7 +20,7 @@ int hy_transports_start(void) {
   if (err == MPI_SUCCESS) err = hy_job_fence(NULL);
   if (err != MPI_SUCCESS) return err;
   for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = &hy_ucx_transport;
-  hy_shm_direct_start();
+  hy_paths[HY_SLOT_SHM_DIRECT] = &hy_shm_direct_path;
   return hy_shm_start();
 }
 

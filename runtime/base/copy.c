@@ -5,8 +5,9 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-/* glibc copies up to a level-2 cache's worth with `rep movsb`. On AMD Zen 3 that takes five times as long when
- * the target lies a few bytes further into its page than the source, as malloc's blocks do against ours. */
+/* glibc copies up to a level-2 cache's worth with `rep movsb`. On AMD Zen 3 that takes five times as long
+ * when the target lies a few bytes further into its page than the source, as malloc's blocks do against ours.
+ */
 enum { STRING_COPY_LIMIT_BYTES = 1 << 20, STEP_BYTES = 128 };
 
 __attribute__((target("avx2"))) static inline void move_step(char *to, const char *from) {
@@ -28,7 +29,7 @@ __attribute__((target("avx2"))) static void copy_with_vectors(char *to, const ch
 }
 #endif
 
-void hy_copy_long(void *to, const void *from, size_t bytes) {
+HY_NOINLINE void hy_copy_long(void *to, const void *from, size_t bytes) {
 #ifdef __x86_64__
   if (bytes <= STRING_COPY_LIMIT_BYTES && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
     copy_with_vectors(to, from, bytes);

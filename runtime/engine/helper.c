@@ -30,10 +30,10 @@ static int64_t serve(int64_t last_nap_ns) {
 /* Returns after a nap in which the application did not poll, or on a nudge. */
 static int64_t nap(int64_t nap_ns) {
   for (;; nap_ns = hy_min(2 * nap_ns, LONGEST_NAP_NS)) {
-    uint64_t polls = __atomic_load_n(&hy_progress_polls, __ATOMIC_RELAXED);
+    uint64_t polls = hy_bell_polls(hy_own_bell);
     hy_futex_wait(&napping, 1, nap_ns);
     if (__atomic_load_n(&napping, __ATOMIC_RELAXED) == 0) return FIRST_NAP_NS;
-    if (__atomic_load_n(&hy_progress_polls, __ATOMIC_RELAXED) == polls) return nap_ns;
+    if (hy_bell_polls(hy_own_bell) == polls) return nap_ns;
     if (__atomic_load_n(&holders, __ATOMIC_RELAXED) == 0) return nap_ns;
   }
 }

@@ -4,7 +4,7 @@
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"
-#include "runtime/memory/memory.h"
+#include "runtime/memory/writer.h"
 
 typedef struct hy_transport hy_transport;
 
@@ -22,6 +22,7 @@ typedef struct hy_peer {
   uint64_t job;      /* hy_job.id of its job */
   int communicators; /* that hold it; counted for peers of other jobs only */
   bool disconnected; /* by MPI_Comm_disconnect, since it was last connected */
+  hy_writer writer;  /* of long packets to it */
   hy_link backlogged_link, throttling_link;
 } hy_peer;
 
@@ -54,7 +55,6 @@ typedef enum hy_packet_type {
   HY_PACKET_FRAGMENT,
   HY_PACKET_CANCEL,
   HY_PACKET_THROTTLE,
-  HY_PACKET_SHM_DIRECT,
   HY_PACKET_CUDA_IPC,
   HY_PACKET_RMA,
   HY_PACKET_FILE_POINTER,

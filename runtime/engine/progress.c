@@ -26,7 +26,6 @@ enum {
 static hy_bell private_bell;
 hy_bell *hy_own_bell = &private_bell;
 bool hy_oversubscribed;
-uint64_t hy_progress_polls;
 
 static hy_poller *pollers;
 static int64_t announced_ns, shun_yield_until_ns;
@@ -47,7 +46,7 @@ void hy_poller_remove(hy_poller *poller) {
 }
 
 bool hy_progress(void) {
-  __atomic_store_n(&hy_progress_polls, hy_progress_polls + 1, __ATOMIC_RELAXED);
+  __atomic_store_n(&hy_own_bell->polls, hy_bell_polls(hy_own_bell) + 1, __ATOMIC_RELAXED);
   bool moved = false;
   for (hy_poller *poller = pollers; poller != NULL; poller = poller->next) moved |= poller->poll();
   return moved;

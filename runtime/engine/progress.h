@@ -63,6 +63,7 @@ typedef struct hy_bell {
   uint32_t asleep;
   /* A hint for other processes, kept while the lock is enabled: the application is waiting in the library. */
   HY_CACHE_ALIGNED bool attended;
+  HY_CACHE_ALIGNED uint64_t polls; /* so far; a hint too */
 } hy_bell;
 extern hy_bell *hy_own_bell;
 void hy_bell_wake(hy_bell *bell);
@@ -72,6 +73,10 @@ static inline void hy_bell_ring(hy_bell *bell) {
    * and its sleep has a time limit. */
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HY_UNLIKELY(__atomic_load_n(&bell->asleep, __ATOMIC_RELAXED) != 0)) hy_bell_wake(bell);
+}
+
+static inline uint64_t hy_bell_polls(const hy_bell *bell) {
+  return __atomic_load_n(&bell->polls, __ATOMIC_RELAXED);
 }
 
 static inline void hy_bell_attend(bool attended) {
@@ -89,6 +94,5 @@ void hy_helper_release(void);
 /* Keeps the helper out of the engine until the next acquire, whoever still holds it. */
 void hy_helper_pause(void);
 
-/* For the helper: the number of polls so far, and a wait step that sleeps after very little spinning. */
-extern uint64_t hy_progress_polls;
+/* For the helper: a wait step that sleeps after very little spinning. */
 void hy_progress_wait_briefly(hy_waiter *waiter);

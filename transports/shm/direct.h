@@ -1,4 +1,5 @@
 /* transports/shm/direct.h: the path that copies a long contiguous message once, from process to process. */
 #pragma once
+#include "runtime/p2p/path.h"
 
-void hy_shm_direct_start(void);
+extern const hy_path hy_shm_direct_path;

@@ -12,7 +12,7 @@
 
 enum {
   SMALLEST_RING_BYTES = 32 * 1024,
-  LARGEST_RING_BYTES = 256 * 1024,
+  LARGEST_RING_BYTES = 1024 * 1024,
   RINGS_BUDGET_BYTES = 4 << 20, /* of one receiver, once every rank of the node has written to it */
   PACKETS_PER_POLL = 32,
   ALWAYS_WATCHED = 4,
@@ -24,7 +24,6 @@ enum {
 typedef struct control {
   HY_CACHE_ALIGNED uint64_t consumed; /* the receiver's release frees the space for the sender's acquire */
   HY_CACHE_ALIGNED bool watched;      /* the sender knocks while this is false */
-  HY_CACHE_ALIGNED uint64_t claim;
 } control;
 
 typedef struct ring_end {
@@ -62,11 +61,6 @@ static HY_COLD char *map_ring(int from, int to) {
     hy_fatal("cannot map %zu bytes of shared memory to reach another rank; is ulimit -v too low?",
              pair_bytes);
   return segment.address;
-}
-
-uint64_t *hy_shm_claim_word(hy_peer *peer, bool outgoing) {
-  connection *link = peer->connection;
-  return &control_of(outgoing ? &link->out : &link->in)->claim;
 }
 
 static HY_NOINLINE void knock(const hy_peer *peer) {
@@ -204,7 +198,7 @@ int hy_shm_start(void) {
   pair_bytes = hy_round_up((int64_t)(ring_bytes + sizeof(control)), getpagesize());
   transport.max_packet_bytes = ring_bytes / 4 - sizeof(uint64_t);
   transport.eager_bytes = 4096;
-  transport.push_bytes = 64 * 1024;
+  transport.push_bytes = hy_max(64 * 1024, (int64_t)ring_bytes / 8);
 
   int err = hy_shm_host_join(pair_bytes);
   if (err != MPI_SUCCESS) return err;

@@ -7,8 +7,11 @@
 #include "runtime/p2p/protocol/protocol.h"
 
 enum {
-  PUSH_FRAGMENT_BYTES = 8 * 1024,
-  STREAM_FRAGMENT_BYTES = 32 * 1024,
+  /* The receiver copies one fragment while the next is written, and each costs a fence and a wait for its
+     mark. */
+  FRAGMENTS = 3,
+  SHORTEST_FRAGMENT_BYTES = 8 * 1024,
+  LONGEST_FRAGMENT_BYTES = 64 * 1024,
   /* Either side may have to hold a block whole, to pack it. Past this size an offer costs too little to
      matter. */
   BLOCK_BYTES = 4 << 20,
@@ -21,8 +24,8 @@ static int64_t allowance = BYTES_BETWEEN_POLLS;
 
 static HY_NOINLINE bool renew_allowance(void) {
   static uint64_t polls;
-  if (polls == hy_progress_polls) return false;
-  polls = hy_progress_polls;
+  if (polls == hy_bell_polls(hy_own_bell)) return false;
+  polls = hy_bell_polls(hy_own_bell);
   allowance = BYTES_BETWEEN_POLLS;
   return true;
 }
@@ -57,13 +60,19 @@ static void finish_outgoing(hy_transfer *send) {
   hy_transfer_end(send, MPI_SUCCESS);
 }
 
-static bool send_fragment(hy_transfer *send, hy_packet_type type, int64_t limit) {
+static bool send_fragment(hy_transfer *send, hy_packet_type type) {
   hy_peer *peer = send->peer;
-  limit = hy_min(limit, (int64_t)(peer->transport->max_packet_bytes - sizeof(hy_fragment)));
+  int64_t limit = hy_max(hy_round_up(send->length / FRAGMENTS + 1, 1024), SHORTEST_FRAGMENT_BYTES);
+  limit = hy_min(hy_min(limit, LONGEST_FRAGMENT_BYTES),
+                 (int64_t)(peer->transport->max_packet_bytes - sizeof(hy_fragment)));
   int64_t bytes = hy_min(limit, send->length - send->moved);
   hy_fragment *packet = peer->transport->reserve(peer, sizeof *packet + bytes);
   if (packet == NULL) return false;
-  hy_buffer_read(&send->buffer, send->moved, packet + 1, bytes);
+  hy_span from = hy_buffer_span(&send->buffer, send->moved);
+  if (hy_peer_is_local(peer))
+    hy_writer_pack(&peer->writer, packet + 1, &from, bytes);
+  else
+    hy_buffer_read(&send->buffer, send->moved, packet + 1, bytes);
   packet->receive = (hy_transfer *)send->partner;
   packet->envelope = send->envelope;
   packet->bytes = send->length;
@@ -78,7 +87,7 @@ static bool push(hy_outgoing *outgoing, hy_peer *peer) {
   hy_transfer *send = HY_CONTAINER(outgoing, hy_transfer, outgoing);
   int64_t before = send->moved;
   while (send->moved < send->length)
-    if (!send_fragment(send, send->moved == 0 ? HY_PACKET_PUSH : HY_PACKET_FRAGMENT, PUSH_FRAGMENT_BYTES))
+    if (!send_fragment(send, send->moved == 0 ? HY_PACKET_PUSH : HY_PACKET_FRAGMENT))
       return send->moved > before;
   hy_trace(HY_PATH_SHM_RING, peer->world_rank, send->length, NULL);
   finish_outgoing(send);
@@ -88,7 +97,7 @@ static bool push(hy_outgoing *outgoing, hy_peer *peer) {
 /* Goes to the end of the line after each fragment, so that a long stream holds nothing up. */
 static bool stream(hy_outgoing *outgoing, hy_peer *peer) {
   hy_transfer *send = HY_CONTAINER(outgoing, hy_transfer, outgoing);
-  if (!send_fragment(send, HY_PACKET_FRAGMENT, STREAM_FRAGMENT_BYTES)) return false;
+  if (!send_fragment(send, HY_PACKET_FRAGMENT)) return false;
   if (send->moved == send->length) {
     finish_outgoing(send);
   } else {

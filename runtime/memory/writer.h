@@ -1,0 +1,19 @@
+/* runtime/memory/writer.h: writes data that another core is about to read, in the way that is faster now.
+ * Between cores that share a cache, plain stores win. Between others each store must first take its line back
+ * from the reader, and stores that bypass the caches are two to three times as fast (AMD Zen 3, across core
+ * complexes). A virtual machine neither tells which case holds nor keeps to one, so the writer times both.
+ * Threads: one at a time for each writer. */
+#pragma once
+#include "runtime/memory/memory.h"
+
+/* One for each reader, or set of readers. It starts zeroed. */
+typedef struct hy_writer {
+  uint32_t writes;
+  uint32_t cost[2]; /* picoseconds a byte: plain, then bypassing */
+} hy_writer;
+
+enum { HY_WRITER_SMALLEST_BYTES = 4096 };
+
+/* Packs host data into `to`, which starts a cache line.
+ * A release store afterwards publishes it. */
+void hy_writer_pack(hy_writer *writer, void *to, const hy_span *from, int64_t bytes);
