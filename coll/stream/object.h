@@ -1,0 +1,21 @@
+/* coll/stream/object.h: what is behind an MPIX_Stream.
+ * Ownership: the user's handle is one reference, and each communicator and queued operation holds another.
+ * Threads:   the caller holds the engine lock. */
+#pragma once
+#include "gpu/gate.h"
+#include "runtime/object/comm.h"
+
+typedef struct hy_stream {
+  hy_object object;
+  hy_gated_stream *gated; /* NULL unless it stands for a CUDA stream */
+  int err;                /* the first failure of a queued operation that no call has returned yet */
+} hy_stream;
+
+/* Finds the CUDA stream of a communicator, or of a request's scope. */
+int hy_stream_of(const hy_scope *scope, hy_stream **out);
+
+static inline int hy_stream_take_error(hy_stream *stream) {
+  int err = stream->err;
+  stream->err = MPI_SUCCESS;
+  return err;
+}
