@@ -8,7 +8,7 @@
 #include "api/environment.h"
 #include "coll/comm/dynamic/dynamic.h"
 #include "coll/nccl/offload.h"
-#include "gpu/gpu.h"
+#include "gpu/gate.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/trace.h"
@@ -59,6 +59,7 @@ static int start_runtime(void) {
 
 /* Collective over the job. */
 static int leave_job(void) {
+  hy_gates_stop();
   int err = hy_transports_quiesce();
   hy_job_finish();
   runtime = LEFT_JOB;

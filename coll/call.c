@@ -10,7 +10,7 @@
  */
 enum { CALLS_BEFORE_BOARD = 32, CALLS_BEFORE_WORLD_BOARD = 2 };
 
-typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT } call_form;
+typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT, PERSISTENT_ALONE } call_form;
 
 typedef struct comm_state {
   hy_extension extension;
@@ -55,7 +55,7 @@ static HY_COLD int create_state(hy_comm *comm) {
 static void take_number(hy_schedule *schedule, comm_state *state, call_form form) {
   uint64_t context = schedule->comm->context, number = state->calls++;
   schedule->context =
-      (form == PERSISTENT ? hy_context_derive(~context, number) : context) | HY_STREAM_COLLECTIVE;
+      (form >= PERSISTENT ? hy_context_derive(~context, number) : context) | HY_STREAM_COLLECTIVE;
   schedule->tag = (int)(number % (1U << 30)) * 2;
 }
 
@@ -120,7 +120,7 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
 static int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) {
   hy_comm *comm = call->comm;
   int err = HY_LIKELY(comm->extensions[HY_COMM_COLLECTIVES] != NULL) ? MPI_SUCCESS : create_state(comm);
-  if (err == MPI_SUCCESS) err = hy_schedule_create(comm, form == PERSISTENT, sizeof(hy_collective), out);
+  if (err == MPI_SUCCESS) err = hy_schedule_create(comm, form >= PERSISTENT, sizeof(hy_collective), out);
   if (err != MPI_SUCCESS) return err;
   comm_state *state = (comm_state *)comm->extensions[HY_COMM_COLLECTIVES];
   hy_collective *self = (hy_collective *)*out;
@@ -149,9 +149,14 @@ int hy_coll_start(const hy_coll_call *call, hy_request **out) {
   return MPI_SUCCESS;
 }
 
-int hy_coll_init(const hy_coll_call *call, hy_request **out) {
+static int init(const hy_coll_call *call, call_form form, hy_request **out) {
   hy_schedule *schedule = NULL;
-  int err = prepare(call, PERSISTENT, &schedule);
+  int err = prepare(call, form, &schedule);
   if (err == MPI_SUCCESS) *out = &schedule->request;
   return err;
+}
+
+int hy_coll_init(const hy_coll_call *call, hy_request **out) { return init(call, PERSISTENT, out); }
+int hy_coll_init_alone(const hy_coll_call *call, hy_request **out) {
+  return init(call, PERSISTENT_ALONE, out);
 }

@@ -55,3 +55,5 @@ int hy_coll_run(const hy_coll_call *call);
 int hy_coll_start(const hy_coll_call *call, hy_request **out);
 /* May wait for the other ranks. */
 int hy_coll_init(const hy_coll_call *call, hy_request **out);
+/* Never waits, and so does without shared slots. All ranks must use this form. */
+int hy_coll_init_alone(const hy_coll_call *call, hy_request **out);

@@ -154,7 +154,7 @@ static HY_NOINLINE void wait_for_devices(hy_schedule *schedule) {
 
 static void launch(hy_schedule *schedule) {
   schedule->cursor = &schedule->first;
-  if (HY_UNLIKELY(schedule->devices != 0)) wait_for_devices(schedule);
+  if (HY_UNLIKELY(schedule->devices != 0) && !schedule->comm->gpu_synchronized) wait_for_devices(schedule);
   if (schedule->turns != NULL) hy_list_append(schedule->turns, &schedule->turn);
   if (has_turn(schedule)) advance(schedule);
 }

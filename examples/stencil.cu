@@ -96,7 +96,8 @@ static std::vector<double> wave(const Tile &t, int steps) {
   for (int y = 0; y < t.n + 2; y++) {
     for (int x = 0; x < t.n + 2; x++) {
       bool inside = x >= 1 && x <= t.n && y >= 1 && y <= t.n;
-      cells.push_back(inside * height * std::cos(ky * (t.coords[0] * t.n + y)) * std::cos(kx * (t.coords[1] * t.n + x)));
+      cells.push_back(inside * height * std::cos(ky * (t.coords[0] * t.n + y)) *
+                      std::cos(kx * (t.coords[1] * t.n + x)));
     }
   }
   return cells;
@@ -113,9 +114,11 @@ static bool measure(const Tile &t, const char *name, void run(const Tile &, int)
   double seconds = MPI_Wtime() - start, error = 0;
   check(cudaMemcpy(got.data(), t.cells[0], bytes, cudaMemcpyDeviceToHost));
   for (int y = 1; y <= t.n; y++)
-    for (int x = 1; x <= t.n; x++) error = std::fmax(error, std::fabs(got[y * pitch + x] - want[y * pitch + x]));
+    for (int x = 1; x <= t.n; x++)
+      error = std::fmax(error, std::fabs(got[y * pitch + x] - want[y * pitch + x]));
   MPI_Allreduce(MPI_IN_PLACE, &error, 1, MPI_DOUBLE, MPI_MAX, t.grid);
-  if (t.coords[0] + t.coords[1] == 0) std::printf("%-8s %9.1f us a step, error %.1e\n", name, 1e6 * seconds / steps, error);
+  if (t.coords[0] + t.coords[1] == 0)
+    std::printf("%-8s %9.1f us a step, error %.1e\n", name, 1e6 * seconds / steps, error);
   return error < 1e-9;
 }
 

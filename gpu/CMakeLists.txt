@@ -1,11 +1,11 @@
-target_sources(halyard_core PRIVATE fallback.c place.c)
+target_sources(halyard_core PRIVATE place.c)
 if(NOT HALYARD_HAVE_GPU)
   target_sources(halyard_core PRIVATE absent.c)
   return()
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/gpu/(absent|fallback|place)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/gpu/(absent|place)\\.c$")
 target_sources(halyard_core PRIVATE ${sources})
 target_include_directories(halyard_core SYSTEM PUBLIC ${CUDA_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 

@@ -1,6 +1,8 @@
 #include "gpu/driver.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "gpu/memory/kind.h"
 #include "runtime/base/error.h"
@@ -38,6 +40,16 @@ static int devices_so_far(void) {
 }
 
 int hy_gpu_count(void) { return hy_gpu_start() && hy_cuda.cuInit(0) == CUDA_SUCCESS ? devices_so_far() : 0; }
+
+bool hy_gpu_present(bool sure) {
+  if (sure) return hy_gpu_count() > 0;
+  int count = 0;
+  CUresult result = hy_cuda.cuDeviceGetCount(&count);
+  if (result != CUDA_ERROR_NOT_INITIALIZED) return result == CUDA_SUCCESS && count > 0;
+  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  return (visible == NULL || (visible[0] != '\0' && visible[0] != '-')) &&
+         access("/dev/nvidiactl", W_OK) == 0;
+}
 
 int hy_gpu_identify(int device, hy_gpu_identity *out) {
   if (device < 0 || device >= hy_gpu_count()) return hy_fail(MPI_ERR_ARG, "there is no GPU %d", device);

@@ -53,3 +53,5 @@ static inline int hy_cuda_check(const char *call, CUresult result) {
 
 /* Whether anyone in this process has made the device's primary context. */
 bool hy_gpu_has_context(int device);
+/* hy_device_kind.present. */
+bool hy_gpu_present(bool sure);

@@ -35,9 +35,3 @@ bool hy_ipc_unreachable(const hy_ipc_key *key, int device);
 
 /* The local device that has this UUID, or -1 if it is hidden or this process has no context on it. */
 int hy_ipc_local_device(const hy_gpu_uuid *gpu);
-
-/* Reports that the set-up forces device data through the host, as HALYARD_GPU_FALLBACK says: once, never, or
- * by ending the job. */
-void hy_gpu_note_fallback(const char *cause, const char *remedy);
-/* If set, tells whether no other rank of the node has given that notice. */
-extern bool (*hy_gpu_first_to_notice)(void);

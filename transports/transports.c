@@ -5,6 +5,8 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/job/job.h"
+#include "transports/shm/cuda/ipc_path.h"
+#include "transports/shm/cuda/notice.h"
 #include "transports/shm/direct.h"
 #include "transports/shm/host.h"
 #include "transports/shm/ring.h"
@@ -21,6 +23,8 @@ int hy_transports_start(void) {
   if (err != MPI_SUCCESS) return err;
   for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = &hy_ucx_transport;
   hy_paths[HY_SLOT_SHM_DIRECT] = &hy_shm_direct_path;
+  hy_cuda_ipc_start();
+  hy_fallback_notice_start();
   return hy_shm_start();
 }
 

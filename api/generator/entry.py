@@ -78,6 +78,8 @@ class Body:
         self.checks.append(f'hy_check_committed("{datatype.name}", {datatype.name}_)')
         self.checks.append(
             f'hy_check_buffer("{p.name}", {p.name}, {count.name}, {datatype.name}_, &{p.name}_)')
+        if any(q.name == "comm" for q in self.function.parameters):
+            self.before.append(f"{p.name}_.ordered = comm_->gpu_synchronized;")
         self.arguments[p.name] = f"&{p.name}_"
         del self.arguments[count.name], self.arguments[datatype.name]
 

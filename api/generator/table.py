@@ -6,7 +6,7 @@ from typing import Iterator, Optional
 
 from kinds import KINDS, Kind, find_kind
 
-FLAGS = {"anytime", "bare", "c_only", "collective", "on_file", "on_handler", "tool"}
+FLAGS = {"anytime", "bare", "c_only", "collective", "enqueue", "on_file", "on_handler", "tool"}
 ROW = re.compile(r"(-)?(?:(\w+) )?(\w+)\((.*?)\)([\w ]*?)(?: -> (.+))?")
 PARAMETER = re.compile(r"(raw )?(?:(out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(\w*)\])?")
 
@@ -120,8 +120,11 @@ def collective_forms(row: Function) -> list[Function]:
     info = Parameter("info", KINDS["info"], nullable=True)
     request = Parameter("request", KINDS["request"], "out")
     given = tuple(replace(p, raw=p.kind.handle != "comm") for p in row.parameters)
+    enqueued = replace(row, name=f"MPIX_{row.row}_enqueue", parameters=given, flags=row.flags | {"c_only"},
+                       call="hy_coll_enqueue(&call)")
     return [
         replace(row, parameters=given, call="hy_coll_run(&call)"),
+        *[enqueued] * ("enqueue" in row.flags),
         replace(row, name=f"MPI_I{row.row.lower()}", parameters=(*given, request),
                 call="hy_coll_start(&call, request)"),
         replace(row, name=f"{row.name}_init", parameters=(*given, info, request),

@@ -41,7 +41,7 @@ static int collect(hy_request *request) {
 
 static bool poll_promises(void) {
   bool moved = false;
-  HY_LIST_EACH(link, &running) {
+  HY_LIST_EACH (link, &running) {
     promise *self = HY_CONTAINER(link, promise, link);
     if (!self->inner->done) continue;
     hy_list_remove(link);
@@ -103,7 +103,8 @@ static bool may_pass(hy_gate *gate) {
   for (; op->finished < op->count && (op->actions & WAITS) != 0; op->finished++) {
     hy_request *request = op->requests[op->finished];
     if (request != NULL && request->active && !request->done) return false;
-    finish(op, request, op->statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &op->statuses[op->finished]);
+    finish(op, request,
+           op->statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &op->statuses[op->finished]);
   }
   return true;
 }
@@ -116,13 +117,18 @@ static void destroy_operation(hy_gate *gate) {
   free(op);
 }
 
-/* A promise's start need not hold the stream. That of a user's request does, so that the request is active once
- * the stream has been synchronised. */
-static int enqueue(hy_stream *stream, int actions, int count, const MPI_Request *handles, MPI_Status *statuses) {
+/* A promise's start need not hold the stream. That of a user's request does, so that the request is active
+ * once the stream has been synchronised. */
+static int enqueue(hy_stream *stream, int actions, int count, const MPI_Request *handles,
+                   MPI_Status *statuses) {
   operation *op = malloc(sizeof *op + count * sizeof(hy_request *));
   if (op == NULL) return hy_fail_memory("a stream-ordered operation");
   *op = (operation){.gate = {.reached = reached, .may_pass = may_pass, .destroy = destroy_operation},
-                    .stream = stream, .call = hy_thread.call, .actions = actions, .statuses = statuses, .count = count};
+                    .stream = stream,
+                    .call = hy_thread.call,
+                    .actions = actions,
+                    .statuses = statuses,
+                    .count = count};
   hy_object_acquire(&stream->object);
   for (int i = 0; i < count; i++) {
     hy_request *request = op->requests[i] = hy_object_from_handle(handles[i], HY_KIND_REQUEST);
@@ -145,7 +151,8 @@ static int enqueue_whole(hy_stream *stream, hy_request *request, MPI_Status *sta
   return err;
 }
 
-int hy_p2p_enqueue(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, MPI_Status *status) {
+int hy_p2p_enqueue(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm,
+                   MPI_Status *status) {
   hy_stream *stream = NULL;
   hy_request *request = NULL;
   int err = open_stream(&comm->scope, &stream);
@@ -161,7 +168,8 @@ int hy_coll_enqueue(const hy_coll_call *call) {
   return err != MPI_SUCCESS ? err : enqueue_whole(stream, request, MPI_STATUS_IGNORE);
 }
 
-int hy_p2p_start_enqueue(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out) {
+int hy_p2p_start_enqueue(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm,
+                         hy_request **out) {
   hy_stream *stream = NULL;
   hy_request *inner = NULL;
   int err = open_stream(&comm->scope, &stream);
@@ -185,8 +193,10 @@ static int stream_of_requests(int count, const MPI_Request *handles, bool starti
     const hy_request *request = hy_object_from_handle(handles[i], HY_KIND_REQUEST);
     hy_stream *stream = NULL;
     if (!starting && handles[i] == MPI_REQUEST_NULL) continue;
-    if (request == NULL) return hy_fail(MPI_ERR_REQUEST, "request %d is %p, which is no request", i, (void *)handles[i]);
-    if (starting && request->kind->start == NULL) return hy_fail(MPI_ERR_REQUEST, "request %d is not persistent", i);
+    if (request == NULL)
+      return hy_fail(MPI_ERR_REQUEST, "request %d is %p, which is no request", i, (void *)handles[i]);
+    if (starting && request->kind->start == NULL)
+      return hy_fail(MPI_ERR_REQUEST, "request %d is not persistent", i);
     if (request->kind != &promise_kind && request->kind->start == NULL)
       return hy_fail(MPI_ERR_REQUEST, "request %d is neither persistent nor from an _enqueue call", i);
     int err = hy_stream_of(request->scope, &stream);
@@ -205,7 +215,8 @@ static int stream_of_requests(int count, const MPI_Request *handles, bool starti
 int hy_startall_enqueue(int count, const MPI_Request *handles) {
   hy_stream *stream = NULL;
   int err = stream_of_requests(count, handles, true, &stream);
-  return err != MPI_SUCCESS || stream == NULL ? err : enqueue(stream, STARTS, count, handles, MPI_STATUSES_IGNORE);
+  return err != MPI_SUCCESS || stream == NULL ? err
+                                              : enqueue(stream, STARTS, count, handles, MPI_STATUSES_IGNORE);
 }
 
 int hy_waitall_enqueue(int count, MPI_Request *handles, MPI_Status *statuses) {

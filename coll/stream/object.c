@@ -17,7 +17,8 @@ typedef struct attachment {
 int hy_info_set_hex(hy_info *info, const char *key, const void *value, int bytes) {
   char text[MPI_MAX_INFO_VAL + 1] = "";
   if (bytes > MPI_MAX_INFO_VAL / 2)
-    return hy_fail(MPI_ERR_INFO_VALUE, "value_size is %d, and at most %d bytes fit", bytes, MPI_MAX_INFO_VAL / 2);
+    return hy_fail(MPI_ERR_INFO_VALUE, "value_size is %d, and at most %d bytes fit", bytes,
+                   MPI_MAX_INFO_VAL / 2);
   if (bytes > 0 && value == NULL) return hy_fail(MPI_ERR_ARG, "value is NULL");
   for (int i = 0; i < bytes; i++) snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)value)[i]);
   return hy_info_set(info, key, text);
@@ -26,7 +27,8 @@ int hy_info_set_hex(hy_info *info, const char *key, const void *value, int bytes
 static int read_handle(const char *text, void **out) {
   size_t digits = 2 * sizeof *out;
   if (text == NULL || strlen(text) != digits || strspn(text, "0123456789abcdefABCDEF") != digits)
-    return hy_fail(MPI_ERR_INFO_VALUE, "the info's \"value\" must hold a cudaStream_t, set with MPIX_Info_set_hex");
+    return hy_fail(MPI_ERR_INFO_VALUE,
+                   "the info's \"value\" must hold a cudaStream_t, set with MPIX_Info_set_hex");
   for (size_t i = 0; i < sizeof *out; i++)
     ((uint8_t *)out)[i] = strtoul((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
   return MPI_SUCCESS;
@@ -43,7 +45,8 @@ int hy_stream_create(const hy_info *info, MPIX_Stream *out) {
   hy_gated_stream *gated = NULL;
   if (type != NULL) {
     if (strcmp(type, "cudaStream_t") != 0)
-      return hy_fail(MPI_ERR_INFO_VALUE, "the info's \"type\" is \"%s\", and only \"cudaStream_t\" is supported", type);
+      return hy_fail(MPI_ERR_INFO_VALUE,
+                     "the info's \"type\" is \"%s\", and only \"cudaStream_t\" is supported", type);
     void *handle = NULL;
     int err = read_handle(hy_info_find(info, "value"), &handle);
     if (err == MPI_SUCCESS) err = hy_gated_stream_create(handle, &gated);

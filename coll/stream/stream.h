@@ -14,7 +14,8 @@ int hy_comm_get_stream(const hy_comm *comm, int index, MPIX_Stream *out);
 
 /* The blocking and the nonblocking form of a send or a receive. */
 int hy_p2p_enqueue(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, MPI_Status *status);
-int hy_p2p_start_enqueue(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out);
+int hy_p2p_start_enqueue(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm,
+                         hy_request **out);
 int hy_coll_enqueue(const hy_coll_call *call);
 int hy_startall_enqueue(int count, const MPI_Request *handles);
 int hy_waitall_enqueue(int count, MPI_Request *handles, MPI_Status *statuses);

@@ -1,5 +1,4 @@
 #include "gpu/memory/kind.h"
-#include "gpu/ipc.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -120,7 +119,7 @@ void hy_gpu_kind_install(void) {
                                       .copy = hy_gpu_copy,
                                       .reduce = reduce,
                                       .pin = pin,
-                                      .note_fallback = hy_gpu_note_fallback};
+                                      .present = hy_gpu_present};
   find_heap_and_stack();
   hy_device = &kind;
 }

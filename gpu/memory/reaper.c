@@ -1,13 +1,13 @@
 #include "gpu/memory/reaper.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "gpu/driver.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
+#include "runtime/base/thread.h"
 
 enum { PATIENCE_NS = 100 * 1000 * 1000 };
 
@@ -36,7 +36,6 @@ static void give_back(const remains *r) {
 }
 
 static void *reap(__attribute__((unused)) void *unused) {
-  pthread_setname_np(pthread_self(), "halyard-free");
   pthread_mutex_lock(&lock);
   while (holds == 0 && !hy_list_empty(&queue)) {
     remains *r = HY_CONTAINER(queue.next, remains, link);
@@ -56,13 +55,7 @@ static void *reap(__attribute__((unused)) void *unused) {
 /* If no thread can be made, the next call tries again. */
 static void start_if_needed(void) {
   if (running || holds > 0 || hy_list_empty(&queue)) return;
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  running = pthread_create(&thread, NULL, reap, NULL) == 0;
-  if (running) pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  running = hy_thread_start("halyard-free", reap, NULL) == MPI_SUCCESS;
 }
 
 static void hand_over(int device, void *address, bool mapping) {

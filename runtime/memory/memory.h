@@ -45,12 +45,15 @@ typedef struct hy_device_kind {
                 hy_completion *done);
   /* Makes host memory reachable by every GPU, for good. `near` is the device memory that it will serve. */
   int (*pin)(void *address, size_t bytes, hy_memory near);
-  /* Tells the user, once, that the set-up forces device data through the host. */
-  void (*note_fallback)(const char *cause, const char *remedy);
+  /* Whether the process has a GPU. Unless asked to be `sure`, it does not start the driver to find out. */
+  bool (*present)(bool sure);
 } hy_device_kind;
 
 /* NULL when this process can have no device memory. */
 extern const hy_device_kind *hy_device;
+
+/* Reports that the set-up forces device data through the host, as HALYARD_GPU_FALLBACK says. */
+extern void (*hy_note_fallback)(const char *cause, const char *remedy);
 
 static inline hy_memory hy_memory_classify(const void *address) {
   hy_memory host = {HY_MEMORY_HOST, 0};

@@ -12,6 +12,8 @@
 hy_comm *hy_comm_world, *hy_comm_self, *hy_comm_parent;
 static hy_pool pool = HY_POOL_INIT(sizeof(hy_comm));
 
+static const char GPU_SYNCHRONIZED[] = "halyard_assert_gpu_synchronized";
+
 /* The hints that users may set. Each is false until then. */
 static const char *const flag_hints[] = {
     "mpi_assert_no_any_tag",
@@ -19,6 +21,7 @@ static const char *const flag_hints[] = {
     "mpi_assert_exact_length",
     "mpi_assert_allow_overtaking",
     "mpi_assert_strict_persistent_collective_ordering",
+    GPU_SYNCHRONIZED,
 };
 
 static void count_foreign(const hy_comm *comm, int change) {
@@ -157,6 +160,7 @@ int hy_comm_set_info(hy_comm *comm, const hy_info *info) {
     err = hy_comm_set_hint(comm, key,
                            hy_info_flag(info, key, hy_info_flag(comm->hints, key, false)) ? "true" : "false");
   }
+  comm->gpu_synchronized = hy_info_flag(comm->hints, GPU_SYNCHRONIZED, false);
   return err;
 }
 

@@ -37,6 +37,7 @@ typedef struct hy_comm {
   hy_group *remote_group; /* NULL for an intra-communicator */
   uint64_t derived;       /* contexts derived so far, in collective order */
   hy_info *hints;         /* the hints in effect, or NULL */
+  bool gpu_synchronized;  /* one of them: calls need not wait for the default stream */
   hy_extension *extensions[HY_COMM_EXTENSIONS];
 } hy_comm;
 

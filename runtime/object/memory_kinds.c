@@ -46,10 +46,12 @@ static bool is_listed(word wanted, const char *list) {
   return false;
 }
 
-static bool is_supported(word request) {
+static bool is_supported(word request, bool asked) {
   word name = take(&request, ':');
   for (size_t i = 0; i < HY_LENGTH(kinds); i++) {
-    if (!is_listed(name, kinds[i].name) || (kinds[i].needs_gpu && hy_device == NULL)) continue;
+    if (!is_listed(name, kinds[i].name) ||
+        (kinds[i].needs_gpu && (hy_device == NULL || !hy_device->present(asked))))
+      continue;
     while (request.length > 0)
       if (!is_listed(take(&request, ':'), kinds[i].restrictors)) return false;
     return true;
@@ -69,18 +71,18 @@ int hy_memory_kinds_provide(hy_info *hints, const char *request) {
   char list[MPI_MAX_INFO_VAL + 1] = "";
   for (word rest = whole(request != NULL ? request : ""); rest.length > 0;) {
     word kind = take(&rest, ',');
-    if (is_supported(kind)) append(list, kind);
+    if (is_supported(kind, true)) append(list, kind);
   }
   for (size_t i = 0; i < HY_LENGTH(kinds); i++) {
     word kind = whole(kinds[i].name);
-    if (is_supported(kind) && !is_listed(kind, list)) append(list, kind);
+    if (is_supported(kind, false) && !is_listed(kind, list)) append(list, kind);
   }
   return hy_info_set(hints, PROVIDED, list);
 }
 
 static bool all_supported(const char *list) {
   for (word rest = whole(list); rest.length > 0;)
-    if (!is_supported(take(&rest, ','))) return false;
+    if (!is_supported(take(&rest, ','), true)) return false;
   return true;
 }
 

@@ -21,6 +21,7 @@ typedef enum hy_kind {
   HY_KIND_SESSION,
   HY_KIND_WIN,
   HY_KIND_FILE,
+  HY_KIND_STREAM,
 } hy_kind;
 
 enum { HY_PREDEFINED_HANDLES = 4096 };

@@ -10,7 +10,8 @@ typedef struct hy_offer {
   int64_t bytes;
   hy_transfer *send; /* NULL if the sender waits for no reply */
   uint64_t channel;
-  uint8_t slot; /* a hy_path_slot, or HY_SLOTS */
+  uint8_t slot;     /* a hy_path_slot, or HY_SLOTS */
+  uint8_t patience; /* see protocol/linger.c; 0 if the sender may wait for good */
   bool enclosed, unasked, on_device, whole;
 } hy_offer;
 

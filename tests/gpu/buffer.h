@@ -26,7 +26,9 @@ inline bool on_one_node() {
 }
 
 // Whether the test can count on CUDA IPC between all ranks, and on the stand-in's counters.
-inline bool counts_ipc() { return on_standin() && on_one_node() && std::getenv("TEST_WITHOUT_IPC") == nullptr; }
+inline bool counts_ipc() {
+  return on_standin() && on_one_node() && std::getenv("TEST_WITHOUT_IPC") == nullptr;
+}
 
 class Gpu : public testing::Test {
  protected:
@@ -145,7 +147,8 @@ class Type {
     if (shape == Shape::contiguous) MPI_Type_contiguous(count, MPI_INT, &inner);
     if (shape == Shape::vector) MPI_Type_vector(count, 1, 2, MPI_INT, &inner);
     if (shape == Shape::indexed) MPI_Type_create_indexed_block(count, 1, places_.data(), MPI_INT, &inner);
-    if (shape == Shape::subarray) MPI_Type_create_subarray(2, sizes, subsizes, starts, MPI_ORDER_C, MPI_INT, &inner);
+    if (shape == Shape::subarray)
+      MPI_Type_create_subarray(2, sizes, subsizes, starts, MPI_ORDER_C, MPI_INT, &inner);
     MPI_Type_create_resized(inner, 0, MPI_Aint{2} * count * sizeof(int), &handle_);
     MPI_Type_free(&inner);
     MPI_Type_commit(&handle_);

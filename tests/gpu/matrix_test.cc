@@ -1,4 +1,5 @@
-// Every call that takes a buffer, over mixes of memory and datatypes. The same call on host memory is the model.
+// Every call that takes a buffer, over mixes of memory and datatypes. The same call on host memory is the
+// model.
 #include <functional>
 #include <random>
 
@@ -26,16 +27,19 @@ int finish(int err, MPI_Request *request, bool persistent) {
 }
 
 #define COLLECTIVE(Name, name, ...) \
-  {#Name, [](const Call &c) { \
+  {                                 \
+#Name, [](const Call &c) { \
      MPI_Request request; \
      if (c.form == Form::blocking) return MPI_##Name(__VA_ARGS__, c.comm); \
      if (c.form == Form::nonblocking) return finish(MPI_I##name(__VA_ARGS__, c.comm, &request), &request, false); \
      return finish(MPI_##Name##_init(__VA_ARGS__, c.comm, MPI_INFO_NULL, &request), &request, true); \
-   }}
+   }        \
+  }
 
 // The barrier lets a ready send know that the receive is posted.
-#define SEND(Name, name) \
-  {#Name, [](const Call &c) { \
+#define SEND(Name, name)     \
+  {                          \
+#Name, [](const Call &c) { \
      MPI_Request receive, request; \
      MPI_Irecv(c.in, 2, c.type, c.previous, 0, c.comm, &receive); \
      MPI_Barrier(c.comm); \
@@ -43,12 +47,15 @@ int finish(int err, MPI_Request *request, bool persistent) {
        : c.form == Form::nonblocking ? finish(MPI_I##name(c.out, 2, c.type, c.next, 0, c.comm, &request), &request, false) \
        : finish(MPI_##Name##_init(c.out, 2, c.type, c.next, 0, c.comm, &request), &request, true); \
      return finish(err, &receive, false); \
-   }}
+   } \
+  }
 
 int replace(const Call &c) {
   MPI_Request request;
-  if (c.form == Form::blocking) return MPI_Sendrecv_replace(c.in, 2, c.type, c.next, 0, c.previous, 0, c.comm, MPI_STATUS_IGNORE);
-  return finish(MPI_Isendrecv_replace(c.in, 2, c.type, c.next, 0, c.previous, 0, c.comm, &request), &request, false);
+  if (c.form == Form::blocking)
+    return MPI_Sendrecv_replace(c.in, 2, c.type, c.next, 0, c.previous, 0, c.comm, MPI_STATUS_IGNORE);
+  return finish(MPI_Isendrecv_replace(c.in, 2, c.type, c.next, 0, c.previous, 0, c.comm, &request), &request,
+                false);
 }
 
 int receive_unexpected(const Call &c) {
@@ -87,14 +94,19 @@ int packing(const Call &c) {
   if (c.form == Form::blocking) return MPI_Pack(c.out, 1, c.type, c.in, bytes, &position, c.comm);
   if (c.form == Form::nonblocking) return MPI_Unpack(c.out, bytes, &position, c.in, 1, c.type, c.comm);
   int err = MPI_Pack_external("external32", c.out, 1, c.type, c.in, bytes, &packed);
-  return err != MPI_SUCCESS ? err : MPI_Unpack_external("external32", c.out, bytes, &unpacked, c.in + bytes / 2, 1, c.type);
+  return err != MPI_SUCCESS
+             ? err
+             : MPI_Unpack_external("external32", c.out, bytes, &unpacked, c.in + bytes / 2, 1, c.type);
 }
 
 const struct {
   const char *name;
   int (*run)(const Call &);
 } kCalls[] = {
-    SEND(Send, send), SEND(Ssend, ssend), SEND(Bsend, bsend), SEND(Rsend, rsend),
+    SEND(Send, send),
+    SEND(Ssend, ssend),
+    SEND(Bsend, bsend),
+    SEND(Rsend, rsend),
     {"Sendrecv_replace", replace},
     {"unexpected", receive_unexpected},
     {"partitioned", partitioned},
@@ -109,8 +121,10 @@ const struct {
     COLLECTIVE(Allgatherv, allgatherv, c.out, 1, c.type, c.in, c.ones.data(), c.places.data(), c.type),
     COLLECTIVE(Alltoall, alltoall, c.out, 1, c.type, c.in, 1, c.type),
     COLLECTIVE(Alltoall, alltoall, MPI_IN_PLACE, 1, c.type, c.in, 1, c.type),
-    COLLECTIVE(Alltoallv, alltoallv, c.out, c.ones.data(), c.places.data(), c.type, c.in, c.ones.data(), c.places.data(), c.type),
-    COLLECTIVE(Alltoallw, alltoallw, c.out, c.ones.data(), c.byte_places.data(), c.types.data(), c.in, c.ones.data(), c.byte_places.data(), c.types.data()),
+    COLLECTIVE(Alltoallv, alltoallv, c.out, c.ones.data(), c.places.data(), c.type, c.in, c.ones.data(),
+               c.places.data(), c.type),
+    COLLECTIVE(Alltoallw, alltoallw, c.out, c.ones.data(), c.byte_places.data(), c.types.data(), c.in,
+               c.ones.data(), c.byte_places.data(), c.types.data()),
     COLLECTIVE(Reduce, reduce, c.out, c.in, 2, c.type, MPI_SUM, c.root),
     COLLECTIVE(Allreduce, allreduce, c.out, c.in, 2, c.type, MPI_SUM),
     COLLECTIVE(Allreduce, allreduce, MPI_IN_PLACE, c.in, 2, c.type, MPI_BXOR),
@@ -120,15 +134,30 @@ const struct {
     COLLECTIVE(Scan, scan, c.out, c.in, 2, c.type, MPI_SUM),
     COLLECTIVE(Exscan, exscan, c.out, c.in, 2, c.type, MPI_SUM),
     COLLECTIVE(Neighbor_allgather, neighbor_allgather, c.out, 1, c.type, c.in, 1, c.type),
-    COLLECTIVE(Neighbor_allgatherv, neighbor_allgatherv, c.out, 1, c.type, c.in, c.ones.data(), c.places.data(), c.type),
+    COLLECTIVE(Neighbor_allgatherv, neighbor_allgatherv, c.out, 1, c.type, c.in, c.ones.data(),
+               c.places.data(), c.type),
     COLLECTIVE(Neighbor_alltoall, neighbor_alltoall, c.out, 1, c.type, c.in, 1, c.type),
-    COLLECTIVE(Neighbor_alltoallv, neighbor_alltoallv, c.out, c.ones.data(), c.places.data(), c.type, c.in, c.ones.data(), c.places.data(), c.type),
-    COLLECTIVE(Neighbor_alltoallw, neighbor_alltoallw, c.out, c.ones.data(), c.wide_places.data(), c.types.data(), c.in, c.ones.data(), c.wide_places.data(), c.types.data()),
+    COLLECTIVE(Neighbor_alltoallv, neighbor_alltoallv, c.out, c.ones.data(), c.places.data(), c.type, c.in,
+               c.ones.data(), c.places.data(), c.type),
+    COLLECTIVE(Neighbor_alltoallw, neighbor_alltoallw, c.out, c.ones.data(), c.wide_places.data(),
+               c.types.data(), c.in, c.ones.data(), c.wide_places.data(), c.types.data()),
 };
 
 Call describe(MPI_Comm ring, MPI_Datatype type, int count, Form form, int root) {
   int rank = rank_in(ring), size = size_of(ring);
-  Call call = {nullptr, nullptr, type, ring, form, root, (rank + size - 1) % size, (rank + 1) % size, Ints(size, 1), {}, {}, {}, std::vector<MPI_Datatype>(size, type)};
+  Call call = {nullptr,
+               nullptr,
+               type,
+               ring,
+               form,
+               root,
+               (rank + size - 1) % size,
+               (rank + 1) % size,
+               Ints(size, 1),
+               {},
+               {},
+               {},
+               std::vector<MPI_Datatype>(size, type)};
   for (int place = size - 1; place >= 0; place--) {
     call.places.push_back(place);
     call.byte_places.push_back(place * 2 * count * static_cast<int>(sizeof(int)));
@@ -140,7 +169,7 @@ Call describe(MPI_Comm ring, MPI_Datatype type, int count, Form form, int root) 
 TEST_F(Gpu, EveryCallTakesEveryMixOfMemory) {
   const From first_on_host = rank_ == 0 ? From::host : From::device;
   const std::pair<From, From> mixes[] = {
-      {From::device, From::device}, {From::device, From::host}, {From::host, From::block},
+      {From::device, From::device},   {From::device, From::host},      {From::host, From::block},
       {first_on_host, first_on_host}, {From::other_gpu, From::device}, {From::managed, From::pool},
   };
   MPI_Comm ring;
@@ -154,14 +183,17 @@ TEST_F(Gpu, EveryCallTakesEveryMixOfMemory) {
         int count = random() % 3 == 0 ? 6 : 4400, shape = static_cast<int>(random() % 4);
         Type type(Shape(shape), count);
         Call call = describe(ring, type, count, form, static_cast<int>(random() % size_));
-        Ints given = counting(2 * count * size_, 100000 * rank_), want = counting(given.size(), -100000 * (rank_ + 1));
+        Ints given = counting(2 * count * size_, 100000 * rank_),
+             want = counting(given.size(), -100000 * (rank_ + 1));
         Buffer out(out_from, given), in(in_from, want);
         call.out = given.data();
         call.in = want.data();
         ASSERT_OK(row.run(call));
         call.out = out.data();
         call.in = in.data();
-        SCOPED_TRACE(testing::Message() << row.name << ", form " << int(form) << ", from " << int(out_from) << " to " << int(in_from) << ", shape " << shape << ", count " << count);
+        SCOPED_TRACE(testing::Message()
+                     << row.name << ", form " << int(form) << ", from " << int(out_from) << " to "
+                     << int(in_from) << ", shape " << shape << ", count " << count);
         ASSERT_OK(row.run(call));
         ASSERT_TRUE(in.get() == want);
         ASSERT_TRUE(out.get() == given);
@@ -171,17 +203,25 @@ TEST_F(Gpu, EveryCallTakesEveryMixOfMemory) {
   MPI_Comm_free(&ring);
 }
 
-// With these bytes every floating-point type is finite, and zeros give the logical ops something to tell apart.
+// With these bytes every floating-point type is finite, and zeros give the logical ops something to tell
+// apart.
 Ints finite_bits(size_t count, unsigned seed) {
   std::mt19937 random(seed);
   Ints values(count);
-  for (size_t i = 0; i < count; i++) values[i] = (i + seed) / 4 % 5 == 0 ? 0 : static_cast<int>((random() & 0x87878787) | 0x38383838);
+  for (size_t i = 0; i < count; i++)
+    values[i] = (i + seed) / 4 % 5 == 0 ? 0 : static_cast<int>((random() & 0x87878787) | 0x38383838);
   return values;
 }
 
 TEST_F(Gpu, EveryOpGivesTheHostsBits) {
-  const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR, MPI_MINLOC, MPI_MAXLOC};
-  const MPI_Datatype types[] = {MPI_INT8_T, MPI_UINT8_T, MPI_INT16_T, MPI_UINT16_T, MPI_INT32_T, MPI_UINT32_T, MPI_INT64_T, MPI_UINT64_T, MPI_INTEGER16, MPI_C_BOOL, MPIX_C_FLOAT16, MPIX_BFLOAT16, MPI_FLOAT, MPI_DOUBLE, MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_SHORT_INT, MPI_2INT, MPI_LONG_INT, MPI_2REAL, MPI_2DOUBLE_PRECISION};
+  const MPI_Op ops[] = {MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_BAND,   MPI_BOR,
+                        MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR, MPI_MINLOC, MPI_MAXLOC};
+  const MPI_Datatype types[] = {MPI_INT8_T,    MPI_UINT8_T,    MPI_INT16_T,          MPI_UINT16_T,
+                                MPI_INT32_T,   MPI_UINT32_T,   MPI_INT64_T,          MPI_UINT64_T,
+                                MPI_INTEGER16, MPI_C_BOOL,     MPIX_C_FLOAT16,       MPIX_BFLOAT16,
+                                MPI_FLOAT,     MPI_DOUBLE,     MPI_C_FLOAT_COMPLEX,  MPI_C_DOUBLE_COMPLEX,
+                                MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_SHORT_INT,        MPI_2INT,
+                                MPI_LONG_INT,  MPI_2REAL,      MPI_2DOUBLE_PRECISION};
   const Ints left = finite_bits(200, 1), right = finite_bits(200, 6);
   Buffer in(From::device, left), inout(From::device, right);
   int tried = 0;
@@ -224,16 +264,20 @@ TEST_F(Gpu, ReductionsOfFloatsInEveryForm) {
   const float sum = static_cast<float>(size_ * (size_ + 1)) / 2;
   for (int count : {1, 1000000}) {
     for (int variant = 0; variant < 8; variant++) {
-      bool persistent = variant & 1, all = variant & 2, receives = all || rank_ == 0, in_place = (variant & 4) && receives;
+      bool persistent = variant & 1, all = variant & 2, receives = all || rank_ == 0,
+           in_place = (variant & 4) && receives;
       std::vector<float> own(count, static_cast<float>(rank_ + 1));
       Array<float> in(Memory::device, own), out(Memory::device, own);
       const void *from = in_place ? MPI_IN_PLACE : in.data();
       MPI_Request request;
       MPI_Comm comm = MPI_COMM_WORLD;
-      int err = all ? (persistent ? MPI_Allreduce_init(from, out.data(), count, MPI_FLOAT, MPI_SUM, comm, MPI_INFO_NULL, &request)
-                                  : MPI_Iallreduce(from, out.data(), count, MPI_FLOAT, MPI_SUM, comm, &request))
-                    : (persistent ? MPI_Reduce_init(from, out.data(), count, MPI_FLOAT, MPI_SUM, 0, comm, MPI_INFO_NULL, &request)
-                                  : MPI_Ireduce(from, out.data(), count, MPI_FLOAT, MPI_SUM, 0, comm, &request));
+      int err =
+          all ? (persistent ? MPI_Allreduce_init(from, out.data(), count, MPI_FLOAT, MPI_SUM, comm,
+                                                 MPI_INFO_NULL, &request)
+                            : MPI_Iallreduce(from, out.data(), count, MPI_FLOAT, MPI_SUM, comm, &request))
+              : (persistent ? MPI_Reduce_init(from, out.data(), count, MPI_FLOAT, MPI_SUM, 0, comm,
+                                              MPI_INFO_NULL, &request)
+                            : MPI_Ireduce(from, out.data(), count, MPI_FLOAT, MPI_SUM, 0, comm, &request));
       ASSERT_OK(finish(err, &request, persistent));
       ASSERT_TRUE(out.get() == (receives ? std::vector<float>(count, sum) : own)) << "variant " << variant;
     }

@@ -55,15 +55,18 @@ INSTANTIATE_TEST_SUITE_P(Flags, Stream, testing::Values(CU_STREAM_DEFAULT, CU_ST
 TEST_P(Stream, MessagesRunBetweenKernelsWithoutTheHost) {
   const int rounds = 8;
   for (int count : {2, 100000}) {
-    Buffer data(From::device, count), kept(From::device, Ints(rounds * count, -1)), latch(From::pinned, Ints{0});
+    Buffer data(From::device, count), kept(From::device, Ints(rounds * count, -1)),
+        latch(From::pinned, Ints{0});
     MPI_Status statuses[rounds];
     Ints want;
     ASSERT_CUDA(cuStreamWaitValue32(cuda_, CUdeviceptr(latch.data()), 1, CU_STREAM_WAIT_VALUE_EQ));
     for (int round = 0; round < rounds && partner_ != rank_; round++) {
       bool sends = (rank_ + round) % 2 == 0;
-      ASSERT_CUDA(slow_fill(cuda_, data.data(), count, sends ? round : -2, round % 3 == rank_ % 2 ? 2000 : 0));
+      ASSERT_CUDA(
+          slow_fill(cuda_, data.data(), count, sends ? round : -2, round % 3 == rank_ % 2 ? 2000 : 0));
       ASSERT_OK(sends ? MPIX_Send_enqueue(data.data(), count, MPI_INT, partner_, round, comm_)
-                      : MPIX_Recv_enqueue(data.data(), count, MPI_INT, partner_, MPI_ANY_TAG, comm_, &statuses[round]));
+                      : MPIX_Recv_enqueue(data.data(), count, MPI_INT, partner_, MPI_ANY_TAG, comm_,
+                                          &statuses[round]));
       copy(kept.data() + round * count, data.data(), count);
       want.insert(want.end(), count, round);
     }
@@ -94,7 +97,8 @@ TEST_P(Stream, MessagesKeepTheirOrder) {
 
 TEST_P(Stream, CollectivesAndPersistentRequests) {
   const int count = 6000;
-  Buffer data(From::device, count), sum(From::device, count), spread(From::device, size_), kept(From::device, 3);
+  Buffer data(From::device, count), sum(From::device, count), spread(From::device, size_),
+      kept(From::device, 3);
   Ints ones(size_, 1), starts(size_, 0), places = counting(size_, 0);
   for (int &place : places) place *= sizeof(int);
   std::vector<MPI_Datatype> types(size_, MPI_INT);
@@ -104,7 +108,8 @@ TEST_P(Stream, CollectivesAndPersistentRequests) {
   ASSERT_CUDA(slow_fill(cuda_, data.data(), count, rank_ + 1, 3000));
   ASSERT_OK(MPIX_Allreduce_enqueue(data.data(), sum.data(), count, MPI_INT, MPI_SUM, comm_));
   copy(kept.data(), sum.data() + count - 1, 1);
-  ASSERT_OK(MPIX_Alltoallw_enqueue(data.data(), ones.data(), starts.data(), types.data(), spread.data(), ones.data(), places.data(), types.data(), comm_));
+  ASSERT_OK(MPIX_Alltoallw_enqueue(data.data(), ones.data(), starts.data(), types.data(), spread.data(),
+                                   ones.data(), places.data(), types.data(), comm_));
   for (int round = 1; round < 3; round++) {
     ASSERT_CUDA(slow_fill(cuda_, sum.data(), count, rank_ == 0 ? -round : 0, 1000));
     ASSERT_OK(MPIX_Start_enqueue(&bcast));
@@ -144,7 +149,8 @@ TEST_P(Stream, AHaloExchangeReplaysFromAGraph) {
 TEST_P(Stream, OrdinaryCallsGoOnBesideQueuedOnes) {
   Buffer late(From::device, Ints{-1}), out(From::device, Ints{rank_}), in(From::device, Ints{-1});
   auto exchange = [&] {
-    ASSERT_OK(MPI_Sendrecv(out.data(), 1, MPI_INT, next_, 0, in.data(), 1, MPI_INT, previous_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    ASSERT_OK(MPI_Sendrecv(out.data(), 1, MPI_INT, next_, 0, in.data(), 1, MPI_INT, previous_, 0,
+                           MPI_COMM_WORLD, MPI_STATUS_IGNORE));
   };
   ASSERT_OK(MPIX_Recv_enqueue(late.data(), 1, MPI_INT, previous_, 0, comm_, MPI_STATUS_IGNORE));
   exchange();

@@ -10,7 +10,8 @@ namespace {
 constexpr int kMiB = (1 << 20) / sizeof(int);
 
 int exchange(const void *out, void *in, int count, MPI_Datatype type, int partner) {
-  return MPI_Sendrecv(out, count, type, partner, 0, in, count, type, partner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  return MPI_Sendrecv(out, count, type, partner, 0, in, count, type, partner, 0, MPI_COMM_WORLD,
+                      MPI_STATUS_IGNORE);
 }
 
 bool all_are(const Ints &values, int want) {
@@ -24,7 +25,8 @@ size_t free_device_bytes() {
 }
 
 TEST_F(Gpu, MessagesCrossAllocatorsAndShapes) {
-  const From sources[] = {From::host, From::pinned, From::device, From::other_gpu, From::block, From::pool, From::chunks, From::managed};
+  const From sources[] = {From::host,  From::pinned, From::device, From::other_gpu,
+                          From::block, From::pool,   From::chunks, From::managed};
   const int counts[] = {2, 1000, 150000};
   int turn = 0;
   for (From out_from : sources) {
@@ -33,8 +35,10 @@ TEST_F(Gpu, MessagesCrossAllocatorsAndShapes) {
         turn++;
         Type out_type(Shape(turn % 4), count), in_type(Shape(turn / 5 % 4), count);
         Buffer out(out_from, out_type.element(rank_ * count, -1)), in(in_from, Ints(2 * count, -2));
-        ASSERT_OK(MPI_Sendrecv(out.data(), 1, out_type, partner_, 0, in.data(), 1, in_type, partner_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-        ASSERT_TRUE(in.get() == in_type.element(partner_ * count, -2)) << int(out_from) << " to " << int(in_from) << ", turn " << turn;
+        ASSERT_OK(MPI_Sendrecv(out.data(), 1, out_type, partner_, 0, in.data(), 1, in_type, partner_, 0,
+                               MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+        ASSERT_TRUE(in.get() == in_type.element(partner_ * count, -2))
+            << int(out_from) << " to " << int(in_from) << ", turn " << turn;
       }
     }
   }
@@ -59,21 +63,25 @@ TEST_F(Gpu, BytesKeepAnyAlignment) {
     Ints want(100, -1);
     in.set(want);
     int bytes = 160 + offset * 2;
-    std::memcpy(reinterpret_cast<char *>(want.data()) + 3 * offset, reinterpret_cast<char *>(sent.data()) + offset, bytes);
-    ASSERT_OK(exchange(reinterpret_cast<char *>(out.data()) + offset, reinterpret_cast<char *>(in.data()) + 3 * offset, bytes, MPI_BYTE, partner_));
+    std::memcpy(reinterpret_cast<char *>(want.data()) + 3 * offset,
+                reinterpret_cast<char *>(sent.data()) + offset, bytes);
+    ASSERT_OK(exchange(reinterpret_cast<char *>(out.data()) + offset,
+                       reinterpret_cast<char *>(in.data()) + 3 * offset, bytes, MPI_BYTE, partner_));
     ASSERT_EQ(in.get(), want);
   }
 }
 
 TEST_F(Gpu, AbsoluteAddressesSpanAllocations) {
-  Buffer first(From::device, counting(8, rank_)), second(From::device, counting(8, rank_ + 8)), in(From::device, 16);
+  Buffer first(From::device, counting(8, rank_)), second(From::device, counting(8, rank_ + 8)),
+      in(From::device, 16);
   MPI_Aint places[2];
   MPI_Get_address(first.data(), &places[0]);
   MPI_Get_address(second.data(), &places[1]);
   MPI_Datatype both;
   MPI_Type_create_hindexed_block(2, 8, places, MPI_INT, &both);
   MPI_Type_commit(&both);
-  ASSERT_OK(MPI_Sendrecv(MPI_BOTTOM, 1, both, partner_, 0, in.data(), 16, MPI_INT, partner_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+  ASSERT_OK(MPI_Sendrecv(MPI_BOTTOM, 1, both, partner_, 0, in.data(), 16, MPI_INT, partner_, 0,
+                         MPI_COMM_WORLD, MPI_STATUS_IGNORE));
   MPI_Type_free(&both);
   EXPECT_EQ(in.get(), counting(16, partner_));
 }
@@ -81,14 +89,25 @@ TEST_F(Gpu, AbsoluteAddressesSpanAllocations) {
 TEST_F(Gpu, TruncationWritesNoMore) {
   for (int count : {4, 100000}) {
     Buffer out(From::device, counting(2 * count, 0)), in(From::device, Ints(2 * count, -1));
-    EXPECT_CLASS(MPI_Sendrecv(out.data(), 2 * count, MPI_INT, partner_, 0, in.data(), count, MPI_INT, partner_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
+    EXPECT_CLASS(MPI_Sendrecv(out.data(), 2 * count, MPI_INT, partner_, 0, in.data(), count, MPI_INT,
+                              partner_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+                 MPI_ERR_TRUNCATE);
     Ints got = in.get();
     EXPECT_TRUE(all_are(Ints(got.begin() + count, got.end()), -1));
   }
 }
 
-// The sender's kernel is still running at the send, and the receiver's at the receive. The sender overwrites at
-// once, and the receiver reads at once, from a stream that waits for nothing.
+TEST_F(Gpu, ShortSendsEndWithoutTheirReceives) {
+  Buffer out(From::device, counting(1024, rank_)), in(From::device, 1024);
+  for (int peer : {partner_, rank_}) {
+    ASSERT_OK(MPI_Send(out.data(), 1024, MPI_INT, peer, 0, MPI_COMM_WORLD));
+    ASSERT_OK(MPI_Recv(in.data(), 1024, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    EXPECT_EQ(in.get(), counting(1024, peer));
+  }
+}
+
+// The sender's kernel is still running at the send, and the receiver's at the receive. The sender overwrites
+// at once, and the receiver reads at once, from a stream that waits for nothing.
 TEST_F(Gpu, CallsFollowQueuedKernels) {
   CUstream blocking, lone;
   ASSERT_CUDA(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
@@ -105,7 +124,8 @@ TEST_F(Gpu, CallsFollowQueuedKernels) {
         ASSERT_CUDA(slow_fill(lone, data.data(), count, -2, 0));
       } else {
         ASSERT_OK(MPI_Recv(data.data(), count, MPI_INT, partner_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-        ASSERT_CUDA(cuMemcpyAsync(CUdeviceptr(seen.data()), CUdeviceptr(data.data()), count * sizeof(int), lone));
+        ASSERT_CUDA(
+            cuMemcpyAsync(CUdeviceptr(seen.data()), CUdeviceptr(data.data()), count * sizeof(int), lone));
       }
       ASSERT_CUDA(cuCtxSynchronize());
       ASSERT_TRUE(sends || (all_are(seen.get(), round) && all_are(data.get(), round))) << "round " << round;
@@ -132,10 +152,12 @@ TEST_F(Gpu, AHintDropsTheWaitForTheDefaultStream) {
   MPI_Info_set(info, "halyard_assert_gpu_synchronized", "true");
   ASSERT_OK(MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &comm));
   MPI_Info_free(&info);
-  Buffer out(From::device, counting(9, rank_)), in(From::device, 9), sum(From::device, 1), latch(From::pinned, Ints{0});
+  Buffer out(From::device, counting(9, rank_)), in(From::device, 9), sum(From::device, 1),
+      latch(From::pinned, Ints{0});
   ASSERT_OK(exchange(out.data(), in.data(), 1, MPI_INT, partner_));  // loads the kernels
   ASSERT_CUDA(cuStreamWaitValue32(nullptr, CUdeviceptr(latch.data()), 1, CU_STREAM_WAIT_VALUE_EQ));
-  ASSERT_OK(MPI_Sendrecv(out.data(), 9, MPI_INT, partner_, 0, in.data(), 9, MPI_INT, partner_, 0, comm, MPI_STATUS_IGNORE));
+  ASSERT_OK(MPI_Sendrecv(out.data(), 9, MPI_INT, partner_, 0, in.data(), 9, MPI_INT, partner_, 0, comm,
+                         MPI_STATUS_IGNORE));
   ASSERT_OK(MPI_Allreduce(out.data(), sum.data(), 1, MPI_INT, MPI_MAX, comm));
   __atomic_store_n(latch.data(), 1, __ATOMIC_RELEASE);
   EXPECT_EQ(in.get(), counting(9, partner_));
@@ -171,7 +193,8 @@ TEST_F(Gpu, FreedMemoryDoesNotStayMapped) {
   }
   MPI_Barrier(MPI_COMM_WORLD);
   auto within = [&] { return free_device_bytes() + size_ * (size_ - 1) * limit + slack >= before; };
-  for (int tries = 0; tries < 1000 && !within(); tries++) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  for (int tries = 0; tries < 1000 && !within(); tries++)
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   EXPECT_TRUE(within());
 }
 
@@ -192,7 +215,8 @@ TEST_F(Gpu, MappingsInUseAreNotEvicted) {
     }
     ASSERT_OK(MPI_Waitall(requests.size(), requests.data(), MPI_STATUSES_IGNORE));
     for (int a = 0; a < allocations; a++) {
-      Ints want = counting(slices * count, 1000 * a + rank_), theirs = counting(slices * count, 1000 * a + partner_);
+      Ints want = counting(slices * count, 1000 * a + rank_),
+           theirs = counting(slices * count, 1000 * a + partner_);
       want.insert(want.end(), theirs.begin(), theirs.end());
       ASSERT_TRUE(buffers[a].get() == want) << "allocation " << a;
     }
@@ -242,8 +266,8 @@ TEST_F(Gpu, AStridedMessageIsOneLaunch) {
     work += standin_count("launches") + standin_count("copies");
     EXPECT_TRUE(in.get() == type.element(partner_, -2));
     MPI_Allreduce(&work, &total, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
-    // A layout that is too long for a packet is packed by one side and unpacked by the other. The allowance is
-    // for a layout's upload by a rank that did not make the first copy.
+    // A layout that is too long for a packet is packed by one side and unpacked by the other. The allowance
+    // is for a layout's upload by a rank that did not make the first copy.
     int launches = shape == Shape::indexed ? 2 : 1;
     EXPECT_LE(total, size_ * (counts_ipc() ? launches + 1 : 16));
   }
@@ -255,9 +279,11 @@ TEST_F(Gpu, ShortMessagesShareLaunches) {
   Buffer out(From::device, counting(messages, 0)), in(From::device, messages);
   std::vector<MPI_Request> requests(2 * messages);
   long launches = -standin_count("launches"), total = 0;
-  for (int i = 0; i < messages; i++) MPI_Isend(out.data() + i, 1, MPI_INT, partner_, i, MPI_COMM_WORLD, &requests[i]);
+  for (int i = 0; i < messages; i++)
+    MPI_Isend(out.data() + i, 1, MPI_INT, partner_, i, MPI_COMM_WORLD, &requests[i]);
   MPI_Barrier(MPI_COMM_WORLD);
-  for (int i = 0; i < messages; i++) MPI_Irecv(in.data() + i, 1, MPI_INT, partner_, i, MPI_COMM_WORLD, &requests[messages + i]);
+  for (int i = 0; i < messages; i++)
+    MPI_Irecv(in.data() + i, 1, MPI_INT, partner_, i, MPI_COMM_WORLD, &requests[messages + i]);
   ASSERT_OK(MPI_Waitall(2 * messages, requests.data(), MPI_STATUSES_IGNORE));
   launches += standin_count("launches");
   EXPECT_EQ(in.get(), counting(messages, 0));
@@ -294,7 +320,8 @@ TEST_F(Gpu, AFailureNamesTheCallAndTheCause) {
   Buffer in(From::device, Ints(8, 1)), inout(From::device, Ints(8, 2));
   standin_fail("cuLaunchKernel", 1, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
   std::string text = error_text(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
-  EXPECT_NE(text.find("cuLaunchKernel failed with CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"), std::string::npos) << text;
+  EXPECT_NE(text.find("cuLaunchKernel failed with CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"), std::string::npos)
+      << text;
   ASSERT_OK(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
   EXPECT_EQ(inout.get(), Ints(8, 3));
 }
@@ -308,8 +335,10 @@ TEST_F(Gpu, AFullDeviceNeverHangs) {
   std::vector<CUdeviceptr> hoard;
   for (size_t bytes = size_t{1} << 36; bytes >= 1 << 20;) {
     CUdeviceptr address = 0;
-    if (cuMemAlloc(&address, bytes) == CUDA_SUCCESS) hoard.push_back(address);
-    else bytes /= 2;
+    if (cuMemAlloc(&address, bytes) == CUDA_SUCCESS)
+      hoard.push_back(address);
+    else
+      bytes /= 2;
   }
   MPI_Barrier(MPI_COMM_WORLD);
   ASSERT_OK(exchange(out.data(), in.data(), count, MPI_INT, partner_));
@@ -321,3 +350,4 @@ TEST_F(Gpu, AFullDeviceNeverHangs) {
 }
 
 }  // namespace
+long long operations_by(const std::string &) { return 0; }

@@ -22,7 +22,8 @@ typedef struct header {
   uint64_t next_key;
   uint32_t joined;
   uint64_t cpus[CPU_WORDS]; /* the union of the ranks' affinity masks */
-  hy_shm_record records[];  /* in rank order */
+  bool noticed;
+  hy_shm_record records[]; /* in rank order */
 } header;
 
 hy_shm_host_file hy_shm_host = {.fd = -1};
@@ -134,6 +135,7 @@ int hy_shm_host_join(size_t pair_bytes) {
   if (err != MPI_SUCCESS) return err;
   header *shared = segment.address;
   hy_shm_host.next_key = &shared->next_key;
+  hy_shm_host.noticed = &shared->noticed;
   hy_shm_host.records = &shared->records[host.position - hy_peers.self->local_rank];
 
   if (hy_peers.self->local_rank == 0) {

@@ -21,7 +21,8 @@ typedef struct hy_shm_host_file {
   int fd;
   hy_shm_record *records; /* indexed by local rank */
   uint64_t first_key;     /* where the records end and segments begin */
-  uint64_t *next_key;     /* how much has been handed out from there */
+  bool *noticed;
+  uint64_t *next_key; /* how much has been handed out from there */
 } hy_shm_host_file;
 extern hy_shm_host_file hy_shm_host;
 
@@ -29,6 +30,11 @@ extern hy_shm_host_file hy_shm_host;
  * `pair_bytes`, which take no memory until touched. Joining also sets the bells and hy_oversubscribed. */
 int hy_shm_host_offer(void);
 int hy_shm_host_join(size_t pair_bytes);
+
+/* True for one call on the whole host. */
+static inline bool hy_shm_host_first_to_notice(void) {
+  return !__atomic_exchange_n(hy_shm_host.noticed, true, __ATOMIC_RELAXED);
+}
 
 /* Makes the file reach to `end`. */
 int hy_shm_host_extend(uint64_t end);

@@ -95,7 +95,9 @@ void hy_on_offer(hy_peer *from, const void *data, size_t bytes) {
   message->offer = *offer;
   message->filled = message->capacity;
   hy_copy_bytes(message->data, (const char *)(offer + 1), message->filled);
-  hand_over(message, take_posted(offer->envelope));
+  hy_transfer *receive = take_posted(offer->envelope);
+  if (receive == NULL && offer->patience > 0) hy_offers_watch();
+  hand_over(message, receive);
 }
 
 void hy_on_block(hy_peer *from, const hy_block_label *label, void *data, int64_t bytes, bool held) {

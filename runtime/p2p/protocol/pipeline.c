@@ -154,8 +154,7 @@ void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind) 
     return;
   }
   if (on_device && blocks != NULL && !blocks->reaches_devices)
-    hy_device->note_fallback("this UCX has no CUDA support",
-                             "use a UCX built with CUDA, and keep cuda in UCX_TLS");
+    hy_note_fallback("this UCX has no CUDA support", "use a UCX built with CUDA, and keep cuda in UCX_TLS");
   hy_list_append(&queued[sending], &line->link);
   admit(sending);
 }

@@ -27,7 +27,8 @@ typedef enum hy_reply_kind {
   HY_REPLY_TAKEN,
   HY_REPLY_STREAM,
   HY_REPLY_PIPELINE,
-  HY_REPLY_WHOLE, /* a pipeline of one piece, with no staging */
+  HY_REPLY_WHOLE,   /* a pipeline of one piece, with no staging */
+  HY_REPLY_UNASKED, /* before any match: send the data as if no path had been offered */
   HY_REPLY_CANCELLED,
   HY_REPLY_TOO_LATE, /* to cancel */
 } hy_reply_kind;
@@ -116,6 +117,9 @@ void hy_reply_send(const hy_transfer *receive, hy_reply_kind kind, int err);
 /* pipeline.c. `kind` is HY_REPLY_PIPELINE, HY_REPLY_WHOLE, or HY_REPLY_TAKEN for data that is sent unasked.
  */
 void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind);
+
+/* linger.c. Call when an offer with patience has been queued. */
+void hy_offers_watch(void);
 
 /* self.c */
 extern const hy_path hy_path_self;

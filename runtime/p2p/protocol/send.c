@@ -150,16 +150,18 @@ static size_t describe(hy_transfer *send, hy_offer *offer, void *rest) {
     return send->length;
   }
   const char *reason = NULL;
+  bool prompt =
+      offer->on_device && send->length <= HY_UNASKED_BYTES && !send->synchronous && !send->peer->throttled;
   for (int slot = 0; slot < HY_SLOTS && send->length > 0; slot++) {
     size_t bytes = hy_paths[slot] != NULL ? hy_paths[slot]->offer(send, rest, &reason) : 0;
     if (bytes == 0) continue;
     offer->slot = slot;
+    offer->patience = prompt ? 2 : 0;
     send->path = hy_paths[slot];
     return bytes;
   }
   send->path_state = (void *)reason;
-  offer->unasked =
-      offer->on_device && send->length <= HY_UNASKED_BYTES && !send->synchronous && !send->peer->throttled;
+  offer->unasked = prompt;
   return 0;
 }
 
@@ -300,6 +302,9 @@ void hy_on_reply(hy_peer *from, const void *data, size_t bytes) {
     int err = reply->err;
     hy_transfer_end(
         send, err == MPI_SUCCESS ? err : hy_fail(err, "rank %d failed to take the data", from->world_rank));
+  } else if (reply->kind == HY_REPLY_UNASKED) {
+    hy_trace(HY_PATH_PIPELINE, from->world_rank, send->length, "its receive was not posted in time");
+    hy_transfer_when_ready(send, send_unasked);
   } else {
     fall_back(send, reply);
   }

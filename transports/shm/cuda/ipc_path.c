@@ -151,9 +151,9 @@ static HY_COLD void decline(intake *in) {
     char cause[256];
     snprintf(cause, sizeof cause, "CUDA IPC with rank %d does not work (%s)", in->receive->peer->world_rank,
              refusal);
-    hy_gpu_note_fallback(
+    hy_note_fallback(
         cause,
-        "Let every rank see all GPUs of its node, and in a container share the IPC and PID namespaces");
+        "let every rank see all GPUs of its node, and in a container share the IPC and PID namespaces");
   }
   hy_rendezvous_decline(destroy_intake(in), refusal);
 }
