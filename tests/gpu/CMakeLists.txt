@@ -4,3 +4,24 @@ endif()
 
 halyard_mpi_program(gpu_test transfer_test.cc matrix_test.cc stream_test.cc)
 target_link_libraries(gpu_test PRIVATE test_cuda)
+
+# Small limits make the IPC cache evict. NCCL has its own tests.
+set(limits HALYARD_GPU_IPC_LIMIT=16M HALYARD_GPU_IPC_MAPPINGS=4 HALYARD_GPU_FALLBACK=quiet HALYARD_NCCL=never
+           HALYARD_SHARED_COLLECTIVES=always)
+halyard_mpi_test(gpu_test RANKS 4 ON shm ENV ${limits})
+halyard_mpi_test(gpu_test RANKS 3 ON shm LABEL gpu_each ENV ${limits} TEST_GPU_EACH=1 STANDIN_GPUS=3)
+halyard_mpi_test(gpu_test RANKS 2 ON ucx ENV ${limits})
+
+add_executable(gpu_start start.c)
+target_include_directories(gpu_start SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+target_link_libraries(gpu_start PRIVATE mpi_abi ${CMAKE_DL_LIBS})
+halyard_script_test(gpu_start start_test.py)
+
+# The example needs the CUDA runtime, which the stand-in cannot carry.
+add_test(NAME gpu_stencil_builds COMMAND ${PROJECT_BINARY_DIR}/bin/mpicxx ${PROJECT_SOURCE_DIR}/examples/stencil.cu
+                                         -o ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stencil)
+set_tests_properties(gpu_stencil_builds PROPERTIES ENVIRONMENT HALYARD_CXX=${NVCC} FIXTURES_SETUP stencil)
+if(NOT HALYARD_TEST_STANDIN)
+  add_test(NAME gpu_stencil COMMAND ${PROJECT_BINARY_DIR}/bin/mpirun -n 4 ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stencil 64 20)
+  set_tests_properties(gpu_stencil PROPERTIES TIMEOUT 120 FIXTURES_REQUIRED stencil)
+endif()

@@ -350,4 +350,3 @@ TEST_F(Gpu, AFullDeviceNeverHangs) {
 }
 
 }  // namespace
-long long operations_by(const std::string &) { return 0; }

@@ -1,0 +1,81 @@
+/* A program that does not link the CUDA driver, as with a static CUDA runtime or a plug-in. It starts CUDA
+ * "early" or "late", relative to MPI, or "never", and prints what the queries say. */
+#include <cuda.h>
+#include <dlfcn.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define QUOTE(name) #name
+#define DRIVER(call, ...) require(((__typeof__(call) *)symbol(QUOTE(call)))(__VA_ARGS__) == CUDA_SUCCESS, #call)
+
+enum { BYTES = 8 << 20 };
+static char sent[BYTES], got[BYTES];
+
+static void require(int condition, const char *what) {
+  if (condition) return;
+  fprintf(stderr, "failed: %s\n", what);
+  exit(1);
+}
+
+static void *symbol(const char *name) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+  require(driver != NULL, "dlopen");
+  return dlsym(driver, name);
+}
+
+static CUdeviceptr allocate(int rank) {
+  int count = 0;
+  CUcontext context = NULL;
+  CUdeviceptr address = 0;
+  DRIVER(cuInit, 0);
+  DRIVER(cuDeviceGetCount, &count);
+  DRIVER(cuDevicePrimaryCtxRetain, &context, rank % count);
+  DRIVER(cuCtxSetCurrent, context);
+  DRIVER(cuMemAlloc, &address, 2 * BYTES);
+  return address;
+}
+
+static void exchange(CUdeviceptr data, int rank, int peer, int bytes) {
+  memset(sent, rank + 1, bytes);
+  DRIVER(cuMemcpyHtoD, data, sent, bytes);
+  MPI_Sendrecv((void *)data, bytes, MPI_BYTE, peer, 0, (char *)data + BYTES, bytes, MPI_BYTE, peer, 0,
+               MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  DRIVER(cuMemcpyDtoH, got, data + BYTES, bytes);
+  memset(sent, peer + 1, bytes);
+  require(memcmp(got, sent, bytes) == 0, "the data");
+}
+
+static void print_queries(void) {
+  char kinds[MPI_MAX_INFO_VAL];
+  int length = sizeof kinds, found = 0, supported = 0;
+  MPI_Info info;
+  MPI_Comm_get_info(MPI_COMM_WORLD, &info);
+  MPI_Info_get_string(info, "mpi_memory_alloc_kinds", &length, kinds, &found);
+  MPI_Info_free(&info);
+  MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported);
+  printf("%d %d %s\n", MPIX_Query_cuda_support(), supported, kinds);
+}
+
+int main(int argc, char **argv) {
+  const char *when = argc > 1 ? argv[1] : "never";
+  CUdeviceptr data = strcmp(when, "early") == 0 ? allocate(0) : 0;
+  int rank = 0, count = 0;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  char *host = calloc(1, BYTES);
+  MPI_Bcast(host, BYTES, MPI_BYTE, 0, MPI_COMM_WORLD);
+  free(host);
+  if (strcmp(when, "late") == 0) {
+    __typeof__(cuDeviceGetCount) *count_devices = symbol("cuDeviceGetCount");
+    require(count_devices(&count) == CUDA_ERROR_NOT_INITIALIZED, "MPI leaves CUDA unstarted");
+    data = allocate(rank);
+  }
+  for (int bytes = 8; data != 0 && bytes <= BYTES; bytes <<= 10) {
+    exchange(data, rank, rank ^ 1, bytes);
+    exchange(data, rank, rank, bytes);
+  }
+  if (rank == 0) print_queries();
+  return MPI_Finalize();
+}

@@ -1,0 +1,69 @@
+"""When CUDA starts, machines without a GPU, and the notice about data that goes through the host."""
+import os
+import subprocess
+import unittest
+from pathlib import Path
+
+PREFIX = Path(os.environ["TEST_PREFIX"])
+STANDIN = "standin" in os.environ.get("LD_LIBRARY_PATH", "")
+on_standin = unittest.skipUnless(STANDIN, "describes a machine to the stand-in")
+
+
+def run(when, *options, ranks=2, **environment):
+    command = [PREFIX / "bin/mpirun", "-n", str(ranks), *options, PREFIX / "tests/bin/gpu_start", when]
+    return subprocess.run(command, env={**os.environ, **environment}, capture_output=True, text=True, timeout=100)
+
+
+class Start(unittest.TestCase):
+    def check(self, result, output):
+        self.assertEqual((result.returncode, result.stderr, result.stdout), (0, "", output + "\n"))
+
+    def test_cuda_starts_before_or_after_mpi(self):
+        for when in ("early", "late"):
+            self.check(run(when), "1 1 mpi,system,cuda")
+            self.check(run(when, HALYARD_TRANSPORT="ucx", HALYARD_GPU_FALLBACK="quiet"), "1 1 mpi,system,cuda")
+
+    def test_a_requested_kind_is_repeated(self):
+        self.check(run("never", "-memory-alloc-kinds", "cuda:device"), "1 1 cuda:device,mpi,system,cuda")
+
+    def test_no_visible_device(self):
+        for options in ([], ["-memory-alloc-kinds", "cuda"]):
+            self.check(run("never", *options, CUDA_VISIBLE_DEVICES=""), "0 0 mpi,system")
+
+    @on_standin
+    def test_no_driver(self):
+        self.check(run("never", "-memory-alloc-kinds", "cuda", LD_LIBRARY_PATH=""), "0 0 mpi,system")
+
+    @on_standin
+    def test_the_job_says_once_why_data_goes_through_the_host(self):
+        cases = [
+            ({"STANDIN_IPC": "0"}, "CUDA_ERROR_NOT_SUPPORTED"),
+            ({"STANDIN_PEER_ACCESS": "0"}, "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"),
+            ({"HALYARD_TRANSPORT": "ucx"}, "UCX has no CUDA support"),
+        ]
+        for environment, cause in cases:
+            result = run("late", ranks=4, **environment)
+            self.assertEqual(result.returncode, 0, result.stderr)
+            self.assertEqual(len(result.stderr.splitlines()), 1, result.stderr)
+            self.assertRegex(result.stderr, f"through host memory.*{cause}.*To avoid that")
+
+    @on_standin
+    def test_the_notice_can_be_hidden_or_fatal(self):
+        self.check(run("late", STANDIN_IPC="0", HALYARD_GPU_FALLBACK="quiet"), "1 1 mpi,system,cuda")
+        self.check(run("late", HALYARD_GPU_IPC="off"), "1 1 mpi,system,cuda")
+        result = run("late", STANDIN_IPC="0", HALYARD_GPU_FALLBACK="error")
+        self.assertNotEqual(result.returncode, 0)
+        self.assertIn("through host memory", result.stderr)
+
+    @on_standin
+    def test_each_rank_sees_only_its_own_gpu(self):
+        program = [PREFIX / "tests/bin/gpu_start", "late"]
+        for name, values, notices in (("STANDIN_HIDDEN", "10", 1), ("CUDA_VISIBLE_DEVICES", "01", 0)):
+            first, second = (["-n", "1", "-env", name, value, *program] for value in values)
+            result = subprocess.run([PREFIX / "bin/mpirun", *first, ":", *second], capture_output=True, text=True,
+                                    timeout=100)
+            self.assertEqual((result.returncode, len(result.stderr.splitlines())), (0, notices), result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
