@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
-#include <string>
 
 #include "tests/support/gpu.h"
 #include "tests/support/mpi_test.h"
+#include "tests/support/variable.h"
 
 #define EXPECT_CUDA(call) EXPECT_EQ(call, CUDA_SUCCESS)
 
@@ -169,19 +169,3 @@ class Type {
   Ints places_;
   MPI_Datatype handle_ = MPI_DATATYPE_NULL;
 };
-
-// How many operations of this rank a path has carried, as MPI_T counts them.
-inline long long operations_by(const std::string &path) {
-  int provided = 0, index = 0, count = 0;
-  long long value = -1;
-  MPI_T_pvar_session session;
-  MPI_T_pvar_handle handle;
-  MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
-  EXPECT_EQ(MPI_T_pvar_get_index(("halyard_" + path + "_operations").c_str(), MPI_T_PVAR_CLASS_COUNTER, &index), 0);
-  MPI_T_pvar_session_create(&session);
-  MPI_T_pvar_handle_alloc(session, index, nullptr, &handle, &count);
-  MPI_T_pvar_read(session, handle, &value);
-  MPI_T_pvar_session_free(&session);
-  MPI_T_finalize();
-  return value;
-}

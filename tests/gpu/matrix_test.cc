@@ -290,7 +290,7 @@ TEST_F(Gpu, ANodesSumIsOneLaunchForEachGpuWithTheHostsBits) {
   for (int warm = 0; warm < 3; warm++)
     ASSERT_OK(MPI_Allreduce(own.data(), want.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD));
   Buffer in(From::device, own), out(From::device, count);
-  long long before = operations_by("cuda-collective");
+  Variable carried("halyard_cuda_collective_operations");
   long work = -standin_count("launches") - standin_count("copies"), total = 0;
   ASSERT_OK(MPI_Allreduce(in.data(), out.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD));
   work += standin_count("launches") + standin_count("copies");
@@ -300,7 +300,7 @@ TEST_F(Gpu, ANodesSumIsOneLaunchForEachGpuWithTheHostsBits) {
   int gpus = 0;
   ASSERT_CUDA(cuDeviceGetCount(&gpus));
   EXPECT_LE(total, gpus);
-  EXPECT_EQ(operations_by("cuda-collective"), before + 1);
+  EXPECT_EQ(carried.value(), 1);
 }
 
 }  // namespace

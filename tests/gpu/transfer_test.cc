@@ -1,5 +1,9 @@
 // Device messages: ordering, allocators, the IPC cache, launches and failures.
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
+#include <csignal>
 #include <deque>
 #include <thread>
 
@@ -226,7 +230,7 @@ TEST_F(Gpu, MappingsInUseAreNotEvicted) {
 TEST_F(Gpu, LongMessagesLeaveAllocatorsThatCannotBeShared) {
   const int count = 40 * kMiB;
   if (rank_ > 1) return;
-  long long before = operations_by("cuda-ipc");
+  Variable carried("halyard_cuda_ipc_operations");
   Buffer data(rank_ == 0 ? From::pool : From::chunks, counting(count, rank_));
   if (rank_ == 0) {
     ASSERT_OK(MPI_Send(data.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD));
@@ -234,7 +238,7 @@ TEST_F(Gpu, LongMessagesLeaveAllocatorsThatCannotBeShared) {
   }
   ASSERT_OK(MPI_Recv(data.data(), count, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
   EXPECT_TRUE(data.get() == counting(count, 0));
-  EXPECT_TRUE(!counts_ipc() || operations_by("cuda-ipc") == before + 1);
+  EXPECT_TRUE(!counts_ipc() || carried.value() == 1);
 }
 
 TEST_F(Gpu, CallsKeepTheCallersContext) {
@@ -295,32 +299,28 @@ TEST_F(Gpu, ShortMessagesShareLaunches) {
 TEST_F(Gpu, ATransferDoesNotWaitForARankOutsideMpi) {
   if (!counts_ipc()) return;
   Buffer data(From::device, Ints(1000, rank_));
-  int *arrived = nullptr, unit = 0;
-  MPI_Aint bytes = 0;
-  MPI_Win window;
-  ASSERT_OK(MPI_Win_allocate_shared(sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &arrived, &window));
-  *arrived = 0;
-  ASSERT_OK(MPI_Win_shared_query(window, 0, &bytes, &unit, &arrived));
-  MPI_Barrier(MPI_COMM_WORLD);
+  static std::atomic<bool> arrived;
+  std::signal(SIGUSR1, [](int) { arrived = true; });
+  int sender = getpid();
+  MPI_Bcast(&sender, 1, MPI_INT, 0, MPI_COMM_WORLD);
   if (rank_ == 0) {
     MPI_Request request;
     ASSERT_OK(MPI_Isend(data.data(), 1000, MPI_INT, 1, 0, MPI_COMM_WORLD, &request));
-    while (__atomic_load_n(arrived, __ATOMIC_ACQUIRE) == 0) std::this_thread::yield();
+    while (!arrived) std::this_thread::yield();
     ASSERT_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
   } else if (rank_ == 1) {
     ASSERT_OK(MPI_Recv(data.data(), 1000, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-    __atomic_store_n(arrived, 1, __ATOMIC_RELEASE);
+    kill(sender, SIGUSR1);
     EXPECT_TRUE(all_are(data.get(), 0));
   }
-  MPI_Win_free(&window);
 }
 
 TEST_F(Gpu, AFailureNamesTheCallAndTheCause) {
   if (!on_standin()) return;
   Buffer in(From::device, Ints(8, 1)), inout(From::device, Ints(8, 2));
-  standin_fail("cuLaunchKernel", 1, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+  standin_fail("cuLaunchKernel", 1, CUDA_ERROR_INVALID_VALUE);
   std::string text = error_text(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
-  EXPECT_NE(text.find("cuLaunchKernel failed with CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"), std::string::npos)
+  EXPECT_NE(text.find("cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE"), std::string::npos)
       << text;
   ASSERT_OK(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
   EXPECT_EQ(inout.get(), Ints(8, 3));
