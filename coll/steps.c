@@ -157,11 +157,7 @@ static void release_device_scratch(void *span) { hy_gpu_scratch_release(span); }
 
 static char *allocate_on_device(hy_schedule *schedule, int device, int64_t bytes) {
   hy_span *span = hy_schedule_allocate(schedule, sizeof *span);
-  int err = hy_gpu_scratch_acquire(device, bytes, span);
-  if (err != MPI_SUCCESS) {
-    hy_schedule_break(schedule, err);
-    return NULL;
-  }
+  if (hy_gpu_scratch_acquire(device, bytes, span) != MPI_SUCCESS) return NULL;
   hy_schedule_own(schedule, release_device_scratch, span);
   return span->base;
 }
@@ -182,9 +178,10 @@ hy_buffer hy_scratch(hy_schedule *schedule, hy_memory near, int64_t count, hy_ty
   int64_t last = (count - 1) * type->extent;
   int64_t low = (type->true_lb + hy_min(last, 0)) & ~(int64_t)15;
   int64_t high = type->true_lb + hy_max(type->true_extent, type->extent) + hy_max(last, 0);
-  bool on_device = hy_memory_on_device(near);
-  char *block = on_device ? allocate_on_device(schedule, near.device, high - low)
-                          : allocate_on_host(schedule, high - low);
+  /* A rank that gave up because its GPU is full would leave the others waiting. */
+  char *block = hy_memory_on_device(near) ? allocate_on_device(schedule, near.device, high - low) : NULL;
+  bool on_device = block != NULL;
+  if (!on_device) block = allocate_on_host(schedule, high - low);
   buffer.address = (char *)((uintptr_t)block - (uintptr_t)low);
   if (on_device) buffer.memory = hy_gpu_memory(near.device);
   return buffer;

@@ -47,7 +47,7 @@ void hy_step_combine(hy_schedule *schedule, const hy_op *op, hy_buffer out, hy_b
 typedef int hy_step_callback(hy_schedule *schedule, void *argument);
 void hy_step_call(hy_schedule *schedule, hy_step_callback *function, void *argument);
 
-/* Room for `count` elements, in host memory or on the GPU of `near`. */
+/* Room for `count` elements, in host memory or on the GPU of `near` if that has room. */
 hy_buffer hy_scratch(hy_schedule *schedule, hy_memory near, int64_t count, hy_type *type);
 
 static inline hy_buffer hy_scratch_like(hy_schedule *schedule, const hy_buffer *model) {

@@ -16,7 +16,7 @@
 #include "runtime/engine/peer.h"
 #include "runtime/job/job.h"
 
-enum { EXPORTS = 256, BUCKETS = 256 };
+enum { EXPORTS = 256, BUCKETS = 256, RETRY_NS = 1000 * 1000 * 1000 };
 
 /* One GPU of another process, as one of ours sees it. */
 typedef struct owner {
@@ -26,7 +26,8 @@ typedef struct owner {
   int device;
   hy_link maps; /* least recently used first */
   int64_t count, bytes;
-  char refusal[128]; /* set once it is known that none of its memory can be mapped */
+  char refusal[128]; /* set while none of its memory can be mapped */
+  int64_t retry_at_ns;
 } owner;
 
 struct hy_ipc_map {
@@ -117,12 +118,18 @@ static void trim(owner *o) {
   }
 }
 
-/* An allocation at the addresses of a newer one has been freed. */
-static void evict_freed(owner *o, const hy_ipc_key *key, bool all) {
+static void evict_range(owner *o, uint64_t low, uint64_t high) {
   HY_LIST_EACH (link, &o->maps) {
     hy_ipc_map *map = HY_CONTAINER(link, hy_ipc_map, link);
-    bool overlaps = map->base < key->base + key->bytes && key->base < map->base + map->bytes;
-    if (map->holders == 0 && (all || overlaps)) evict(map);
+    if (map->holders == 0 && map->base < high && low < map->base + map->bytes) evict(map);
+  }
+}
+
+/* An allocation at the addresses of a newer one has been freed, whichever GPU it was on. */
+static void evict_of_process(uint64_t process, uint64_t low, uint64_t high) {
+  HY_LIST_EACH (link, &owners) {
+    owner *o = HY_CONTAINER(link, owner, link);
+    if (o->process == process) evict_range(o, low, high);
   }
 }
 
@@ -141,11 +148,13 @@ static bool passing(CUresult result) {
 }
 
 static HY_COLD const char *open_mapping(owner *o, const hy_ipc_key *key, hy_ipc_map **out) {
-  if (o->refusal[0] != '\0') return o->refusal;
+  if (o->refusal[0] != '\0' && hy_clock_ns() < o->retry_at_ns) return o->refusal;
+  o->refusal[0] = '\0';
   CUdeviceptr address = 0;
   CUresult result = CUDA_ERROR_ALREADY_MAPPED;
   for (int attempt = 0; attempt < 3 && passing(result); attempt++) {
-    evict_freed(o, key, attempt == 2);
+    if (attempt == 0) evict_of_process(key->process, key->base, key->base + key->bytes);
+    if (attempt == 2) evict_of_process(key->process, 0, UINT64_MAX);
     if (attempt > 0 && !hy_gpu_await_frees()) break;
     result = open_handle(key, o->device, &address);
   }
@@ -156,6 +165,7 @@ static HY_COLD const char *open_mapping(owner *o, const hy_ipc_key *key, hy_ipc_
     /* If other memory of this GPU is mapped, the fault lies with this one allocation. */
     if (o->count > 0) return "cuIpcOpenMemHandle failed";
     snprintf(o->refusal, sizeof o->refusal, "cuIpcOpenMemHandle failed with %s", cause);
+    o->retry_at_ns = hy_clock_ns() + RETRY_NS;
     return o->refusal;
   }
 
@@ -212,8 +222,7 @@ int hy_ipc_local_device(const hy_gpu_uuid *gpu) {
 }
 
 void hy_gpu_trim(void) {
-  static const hy_ipc_key none;
-  HY_LIST_EACH (link, &owners) evict_freed(HY_CONTAINER(link, owner, link), &none, true);
+  HY_LIST_EACH (link, &owners) evict_range(HY_CONTAINER(link, owner, link), 0, UINT64_MAX);
   hy_gpu_scratch_trim();
   hy_gpu_await_frees();
 }

@@ -8,7 +8,8 @@
 #include <string.h>
 
 #define QUOTE(name) #name
-#define DRIVER(call, ...) require(((__typeof__(call) *)symbol(QUOTE(call)))(__VA_ARGS__) == CUDA_SUCCESS, #call)
+#define DRIVER(call, ...) \
+  require(((__typeof__(call) *)symbol(QUOTE(call)))(__VA_ARGS__) == CUDA_SUCCESS, #call)
 
 enum { BYTES = 8 << 20 };
 static char sent[BYTES], got[BYTES];

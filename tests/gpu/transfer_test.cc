@@ -5,7 +5,6 @@
 #include <atomic>
 #include <csignal>
 #include <deque>
-#include <thread>
 
 #include "tests/gpu/buffer.h"
 
@@ -197,8 +196,7 @@ TEST_F(Gpu, FreedMemoryDoesNotStayMapped) {
   }
   MPI_Barrier(MPI_COMM_WORLD);
   auto within = [&] { return free_device_bytes() + size_ * (size_ - 1) * limit + slack >= before; };
-  for (int tries = 0; tries < 1000 && !within(); tries++)
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  for (int tries = 0; tries < 1000 && !within(); tries++) usleep(5000);
   EXPECT_TRUE(within());
 }
 
@@ -295,24 +293,31 @@ TEST_F(Gpu, ShortMessagesShareLaunches) {
   EXPECT_LE(total, size_ * messages / 2);
 }
 
-// The sender, which would make the copy, stays outside MPI until the receiver has the message.
+// The sender, which would make the copy, stays outside MPI until it hears that the message has arrived. A
+// round may need it all the same, while an earlier test's mapping of these addresses is being closed.
 TEST_F(Gpu, ATransferDoesNotWaitForARankOutsideMpi) {
   if (!counts_ipc()) return;
   Buffer data(From::device, Ints(1000, rank_));
   static std::atomic<bool> arrived;
   std::signal(SIGUSR1, [](int) { arrived = true; });
-  int sender = getpid();
+  int sender = getpid(), unaided = 0;
   MPI_Bcast(&sender, 1, MPI_INT, 0, MPI_COMM_WORLD);
-  if (rank_ == 0) {
-    MPI_Request request;
-    ASSERT_OK(MPI_Isend(data.data(), 1000, MPI_INT, 1, 0, MPI_COMM_WORLD, &request));
-    while (!arrived) std::this_thread::yield();
-    ASSERT_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-  } else if (rank_ == 1) {
-    ASSERT_OK(MPI_Recv(data.data(), 1000, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-    kill(sender, SIGUSR1);
-    EXPECT_TRUE(all_are(data.get(), 0));
+  for (int round = 0; round < 10 && !unaided; round++) {
+    if (rank_ == 0) {
+      MPI_Request request;
+      arrived = false;
+      ASSERT_OK(MPI_Isend(data.data(), 1000, MPI_INT, 1, 0, MPI_COMM_WORLD, &request));
+      for (int nap = 0; nap < 1000 && !arrived; nap++) usleep(1000);
+      unaided = arrived;
+      ASSERT_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    } else if (rank_ == 1) {
+      ASSERT_OK(MPI_Recv(data.data(), 1000, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+      kill(sender, SIGUSR1);
+      EXPECT_TRUE(all_are(data.get(), 0));
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &unaided, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
   }
+  EXPECT_TRUE(unaided);
 }
 
 TEST_F(Gpu, AFailureNamesTheCallAndTheCause) {
@@ -320,13 +325,12 @@ TEST_F(Gpu, AFailureNamesTheCallAndTheCause) {
   Buffer in(From::device, Ints(8, 1)), inout(From::device, Ints(8, 2));
   standin_fail("cuLaunchKernel", 1, CUDA_ERROR_INVALID_VALUE);
   std::string text = error_text(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
-  EXPECT_NE(text.find("cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE"), std::string::npos)
-      << text;
+  EXPECT_NE(text.find("cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE"), std::string::npos) << text;
   ASSERT_OK(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
   EXPECT_EQ(inout.get(), Ints(8, 3));
 }
 
-// With all of the GPU taken, a message still arrives, and a reduction that needs room ends on every rank.
+// With all of the GPU taken, a message and a reduction that need room there go through the host.
 TEST_F(Gpu, AFullDeviceNeverHangs) {
   if (!on_standin()) return;
   const int count = 5 * kMiB;
@@ -343,8 +347,8 @@ TEST_F(Gpu, AFullDeviceNeverHangs) {
   MPI_Barrier(MPI_COMM_WORLD);
   ASSERT_OK(exchange(out.data(), in.data(), count, MPI_INT, partner_));
   EXPECT_TRUE(all_are(in.get(), 1));
-  int outcome = error_class(MPI_Allreduce(MPI_IN_PLACE, in.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
-  EXPECT_TRUE(outcome == MPI_SUCCESS ? all_are(in.get(), size_) : outcome == MPI_ERR_NO_MEM) << outcome;
+  ASSERT_OK(MPI_Allreduce(MPI_IN_PLACE, in.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+  EXPECT_TRUE(all_are(in.get(), size_));
   MPI_Barrier(MPI_COMM_WORLD);
   for (CUdeviceptr address : hoard) ASSERT_CUDA(cuMemFree(address));
 }
