@@ -73,9 +73,9 @@ int main(int argc, char **argv) {
     require(count_devices(&count) == CUDA_ERROR_NOT_INITIALIZED, "MPI leaves CUDA unstarted");
     data = allocate(rank);
   }
-  for (int bytes = 8; data != 0 && bytes <= BYTES; bytes <<= 10) {
-    exchange(data, rank, rank ^ 1, bytes);
-    exchange(data, rank, rank, bytes);
+  for (int shift = 0; data != 0 && shift <= 20; shift += 10) {
+    exchange(data, rank, rank ^ 1, 8 << shift);
+    exchange(data, rank, rank, 8 << shift);
   }
   if (rank == 0) print_queries();
   return MPI_Finalize();
