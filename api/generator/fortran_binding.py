@@ -36,6 +36,9 @@ class Binding:
     def has(self, name: str) -> bool:
         return any(p.name == name for p in self.function.parameters)
 
+    def found(self) -> str:
+        return "err == MPI_SUCCESS" + " && *flag" * self.has("flag")
+
     def at_root(self, count: str) -> str:
         """The arguments of a spawn mean nothing on other ranks, and may not be read there."""
         return f"halyard_fortran_is_root(hy_fortran_handle(*comm), *root) ? {count} : 0"
@@ -64,7 +67,8 @@ class Binding:
             self.before.append(f"{c_type} {p.name}_ = {c_type.upper()}_NULL;")
             self.after.append(store)
         else:
-            self.before.append(f"{c_type} {p.name}_was = hy_fortran_handle(*{p.name}), {p.name}_ = {p.name}_was;")
+            self.before.append(f"{c_type} {p.name}_was = hy_fortran_handle(*{p.name});")
+            self.before.append(f"{c_type} {p.name}_ = {p.name}_was;")
             self.after.append(f"if ({p.name}_ != {p.name}_was) {store}")
         return f"&{p.name}_"
 
@@ -81,12 +85,12 @@ class Binding:
 
     def string_out(self, p: Parameter) -> str:
         """Without a fixed size, the parameter before it says how many characters are wanted."""
-        size, written = p.length or "MPI_MAX_INFO_VAL + 1", "err == MPI_SUCCESS"
+        size, written = p.length or "MPI_MAX_INFO_VAL + 1", self.found()
         limit = size
         if not p.length:
             wanted = self.function.parameters[self.function.parameters.index(p) - 1].name
             limit = f"*{wanted}"
-            written += " && *flag" * self.has("flag") + f" && {limit} > 0"
+            written += f" && {limit} > 0"
         self.before.append(f'char {p.name}_[{size}] = "";')
         self.after.insert(0, f"if ({written}) hy_fortran_pad({p.name}, {p.name}_length, {p.name}_, {limit});")
         return f"{p.name}_"
@@ -94,7 +98,7 @@ class Binding:
     def capacity(self, p: Parameter) -> str:
         """C counts the terminator, and Fortran does not."""
         self.before.append(f"int {p.name}_ = *{p.name} < 0 ? *{p.name} : MPI_MAX_INFO_VAL + 1;")
-        self.after.append(f"if (err == MPI_SUCCESS{' && *flag' * self.has('flag')}) *{p.name} = {p.name}_ - 1;")
+        self.after.append(f"if ({self.found()}) *{p.name} = {p.name}_ - 1;")
         return f"&{p.name}_"
 
     def uses_closure(self) -> bool:
@@ -160,7 +164,8 @@ class Binding:
         if not rules.has_ierror(function):
             return [f"{call};" if function.variadic else f"return {call};"]
         if function.row.startswith("Op_create"):
-            self.after.append(f"if (err == MPI_SUCCESS) halyard_fortran_adopt_op(op_, {rules.is_large(function):d});")
+            large = rules.is_large(function)
+            self.after.append(f"if (err == MPI_SUCCESS) halyard_fortran_adopt_op(op_, {large:d});")
         return [*self.before, f"int err = {call};", *self.after, "hy_fortran_return(err, ierror);"]
 
 
@@ -174,7 +179,8 @@ def section_statements(function: Function, target: str) -> list[str]:
     if not walked:
         return [direct]
     contiguous = " && ".join(f"hy_descriptor_contiguous({p.name})" for p in walked)
-    lines = [f"if (HY_LIKELY({contiguous})) {{", f"  {direct}", "  return;", "}", "hy_sections sections = {0};"]
+    lines = [f"if (HY_LIKELY({contiguous})) {{", f"  {direct}", "  return;", "}",
+             "hy_sections sections = {0};"]
     for p in walked:
         method, following, datatype = rules.section_method(function, p), rules.own_type(function, p), "NULL"
         if following:
@@ -196,13 +202,16 @@ def section_statements(function: Function, target: str) -> list[str]:
         *lines,
         "int err = sections.err;",
         f"if (err == MPI_SUCCESS) {target}({', '.join([*arguments.values(), '&err', *lengths])});",
-        f'hy_fortran_return(halyard_fortran_finish(&sections, err, {request}, {scope}, "{function.name}"), ierror);',
+        f'err = halyard_fortran_finish(&sections, err, {request}, {scope}, "{function.name}");',
+        "hy_fortran_return(err, ierror);",
     ]
 
 
-def define(function: Function, suffixes: list[str], statements: list[str], descriptors: bool = False) -> list[str]:
+def define(function: Function, suffixes: list[str], statements: list[str],
+           descriptors: bool = False) -> list[str]:
     symbols = [f"{prefix}{function.name.lower()}{suffix}_" for suffix in suffixes for prefix in ("p", "")]
-    return ["", signature(function, symbols[0], descriptors) + " {", *(f"  {line}" for line in statements), "}",
+    return ["", signature(function, symbols[0], descriptors) + " {",
+            *(f"  {line}" for line in statements), "}",
             *(f"HY_FORTRAN_ALIAS({alias}, {symbols[0]});" for alias in symbols[1:])]
 
 
@@ -215,8 +224,8 @@ def write_function(function: Function) -> list[str]:
     legacy_names = [""] * rules.in_legacy(function)
     legacy_names += ["_cptr" for p in function.parameters if p.name == "baseptr" and legacy_names]
     f08_names = ["_f08"] * rules.in_f08(function)
-    bodies = [(f08_names + legacy_names, f08)] if legacy == f08 else [(f08_names, f08), (legacy_names, legacy)]
-    for names, statements in bodies:
+    apart = [(f08_names, f08), (legacy_names, legacy)]
+    for names, statements in [(f08_names + legacy_names, f08)] if legacy == f08 else apart:
         lines += define(function, names, statements) if names else []
     if rules.buffers(function) and f08_names:
         names = ["_f08ts"] + ["_fts"] * (rules.in_legacy(function) and rules.buffer_outlives_call(function))

@@ -73,7 +73,7 @@ def procedure(function: Function, name: str, f08: bool, descriptors: bool = Fals
     given = rules.parameters(function)
     dummies = [dummy_name(p) for p in given] + ["ierror"] * rules.has_ierror(function)
     word = "subroutine" if function.result == "int" else "function"
-    heading = " &\n".join(textwrap.wrap(f"{word} {name}({', '.join(dummies)})", 110, subsequent_indent="    "))
+    heading = textwrap.fill(f"{word} {name}({', '.join(dummies)})", 110, subsequent_indent="    ")
     body = ["use, intrinsic :: iso_c_binding, only: c_ptr"] * c_ptr + ["import"]
     for p in given:
         body += declare(function, p, f08, descriptors, c_ptr)
@@ -81,7 +81,7 @@ def procedure(function: Function, name: str, f08: bool, descriptors: bool = Fals
         body.append(f"integer{', optional' * f08}, intent(out) :: ierror")
     if word == "function":
         body.append(f"{INTEGERS[function.result]} :: {name}")
-    return [*heading.split("\n"), *indent(body), f"end {word}"]
+    return [*heading.replace("\n", " &\n").split("\n"), *indent(body), f"end {word}"]
 
 
 def indent(lines: list[str], margin: str = "  ") -> list[str]:
@@ -98,7 +98,8 @@ def f08_interface(function: Function, name: str) -> list[str]:
     specific = procedure(function, f"{name}_f08", True)
     if rules.buffers(function):
         specific = either(procedure(function, f"{name}_f08ts", True, True), specific)
-    return [f"interface {name if by_callback else name.removesuffix('_c')}", *indent(specific), "end interface"]
+    generic = name if by_callback else name.removesuffix("_c")
+    return [f"interface {generic}", *indent(specific), "end interface"]
 
 
 def legacy_interface(function: Function, name: str) -> list[str]:
@@ -134,7 +135,8 @@ def handle_types() -> list[str]:
 
 def comparisons() -> list[str]:
     return [line for kind, name in HANDLES.items() for operator, word in (("==", "same"), ("/=", "other"))
-            for line in (f"elemental logical function {word}_{kind}(a, b)", f"  type({name}), intent(in) :: a, b",
+            for line in (f"elemental logical function {word}_{kind}(a, b)",
+                         f"  type({name}), intent(in) :: a, b",
                          f"  {word}_{kind} = a%MPI_VAL {operator} b%MPI_VAL", "end function")]
 
 

@@ -18,7 +18,8 @@ def in_f08(function: Function) -> bool:
     if function.flags & {"c_only", "tool"} or function.row.startswith(("Attr_", "Keyval_")):
         return False
     # MPI_Aint and MPI_Count are one kind, so a form that differs only in that would be ambiguous.
-    return not function.large or any(p.kind.large_type and p.kind.c_type == "int" for p in function.parameters)
+    widened = any(p.kind.large_type and p.kind.c_type == "int" for p in function.parameters)
+    return widened or not function.large
 
 
 def parameters(function: Function) -> list[Parameter]:

@@ -12,7 +12,7 @@ PREFIX = Path(os.environ["TEST_PREFIX"])
 sys.path.insert(0, str(ROOT / "api/generator"))
 import table  # noqa: E402
 
-FUNCTIONS = [function for chapter in table.read_chapters(ROOT / "api/table") for function in chapter.functions]
+FUNCTIONS = [f for chapter in table.read_chapters(ROOT / "api/table") for f in chapter.functions]
 BELOW_COLL = {"runtime", "gpu", "transports", "topo"}
 MAY_INCLUDE = {
     "runtime": set(), "gpu": {"runtime"}, "transports": {"runtime", "gpu"}, "topo": {"runtime", "gpu"},
@@ -36,7 +36,8 @@ class Exports(unittest.TestCase):
         for function in FUNCTIONS:
             if function.enabled:
                 want.update({function.name: "W", "P" + function.name: "T"})
-        want.update({f"MPI_{form}_{what}_IGNORE": "B" for form in ("F", "F08") for what in ("STATUS", "STATUSES")})
+        want.update({f"MPI_{form}_{what}_IGNORE": "B" for form in ("F", "F08")
+                     for what in ("STATUS", "STATUSES")})
         got = {name: kind for name, kind in exports("libmpi.so").items() if "halyard_fortran_" not in name}
         self.assertEqual(got, want)
 
@@ -46,10 +47,8 @@ class Exports(unittest.TestCase):
                           for name in ("mpi_base.F90", "mpi.F90", "mpi_f08.F90"))
         sources = re.sub(r"(?s)abstract interface.*?end interface", "", sources)
         declared = {name.lower() + "_" for name in re.findall(r"(?:subroutine|function) (P?MPI\w+)", sources)}
-        off = tuple(f"{prefix}{f.name.lower()}_" for f in FUNCTIONS if not f.enabled for prefix in ("", "p"))
-        missing = {name for name in declared - exports("libmpifort_abi.so").keys() if not name.startswith(off)}
         self.assertGreater(len(declared), 2000)
-        self.assertEqual(missing, set())
+        self.assertEqual(declared - exports("libmpifort_abi.so").keys(), set())
 
 
 class Header(unittest.TestCase):
@@ -58,7 +57,7 @@ class Header(unittest.TestCase):
 #if defined(OPEN_MPI) || defined(MPICH) || !defined(HALYARD_VERSION) || !OMPI_HAVE_MPI_EXT_CUDA
 #error
 #endif
-#if MPI_VERSION != 5 || MPI_ABI_VERSION != 1 || MPIX_GPU_SUPPORT_CUDA != 0 || !defined(MPIX_CUDA_AWARE_SUPPORT)
+#if MPI_VERSION != 5 || MPI_ABI_VERSION != 1 || MPIX_GPU_SUPPORT_CUDA != 0 || MPIX_CUDA_AWARE_SUPPORT > 1
 #error
 #endif
 typedef char status_has_eight_ints[sizeof(MPI_Status) == 8 * sizeof(MPI_Fint) ? 1 : -1];
@@ -67,10 +66,10 @@ int main(void) { return MPIX_Query_cuda_support() + MPI_Comm_c2f(world); }
 """
 
     def test_compiles_without_warnings(self):
-        for compiler, language, standard in (("cc", "c", "c99"), ("c++", "c++", "c++11"), ("c++", "c++", "c++20")):
+        for language, standard in (("c", "c99"), ("c++", "c++11"), ("c++", "c++20")):
             with self.subTest(standard):
                 result = subprocess.run(
-                    [compiler, "-x", language, f"-std={standard}", "-Wall", "-Wextra", "-Wundef", "-pedantic",
+                    ["cc", "-x", language, f"-std={standard}", "-Wall", "-Wextra", "-Wundef", "-pedantic",
                      "-fsyntax-only", "-I", PREFIX / "include", "-"],
                     input=self.PROGRAM, capture_output=True, text=True)
                 self.assertEqual((result.returncode, result.stderr), (0, ""))
@@ -78,7 +77,8 @@ int main(void) { return MPIX_Query_cuda_support() + MPI_Comm_c2f(world); }
 
 class Table(unittest.TestCase):
     def test_a_bad_row_is_named(self):
-        for row, cause in (("Foo(colour x)", "unknown kind 'colour'"), ("Foo(int x) fast", "unknown flag 'fast'"),
+        for row, cause in (("Foo(colour x)", "unknown kind 'colour'"),
+                           ("Foo(int x) fast", "unknown flag 'fast'"),
                            ("Foo(int x y)", "cannot read the parameter"), ("Foo int", "cannot read the row")):
             with self.subTest(row), tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "chapter.rows"
