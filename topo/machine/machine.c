@@ -14,8 +14,8 @@ static const char *recording_path(void) {
 }
 
 static int load_hwloc(hwloc_topology_t topology, bool with_io) {
-  /* These back ends open X displays or start a GPU runtime. */
-  static const char *const intrusive[] = {"gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"};
+  /* These back ends open X displays or start a GPU runtime. The Linux one finds PCI devices without "pci". */
+  static const char *const intrusive[] = {"pci", "gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"};
   for (size_t i = 0; i < HY_LENGTH(intrusive); i++)
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, intrusive[i]);
   hwloc_topology_set_flags(topology,
