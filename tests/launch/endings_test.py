@@ -64,6 +64,12 @@ class Statuses(LaunchCase):
         result = self.mpirun("-n", 2, "sh", "-c", f"'{PROBE}' leave 1 0; sleep 600")
         self.assert_failure(result, 1, "rank 1 .* without calling MPI_Finalize")
 
+    def test_defaults_from_the_environment(self):
+        self.env["MPIEXEC_UNIVERSE_SIZE"] = "12"
+        self.assertEqual(self.lines(self.mpirun("-n", 1, PROBE, "describe")), ["0 0 12 -"])
+        self.env["MPIEXEC_TIMEOUT"] = "soon"
+        self.assert_failure(self.mpirun("true"), 1, 'MPIEXEC_TIMEOUT is "soon"')
+
     def test_time_limit(self):
         self.assert_failure(self.mpirun("--timeout", 1, "-n", 2, PROBE, "wait"), 124, "time limit of 1 s")
 

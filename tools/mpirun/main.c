@@ -55,6 +55,21 @@ static int survey(hy_arena *arena, hy_site *site) {
   return hy_hosts_parse_slurm(arena, nodes, getenv("SLURM_TASKS_PER_NODE"), &site->allocation);
 }
 
+static int default_count(const char *name, int *count) {
+  const char *text = getenv(name);
+  if (*count > 0 || text == NULL || *text == '\0' || hy_wire_number(text, 0, HY_MAX_RANKS, count))
+    return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_ARG, "%s is \"%.32s\"; it takes a number up to %d", name, text, HY_MAX_RANKS);
+}
+
+/* The MPIEXEC_ variables are those that test scripts set for other MPIs. */
+static int take_defaults(hy_options *options) {
+  if (options->remote_shell == NULL && hy_settings.remote_shell)
+    options->remote_shell = getenv("HALYARD_REMOTE_SHELL");
+  int err = default_count("MPIEXEC_TIMEOUT", &options->timeout_s);
+  return err != MPI_SUCCESS ? err : default_count("MPIEXEC_UNIVERSE_SIZE", &options->universe_size);
+}
+
 /* Otherwise one of our own descriptors would take a closed stream's number. */
 static void open_standard_streams(void) {
   int fd = 0;
@@ -80,12 +95,12 @@ int main(int argc, char **argv) {
   if (err == MPI_SUCCESS && (options->help || options->version))
     return fputs(options->help ? hy_options_help : "mpirun (Halyard) " HY_VERSION "\n", stdout) < 0;
   if (err == MPI_SUCCESS) err = hy_settings_load();
+  if (err == MPI_SUCCESS) err = take_defaults(options);
   if (err == MPI_SUCCESS) err = survey(arena, &hy_front.site);
   if (err != MPI_SUCCESS) {
     fprintf(stderr, "mpirun: %s\n", hy_text_cause(arena, err));
     return 1;
   }
-  if (options->remote_shell == NULL && hy_settings.remote_shell)
-    options->remote_shell = getenv("HALYARD_REMOTE_SHELL");
+
   return hy_front_run();
 }

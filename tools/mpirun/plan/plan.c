@@ -216,8 +216,8 @@ int hy_plan_make(hy_arena *arena, const hy_options *options, const hy_site *site
   if (err == MPI_SUCCESS) err = choose_remote_shell(&p);
   if (err == MPI_SUCCESS) err = make_common_dealer(&p, &common);
   for (int i = 0; i < options->section_count && err == MPI_SUCCESS; i++) err = place_program(&p, i, &common);
-  out->universe_size =
-      options->universe_size > 0 ? options->universe_size : (int)hy_max(common.slots, out->size);
+  out->universe_size = options->universe_size > 0 ? options->universe_size
+                                                  : (int)hy_max(common.slots, site->first_slot + out->size);
   hy_store_clear(&p.host_numbers);
   return err;
 }
