@@ -159,7 +159,7 @@ static HY_COLD void decline(intake *in) {
 }
 
 static void refused(intake *in, const char *refusal, bool set_up_at_fault) {
-  if (in->refusal != NULL && (in->set_up_at_fault || !set_up_at_fault)) return;
+  if (in->set_up_at_fault && !set_up_at_fault) return;
   in->refusal = refusal;
   in->set_up_at_fault = set_up_at_fault;
 }
