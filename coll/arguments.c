@@ -3,36 +3,29 @@
 #include "coll/comm/shape.h"
 #include "runtime/object/check.h"
 
-typedef enum form {
-  NONE,
-  ONE,     /* a count and a datatype */
-  EACH,    /* the same, for each peer */
-  VARYING, /* counts and displacements */
-  TYPED,   /* and datatypes */
-} form;
-
-/* A rooted call's side with a block for each peer is the root's. */
-static const struct rule {
-  uint8_t send, receive;
-  bool rooted;
-} rules[HY_COLL_KINDS] = {
-    [HY_COLL_BARRIER] = {NONE, NONE, false},
-    [HY_COLL_BCAST] = {NONE, ONE, true},
-    [HY_COLL_GATHER] = {ONE, EACH, true},
-    [HY_COLL_GATHERV] = {ONE, VARYING, true},
-    [HY_COLL_SCATTER] = {EACH, ONE, true},
-    [HY_COLL_SCATTERV] = {VARYING, ONE, true},
-    [HY_COLL_ALLGATHER] = {ONE, EACH, false},
-    [HY_COLL_ALLGATHERV] = {ONE, VARYING, false},
-    [HY_COLL_ALLTOALL] = {EACH, EACH, false},
-    [HY_COLL_ALLTOALLV] = {VARYING, VARYING, false},
-    [HY_COLL_ALLTOALLW] = {TYPED, TYPED, false},
-    [HY_COLL_REDUCE] = {NONE, NONE, true},
-    [HY_COLL_NEIGHBOR_ALLGATHER] = {ONE, EACH, false},
-    [HY_COLL_NEIGHBOR_ALLGATHERV] = {ONE, VARYING, false},
-    [HY_COLL_NEIGHBOR_ALLTOALL] = {EACH, EACH, false},
-    [HY_COLL_NEIGHBOR_ALLTOALLV] = {VARYING, VARYING, false},
-    [HY_COLL_NEIGHBOR_ALLTOALLW] = {TYPED, TYPED, false},
+const hy_coll_rule hy_coll_rules[HY_COLL_KINDS] = {
+    [HY_COLL_BARRIER] = {HY_SIDE_NONE, HY_SIDE_NONE, false},
+    [HY_COLL_BCAST] = {HY_SIDE_NONE, HY_SIDE_ONE, true},
+    [HY_COLL_GATHER] = {HY_SIDE_ONE, HY_SIDE_EACH, true},
+    [HY_COLL_GATHERV] = {HY_SIDE_ONE, HY_SIDE_VARYING, true},
+    [HY_COLL_SCATTER] = {HY_SIDE_EACH, HY_SIDE_ONE, true},
+    [HY_COLL_SCATTERV] = {HY_SIDE_VARYING, HY_SIDE_ONE, true},
+    [HY_COLL_ALLGATHER] = {HY_SIDE_ONE, HY_SIDE_EACH, false},
+    [HY_COLL_ALLGATHERV] = {HY_SIDE_ONE, HY_SIDE_VARYING, false},
+    [HY_COLL_ALLTOALL] = {HY_SIDE_EACH, HY_SIDE_EACH, false},
+    [HY_COLL_ALLTOALLV] = {HY_SIDE_VARYING, HY_SIDE_VARYING, false},
+    [HY_COLL_ALLTOALLW] = {HY_SIDE_TYPED, HY_SIDE_TYPED, false},
+    [HY_COLL_REDUCE] = {HY_SIDE_ADDRESS, HY_SIDE_ONE, true},
+    [HY_COLL_ALLREDUCE] = {HY_SIDE_ADDRESS, HY_SIDE_ONE, false},
+    [HY_COLL_REDUCE_SCATTER_BLOCK] = {HY_SIDE_ADDRESS, HY_SIDE_ONE, false},
+    [HY_COLL_REDUCE_SCATTER] = {HY_SIDE_ADDRESS, HY_SIDE_COUNTS, false},
+    [HY_COLL_SCAN] = {HY_SIDE_ADDRESS, HY_SIDE_ONE, false},
+    [HY_COLL_EXSCAN] = {HY_SIDE_ADDRESS, HY_SIDE_ONE, false},
+    [HY_COLL_NEIGHBOR_ALLGATHER] = {HY_SIDE_ONE, HY_SIDE_EACH, false},
+    [HY_COLL_NEIGHBOR_ALLGATHERV] = {HY_SIDE_ONE, HY_SIDE_VARYING, false},
+    [HY_COLL_NEIGHBOR_ALLTOALL] = {HY_SIDE_EACH, HY_SIDE_EACH, false},
+    [HY_COLL_NEIGHBOR_ALLTOALLV] = {HY_SIDE_VARYING, HY_SIDE_VARYING, false},
+    [HY_COLL_NEIGHBOR_ALLTOALLW] = {HY_SIDE_TYPED, HY_SIDE_TYPED, false},
 };
 
 typedef struct names {
@@ -106,10 +99,11 @@ static int describe_list(hy_schedule *schedule, const hy_coll_side *side, const 
 }
 
 static inline int describe_side(hy_schedule *schedule, const hy_coll_side *side, const names *name,
-                                form shape, int peers, hy_parts *out) {
-  if (shape >= VARYING) return describe_list(schedule, side, name, shape == TYPED, peers, out);
+                                hy_side_form shape, int peers, hy_parts *out) {
+  if (shape >= HY_SIDE_VARYING)
+    return describe_list(schedule, side, name, shape == HY_SIDE_TYPED, peers, out);
   out->list = NULL;
-  if (shape == NONE || (side->count == 0 && side->datatype == MPI_DATATYPE_NULL)) {
+  if (shape == HY_SIDE_NONE || (side->count == 0 && side->datatype == MPI_DATATYPE_NULL)) {
     make_empty(&out->first);
     return MPI_SUCCESS;
   }
@@ -126,10 +120,12 @@ static int check_apart(const hy_buffer *a, const hy_buffer *b) {
                  (void *)a->address);
 }
 
-static int describe_among_neighbors(hy_collective *self, const hy_coll_call *call, struct rule rule) {
+static int describe_among_neighbors(hy_collective *self, const hy_coll_call *call, hy_coll_rule rule) {
   const hy_shape *shape = hy_shape_of(call->comm);
   if (shape == NULL) return hy_fail(MPI_ERR_TOPOLOGY, "comm has no topology, so it has no neighbours");
   self->schedule.exact = false;
+  if (rule.send >= HY_SIDE_VARYING) self->listed_sends = shape->destinations.count;
+  if (rule.receive >= HY_SIDE_VARYING) self->listed_receives = shape->sources.count;
   int err = describe_side(&self->schedule, &call->send, &send_names, rule.send, shape->destinations.count,
                           &self->send);
   if (err != MPI_SUCCESS) return err;
@@ -137,34 +133,36 @@ static int describe_among_neighbors(hy_collective *self, const hy_coll_call *cal
                        &self->receive);
 }
 
-static int describe_movement(hy_collective *self, const hy_coll_call *call, struct rule rule) {
+static int describe_movement(hy_collective *self, const hy_coll_call *call, hy_coll_rule rule) {
   const hy_comm *comm = call->comm;
   bool intra = comm->remote_group == NULL;
-  form send = rule.send, receive = rule.receive;
-  self->schedule.exact = send < VARYING && receive < VARYING;
+  hy_side_form send = rule.send, receive = rule.receive;
+  self->schedule.exact = send < HY_SIDE_VARYING && receive < HY_SIDE_VARYING;
   if (rule.rooted) {
     bool is_root = call->root == (intra ? comm->rank : MPI_ROOT);
     bool is_leaf = call->root >= 0 || (call->kind == HY_COLL_BCAST && is_root);
-    if (!(send == ONE ? is_leaf : is_root)) send = NONE;
-    if (!(receive == ONE ? is_leaf : is_root)) receive = NONE;
+    if (!(send == HY_SIDE_ONE ? is_leaf : is_root)) send = HY_SIDE_NONE;
+    if (!(receive == HY_SIDE_ONE ? is_leaf : is_root)) receive = HY_SIDE_NONE;
   }
   /* Where a rank has a block for itself, MPI_IN_PLACE may stand for the smaller side. */
-  bool has_own = intra && send != NONE && receive != NONE, scatters = receive == ONE;
+  bool has_own = intra && send != HY_SIDE_NONE && receive != HY_SIDE_NONE, scatters = receive == HY_SIDE_ONE;
   self->in_place = has_own && (scatters ? call->receive.address : call->send.address) == MPI_IN_PLACE;
-  if (self->in_place) *(scatters ? &receive : &send) = NONE;
+  if (self->in_place) *(scatters ? &receive : &send) = HY_SIDE_NONE;
 
+  if (send >= HY_SIDE_VARYING) self->listed_sends = comm->peer_count;
+  if (receive >= HY_SIDE_VARYING) self->listed_receives = comm->peer_count;
   const names *name = call->kind == HY_COLL_BCAST ? &bcast_names : &receive_names;
   int err = describe_side(&self->schedule, &call->send, &send_names, send, comm->peer_count, &self->send);
   if (err == MPI_SUCCESS)
     err = describe_side(&self->schedule, &call->receive, name, receive, comm->peer_count, &self->receive);
   if (err != MPI_SUCCESS || !has_own) return err;
 
-  hy_buffer sent = hy_parts_at(&self->send, send > ONE ? comm->rank : 0);
-  hy_buffer received = hy_parts_at(&self->receive, receive > ONE ? comm->rank : 0);
+  hy_buffer sent = hy_parts_at(&self->send, send > HY_SIDE_ONE ? comm->rank : 0);
+  hy_buffer received = hy_parts_at(&self->receive, receive > HY_SIDE_ONE ? comm->rank : 0);
   if (!self->in_place) return check_apart(&sent, &received);
   if (scatters) {
     self->receive.first = sent;
-  } else if (rule.send == ONE) {
+  } else if (rule.send == HY_SIDE_ONE) {
     self->send.first = received;
   } else {
     self->send = self->receive;
@@ -181,6 +179,7 @@ static int describe_bounds(hy_collective *self, const hy_coll_call *call, const 
                   : hy_check_pointer("recvcounts", call->receive.counts.values != NULL);
   int64_t *bounds = hy_schedule_allocate(&self->schedule, (size_t)(comm->size + 1) * sizeof *bounds);
   self->reduction.bounds = bounds;
+  if (!equal) self->listed_receives = comm->size;
   bounds[0] = *total = 0;
   for (int i = 0; i < comm->size && err == MPI_SUCCESS; i++) {
     int64_t count = equal ? call->receive.count : 0;
@@ -233,10 +232,11 @@ static int describe_reduction(hy_collective *self, const hy_coll_call *call) {
 }
 
 int hy_collective_describe(hy_collective *self, const hy_coll_call *call) {
-  struct rule rule = rules[call->kind];
+  hy_coll_rule rule = hy_coll_rules[call->kind];
   self->kind = call->kind;
   self->root = rule.rooted ? call->root : 0;
   self->in_place = false;
+  self->listed_sends = self->listed_receives = 0;
   if (rule.rooted) {
     int err = hy_check_root("root", call->root, call->comm);
     if (err != MPI_SUCCESS) return err;

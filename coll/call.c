@@ -3,6 +3,7 @@
 
 #include "coll/collective.h"
 #include "coll/node/board.h"
+#include "coll/recent.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 
@@ -14,6 +15,7 @@ typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT, PERSISTENT_ALONE } c
 
 typedef struct comm_state {
   hy_extension extension;
+  hy_comm *comm;
   uint64_t calls;
   uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
   int64_t unplanned;   /* calls that wait for the board before they are planned */
@@ -24,6 +26,7 @@ typedef struct comm_state {
 
 static void destroy_state(hy_extension *extension) {
   comm_state *state = (comm_state *)extension;
+  hy_recent_forget(state->comm);
   hy_board_deinit(&state->board);
   hy_team_deinit(&state->team);
   free(state);
@@ -38,6 +41,7 @@ static HY_COLD int create_state(hy_comm *comm) {
     return err;
   }
   state->extension.destroy = destroy_state;
+  state->comm = comm;
   state->calls = 0;
   state->unplanned = 0;
   state->board_call = comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
@@ -74,7 +78,8 @@ static HY_COLD int set_up_board(hy_comm *comm, comm_state *state, hy_board *boar
 static void release_board(void *board) { hy_board_deinit(board); }
 
 static HY_COLD int give_own_board(hy_collective *self, comm_state *state) {
-  if (!state->uses_boards || hy_coll_among_neighbors(self->kind)) return MPI_SUCCESS;
+  if (!state->uses_boards || (hy_coll_among_neighbors(self->kind) && !state->team.on_node))
+    return MPI_SUCCESS;
   hy_board *board = hy_schedule_allocate(&self->schedule, sizeof *board);
   hy_board_init(board);
   hy_schedule_own(&self->schedule, release_board, board);
@@ -117,7 +122,7 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   return schedule->err;
 }
 
-static int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) {
+static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedule **out) {
   hy_comm *comm = call->comm;
   int err = HY_LIKELY(comm->extensions[HY_COMM_COLLECTIVES] != NULL) ? MPI_SUCCESS : create_state(comm);
   if (err == MPI_SUCCESS) err = hy_schedule_create(comm, form >= PERSISTENT, sizeof(hy_collective), out);
@@ -130,8 +135,18 @@ static int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) 
   self->blocking = form == BLOCKING;
   err = hy_collective_describe(self, call);
   if (err == MPI_SUCCESS) err = plan(self, state, form);
+  bool settled = state->board_call == UINT64_MAX && state->board.state != HY_BOARD_PENDING;
+  if (err == MPI_SUCCESS && form < PERSISTENT && settled) hy_recent_offer(self, call, form == BLOCKING);
   if (err != MPI_SUCCESS) hy_object_release(&self->schedule.request.object);
   return err;
+}
+
+static inline int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) {
+  hy_collective *kept = form < PERSISTENT ? hy_recent_take(call, form == BLOCKING) : NULL;
+  if (kept == NULL) return build(call, form, out);
+  *out = &kept->schedule;
+  take_number(*out, (comm_state *)call->comm->extensions[HY_COMM_COLLECTIVES], form);
+  return MPI_SUCCESS;
 }
 
 int hy_coll_run(const hy_coll_call *call) {

@@ -5,14 +5,34 @@
 #include "coll/algorithms/algorithms.h"
 #include "coll/call.h"
 
+/* The fields of a hy_coll_side that a call has, besides the address. */
+typedef enum hy_side_form {
+  HY_SIDE_NONE, /* not even that */
+  HY_SIDE_ADDRESS,
+  HY_SIDE_ONE,     /* a count and a datatype */
+  HY_SIDE_EACH,    /* the same, for each peer */
+  HY_SIDE_COUNTS,  /* counts and a datatype */
+  HY_SIDE_VARYING, /* and displacements */
+  HY_SIDE_TYPED,   /* counts, displacements and datatypes */
+} hy_side_form;
+
+/* In a rooted call, a side with a block for each peer is the root's. */
+typedef struct hy_coll_rule {
+  uint8_t send, receive;
+  bool rooted;
+} hy_coll_rule;
+extern const hy_coll_rule hy_coll_rules[HY_COLL_KINDS];
+
 typedef struct hy_collective {
   hy_schedule schedule;
   hy_coll_kind kind;
   int root;
   bool in_place;
-  bool blocking;         /* the caller waits for it */
-  const hy_team *team;   /* the communicator's own group */
-  const hy_team *remote; /* NULL for an intra-communicator */
+  int listed_sends, listed_receives; /* the length of the user's arrays that were read */
+  struct hy_origin *origin;          /* for coll/recent.h */
+  bool blocking;                     /* the caller waits for it */
+  const hy_team *team;               /* the communicator's own group */
+  const hy_team *remote;             /* NULL for an intra-communicator */
   struct hy_board *board;
   /* MPI_IN_PLACE is resolved, so a side may be a part of the other. A side that this rank does not use is
    * empty, and a single buffer is `first`. Every buffer is marked as ordered: the schedule waits for that. */

@@ -7,10 +7,11 @@
 #include "runtime/memory/memory.h"
 
 enum {
-  BLOCK_BYTES = 2048, /* a schedule and its first steps */
+  BLOCK_BYTES = 4096, /* a schedule and its first steps */
   GROWTH_BYTES = 16 * 1024,
-  /* How often a blocking call looks at a shared flag before it polls everything else too. */
-  EAGER_LOOKS = 256,
+  /* Looks at a shared flag between polls of everything else. Each takes under a nanosecond. */
+  PATIENCE = 128,
+  FIRST_BLOCKING_PATIENCE = 2048,
 };
 
 typedef struct hy_owned {
@@ -56,11 +57,19 @@ static void release_owned(hy_schedule *schedule, const hy_owned *kept) {
   }
 }
 
+void hy_schedule_discard(hy_schedule *schedule) { hy_pool_release(&pool, schedule); }
+
+/* The communicator goes last, as its end discards the schedules kept for it. */
 static void destroy(hy_object *object) {
   hy_schedule *schedule = (hy_schedule *)object;
-  release_owned(schedule, NULL);
-  hy_request_deinit(&schedule->request);
-  hy_pool_release(&pool, schedule);
+  hy_comm *comm = schedule->comm;
+  if (schedule->keep != NULL && schedule->built.owned == NULL && schedule->err == MPI_SUCCESS) {
+    schedule->keep(schedule);
+  } else {
+    release_owned(schedule, NULL);
+    hy_schedule_discard(schedule);
+  }
+  hy_object_release(&comm->scope.object);
 }
 
 static void watch(hy_schedule *schedule) {
@@ -108,6 +117,7 @@ static bool advance(hy_schedule *schedule) {
   run_steps(schedule);
   schedule->advancing = false;
   if (schedule->repeating) {
+    schedule->patience = hy_oversubscribed ? 0 : PATIENCE;
     watch(schedule);
     return schedule->moved;
   }
@@ -152,25 +162,29 @@ static HY_NOINLINE void wait_for_devices(hy_schedule *schedule) {
   if (schedule->first != NULL) schedule->first->fenced = true;
 }
 
-static void launch(hy_schedule *schedule) {
+static void launch(hy_schedule *schedule, int patience) {
+  schedule->patience = hy_oversubscribed ? 0 : patience;
   schedule->cursor = &schedule->first;
   if (HY_UNLIKELY(schedule->devices != 0) && !schedule->comm->gpu_synchronized) wait_for_devices(schedule);
   if (schedule->turns != NULL) hy_list_append(schedule->turns, &schedule->turn);
   if (has_turn(schedule)) advance(schedule);
 }
 
+/* Drops what the last run added. */
+static inline void rewind_steps(hy_schedule *schedule) {
+  if (HY_LIKELY(schedule->built.room == schedule->at_start.room)) return;
+  release_owned(schedule, schedule->at_start.owned);
+  schedule->built = schedule->at_start;
+  *schedule->built.tail = NULL;
+}
+
 static int restart(hy_request *request) {
   hy_schedule *schedule = (hy_schedule *)request;
-  if (schedule->at_start.tail == NULL) {
-    schedule->at_start = schedule->built;
-  } else if (schedule->built.room != schedule->at_start.room) {
-    release_owned(schedule, schedule->at_start.owned);
-    schedule->built = schedule->at_start;
-    *schedule->built.tail = NULL;
-  }
+  if (schedule->at_start.tail == NULL) schedule->at_start = schedule->built;
+  rewind_steps(schedule);
   schedule->err = MPI_SUCCESS;
   schedule->broken = false;
-  launch(schedule);
+  launch(schedule, PATIENCE);
   return MPI_SUCCESS;
 }
 
@@ -195,22 +209,30 @@ int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule
   schedule->built =
       (hy_schedule_extent){&schedule->first, block + hy_round_up(bytes, 16), block + BLOCK_BYTES, NULL};
   schedule->at_start.tail = NULL;
+  schedule->keep = NULL;
   *out = schedule;
   return MPI_SUCCESS;
 }
 
+void hy_schedule_keep(hy_schedule *schedule, void (*keep)(hy_schedule *)) {
+  schedule->keep = keep;
+  schedule->at_start = schedule->built;
+}
+
+void hy_schedule_revive(hy_schedule *schedule) {
+  hy_request_init(&schedule->request, &single_kind, &schedule->comm->scope, destroy);
+  rewind_steps(schedule);
+}
+
 void hy_schedule_start(hy_schedule *schedule) {
   hy_request_activate(&schedule->request);
-  launch(schedule);
+  launch(schedule, PATIENCE);
 }
 
 int hy_schedule_run(hy_schedule *schedule) {
-  hy_schedule_start(schedule);
-  if (!schedule->request.done) {
-    for (int looks = hy_oversubscribed ? 0 : EAGER_LOOKS; looks > 0 && schedule->polled; looks--)
-      advance(schedule);
-    HY_WAIT_UNTIL(schedule->request.done);
-  }
+  hy_request_activate(&schedule->request);
+  launch(schedule, FIRST_BLOCKING_PATIENCE);
+  HY_WAIT_UNTIL(schedule->request.done);
   int err = schedule->err;
   hy_object_release(&schedule->request.object);
   return err;

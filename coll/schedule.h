@@ -41,7 +41,8 @@ struct hy_schedule {
   hy_link *turns;         /* if set, it runs only after the earlier schedules of this queue have ended */
   uint64_t devices;       /* a bit for each GPU whose earlier work it waits for */
   hy_completion step_done;
-  bool moved; /* a step that returns HY_AGAIN sets this if it got further */
+  int patience; /* how often a step may look at a shared flag before it returns HY_AGAIN */
+  bool moved;   /* a step that returns HY_AGAIN sets this if it got further */
 
   /* The rest belongs to the engine. */
   bool fence, broken, advancing, repeating, polled;
@@ -50,6 +51,7 @@ struct hy_schedule {
   hy_step *first, **cursor;
   hy_link turn, poll;
   hy_schedule_extent built, at_start;
+  void (*keep)(hy_schedule *self);
 };
 
 /* `bytes` is the size of a struct that starts with the schedule. The caller gets the user's reference. */
@@ -58,6 +60,12 @@ int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule
 void hy_schedule_start(hy_schedule *schedule);
 /* Starts it, waits, releases it and returns its outcome. */
 int hy_schedule_run(hy_schedule *schedule);
+
+/* Ends the building. When the request is freed, the schedule goes to `keep`, unless it has failed or owns
+ * something. The keeper later revives it, as a new request on the same communicator, or discards it. */
+void hy_schedule_keep(hy_schedule *schedule, void (*keep)(hy_schedule *));
+void hy_schedule_revive(hy_schedule *schedule);
+void hy_schedule_discard(hy_schedule *schedule);
 
 /* Building. These report no failure: a schedule that lacks memory is broken, and runs no further step. What a
  * running step adds lasts until the next start. */

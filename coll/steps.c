@@ -21,10 +21,16 @@ typedef struct message {
   hy_step step;
   hy_schedule *schedule;
   hy_peer *peer;
-  hy_envelope envelope;
+  int source;
+  bool remote;
   hy_buffer data;
   hy_transfer transfer;
 } message;
+
+/* The two groups of an inter-communicator have the same ranks, so the tag says which one sent. */
+static hy_envelope envelope_of(const hy_schedule *schedule, const message *step) {
+  return (hy_envelope){schedule->context, step->source, schedule->tag + step->remote};
+}
 
 static void sent(hy_completion *completion, int err) {
   hy_completion *done = &HY_CONTAINER(completion, message, transfer.done)->schedule->step_done;
@@ -32,16 +38,15 @@ static void sent(hy_completion *completion, int err) {
 }
 
 static int run_send(hy_schedule *schedule, hy_step *step) {
-  (void)schedule;
   message *send = (message *)step;
-  if (hy_transfer_try_send(&send->data, send->peer, send->envelope)) return MPI_SUCCESS;
+  if (hy_transfer_try_send(&send->data, send->peer, envelope_of(schedule, send))) return MPI_SUCCESS;
   send->transfer.done.run = sent;
-  return hy_transfer_send(&send->transfer, &send->data, send->peer, send->envelope, false);
+  return hy_transfer_send(&send->transfer, &send->data, send->peer, envelope_of(schedule, send), false);
 }
 
 static int judge_receive(const message *receive, int err) {
   if (err != MPI_SUCCESS) return err;
-  return hy_block_check(receive->schedule, receive->envelope.source, receive->transfer.status.bytes,
+  return hy_block_check(receive->schedule, receive->source, receive->transfer.status.bytes,
                         receive->data.bytes);
 }
 
@@ -50,20 +55,19 @@ static void received(hy_completion *completion, int err) {
 }
 
 static int run_receive(hy_schedule *schedule, hy_step *step) {
-  (void)schedule;
   message *receive = (message *)step;
   receive->transfer.done.run = received;
-  return judge_receive(receive, hy_transfer_receive(&receive->transfer, &receive->data, receive->envelope));
+  return judge_receive(
+      receive, hy_transfer_receive(&receive->transfer, &receive->data, envelope_of(schedule, receive)));
 }
 
-/* The two groups of an inter-communicator have the same ranks, so the tag says which one sent. */
 static hy_step *describe(message *step, hy_schedule *schedule, const hy_team *team, int other, bool sending,
                          const hy_buffer *data) {
   int rank = hy_team_comm_rank(team, other);
   step->schedule = schedule;
   step->peer = team->peers[rank];
-  step->envelope =
-      (hy_envelope){schedule->context, sending ? schedule->comm->rank : rank, schedule->tag + team->remote};
+  step->source = sending ? schedule->comm->rank : rank;
+  step->remote = team->remote;
   step->data = *data;
   return &step->step;
 }

@@ -38,8 +38,8 @@ enum {
   MAX_DIVISORS = 1600 /* those of 2,095,133,040 */
 };
 
-/* Finds the factors whose largest and smallest differ least. Among those it takes the first in
- * lexicographic order, which has the smallest large ones. */
+/* Finds the factors whose largest and smallest differ least. Among those it takes the ones whose smallest is
+ * largest, and then the first in lexicographic order. */
 typedef struct search {
   int divisors[MAX_DIVISORS], divisor_count;
   int count, trial[MAX_FACTORS], best[MAX_FACTORS];
@@ -81,7 +81,8 @@ static void try_factors(search *self, int position, int rest) {
     int factor = self->divisors[i];
     if (rest % factor != 0 || power(factor, left, rest) < rest) continue;
     self->trial[position] = factor;
-    int least = (int)hy_max((int64_t)self->trial[0] - self->spread + 1, 1); /* for a better spread */
+    bool tie_wins = self->trial[0] > self->best[0];
+    int least = (int)hy_max((int64_t)self->trial[0] - self->spread + !tie_wins, 1); /* of a better list */
     if (factor < least) continue;
     if (power(least, left - 1, rest) > rest / factor) return;
     try_factors(self, position + 1, rest / factor);

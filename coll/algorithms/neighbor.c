@@ -1,11 +1,16 @@
 /* Neighbourhood collectives (MPI-5.0 8.6). */
 #include "coll/collective.h"
-#include "coll/comm/shape.h"
+#include "coll/node/node.h"
 
 void hy_plan_among_neighbors(hy_collective *self) {
   hy_schedule *schedule = &self->schedule;
   const hy_shape *shape = hy_shape_of(schedule->comm);
   bool personal = self->kind >= HY_COLL_NEIGHBOR_ALLTOALL;
+  if (hy_board_of(schedule, self->team) != NULL) {
+    hy_node_neighbors(schedule, self->team, shape,
+                      &(hy_exchange){HY_ALL, HY_ALL, personal, self->send, self->receive});
+    return;
+  }
   for (int i = 0; i < shape->destinations.count; i++) {
     hy_buffer block = hy_parts_at(&self->send, personal ? i : 0);
     int to = shape->destinations.ranks[i];

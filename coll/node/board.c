@@ -33,21 +33,58 @@ void hy_board_catch_up(hy_board *board) {
   if (least > board->finished) board->finished = least;
 }
 
+/* Two members trade slots on each lap, so that each writes to lines that it has read, and that its cache
+ * holds. */
+static char *own_slot(const hy_board *board, uint64_t round) {
+  const hy_shelf *shelf = board->shelf;
+  int owner = board->rank ^ (board->size == 2 && (round & shelf->depth) != 0);
+  return shelf->base + ((int64_t)(round & (shelf->depth - 1)) * board->size + owner) * shelf->bytes;
+}
+
+char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes) {
+  for (board->shelf = board->shelves; bytes > board->shelf->bytes;) board->shelf++;
+  return hy_board_has_room(board, round, board->shelf->depth) ? own_slot(board, round) : NULL;
+}
+
+static void copied(hy_completion *completion, int err) {
+  hy_board_copies *copies = HY_CONTAINER(completion, hy_board_copies, done);
+  copies->pending--;
+  hy_schedule_note(copies->schedule, err);
+}
+
+void hy_board_copies_init(hy_board_copies *copies, hy_schedule *schedule) {
+  *copies = (hy_board_copies){{copied}, schedule, 0};
+}
+
+void hy_board_unpack(hy_board_copies *copies, const hy_buffer *block, int64_t offset, const char *from,
+                     int64_t bytes) {
+  if (bytes == 0) return;
+  hy_span to = hy_buffer_span(block, offset);
+  if (HY_LIKELY(!hy_memory_on_device(to.memory))) {
+    hy_layout_unpack(to.base, to.layout, offset, from, bytes);
+    return;
+  }
+  int outcome = hy_copy(&to, &(hy_span){.base = (char *)from}, bytes, &copies->done);
+  if (outcome == HY_PENDING) {
+    copies->pending++;
+  } else {
+    hy_schedule_note(copies->schedule, outcome);
+  }
+}
+
 /* Returns the segment's size. Long rings let a slot leave its readers' caches before it is written again. */
 static size_t lay_out(hy_board *board, char *address) {
   static const struct {
     int64_t bytes;
     uint64_t depth;
-  } rings[HY_SHELVES] = {{HY_CELL_DATA_BYTES, 64}, {2 << 10, 32}, {32 << 10, 16}, {256 << 10, 4}};
+  } rings[HY_SHELVES] = {{2 << 10, 32}, {32 << 10, 16}, {256 << 10, 4}};
   int64_t offset = (int64_t)(board->size + 1) * HY_CELL_BYTES;
   board->cells = (hy_cell *)((uintptr_t)address + (uintptr_t)offset);
+  offset += (int64_t)HY_CELL_DEPTH * HY_CELL_BYTES * board->size;
   for (int i = 0; i < HY_SHELVES; i++) {
-    hy_shelf *shelf = &board->shelves[i];
-    shelf->bytes = rings[i].bytes;
-    shelf->depth = rings[i].depth;
-    shelf->pitch = i == 0 ? HY_CELL_BYTES : shelf->bytes;
-    shelf->base = (char *)((uintptr_t)address + (uintptr_t)offset + (i == 0 ? offsetof(hy_cell, data) : 0));
-    offset += shelf->pitch * (int64_t)shelf->depth * board->size;
+    board->shelves[i] =
+        (hy_shelf){(char *)((uintptr_t)address + (uintptr_t)offset), rings[i].bytes, rings[i].depth, {0}};
+    offset += rings[i].bytes * (int64_t)rings[i].depth * board->size;
   }
   board->share_bytes = (hy_board_slot_bytes(board) / (board->size - 1) - SHARE_HEADER_ROOM) & ~(int64_t)31;
   return (size_t)offset;
@@ -78,6 +115,9 @@ static bool attach(setup *self) {
   board->bells = bells;
   for (int i = 0; i < board->size; i++)
     if (i != board->rank) *bells++ = self->node->peers[hy_team_comm_rank(self->node, i)]->bell;
+  *bells = NULL;
+  board->shelf = board->shelves;
+  board->current = hy_board_cells(board, 1);
   board->own_mark = mark_of(board, board->rank);
   board->round = 1;
   board->finished = 0;

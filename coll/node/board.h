@@ -7,17 +7,20 @@
 #pragma once
 #include "coll/schedule.h"
 #include "coll/team.h"
+#include "runtime/base/copy.h"
+#include "runtime/memory/buffer.h"
+#include "runtime/memory/writer.h"
 #include "transports/shm/segment.h"
 
 /* Two cache lines, because processors fetch them in pairs. */
-enum { HY_CELL_BYTES = 2 * HY_CACHE_LINE, HY_CELL_DATA_BYTES = HY_CELL_BYTES - 32 };
+enum { HY_CELL_BYTES = 2 * HY_CACHE_LINE, HY_CELL_DATA_BYTES = HY_CELL_BYTES - 32, HY_CELL_DEPTH = 64 };
 
 typedef struct hy_note {
   int64_t bytes;  /* its meaning is the algorithm's */
   int32_t stride; /* between the shares of different readers; 0 if all read the same */
   int32_t piece;  /* the most of a block that one round moves */
+  uint32_t data;  /* its offset in the segment; the board sets it */
   bool more;      /* the poster needs another round */
-  uint8_t shelf;  /* where the data is; the board sets it */
 } hy_note;
 
 typedef struct hy_cell {
@@ -26,12 +29,13 @@ typedef struct hy_cell {
   char data[HY_CELL_DATA_BYTES] __attribute__((aligned(32)));
 } hy_cell;
 
-/* A ring of equal slots for each member. Shelf 0 is the cells' own data. */
-enum { HY_SHELVES = 4 };
+/* A ring of equal slots for each member. */
+enum { HY_SHELVES = 3 };
 typedef struct hy_shelf {
   char *base;
-  int64_t bytes, pitch;
+  int64_t bytes;
   uint64_t depth; /* a power of two */
+  hy_writer writer;
 } hy_shelf;
 
 typedef enum hy_board_state { HY_BOARD_NONE, HY_BOARD_PENDING, HY_BOARD_READY } hy_board_state;
@@ -43,8 +47,9 @@ typedef struct hy_board {
   uint64_t round;    /* the current one; the first is 1 */
   uint64_t finished; /* all members are known to have finished this round */
   uint64_t *own_mark;
-  hy_cell *cells;
-  hy_bell **bells; /* of the other members */
+  hy_cell *cells, *current; /* of all rounds, and of this one */
+  hy_bell **bells;          /* of the other members, and then NULL */
+  hy_shelf *shelf;          /* the one used last */
   hy_link turns;
   hy_shelf shelves[HY_SHELVES];
   int64_t share_bytes; /* the most that a slot holds for each other member */
@@ -72,14 +77,8 @@ static inline int64_t hy_board_slot_bytes(const hy_board *board) {
   return board->shelves[HY_SHELVES - 1].bytes;
 }
 
-static inline hy_cell *hy_board_cell(const hy_board *board, uint64_t round, int member) {
-  return &board->cells[(round & (board->shelves[0].depth - 1)) * (uint64_t)board->size + (uint64_t)member];
-}
-
-static inline char *hy_board_slot(const hy_board *board, int shelf, uint64_t round, int member) {
-  const hy_shelf *ring = &board->shelves[shelf];
-  return ring->base +
-         (int64_t)((round & (ring->depth - 1)) * (uint64_t)board->size + (uint64_t)member) * ring->pitch;
+static inline hy_cell *hy_board_cells(const hy_board *board, uint64_t round) {
+  return board->cells + round % HY_CELL_DEPTH * (uint64_t)board->size;
 }
 
 /* Where data flows one way, shorter pieces let the readers start sooner. */
@@ -90,46 +89,81 @@ static inline int64_t hy_board_pipeline_piece(int64_t bytes, int64_t most) {
 /* Reads how far the others are. */
 void hy_board_catch_up(hy_board *board);
 
-/* Returns room for this member's data in a round, and sets note->shelf; or NULL while others still read it.
- */
-static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t bytes, hy_note *note) {
-  uint8_t shelf = 0;
-  while (bytes > board->shelves[shelf].bytes) shelf++;
-  if (HY_UNLIKELY(round > board->finished + board->shelves[shelf].depth)) {
-    hy_board_catch_up(board);
-    if (round > board->finished + board->shelves[shelf].depth) return NULL;
-  }
-  note->shelf = shelf;
-  return hy_board_slot(board, shelf, round, board->rank);
+static inline bool hy_board_has_room(hy_board *board, uint64_t round, uint64_t depth) {
+  if (HY_UNLIKELY(round > board->finished + depth)) hy_board_catch_up(board);
+  return round <= board->finished + depth;
 }
+
+char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes);
+
+/* Returns room for this member's data in a round, or NULL while others still read it. */
+static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t bytes) {
+  if (bytes > HY_CELL_DATA_BYTES) return hy_board_reserve_slot(board, round, bytes);
+  return hy_board_has_room(board, round, HY_CELL_DEPTH) ? hy_board_cells(board, round)[board->rank].data
+                                                        : NULL;
+}
+
+/* These fill a part of the room that was reserved last, from host memory. */
+static inline void hy_board_write(hy_board *board, char *to, hy_span from, int64_t bytes) {
+  if (bytes >= HY_WRITER_SMALLEST_BYTES && !hy_oversubscribed) {
+    hy_writer_pack(&board->shelf->writer, to, &from, bytes);
+  } else if (from.layout != NULL) {
+    hy_layout_pack(to, from.base, from.layout, from.offset, bytes);
+  } else if (bytes > 0) {
+    hy_copy_bytes(to, from.base + from.offset, (size_t)bytes);
+  }
+}
+
+static inline void hy_board_pack(hy_board *board, char *to, const hy_buffer *block, int64_t offset,
+                                 int64_t bytes) {
+  hy_board_write(board, to, hy_buffer_span(block, offset), bytes);
+}
+
+/* Copies to device memory that still read the board, so that the round cannot end. */
+typedef struct hy_board_copies {
+  hy_completion done;
+  hy_schedule *schedule;
+  int pending;
+} hy_board_copies;
+
+void hy_board_copies_init(hy_board_copies *copies, hy_schedule *schedule);
+void hy_board_unpack(hy_board_copies *copies, const hy_buffer *block, int64_t offset, const char *from,
+                     int64_t bytes);
 
 static inline void hy_board_ring(const hy_board *board) {
-  for (int i = 0; i < board->size - 1; i++) hy_bell_ring(board->bells[i]);
+  for (hy_bell **bell = board->bells; *bell != NULL; bell++) hy_bell_ring(*bell);
 }
 
-static inline void hy_board_post(hy_board *board, const hy_note *note) {
-  hy_cell *cell = hy_board_cell(board, board->round, board->rank);
-  cell->note.bytes = note->bytes;
-  cell->note.stride = note->stride;
-  cell->note.piece = note->piece;
-  cell->note.more = note->more;
-  cell->note.shelf = note->shelf;
+/* `all_wait` says that all members post in this round, and read each other.
+ * A post takes two transfers of a cache line: from the readers, and back to them. Taking the next cell while
+ * this round waits saves the first, if nobody looks at it too early; the fence holds a late member back so
+ * that all leave together. A barrier of two AMD EPYC cores on different dies takes 135 ns less. */
+static inline void hy_board_post(hy_board *board, const char *data, hy_note note, bool all_wait) {
+  hy_cell *cell = &board->current[board->rank];
+  cell->note.bytes = note.bytes;
+  cell->note.stride = note.stride;
+  cell->note.piece = note.piece;
+  cell->note.more = note.more;
+  cell->note.data = (uint32_t)(data - (char *)board->segment.address);
   __atomic_store_n(&cell->round, board->round, __ATOMIC_RELEASE);
-  /* Taking the next cell while this round waits saves one of the two transfers that a post costs. */
-  hy_prefetch_for_store(hy_board_cell(board, board->round + 1, board->rank));
+  if (all_wait && !hy_oversubscribed) hy_full_fence();
+  hy_prefetch_for_store(&hy_board_cells(board, board->round + 1)[board->rank]);
   hy_board_ring(board);
 }
 
-/* What a member has posted in this round, or NULL. */
-static inline const hy_note *hy_board_look(const hy_board *board, int member) {
-  const hy_cell *cell = hy_board_cell(board, board->round, member);
-  return __atomic_load_n(&cell->round, __ATOMIC_ACQUIRE) == board->round ? &cell->note : NULL;
+/* What a member has posted in this round, or NULL if that takes more than `patience` further looks. */
+static inline const hy_note *hy_board_look(const hy_board *board, int member, int patience) {
+  const hy_cell *cell = &board->current[member];
+  for (uint64_t round = board->round; __atomic_load_n(&cell->round, __ATOMIC_ACQUIRE) != round;)
+    if (--patience < 0) return NULL;
+  return &cell->note;
 }
 
 /* The data that a member has posted for this one. Shares are in rank order, without the poster's own. */
-static inline const char *hy_board_share(const hy_board *board, int member, const hy_note *note) {
+static inline const char *hy_board_share(const hy_board *board, int member) {
+  const hy_note *note = &board->current[member].note;
   int index = board->rank - (board->rank > member);
-  return hy_board_slot(board, note->shelf, board->round, member) + (int64_t)index * note->stride;
+  return (const char *)board->segment.address + note->data + (int64_t)index * note->stride;
 }
 
 /* Ends the round. A member that has posted in it has finished the one before, which `saw_all` makes use of.
@@ -137,5 +171,6 @@ static inline const char *hy_board_share(const hy_board *board, int member, cons
 static inline void hy_board_finish(hy_board *board, bool saw_all) {
   if (saw_all) board->finished = board->round - 1;
   __atomic_store_n(board->own_mark, board->round++, __ATOMIC_RELEASE); /* for hy_board_catch_up */
+  board->current = hy_board_cells(board, board->round);
   hy_board_ring(board);
 }

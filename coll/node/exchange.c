@@ -19,14 +19,15 @@ static int run_barrier(hy_schedule *schedule, hy_step *step) {
   barrier *self = (barrier *)step;
   hy_board *board = hy_board_joined(schedule);
   if (self->next < 0) {
-    hy_note note = {0};
-    if (hy_board_reserve(board, board->round, 0, &note) == NULL) return HY_AGAIN;
-    hy_board_post(board, &note);
+    const char *room = hy_board_reserve(board, board->round, 0);
+    if (room == NULL) return HY_AGAIN;
+    hy_board_post(board, room, (hy_note){0}, true);
     hy_trace(HY_PATH_SHM_COLLECTIVE, -1, 0, NULL);
     self->next = 0;
   }
   for (; self->next < board->size; self->next++)
-    if (hy_board_look(board, self->next) == NULL) return HY_AGAIN;
+    if (self->next != board->rank && hy_board_look(board, self->next, schedule->patience) == NULL)
+      return HY_AGAIN;
   hy_board_finish(board, true);
   self->next = -1;
   return MPI_SUCCESS;
@@ -51,9 +52,8 @@ typedef struct exchange {
 
   int64_t offset, piece;
   bool posted, more;
-  int taken;  /* cells, in this round */
-  int copies; /* to device memory, still reading the board */
-  hy_completion copied;
+  int taken; /* cells, in this round */
+  hy_board_copies copies;
 } exchange;
 
 static int64_t length_on_board(const exchange *self, const hy_buffer *block) {
@@ -70,21 +70,14 @@ static void choose_piece(exchange *self, int64_t longest, hy_note *note) {
   note->more = longest > self->offset + self->piece;
 }
 
-static void put(const exchange *self, char *share, const hy_buffer *block, int64_t length) {
-  int64_t bytes = piece_of(self, length);
-  if (bytes == 0) return;
-  hy_span from = hy_buffer_span(block, self->offset);
-  hy_layout_pack(share, from.base, from.layout, from.offset, bytes);
-}
-
 static bool post_one_for_all(exchange *self, hy_board *board, hy_note *note) {
   const hy_buffer *block = &self->blocks.out.first;
   note->bytes = length_on_board(self, block);
   choose_piece(self, note->bytes, note);
-  char *slot = hy_board_reserve(board, board->round, piece_of(self, note->bytes), note);
+  char *slot = hy_board_reserve(board, board->round, piece_of(self, note->bytes));
   if (slot == NULL) return false;
-  put(self, slot, block, note->bytes);
-  hy_board_post(board, note);
+  hy_board_pack(board, slot, block, self->offset, piece_of(self, note->bytes));
+  hy_board_post(board, slot, *note, self->sources == board->size - 1);
   if (note->bytes != BY_MESSAGE || self->offset > 0) return true;
   for (int to = 0; to < board->size; to++)
     if (to != board->rank && hy_includes(self->blocks.receivers, to))
@@ -105,8 +98,9 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
   }
   choose_piece(self, longest, note);
   note->stride = (int32_t)hy_round_up(header + piece_of(self, longest), sizeof(int64_t));
-  char *share = hy_board_reserve(board, board->round, (int64_t)note->stride * (board->size - 1), note);
-  if (share == NULL) return false;
+  char *slot = hy_board_reserve(board, board->round, (int64_t)note->stride * (board->size - 1)),
+       *share = slot;
+  if (slot == NULL) return false;
 
   bool messages = false;
   for (int to = 0; to < board->size; to++) {
@@ -114,11 +108,11 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
     hy_buffer block = hy_parts_at(out, to);
     int64_t length = length_on_board(self, &block);
     if (header > 0) memcpy(share, &length, sizeof length);
-    put(self, share + header, &block, length);
+    hy_board_pack(board, share + header, &block, self->offset, piece_of(self, length));
     messages |= length == BY_MESSAGE;
     share += note->stride;
   }
-  hy_board_post(board, note);
+  hy_board_post(board, slot, *note, self->sources == board->size - 1);
   for (int k = 1; messages && self->offset == 0 && k < board->size; k++) {
     int to = (board->rank + k) % board->size;
     hy_buffer block = hy_parts_at(out, to);
@@ -127,20 +121,14 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
   return true;
 }
 
-static void copied(hy_completion *completion, int err) {
-  exchange *self = HY_CONTAINER(completion, exchange, copied);
-  self->copies--;
-  hy_schedule_note(self->schedule, err);
-}
-
 static void take(exchange *self, const hy_board *board, int from, const hy_note *note) {
   hy_schedule *schedule = self->schedule;
   hy_buffer block = hy_parts_at(&self->blocks.in, self->blocks.senders == HY_ALL ? from : 0);
-  hy_span share = {(char *)hy_board_share(board, from, note), NULL, 0, HY_HOST};
+  const char *share = hy_board_share(board, from);
   int64_t length = note->bytes;
   if (length == IN_EACH_SHARE) {
-    memcpy(&length, share.base, sizeof length);
-    share.base += sizeof length;
+    memcpy(&length, share, sizeof length);
+    share += sizeof length;
   }
   self->more |= note->more;
   self->piece = note->piece;
@@ -150,15 +138,7 @@ static void take(exchange *self, const hy_board *board, int from, const hy_note 
   }
   hy_schedule_note(schedule,
                    hy_block_check(schedule, hy_team_comm_rank(self->team, from), length, block.bytes));
-  int64_t bytes = piece_of(self, hy_min(length, block.bytes));
-  if (bytes == 0) return;
-  hy_span to = hy_buffer_span(&block, self->offset);
-  int outcome = hy_copy(&to, &share, bytes, &self->copied);
-  if (outcome == HY_PENDING) {
-    self->copies++;
-  } else {
-    hy_schedule_note(schedule, outcome);
-  }
+  hy_board_unpack(&self->copies, &block, self->offset, share, piece_of(self, hy_min(length, block.bytes)));
 }
 
 static bool run_round(exchange *self, hy_board *board) {
@@ -172,12 +152,12 @@ static bool run_round(exchange *self, hy_board *board) {
   for (; self->taken < self->sources; self->taken++) {
     int from =
         self->blocks.senders == HY_ALL ? self->taken + (self->taken >= board->rank) : self->blocks.senders;
-    const hy_note *note = hy_board_look(board, from);
+    const hy_note *note = hy_board_look(board, from, self->schedule->patience);
     if (note == NULL) return false;
     take(self, board, from, note);
     self->schedule->moved = true;
   }
-  if (self->copies > 0) return false;
+  if (self->copies.pending > 0) return false;
   hy_board_finish(board, self->sources == board->size - 1);
   self->posted = false;
   self->taken = 0;
@@ -214,6 +194,6 @@ void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
   step->sources = !receives ? 0 : blocks->senders == HY_ALL ? team->size - 1 : 1;
   step->offset = 0;
   step->posted = step->more = false;
-  step->taken = step->copies = 0;
-  step->copied.run = copied;
+  step->taken = 0;
+  hy_board_copies_init(&step->copies, schedule);
 }

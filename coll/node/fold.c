@@ -56,19 +56,20 @@ static bool post(const fold *self, hy_board *board) {
   hy_note note = {.bytes = self->bytes};
   int64_t bytes = self->gives ? hy_min(self->longest - self->offset, self->piece) : 0;
   note.stride = dealt(self) ? (int32_t)bytes : 0;
-  char *share = hy_board_reserve(board, board->round, dealt(self) ? bytes * (board->size - 1) : bytes, &note);
-  if (share == NULL) return false;
+  char *slot = hy_board_reserve(board, board->round, dealt(self) ? bytes * (board->size - 1) : bytes),
+       *share = slot;
+  if (slot == NULL) return false;
   if (!dealt(self)) {
-    hy_copy_bytes(share, self->in + self->offset, (size_t)bytes);
+    hy_board_write(board, share, (hy_span){.base = (char *)self->in, .offset = self->offset}, bytes);
   } else {
     for (int to = 0; to < board->size; to++) {
       if (to == board->rank) continue;
       range piece = piece_of(self, to);
-      hy_copy_bytes(share, self->in + piece.start, (size_t)piece.bytes);
+      hy_board_write(board, share, (hy_span){.base = (char *)self->in, .offset = piece.start}, piece.bytes);
       share += bytes;
     }
   }
-  hy_board_post(board, &note);
+  hy_board_post(board, slot, note, self->gives && self->inputs == board->size);
   return true;
 }
 
@@ -82,9 +83,7 @@ typedef struct tile {
 } tile;
 
 static const char *input(const tile *at, int member) {
-  if (member == at->board->rank) return at->own + at->offset;
-  const hy_cell *cell = hy_board_cell(at->board, at->board->round, member);
-  return hy_board_share(at->board, member, &cell->note) + at->offset;
+  return (member == at->board->rank ? at->own : hy_board_share(at->board, member)) + at->offset;
 }
 
 /* Returns the value of `width` leaves, which it puts in `out` unless that is a single input. */
@@ -104,20 +103,16 @@ static const char *fold_tree(const tile *at, int leaf, int width, char *out, cha
 
 static void fold_from_left(const tile *at, int inputs, char *out, char *spare) {
   const char *value = input(at, 0);
-  if (inputs == 1 && value != out) hy_copy_bytes(out, value, (size_t)at->bytes);
+
   for (int i = 1; i < inputs; i++) {
     at->reducer(i == inputs - 1 ? out : spare, value, input(at, i), at->bytes);
     value = spare;
   }
 }
 
-static void fold_piece(const fold *self, const hy_board *board, range piece, char *out) {
+static void fold_in_tiles(const fold *self, const hy_board *board, range piece, char *out) {
   static char spare[TILES * TILE_BYTES] HY_CACHE_ALIGNED;
   tile at = {board, self->reducer, self->in + piece.start, 0, piece.bytes, hy_tree_of(self->inputs)};
-  if (self->inputs <= 2) {
-    fold_from_left(&at, self->inputs, out, spare);
-    return;
-  }
   int64_t step = piece.bytes <= TILE_BYTES ? TILE_BYTES : TILE_BYTES / self->unit * self->unit;
   for (; at.offset < piece.bytes; at.offset += step) {
     at.bytes = hy_min(step, piece.bytes - at.offset);
@@ -129,12 +124,24 @@ static void fold_piece(const fold *self, const hy_board *board, range piece, cha
   }
 }
 
+static inline void fold_piece(const fold *self, const hy_board *board, range piece, char *out) {
+  tile at = {.board = board, .own = self->in + piece.start};
+  if (self->inputs > 2) {
+    fold_in_tiles(self, board, piece, out);
+  } else if (self->inputs == 2) {
+    self->reducer(out, input(&at, 0), input(&at, 1), piece.bytes);
+  } else if (input(&at, 0) != out) {
+    hy_copy_bytes(out, input(&at, 0), (size_t)piece.bytes);
+  }
+}
+
 /* A rank that needs several rounds checks all sizes in the first. On a mismatch all those ranks stop there,
  * which is also where the others end. Returns HY_AGAIN until the cells are there. */
 static int gather_cells(fold *self, hy_schedule *schedule, int wanted) {
   const hy_board *board = hy_board_joined(schedule);
   for (; self->seen < wanted; self->seen++) {
-    const hy_note *note = hy_board_look(board, self->seen);
+    if (self->seen == board->rank) continue;
+    const hy_note *note = hy_board_look(board, self->seen, schedule->patience);
     if (note == NULL) return HY_AGAIN;
     if (HY_UNLIKELY(note->bytes != self->bytes))
       return hy_block_mismatch(schedule, hy_team_comm_rank(self->team, self->seen), note->bytes, self->bytes);
@@ -144,21 +151,19 @@ static int gather_cells(fold *self, hy_schedule *schedule, int wanted) {
 
 /* All have posted in this round, so the next one has room. */
 static void fold_and_post(const fold *self, hy_board *board, range piece) {
-  hy_note note = {0};
   board->finished = board->round - 1;
-  char *slot = hy_board_reserve(board, board->round + 1, piece.bytes, &note);
+  char *slot = hy_board_reserve(board, board->round + 1, piece.bytes);
   fold_piece(self, board, piece, slot);
   hy_board_finish(board, true);
-  hy_board_post(board, &note);
+  hy_board_post(board, slot, (hy_note){0}, self->out != NULL);
 }
 
-static bool collect(fold *self, hy_board *board) {
+static bool collect(fold *self, hy_board *board, int patience) {
   for (; self->out != NULL && self->seen < board->size; self->seen++) {
     int from = (board->rank + self->seen) % board->size;
-    const hy_note *note = hy_board_look(board, from);
-    if (note == NULL) return false;
+    if (hy_board_look(board, from, patience) == NULL) return false;
     range piece = piece_of(self, from);
-    hy_copy_bytes(self->out + piece.start, hy_board_share(board, from, note), (size_t)piece.bytes);
+    hy_copy_bytes(self->out + piece.start, hy_board_share(board, from), (size_t)piece.bytes);
   }
   hy_board_finish(board, self->out != NULL);
   return true;
@@ -188,7 +193,7 @@ static int run_round(fold *self, hy_schedule *schedule) {
     self->seen = 0;
     schedule->moved = true;
   }
-  return collect(self, board) ? MPI_SUCCESS : HY_AGAIN;
+  return collect(self, board, schedule->patience) ? MPI_SUCCESS : HY_AGAIN;
 }
 
 static int run_fold(hy_schedule *schedule, hy_step *step) {

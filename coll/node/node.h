@@ -2,6 +2,7 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "coll/algorithms/algorithms.h"
+#include "coll/comm/shape.h"
 #include "coll/node/board.h"
 
 void hy_node_barrier(hy_schedule *schedule);
@@ -9,6 +10,11 @@ void hy_node_barrier(hy_schedule *schedule);
 /* A sender passes its blocks through the board, or says there that a message brings them. So ranks need not
  * agree on memory kinds, or even on sizes. */
 void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *exchange);
+
+/* The same between neighbours, whose blocks are in the order of the shape. The team is the whole
+ * communicator. */
+void hy_node_neighbors(hy_schedule *schedule, const hy_team *team, const hy_shape *shape,
+                       const hy_exchange *blocks);
 
 /* Reductions of host memory under a predefined op. They combine in the same order as the messages would.
  * With `bounds` in the reduction, each rank gets its own piece; else `root` gets all, or HY_ALL do. */

@@ -20,8 +20,10 @@ enum {
 };
 
 static void stream(char *to, const char *from, int64_t bytes) {
-  int64_t whole = bytes & -HY_CACHE_LINE;
-  for (int64_t at = 0; at < whole; at += HY_CACHE_LINE) {
+  int64_t head = hy_min((int64_t)(-(uintptr_t)to % HY_CACHE_LINE), bytes);
+  int64_t whole = head + ((bytes - head) & -HY_CACHE_LINE);
+  memcpy(to, from, head);
+  for (int64_t at = head; at < whole; at += HY_CACHE_LINE) {
     const __m128i_u *in = (const __m128i_u *)(from + at);
     __m128i *out = (__m128i *)(void *)(to + at);
     __m128i a = in[0], b = in[1], c = in[2], d = in[3];

@@ -14,6 +14,5 @@ typedef struct hy_writer {
 
 enum { HY_WRITER_SMALLEST_BYTES = 4096 };
 
-/* Packs host data into `to`, which starts a cache line.
- * A release store afterwards publishes it. */
+/* Packs host data into `to`. A release store afterwards publishes it. */
 void hy_writer_pack(hy_writer *writer, void *to, const hy_span *from, int64_t bytes);

@@ -223,6 +223,7 @@ TEST(Empty, NeedsNoBuffersOrDatatypes) {
 
 // Rank r sends 100 r + s from slot s.
 void exchange_with_neighbors(MPI_Comm comm, int out, const std::vector<int> &want) {
+  warm_up(comm);
   int in = static_cast<int>(want.size()), slots = std::max(in, out) + 1;
   std::vector<int> own(slots), ones(slots, 1), places(slots), gathered = want;
   std::vector<MPI_Aint> offsets(slots);
@@ -289,6 +290,52 @@ TEST(Neighbors, OnRepeatedOneWayEdges) {
   ASSERT_OK(MPI_Dist_graph_create_adjacent(world, 2, sources, MPI_UNWEIGHTED, 2, destinations, MPI_UNWEIGHTED,
                                            MPI_INFO_NULL, false, &comm.handle));
   exchange_with_neighbors(comm, 2, {100 * previous, 100 * previous + 1});
+}
+
+// A slot holds the first of these blocks only.
+TEST(Neighbors, TakeLongBlocks) {
+  int size = size_of(), periodic = 1, ints = 40000;
+  Comm ring;
+  ASSERT_OK(MPI_Cart_create(world, 1, &size, &periodic, false, &ring.handle));
+  for (int used = 0; used < 2; used++) {
+    std::vector<int> own(ints, 2 * rank_in()), want(ints, 2 * ((rank_in() + size - 1) % size) + 1),
+        got(2 * ints);
+    own.resize(2 * ints, 2 * rank_in() + 1);
+    want.resize(2 * ints, 2 * ((rank_in() + 1) % size));
+    ASSERT_OK(MPI_Neighbor_alltoall(own.data(), ints, MPI_INT, got.data(), ints, MPI_INT, ring));
+    EXPECT_TRUE(got == want);
+    warm_up(ring);
+  }
+}
+
+// A repeated call reuses its schedule, which must notice every change of an argument.
+TEST(Repeats, FollowTheirArguments) {
+  int size = size_of(), rank = rank_in();
+  std::vector<int> own(2), all(2 * size + 1), counts(size), places(size);
+  warm_up(world);
+  Random random(3);
+  for (int i = 0, count = 1, shift = 0, root = 0, is_max = 0; i < 60; i++) {
+    int change = random.below(6);
+    if (change == 0) count = 3 - count;
+    if (change == 1) shift = 1 - shift;
+    if (change == 2) root = random.below(size);
+    if (change == 3) is_max = !is_max;
+    std::vector<int> want(all.size(), -1);
+    for (int k = 0; k < size; k++) {
+      counts[k] = count;
+      places[k] = 2 * k + shift;
+      std::fill_n(&want[places[k]], count, i + k);
+    }
+    std::fill(own.begin(), own.end(), i + rank);
+    std::fill(all.begin(), all.end(), -1);
+    ASSERT_OK(
+        MPI_Allgatherv(own.data(), count, MPI_INT, all.data(), counts.data(), places.data(), MPI_INT, world));
+    ASSERT_EQ(all, want);
+    all[0] = all[1] = -1;
+    ASSERT_OK(MPI_Reduce(own.data(), all.data(), count, MPI_INT, is_max ? MPI_MAX : MPI_MIN, root, world));
+    int result = rank == root ? i + is_max * (size - 1) : -1;
+    ASSERT_TRUE(all[0] == result && all[1] == (count == 2 ? result : -1));
+  }
 }
 
 TEST(BadInput, GetsItsClassAndLeavesTheCommunicatorWorking) {
