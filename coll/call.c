@@ -118,7 +118,8 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
     return MPI_SUCCESS;
   }
   if (shares && board->state == HY_BOARD_READY) self->board = board;
-  hy_collective_plan(self, 0);
+  /* The NCCL offload waits for a vote when a persistent request is made. */
+  hy_collective_plan(self, form == PERSISTENT_ALONE ? HY_OFFLOAD_NCCL + 1 : 0);
   return schedule->err;
 }
 

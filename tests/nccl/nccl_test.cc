@@ -345,6 +345,32 @@ TEST_F(Offload, GoesOnWhileTheApplicationComputes) {
   sum.finish();
 }
 
+TEST_F(Offload, StaysAwayFromStreamOrderedCalls) {
+  CUstream cuda;
+  MPI_Info info;
+  MPIX_Stream stream;
+  MPI_Comm made;
+  Array<int> data(Memory::device, Ints(1000, 1));
+  ASSERT_CUDA(cuStreamCreate(&cuda, CU_STREAM_NON_BLOCKING));
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "type", "cudaStream_t");
+  MPIX_Info_set_hex(info, "value", &cuda, sizeof(CUstream));
+  ASSERT_OK(MPIX_Stream_create(info, &stream));
+  MPI_Info_free(&info);
+  ASSERT_OK(MPIX_Stream_comm_create(MPI_COMM_WORLD, stream, &made));
+  in_turn([&] {
+    ASSERT_OK(MPIX_Allreduce_enqueue(MPI_IN_PLACE, data.data(), data.size(), MPI_INT, MPI_SUM, made));
+  });
+  ASSERT_CUDA(cuStreamSynchronize(cuda));
+  EXPECT_TRUE(data.get() == Ints(1000, size));
+  Sum().finish();
+  EXPECT_EQ(offloads.take(), 0);
+  MPI_Comm_free(&made);
+  ASSERT_OK(MPIX_Stream_free(&stream));
+  ASSERT_CUDA(cuStreamDestroy(cuda));
+  while (offloads.take() == 0) Sum().finish();
+}
+
 TEST_F(Offload, RunsSeveralInFlight) {
   Comm fresh(duplicate());
   std::vector<std::unique_ptr<Sum>> sums(40);
