@@ -170,7 +170,8 @@ def statements(function: Function) -> list[str]:
 
 def define(function: Function, prototype: str, language: str) -> list[str]:
     body = statements(replace(function, call=function.call.replace("LANGUAGE", language)))
-    return ["", f"/* Row {function.row}. */", f"HY_EXPORT {prototype} {{",
+    hot = "HY_FLATTEN " if "hot" in function.flags else ""
+    return ["", f"/* Row {function.row}. */", f"HY_EXPORT {hot}{prototype} {{",
             *(f"  {line}" for line in body), "}"]
 
 

@@ -9,6 +9,7 @@
 #define HY_UNLIKELY(x) __builtin_expect(!!(x), 0)
 #define HY_COLD __attribute__((cold, noinline))
 #define HY_NOINLINE __attribute__((noinline))
+#define HY_FLATTEN __attribute__((flatten)) /* inlines all that it calls, down to HY_NOINLINE functions */
 #define HY_EXPORT __attribute__((visibility("default")))
 #define HY_PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
 #define HY_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))

@@ -57,7 +57,7 @@ void hy_lock_release(void) {
   hy_lock_drop();
 }
 
-void hy_lock_share(void) {
+HY_NOINLINE void hy_lock_share(void) {
   if (!is_contended()) return;
   hy_lock_drop();
   for (unsigned attempt = 0; !is_held() && is_contended() && attempt <= YIELDS; attempt++) back_off(attempt);

@@ -64,9 +64,10 @@ static void yield_core(void) {
   if (locked) hy_lock_acquire();
 }
 
-bool hy_progress_test(void) {
+HY_NOINLINE bool hy_progress_test(void) {
   static unsigned idle_tests;
   bool moved = hy_progress();
+  if (moved) hy_progress(); /* the first poll after a pause takes one packet only */
   idle_tests = moved ? 0 : idle_tests + 1;
   if (hy_oversubscribed && idle_tests > 1)
     yield_core();
@@ -126,7 +127,7 @@ static inline bool poll_for(hy_waiter *waiter) {
   return true;
 }
 
-void hy_progress_wait(hy_waiter *waiter) {
+HY_NOINLINE void hy_progress_wait(hy_waiter *waiter) {
   if (poll_for(waiter)) return;
   if (HY_UNLIKELY(hy_oversubscribed))
     idle(waiter, 0, CROWDED_AWAKE_NS);

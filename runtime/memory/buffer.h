@@ -19,6 +19,15 @@ static inline hy_buffer hy_buffer_in(hy_memory memory, const void *address, int6
   return buffer;
 }
 
+/* Field by field: a wide load of what was just stored in narrow pieces stalls for as long as a short send
+ * takes. */
+static inline void hy_buffer_assign(hy_buffer *to, const hy_buffer *from) {
+  *to = hy_buffer_in(from->memory, from->address, from->count, from->type);
+  to->bytes = from->bytes;
+  to->ordered = from->ordered;
+  to->skip = from->skip;
+}
+
 static inline hy_buffer hy_buffer_of_bytes(const void *host_address, int64_t bytes) {
   hy_memory host = {HY_MEMORY_HOST, 0};
   return hy_buffer_in(host, host_address, bytes, hy_type_byte);

@@ -11,6 +11,14 @@ typedef struct hy_status {
   int64_t bytes;
 } hy_status;
 
+/* Leaves the error alone. Field by field, for the reason given at hy_buffer_assign. */
+static inline void hy_status_assign(hy_status *to, const hy_status *from) {
+  to->source = from->source;
+  to->tag = from->tag;
+  to->cancelled = from->cancelled;
+  to->bytes = from->bytes;
+}
+
 /* MPI_internal holds the byte count, then this flag. */
 enum { HY_STATUS_CANCELLED = 2 };
 

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "tests/p2p/payload.h"
+#include "tests/support/variable.h"
 
 namespace {
 
@@ -91,20 +92,31 @@ void refuse(unsigned call) {
   ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
 }
 
-// Rank 1 may not read from the start. Rank 0 loses the right to write, then to read, after it has used it.
+// Sends 16 MiB from a rank that then stays out of MPI for a while. Returns how often a direct copy was made.
+long send_and_stay_away(int sender) {
+  Variable direct_copies("halyard_shm_direct_operations");
+  Payload data({Memory::host, 1}, 4 << 20, rank_in() == sender ? 3 : Payload::kBlank);
+  MPI_Request request;
+  MPI_Barrier(kWorld);
+  if (rank_in() == sender) {
+    MPI_Isend(PAYLOAD(data), 1 - sender, 0, kWorld, &request);
+    usleep(500000);
+  } else {
+    MPI_Irecv(PAYLOAD(data), sender, 0, kWorld, &request);
+  }
+  EXPECT_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+  EXPECT_TRUE(data.holds(3));
+  return direct_copies.value();
+}
+
+// Rank 1 may not read from the start. Rank 0 loses the right after it has used it.
 TEST(Refused, LongMessagesArriveWithoutDirectCopies) {
   if (rank_in() == 1) refuse(SYS_process_vm_readv);
-  for (unsigned call : {SYS_acct, SYS_process_vm_writev, SYS_process_vm_readv}) {
-    refuse(call);
-    for (int sender : {0, 1}) {
-      Payload data({Memory::host, 1}, 4 << 20, rank_in() == sender ? 3 : Payload::kBlank);
-      if (rank_in() == sender)
-        ASSERT_OK(MPI_Send(PAYLOAD(data), 1 - sender, 0, kWorld));
-      else
-        ASSERT_OK(MPI_Recv(PAYLOAD(data), sender, 0, kWorld, MPI_STATUS_IGNORE));
-      ASSERT_TRUE(data.holds(3));
-    }
-  }
+  EXPECT_EQ(send_and_stay_away(0), 0);
+  send_and_stay_away(1);
+  refuse(SYS_process_vm_readv);
+  refuse(SYS_process_vm_writev);
+  EXPECT_EQ(send_and_stay_away(1), 0);
 }
 
 TEST(Threads, EachHasItsOwnConversation) {

@@ -59,6 +59,6 @@ inline int count_in(const MPI_Status &status, MPI_Datatype type = MPI_INT) {
 }
 
 // In ints: both sides of each change of protocol, up to more than a ring and than one staging buffer.
-inline const std::vector<int> kCounts = {0, 1, 11, 1024, 1025, 16384, 16385, 300001};
+inline const std::vector<int> kCounts = {0, 1, 11, 512, 513, 1025, 32768, 32769, 300001};
 // One for each of eager, pushed and offered data.
 inline const std::vector<int> kFewCounts = {3, 5000, 70001};

@@ -3,6 +3,7 @@
 #include "transports/shm/ring.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "runtime/base/error.h"
@@ -14,7 +15,12 @@ enum {
   SMALLEST_RING_BYTES = 32 * 1024,
   LARGEST_RING_BYTES = 1024 * 1024,
   RINGS_BUDGET_BYTES = 4 << 20, /* of one receiver, once every rank of the node has written to it */
-  PACKETS_PER_POLL = 32,
+  EAGER_BYTES = 2048,
+  /* While the receiver keeps up, short packets stay in this much of a ring, and so in the cache. */
+  SHORT_LAP_BYTES = 32 * 1024,
+  /* The sender takes lines over this far ahead. Nearer ones would be taken back by the receiver's polling. */
+  LOOKAHEAD_BYTES = 8 * HY_CACHE_LINE,
+  BATCH_BYTES = 32 * HY_CACHE_LINE,
   ALWAYS_WATCHED = 4,
   POLLS_PER_REVIEW = 2048, /* far longer than a store stays buffered */
   REVIEWS_PER_SWEEP = 256,
@@ -36,7 +42,7 @@ typedef struct connection {
   uint64_t out_limit; /* the position up to which there is known to be room */
   hy_peer *peer;
   uint64_t reviewed_position;
-  bool listed;
+  bool listed, populated;
 } connection;
 
 static size_t ring_bytes, pair_bytes;
@@ -53,6 +59,8 @@ static uint32_t stamp_of(uint64_t position) { return (uint32_t)(position / HY_CA
 static size_t footprint(size_t bytes) {
   return (sizeof(uint64_t) + bytes + HY_CACHE_LINE - 1) & -(size_t)HY_CACHE_LINE;
 }
+
+static bool is_short(size_t bytes) { return bytes <= EAGER_BYTES + 2 * HY_CACHE_LINE; }
 
 static HY_COLD char *map_ring(int from, int to) {
   uint64_t key = hy_shm_host.records[0].rings_key + ((uint64_t)to * hy_peers.local_count + from) * pair_bytes;
@@ -81,6 +89,8 @@ static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
   uint64_t mark = (uint64_t)stamp_of(position) << 32 | (uint64_t)type << 24 | bytes;
   __atomic_store_n(mark_at(out, position), mark, __ATOMIC_RELEASE);
   out->position = next;
+  for (uint64_t line = position; line < next && is_short(bytes); line += HY_CACHE_LINE)
+    hy_prefetch_for_store(mark_at(out, line + (next - position) + LOOKAHEAD_BYTES));
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HY_UNLIKELY(!__atomic_load_n(&control_of(out)->watched, __ATOMIC_RELAXED))) knock(peer);
   hy_bell_ring(peer->bell);
@@ -91,14 +101,21 @@ static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
 static HY_NOINLINE bool make_room(connection *link, size_t needed) {
   ring_end *out = &link->out;
   if (out->data == NULL) out->data = map_ring(hy_peers.self->local_rank, link->peer->local_rank);
-  uint64_t free_until = __atomic_load_n(&control_of(out)->consumed, __ATOMIC_ACQUIRE) + ring_bytes;
-  uint64_t lap_end = (out->position | (ring_bytes - 1)) + 1;
-  if (out->position + needed > lap_end) {
-    if (free_until < lap_end) return false;
-    commit(link->peer, HY_PACKET_SKIP, lap_end - out->position - sizeof(uint64_t));
-    lap_end += ring_bytes;
+  uint64_t consumed = __atomic_load_n(&control_of(out)->consumed, __ATOMIC_ACQUIRE);
+  uint64_t lap_start = out->position & ~(uint64_t)(ring_bytes - 1);
+  bool cut_short = is_short(needed) && out->position + needed > lap_start + SHORT_LAP_BYTES &&
+                   consumed + SHORT_LAP_BYTES / 4 >= out->position;
+  if (cut_short || out->position + needed > lap_start + ring_bytes) {
+    if (consumed < lap_start) return false;
+    lap_start += ring_bytes;
+    commit(link->peer, HY_PACKET_SKIP, lap_start - out->position - sizeof(uint64_t));
   }
-  link->out_limit = free_until < lap_end ? free_until : lap_end;
+  /* Long packets will use the whole ring, and one call costs less than a fault for each page. */
+  if (!is_short(needed) && !link->populated) madvise(out->data, ring_bytes, MADV_POPULATE_WRITE);
+  link->populated |= !is_short(needed);
+  uint64_t free_until = (consumed < lap_start ? consumed : lap_start) + ring_bytes;
+  uint64_t next_look = ((out->position + needed - 1) | (SHORT_LAP_BYTES - 1)) + 1;
+  link->out_limit = free_until < next_look ? free_until : next_look;
   return out->position + needed <= link->out_limit;
 }
 
@@ -116,9 +133,9 @@ static uint64_t peek(const ring_end *in) {
   return mark >> 32 == stamp_of(in->position) ? mark : 0;
 }
 
-static void receive(connection *link, uint64_t mark) {
+static void receive(connection *link, uint64_t mark, size_t batch_bytes) {
   ring_end *in = &link->in;
-  uint64_t turn_ends = in->position + PACKETS_PER_POLL * HY_CACHE_LINE;
+  uint64_t turn_ends = in->position + batch_bytes;
   do {
     size_t bytes = mark & 0xffffff;
     hy_packet_type type = (mark >> 24) & 0xff;
@@ -178,11 +195,20 @@ static bool poll_rings(void) {
   static unsigned polls;
   if (HY_UNLIKELY(++polls % POLLS_PER_REVIEW == 0)) review(polls / POLLS_PER_REVIEW);
   if (HY_UNLIKELY(__atomic_load_n(&own_record->knocked, __ATOMIC_RELAXED) != 0)) answer_knocks();
-  bool moved = false;
+  /* A packet that ends a wait is taken alone: a look at the line after it would delay the answer by a miss.
+   */
+  static bool moved;
+  size_t batch_bytes = moved || hy_oversubscribed ? BATCH_BYTES : 0;
+  moved = false;
   for (int i = 0; i < watched_count; i++) {
-    uint64_t mark = peek(&watched[i]->in);
-    if (mark == 0) continue;
-    receive(watched[i], mark);
+    const ring_end *in = &watched[i]->in;
+    uint64_t mark = peek(in);
+    if (mark == 0) {
+      __builtin_prefetch(
+          mark_at(in, in->position + HY_CACHE_LINE)); /* a second line then comes with the first */
+      continue;
+    }
+    receive(watched[i], mark, batch_bytes);
     moved = true;
   }
   return moved;
@@ -197,7 +223,7 @@ int hy_shm_start(void) {
   while (ring_bytes > SMALLEST_RING_BYTES && ring_bytes * count > RINGS_BUDGET_BYTES) ring_bytes /= 2;
   pair_bytes = hy_round_up((int64_t)(ring_bytes + sizeof(control)), getpagesize());
   transport.max_packet_bytes = ring_bytes / 4 - sizeof(uint64_t);
-  transport.eager_bytes = 4096;
+  transport.eager_bytes = EAGER_BYTES;
   transport.push_bytes = hy_max(64 * 1024, (int64_t)ring_bytes / 8);
 
   int err = hy_shm_host_join(pair_bytes);

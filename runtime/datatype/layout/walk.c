@@ -135,12 +135,13 @@ static inline void move(walk w, char *data, int64_t offset, int64_t bytes) {
   hy_copy_bytes(w.packing ? w.packed : data, w.packing ? data : w.packed, bytes);
 }
 
-void hy_layout_pack(void *packed, const void *base, const hy_layout *layout, int64_t offset, int64_t bytes) {
+HY_NOINLINE void hy_layout_pack(void *packed, const void *base, const hy_layout *layout, int64_t offset,
+                                int64_t bytes) {
   move((walk){layout, packed, true}, (char *)base, offset, bytes);
 }
 
-void hy_layout_unpack(void *base, const hy_layout *layout, int64_t offset, const void *packed,
-                      int64_t bytes) {
+HY_NOINLINE void hy_layout_unpack(void *base, const hy_layout *layout, int64_t offset, const void *packed,
+                                  int64_t bytes) {
   move((walk){layout, (char *)packed, false}, base, offset, bytes);
 }
 

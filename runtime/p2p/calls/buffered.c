@@ -128,7 +128,7 @@ static int check_room(const attachment *buffer, int64_t bytes) {
                  bytes, buffer->bytes - buffer->used, buffer->bytes);
 }
 
-int hy_send_buffered(const hy_buffer *data, int dest, int tag, hy_comm *comm) {
+HY_NOINLINE int hy_send_buffered(const hy_buffer *data, int dest, int tag, hy_comm *comm) {
   if (dest == MPI_PROC_NULL) return MPI_SUCCESS;
   hy_envelope envelope = hy_envelope_of(comm, comm->rank, tag);
   int err = check_room(buffer_of(comm), data->bytes);

@@ -8,15 +8,14 @@ typedef struct p2p_request {
   hy_request request;
   hy_mode mode;
   int rank, tag;
-  hy_buffer data; /* type is NULL in a send that ended as it began */
-  hy_transfer transfer;
+  hy_transfer transfer; /* its buffer is the user's; the type is NULL in a send that ended as it began */
 } p2p_request;
 
 static hy_pool pool = HY_POOL_INIT(sizeof(p2p_request));
 
 static void destroy(hy_object *object) {
   p2p_request *self = (p2p_request *)object;
-  if (self->data.type != NULL) hy_object_release(&self->data.type->object);
+  if (self->transfer.buffer.type != NULL) hy_object_release(&self->transfer.buffer.type->object);
   hy_request_deinit(&self->request);
   hy_pool_release(&pool, self);
 }
@@ -24,7 +23,7 @@ static void destroy(hy_object *object) {
 static void on_done(hy_completion *done, int err) {
   p2p_request *self = HY_CONTAINER(done, p2p_request, transfer.done);
   if (self->mode == HY_RECEIVING || self->transfer.status.cancelled)
-    self->request.status = self->transfer.status;
+    hy_status_assign(&self->request.status, &self->transfer.status);
   hy_request_complete(&self->request, err);
 }
 
@@ -35,10 +34,11 @@ static int begin(p2p_request *self) {
     return MPI_SUCCESS;
   }
   if (self->mode == HY_RECEIVING)
-    return hy_transfer_receive(&self->transfer, &self->data, hy_envelope_of(comm, self->rank, self->tag));
+    return hy_transfer_receive(&self->transfer, &self->transfer.buffer,
+                               hy_envelope_of(comm, self->rank, self->tag));
   self->transfer.status.cancelled = false;
-  if (self->mode == HY_BUFFERED) return hy_send_buffered(&self->data, self->rank, self->tag, comm);
-  return hy_transfer_send(&self->transfer, &self->data, comm->peers[self->rank],
+  if (self->mode == HY_BUFFERED) return hy_send_buffered(&self->transfer.buffer, self->rank, self->tag, comm);
+  return hy_transfer_send(&self->transfer, &self->transfer.buffer, comm->peers[self->rank],
                           hy_envelope_of(comm, comm->rank, self->tag), self->mode == HY_SYNCHRONOUS);
 }
 
@@ -66,7 +66,7 @@ static inline void prepare(p2p_request *self, const hy_request_kind *kind, hy_mo
                            const hy_buffer *data, hy_scope *scope) {
   hy_request_init(&self->request, kind, scope, destroy);
   self->mode = mode;
-  self->data = *data;
+  hy_buffer_assign(&self->transfer.buffer, data);
   hy_object_acquire(&data->type->object);
   self->transfer.done.run = on_done;
 }
@@ -87,7 +87,7 @@ int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm
   if (mode == HY_STANDARD && rank != MPI_PROC_NULL &&
       hy_transfer_try_send(data, comm->peers[rank], hy_envelope_of(comm, comm->rank, tag))) {
     hy_request_init(&self->request, &nonblocking, NULL, destroy);
-    self->data.type = NULL;
+    self->transfer.buffer.type = NULL;
     hy_request_activate(&self->request);
     hy_request_complete(&self->request, MPI_SUCCESS);
     *out = &self->request;

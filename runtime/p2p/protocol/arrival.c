@@ -37,7 +37,7 @@ static inline void arrive_whole(hy_peer *from, hy_envelope envelope, const void 
   hy_transfer_end(receive, MPI_SUCCESS);
 }
 
-void hy_on_eager(hy_peer *from, const void *data, size_t bytes) {
+HY_FLATTEN void hy_on_eager(hy_peer *from, const void *data, size_t bytes) {
   const hy_envelope *envelope = data;
   arrive_whole(from, *envelope, envelope + 1, (int64_t)(bytes - sizeof *envelope));
 }

@@ -51,7 +51,7 @@ enum { HY_UNASKED_BYTES = 4096 };
 /* Gives the transfer two holds: its own end, and the return of the call that starts it. */
 int hy_transfer_order(hy_transfer *transfer);
 static inline int hy_transfer_begin(hy_transfer *transfer, const hy_buffer *data) {
-  transfer->buffer = *data;
+  if (data != &transfer->buffer) hy_buffer_assign(&transfer->buffer, data);
   transfer->status.error = MPI_SUCCESS;
   transfer->status.cancelled = false;
   transfer->holds = 2;

@@ -116,7 +116,7 @@ void hy_receive_deliver(hy_transfer *receive) {
   }
 }
 
-void hy_receive_claim(hy_transfer *receive, hy_message *message) {
+HY_NOINLINE void hy_receive_claim(hy_transfer *receive, hy_message *message) {
   hy_receive_match(receive, message->peer, message->offer.envelope, message->offer.bytes);
   receive->partner = (uint64_t)message->offer.send;
   receive->path_state = message;

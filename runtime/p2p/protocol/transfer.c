@@ -22,7 +22,7 @@ static void on_ordered(hy_completion *ordering, int err) {
   hy_transfer_end(transfer, err);
 }
 
-int hy_transfer_order(hy_transfer *transfer) {
+HY_NOINLINE int hy_transfer_order(hy_transfer *transfer) {
   transfer->resume = NULL;
   transfer->ordering.run = on_ordered;
   int err = transfer->buffer.bytes > 0 ? hy_memory_order(transfer->buffer.memory, &transfer->ordering)
