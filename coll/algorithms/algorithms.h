@@ -9,12 +9,21 @@
 enum { HY_ALL = -1 };
 static inline bool hy_includes(int who, int rank) { return who == HY_ALL || who == rank; }
 
-/* Blocks that go straight from their senders to their receivers. A rank's block for itself is left out. */
+/* Blocks that go straight from their senders to their receivers. */
 typedef struct hy_exchange {
   int senders, receivers; /* one rank, or HY_ALL */
   bool personal;          /* `out` has a block for each receiver, instead of one for all */
   hy_parts out, in;       /* `in` has a block for each sender */
+  bool keeps_own;         /* this rank also copies its block for itself */
 } hy_exchange;
+
+static inline hy_buffer hy_exchange_block_for(const hy_exchange *exchange, int to) {
+  return hy_parts_at(&exchange->out, exchange->personal ? to : 0);
+}
+
+static inline hy_buffer hy_exchange_block_from(const hy_exchange *exchange, int from) {
+  return hy_parts_at(&exchange->in, exchange->senders == HY_ALL ? from : 0);
+}
 
 void hy_plan_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *exchange);
 /* Joins `bytes` of host memory with a bitwise or, on all ranks. */

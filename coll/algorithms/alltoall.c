@@ -78,8 +78,7 @@ void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_parts
     alltoall_in_bundles(schedule, team, &out->first, &in->first);
     return;
   }
-  hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, HY_ALL, true, *out, *in});
-  hy_step_copy(schedule, hy_parts_at(in, team->rank), hy_parts_at(out, team->rank));
+  hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, HY_ALL, true, *out, *in, true});
 }
 
 /* In round k, ranks whose numbers add up to k swap blocks. A batch of rounds shares the working space. */

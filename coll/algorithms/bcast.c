@@ -8,12 +8,7 @@ enum {
   LEAST_PIECE_BYTES = 4096,
 };
 
-void hy_plan_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *exchange) {
-  if (team->size == 1 && !team->remote) return;
-  if (hy_board_of(schedule, team) != NULL) {
-    hy_node_exchange(schedule, team, exchange);
-    return;
-  }
+static void exchange_messages(hy_schedule *schedule, const hy_team *team, const hy_exchange *exchange) {
   int size = team->size, rank = team->remote ? schedule->comm->rank % size : team->rank;
   bool sends = hy_includes(exchange->senders, team->rank),
        receives = hy_includes(exchange->receivers, team->rank);
@@ -23,16 +18,27 @@ void hy_plan_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
     int to = exchange->receivers == HY_ALL ? (rank + k) % size : exchange->receivers;
     int from = exchange->senders == HY_ALL ? (rank - k + size) % size : exchange->senders;
     if (k < targets && to != team->rank) {
-      hy_buffer block = hy_parts_at(&exchange->out, exchange->personal ? to : 0);
+      hy_buffer block = hy_exchange_block_for(exchange, to);
       if (block.bytes > 0) hy_step_send(schedule, team, to, block);
     }
     if (k < sources && from != team->rank) {
-      hy_buffer block = hy_parts_at(&exchange->in, exchange->senders == HY_ALL ? from : 0);
+      hy_buffer block = hy_exchange_block_from(exchange, from);
       if (block.bytes > 0) hy_step_receive(schedule, team, from, block);
     }
     /* The groups of an inter-communicator meet their peers in different orders. */
     if (k % WINDOW == WINDOW - 1 && !team->remote) hy_schedule_fence(schedule);
   }
+}
+
+void hy_plan_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *exchange) {
+  if (team->size > 1 && hy_board_of(schedule, team) != NULL) {
+    hy_node_exchange(schedule, team, exchange);
+    return;
+  }
+  exchange_messages(schedule, team, exchange);
+  if (exchange->keeps_own)
+    hy_step_copy(schedule, hy_exchange_block_from(exchange, team->rank),
+                 hy_exchange_block_for(exchange, team->rank));
 }
 
 /* Ranks that share cores have to be woken for each hop, so their tree is flat. */
@@ -59,7 +65,7 @@ static void report_to_first(hy_schedule *schedule, const hy_team *team) {
 
 static void barrier_by_levels(hy_schedule *schedule, const hy_levels *levels) {
   hy_buffer nothing = hy_buffer_of_bytes(NULL, 0);
-  hy_exchange arrive = {HY_ALL, 0, false, {nothing, NULL}, {nothing, NULL}};
+  hy_exchange arrive = {HY_ALL, 0, false, {nothing, NULL}, {nothing, NULL}, false};
   if (hy_board_of(schedule, &levels->node) != NULL) {
     hy_plan_exchange(schedule, &levels->node, &arrive);
   } else {
@@ -132,7 +138,7 @@ static void bcast_by_levels(hy_schedule *schedule, const hy_team *team, hy_buffe
 void hy_plan_bcast(hy_schedule *schedule, const hy_team *team, hy_buffer data, int root) {
   if (team->size == 1) return;
   if (hy_board_of(schedule, team) != NULL) {
-    hy_node_exchange(schedule, team, &(hy_exchange){root, HY_ALL, false, {data, NULL}, {data, NULL}});
+    hy_node_exchange(schedule, team, &(hy_exchange){root, HY_ALL, false, {data, NULL}, {data, NULL}, false});
   } else if (team->levels != NULL) {
     bcast_by_levels(schedule, team, data, root);
   } else if (data.bytes < LONG_BYTES || team->size == 2 || team->crowded) {

@@ -50,14 +50,13 @@ static hy_buffer twig(const branch *own, int64_t distance) {
 void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_parts *all, int root,
                     bool equal) {
   bool is_root = team->rank == root;
-  if (is_root) hy_step_copy(schedule, hy_parts_at(all, root), own);
   int64_t block_bytes = is_root ? all->first.bytes : own.bytes;
   if (!suits_tree(schedule, team, block_bytes, equal)) {
-    hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, root, false, {own, NULL}, *all});
+    hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, root, false, {own, NULL}, *all, is_root});
     return;
   }
   branch tree = branch_of(schedule, team, root, block_bytes);
-  if (!is_root) hy_step_copy(schedule, twig(&tree, 0), own);
+  hy_step_copy(schedule, is_root ? hy_parts_at(all, root) : twig(&tree, 0), own);
   for (int64_t distance = 1; distance < tree.size; distance *= 2)
     hy_step_receive(schedule, team, (int)((team->rank + distance) % team->size), twig(&tree, distance));
   hy_schedule_fence(schedule);
@@ -74,8 +73,7 @@ void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_parts 
   bool is_root = team->rank == root;
   int64_t block_bytes = is_root ? all->first.bytes : own.bytes;
   if (!suits_tree(schedule, team, block_bytes, equal)) {
-    hy_plan_exchange(schedule, team, &(hy_exchange){root, HY_ALL, true, *all, {own, NULL}});
-    if (is_root) hy_step_copy(schedule, own, hy_parts_at(all, root));
+    hy_plan_exchange(schedule, team, &(hy_exchange){root, HY_ALL, true, *all, {own, NULL}, is_root});
     return;
   }
   branch tree = branch_of(schedule, team, root, block_bytes);
@@ -178,8 +176,7 @@ void hy_plan_allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own
   bool direct = few || hy_board_of(schedule, team) != NULL;
   bool is_long = !direct && total_bytes(team, all) > SHORT_TOTAL_BYTES;
   if (direct || (is_long && (team->on_node || team->crowded))) {
-    hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, HY_ALL, false, {own, NULL}, *all});
-    hy_step_copy(schedule, hy_parts_at(all, team->rank), own);
+    hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, HY_ALL, false, {own, NULL}, *all, true});
   } else if (is_long) {
     allgather_round_ring(schedule, team, own, all);
   } else if (levels != NULL && levels->in_order) {

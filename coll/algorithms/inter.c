@@ -44,7 +44,7 @@ void hy_plan_between_groups(hy_collective *self) {
     /* A root's other side is empty, so it only sends or only receives. */
     bool personal = scatters || kind >= HY_COLL_ALLTOALL;
     hy_plan_exchange(schedule, self->remote,
-                     &(hy_exchange){HY_ALL, HY_ALL, personal, self->send, self->receive});
+                     &(hy_exchange){HY_ALL, HY_ALL, personal, self->send, self->receive, false});
   }
 }
 

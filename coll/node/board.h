@@ -83,7 +83,9 @@ static inline hy_cell *hy_board_cells(const hy_board *board, uint64_t round) {
 
 /* Where data flows one way, shorter pieces let the readers start sooner. */
 static inline int64_t hy_board_pipeline_piece(int64_t bytes, int64_t most) {
-  return hy_oversubscribed ? most : hy_min(hy_max(bytes / 16 & -4096, 8192), most);
+  enum { LEAST_BYTES = 24000, PIECES = 16 }; /* halyard-bench coll/bcast, two AMD EPYC cores */
+  if (bytes < 2 * LEAST_BYTES || hy_oversubscribed) return most;
+  return hy_min(hy_round_up(bytes / hy_min(bytes / LEAST_BYTES, PIECES) + 1, HY_CACHE_LINE), most);
 }
 
 /* Reads how far the others are. */

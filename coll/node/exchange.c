@@ -50,7 +50,10 @@ typedef struct exchange {
   bool sends;
   int sources; /* how many cells it reads in a round */
 
-  int64_t offset, piece;
+  hy_span own_to, own_from;
+  int64_t own_bytes; /* of this rank's block for itself, if the step copies it */
+
+  int64_t offset, piece, own_copied;
   bool posted, more;
   int taken; /* cells, in this round */
   hy_board_copies copies;
@@ -123,7 +126,7 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
 
 static void take(exchange *self, const hy_board *board, int from, const hy_note *note) {
   hy_schedule *schedule = self->schedule;
-  hy_buffer block = hy_parts_at(&self->blocks.in, self->blocks.senders == HY_ALL ? from : 0);
+  hy_buffer block = hy_exchange_block_from(&self->blocks, from);
   const char *share = hy_board_share(board, from);
   int64_t length = note->bytes;
   if (length == IN_EACH_SHARE) {
@@ -141,14 +144,28 @@ static void take(exchange *self, const hy_board *board, int from, const hy_note 
   hy_board_unpack(&self->copies, &block, self->offset, share, piece_of(self, hy_min(length, block.bytes)));
 }
 
+/* A piece in each round: it fills the wait for the others, and its source may still be in the cache. */
+static void copy_own(exchange *self, int64_t most) {
+  int64_t at = self->own_copied, bytes = hy_min(self->own_bytes - at, most);
+  if (bytes == 0) return;
+  hy_layout_copy(self->own_to.base, self->own_to.layout, at, self->own_from.base, self->own_from.layout, at,
+                 bytes);
+  self->own_copied += bytes;
+}
+
+static bool post(exchange *self, hy_board *board) {
+  hy_note note = {0};
+  if (self->sends && !(self->blocks.personal ? post_one_for_each : post_one_for_all)(self, board, &note))
+    return false;
+  self->more = note.more;
+  self->posted = self->schedule->moved = true;
+  /* A rank that only sends lets its readers finish first. */
+  if (self->sources > 0) copy_own(self, self->piece);
+  return true;
+}
+
 static bool run_round(exchange *self, hy_board *board) {
-  if (!self->posted && self->sends) {
-    hy_note note = {0};
-    if (!(self->blocks.personal ? post_one_for_each : post_one_for_all)(self, board, &note)) return false;
-    self->more = note.more;
-    self->schedule->moved = true;
-  }
-  self->posted = true;
+  if (!self->posted && !post(self, board)) return false;
   for (; self->taken < self->sources; self->taken++) {
     int from =
         self->blocks.senders == HY_ALL ? self->taken + (self->taken >= board->rank) : self->blocks.senders;
@@ -168,7 +185,8 @@ static int run_exchange(hy_schedule *schedule, hy_step *step) {
   exchange *self = (exchange *)step;
   while (run_round(self, hy_board_joined(schedule))) {
     if (!self->more) {
-      self->offset = 0;
+      copy_own(self, INT64_MAX);
+      self->offset = self->own_copied = 0;
       hy_trace(HY_PATH_SHM_COLLECTIVE, -1, self->sends ? self->blocks.out.first.bytes : 0, NULL);
       return MPI_SUCCESS;
     }
@@ -178,6 +196,19 @@ static int run_exchange(hy_schedule *schedule, hy_step *step) {
   return HY_AGAIN;
 }
 
+static void plan_own_copy(exchange *step) {
+  hy_buffer to = hy_exchange_block_from(&step->blocks, step->team->rank);
+  hy_buffer from = hy_exchange_block_for(&step->blocks, step->team->rank);
+  if (to.bytes != from.bytes || hy_buffer_same(&to, &from) || hy_memory_on_device(to.memory) ||
+      hy_memory_on_device(from.memory)) {
+    hy_step_copy(step->schedule, to, from);
+    return;
+  }
+  step->own_to = hy_buffer_span(&to, 0);
+  step->own_from = hy_buffer_span(&from, 0);
+  step->own_bytes = to.bytes;
+}
+
 void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *blocks) {
   const hy_board *board = schedule->board;
   hy_board_join(schedule);
@@ -185,15 +216,16 @@ void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
   step->schedule = schedule;
   step->team = team;
   step->blocks = *blocks;
-  step->most = blocks->personal ? board->share_bytes : hy_board_slot_bytes(board);
+  step->piece = step->most = blocks->personal ? board->share_bytes : hy_board_slot_bytes(board);
   /* Only members that read all of a round's cells learn that another follows. */
   step->longest = blocks->receivers == HY_ALL || team->size == 2 ? INT64_MAX : step->most;
   step->one_sender = blocks->senders != HY_ALL || (team->size == 2 && blocks->receivers != HY_ALL);
   step->sends = hy_includes(blocks->senders, team->rank) && blocks->receivers != team->rank;
   bool receives = hy_includes(blocks->receivers, team->rank) && blocks->senders != team->rank;
   step->sources = !receives ? 0 : blocks->senders == HY_ALL ? team->size - 1 : 1;
-  step->offset = 0;
+  step->offset = step->own_bytes = step->own_copied = 0;
   step->posted = step->more = false;
   step->taken = 0;
   hy_board_copies_init(&step->copies, schedule);
+  if (blocks->keeps_own) plan_own_copy(step);
 }

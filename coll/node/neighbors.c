@@ -24,10 +24,6 @@ typedef struct neighborhood {
   hy_board_copies copies;
 } neighborhood;
 
-static hy_buffer block_for(const neighborhood *self, int index) {
-  return hy_parts_at(&self->blocks.out, self->blocks.personal ? index : 0);
-}
-
 static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
   const hy_neighbors *destinations = &self->shape->destinations, *sources = &self->shape->sources;
   char *slot = hy_board_reserve(board, board->round, self->bytes);
@@ -35,7 +31,7 @@ static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
   for (int64_t i = 0, filled = 0; i < self->entries; i++) {
     const entry *at = &self->directory[i];
     if (at->bytes <= 0 || at->offset < filled) continue;
-    hy_buffer block = block_for(self, (int)i);
+    hy_buffer block = hy_exchange_block_for(&self->blocks, (int)i);
     hy_board_pack(board, slot + at->offset, &block, 0, at->bytes);
     filled = at->offset + at->bytes;
   }
@@ -45,7 +41,7 @@ static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
   for (int i = 0; i < destinations->count; i++)
     if (destinations->ranks[i] != MPI_PROC_NULL &&
         (self->entries == 0 || self->directory[i].bytes == BY_MESSAGE))
-      hy_step_send_now(schedule, self->team, destinations->ranks[i], block_for(self, i));
+      hy_step_send_now(schedule, self->team, destinations->ranks[i], hy_exchange_block_for(&self->blocks, i));
   for (int i = 0; i < sources->count; i++)
     if (sources->ranks[i] != MPI_PROC_NULL) self->cursors[sources->ranks[i]] = 0;
   return true;
@@ -93,7 +89,7 @@ static int run_neighborhood(hy_schedule *schedule, hy_step *step) {
 static void write_directory(neighborhood *self, int64_t room) {
   int64_t start = self->bytes = self->entries * (int64_t)sizeof(entry);
   for (int i = 0; i < self->entries; i++) {
-    hy_buffer block = block_for(self, i);
+    hy_buffer block = hy_exchange_block_for(&self->blocks, i);
     entry *at = &self->directory[i];
     *at = (entry){self->shape->destinations.ranks[i], 0, self->blocks.personal ? self->bytes : start};
     if (at->to == MPI_PROC_NULL) continue;
