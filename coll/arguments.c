@@ -228,7 +228,10 @@ static int describe_reduction(hy_collective *self, const hy_coll_call *call) {
                        &reduction->in);
   if (err == MPI_SUCCESS && gets && (kind != HY_COLL_EXSCAN || comm->rank > 0))
     err = check_buffer(schedule, "recvbuf", call->receive.address, own, type, &reduction->out);
-  return err != MPI_SUCCESS || self->in_place ? err : check_apart(&reduction->in, &reduction->out);
+  if (err != MPI_SUCCESS || self->in_place || !gets) return err;
+  /* An exclusive scan's rank 0 gets nothing, but refuses what the others refuse. */
+  hy_buffer result = hy_buffer_in(HY_HOST, call->receive.address, own, type);
+  return check_apart(&reduction->in, &result);
 }
 
 int hy_collective_describe(hy_collective *self, const hy_coll_call *call) {

@@ -34,12 +34,12 @@ int hy_grid_neighbor(const hy_grid *grid, int rank, int dimension, int64_t steps
 }
 
 enum {
-  MAX_FACTORS = 31,   /* an int has fewer prime factors, so further dimensions get 1 */
+  MAX_FACTORS = 31,   /* an int has fewer prime factors */
   MAX_DIVISORS = 1600 /* those of 2,095,133,040 */
 };
 
 /* Finds the factors whose largest and smallest differ least. Among those it takes the ones whose smallest is
- * largest, and then the first in lexicographic order. */
+ * largest, then whose next smallest is, and so on. */
 typedef struct search {
   int divisors[MAX_DIVISORS], divisor_count;
   int count, trial[MAX_FACTORS], best[MAX_FACTORS];
@@ -48,17 +48,19 @@ typedef struct search {
 
 static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
 
-static void list_divisors(search *self, int number) {
+/* Returns how many prime factors there are. */
+static int list_divisors(search *self, int number) {
+  int primes = 0;
   self->divisors[0] = self->divisor_count = 1;
-  for (int prime = 2; number > 1; prime++) {
+  for (int64_t prime = 2; number > 1; prime++) {
     if (prime > number / prime) prime = number;
     int known = self->divisor_count;
-    for (; number % prime == 0; number /= prime)
+    for (; number % prime == 0; number /= (int)prime, primes++)
       for (int i = 0; i < known; i++, self->divisor_count++)
-        self->divisors[self->divisor_count] = self->divisors[self->divisor_count - known] * prime;
-    if (number == 1) break;
+        self->divisors[self->divisor_count] = self->divisors[self->divisor_count - known] * (int)prime;
   }
   qsort(self->divisors, (size_t)self->divisor_count, sizeof(int), compare_ints);
+  return primes;
 }
 
 /* base to the power of `exponent`, or anything past `limit` if it is that large. */
@@ -68,12 +70,19 @@ static int64_t power(int64_t base, int exponent, int64_t limit) {
   return value;
 }
 
+static void judge(search *self) {
+  int last = self->count - 1, spread = self->trial[0] - self->trial[last];
+  while (last > 0 && self->trial[last] == self->best[last]) last--;
+  if (spread == self->spread && self->trial[last] < self->best[last]) return;
+  self->spread = spread;
+  for (int i = 0; i < self->count; i++) self->best[i] = self->trial[i];
+}
+
 /* Factors do not grow from one position to the next. */
 static void try_factors(search *self, int position, int rest) {
   int left = self->count - position;
   if (left == 0) {
-    self->spread = self->trial[0] - self->trial[position - 1];
-    for (int i = 0; i < position; i++) self->best[i] = self->trial[i];
+    judge(self);
     return;
   }
   int limit = position == 0 ? rest : (int)hy_min(self->trial[position - 1], rest);
@@ -81,8 +90,8 @@ static void try_factors(search *self, int position, int rest) {
     int factor = self->divisors[i];
     if (rest % factor != 0 || power(factor, left, rest) < rest) continue;
     self->trial[position] = factor;
-    bool tie_wins = self->trial[0] > self->best[0];
-    int least = (int)hy_max((int64_t)self->trial[0] - self->spread + !tie_wins, 1); /* of a better list */
+
+    int least = (int)hy_max((int64_t)self->trial[0] - self->spread, 1); /* of a list that may win */
     if (factor < least) continue;
     if (power(least, left - 1, rest) > rest / factor) return;
     try_factors(self, position + 1, rest / factor);
@@ -105,9 +114,9 @@ int hy_dims_create(int nnodes, int ndims, int *dims) {
   if (open == 0)
     return rest == 1 ? MPI_SUCCESS : hy_fail(MPI_ERR_DIMS, "the product of dims is not nnodes, %d", nnodes);
 
-  search self = {.count = (int)hy_min(open, MAX_FACTORS), .spread = INT32_MAX};
-  list_divisors(&self, rest);
-  try_factors(&self, 0, rest);
+  search self = {.spread = INT32_MAX};
+  self.count = (int)hy_min(open, list_divisors(&self, rest)); /* further dimensions get 1 */
+  if (self.count > 0) try_factors(&self, 0, rest);
   for (int i = 0, next = 0; i < ndims; i++)
     if (dims[i] == 0) dims[i] = next < self.count ? self.best[next++] : 1;
   return MPI_SUCCESS;

@@ -33,17 +33,13 @@ void hy_board_catch_up(hy_board *board) {
   if (least > board->finished) board->finished = least;
 }
 
-/* Two members trade slots on each lap, so that each writes to lines that it has read, and that its cache
- * holds. */
-static char *own_slot(const hy_board *board, uint64_t round) {
-  const hy_shelf *shelf = board->shelf;
-  int owner = board->rank ^ (board->size == 2 && (round & shelf->depth) != 0);
-  return shelf->base + ((int64_t)(round & (shelf->depth - 1)) * board->size + owner) * shelf->bytes;
-}
-
 char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes) {
-  for (board->shelf = board->shelves; bytes > board->shelf->bytes;) board->shelf++;
-  return hy_board_has_room(board, round, board->shelf->depth) ? own_slot(board, round) : NULL;
+  if (hy_board_trades(board)) return hy_board_has_room(board, round, HY_CELL_DEPTH) ? board->traded[0] : NULL;
+  hy_shelf *shelf = board->shelves;
+  while (bytes > shelf->bytes) shelf++;
+  board->shelf = shelf;
+  if (!hy_board_has_room(board, round, shelf->depth)) return NULL;
+  return shelf->base + ((int64_t)(round & (shelf->depth - 1)) * board->size + board->rank) * shelf->bytes;
 }
 
 static void copied(hy_completion *completion, int err) {
@@ -77,7 +73,7 @@ static size_t lay_out(hy_board *board, char *address) {
   static const struct {
     int64_t bytes;
     uint64_t depth;
-  } rings[HY_SHELVES] = {{2 << 10, 32}, {32 << 10, 16}, {256 << 10, 4}};
+  } rings[HY_SHELVES] = {{2 << 10, 32}, {32 << 10, 16}, {HY_SLOT_BYTES, 4}};
   int64_t offset = (int64_t)(board->size + 1) * HY_CELL_BYTES;
   board->cells = (hy_cell *)((uintptr_t)address + (uintptr_t)offset);
   offset += (int64_t)HY_CELL_DEPTH * HY_CELL_BYTES * board->size;
@@ -86,7 +82,9 @@ static size_t lay_out(hy_board *board, char *address) {
         (hy_shelf){(char *)((uintptr_t)address + (uintptr_t)offset), rings[i].bytes, rings[i].depth, {0}};
     offset += rings[i].bytes * (int64_t)rings[i].depth * board->size;
   }
-  board->share_bytes = (hy_board_slot_bytes(board) / (board->size - 1) - SHARE_HEADER_ROOM) & ~(int64_t)31;
+  for (int i = 0; i < 2 && board->size == 2; i++, offset += HY_SLOT_BYTES)
+    board->traded[i ^ board->rank] = (char *)((uintptr_t)address + (uintptr_t)offset);
+  board->share_bytes = (HY_SLOT_BYTES / (board->size - 1) - SHARE_HEADER_ROOM) & ~(int64_t)31;
   return (size_t)offset;
 }
 
@@ -119,6 +117,7 @@ static bool attach(setup *self) {
   board->shelf = board->shelves;
   board->current = hy_board_cells(board, 1);
   board->own_mark = mark_of(board, board->rank);
+  board->all_wait = false;
   board->round = 1;
   board->finished = 0;
   return true;

@@ -52,6 +52,8 @@ typedef struct hy_board {
   hy_shelf *shelf;          /* the one used last */
   hy_link turns;
   hy_shelf shelves[HY_SHELVES];
+  bool all_wait;       /* as given to hy_board_reserve */
+  char *traded[2];     /* two members' slots for rounds in which both post and read: this one's is first */
   int64_t share_bytes; /* the most that a slot holds for each other member */
   hy_segment segment;
 } hy_board;
@@ -73,8 +75,11 @@ static inline hy_board *hy_board_joined(const hy_schedule *schedule) {
   return HY_CONTAINER(schedule->turns, hy_board, turns);
 }
 
-static inline int64_t hy_board_slot_bytes(const hy_board *board) {
-  return board->shelves[HY_SHELVES - 1].bytes;
+enum { HY_SLOT_BYTES = 256 * 1024, HY_TRADED_PIECE_BYTES = 64 * 1024 };
+
+/* What all members may post in a round in which they also read. Two of them keep to a few hot pages. */
+static inline int64_t hy_board_mutual_piece(const hy_board *board) {
+  return board->size == 2 && !hy_oversubscribed ? HY_TRADED_PIECE_BYTES : HY_SLOT_BYTES;
 }
 
 static inline hy_cell *hy_board_cells(const hy_board *board, uint64_t round) {
@@ -88,6 +93,13 @@ static inline int64_t hy_board_pipeline_piece(int64_t bytes, int64_t most) {
   return hy_min(hy_round_up(bytes / hy_min(bytes / LEAST_BYTES, PIECES) + 1, HY_CACHE_LINE), most);
 }
 
+/* The longest block for a single reader that is better put on the board than sent as a message, which ranks
+ * that share cores copy only once. */
+enum { HY_BOARD_LONG_BYTES = 24 * 1024 };
+static inline int64_t hy_board_longest_personal(void) {
+  return hy_oversubscribed ? HY_BOARD_LONG_BYTES : INT64_MAX;
+}
+
 /* Reads how far the others are. */
 void hy_board_catch_up(hy_board *board);
 
@@ -98,16 +110,22 @@ static inline bool hy_board_has_room(hy_board *board, uint64_t round, uint64_t d
 
 char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes);
 
-/* Returns room for this member's data in a round, or NULL while others still read it. */
-static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t bytes) {
+/* Returns room for this member's data in a round, or NULL while others still read it. `all_wait` says that
+ * those who read it post in that round too, and that this member reads them. Two members must agree on it. */
+static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t bytes, bool all_wait) {
+  board->all_wait = all_wait;
   if (bytes > HY_CELL_DATA_BYTES) return hy_board_reserve_slot(board, round, bytes);
   return hy_board_has_room(board, round, HY_CELL_DEPTH) ? hy_board_cells(board, round)[board->rank].data
                                                         : NULL;
 }
 
+/* Two members swap slots after each round in which both post and read. So each writes to lines that it has
+ * just read, and that its cache holds. */
+static inline bool hy_board_trades(const hy_board *board) { return board->all_wait && board->size == 2; }
+
 /* These fill a part of the room that was reserved last, from host memory. */
 static inline void hy_board_write(hy_board *board, char *to, hy_span from, int64_t bytes) {
-  if (bytes >= HY_WRITER_SMALLEST_BYTES && !hy_oversubscribed) {
+  if (bytes >= HY_WRITER_SMALLEST_BYTES && !hy_oversubscribed && !hy_board_trades(board)) {
     hy_writer_pack(&board->shelf->writer, to, &from, bytes);
   } else if (from.layout != NULL) {
     hy_layout_pack(to, from.base, from.layout, from.offset, bytes);
@@ -136,11 +154,10 @@ static inline void hy_board_ring(const hy_board *board) {
   for (hy_bell **bell = board->bells; *bell != NULL; bell++) hy_bell_ring(*bell);
 }
 
-/* `all_wait` says that all members post in this round, and read each other.
- * A post takes two transfers of a cache line: from the readers, and back to them. Taking the next cell while
+/* A post takes two transfers of a cache line: from the readers, and back to them. Taking the next cell while
  * this round waits saves the first, if nobody looks at it too early; the fence holds a late member back so
  * that all leave together. A barrier of two AMD EPYC cores on different dies takes 135 ns less. */
-static inline void hy_board_post(hy_board *board, const char *data, hy_note note, bool all_wait) {
+static inline void hy_board_post(hy_board *board, const char *data, hy_note note) {
   hy_cell *cell = &board->current[board->rank];
   cell->note.bytes = note.bytes;
   cell->note.stride = note.stride;
@@ -148,7 +165,7 @@ static inline void hy_board_post(hy_board *board, const char *data, hy_note note
   cell->note.more = note.more;
   cell->note.data = (uint32_t)(data - (char *)board->segment.address);
   __atomic_store_n(&cell->round, board->round, __ATOMIC_RELEASE);
-  if (all_wait && !hy_oversubscribed) hy_full_fence();
+  if (board->all_wait && !hy_oversubscribed) hy_full_fence();
   hy_prefetch_for_store(&hy_board_cells(board, board->round + 1)[board->rank]);
   hy_board_ring(board);
 }
@@ -171,6 +188,12 @@ static inline const char *hy_board_share(const hy_board *board, int member) {
 /* Ends the round. A member that has posted in it has finished the one before, which `saw_all` makes use of.
  */
 static inline void hy_board_finish(hy_board *board, bool saw_all) {
+  if (hy_board_trades(board)) {
+    char *read = board->traded[1];
+    board->traded[1] = board->traded[0];
+    board->traded[0] = read;
+  }
+  board->all_wait = false;
   if (saw_all) board->finished = board->round - 1;
   __atomic_store_n(board->own_mark, board->round++, __ATOMIC_RELEASE); /* for hy_board_catch_up */
   board->current = hy_board_cells(board, board->round);

@@ -19,9 +19,9 @@ static int run_barrier(hy_schedule *schedule, hy_step *step) {
   barrier *self = (barrier *)step;
   hy_board *board = hy_board_joined(schedule);
   if (self->next < 0) {
-    const char *room = hy_board_reserve(board, board->round, 0);
+    const char *room = hy_board_reserve(board, board->round, 0, true);
     if (room == NULL) return HY_AGAIN;
-    hy_board_post(board, room, (hy_note){0}, true);
+    hy_board_post(board, room, (hy_note){0});
     hy_trace(HY_PATH_SHM_COLLECTIVE, -1, 0, NULL);
     self->next = 0;
   }
@@ -44,8 +44,8 @@ typedef struct exchange {
   hy_schedule *schedule;
   const hy_team *team;
   hy_exchange blocks;
-  int64_t most;    /* that a round can move of a block */
-  bool one_sender; /* who may then choose less */
+  int64_t most; /* that a round can move of a block; a single sender may choose less */
+
   int64_t longest; /* block that this rank puts on the board */
   bool sends;
   int sources; /* how many cells it reads in a round */
@@ -68,7 +68,7 @@ static int64_t piece_of(const exchange *self, int64_t length) {
 }
 
 static void choose_piece(exchange *self, int64_t longest, hy_note *note) {
-  self->piece = self->one_sender ? hy_board_pipeline_piece(longest, self->most) : self->most;
+  self->piece = self->blocks.senders != HY_ALL ? hy_board_pipeline_piece(longest, self->most) : self->most;
   note->piece = (int32_t)self->piece;
   note->more = longest > self->offset + self->piece;
 }
@@ -77,10 +77,10 @@ static bool post_one_for_all(exchange *self, hy_board *board, hy_note *note) {
   const hy_buffer *block = &self->blocks.out.first;
   note->bytes = length_on_board(self, block);
   choose_piece(self, note->bytes, note);
-  char *slot = hy_board_reserve(board, board->round, piece_of(self, note->bytes));
+  char *slot = hy_board_reserve(board, board->round, piece_of(self, note->bytes), self->sources > 0);
   if (slot == NULL) return false;
   hy_board_pack(board, slot, block, self->offset, piece_of(self, note->bytes));
-  hy_board_post(board, slot, *note, self->sources == board->size - 1);
+  hy_board_post(board, slot, *note);
   if (note->bytes != BY_MESSAGE || self->offset > 0) return true;
   for (int to = 0; to < board->size; to++)
     if (to != board->rank && hy_includes(self->blocks.receivers, to))
@@ -101,8 +101,9 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
   }
   choose_piece(self, longest, note);
   note->stride = (int32_t)hy_round_up(header + piece_of(self, longest), sizeof(int64_t));
-  char *slot = hy_board_reserve(board, board->round, (int64_t)note->stride * (board->size - 1)),
-       *share = slot;
+  char *slot =
+      hy_board_reserve(board, board->round, (int64_t)note->stride * (board->size - 1), self->sources > 0);
+  char *share = slot;
   if (slot == NULL) return false;
 
   bool messages = false;
@@ -115,7 +116,7 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
     messages |= length == BY_MESSAGE;
     share += note->stride;
   }
-  hy_board_post(board, slot, *note, self->sources == board->size - 1);
+  hy_board_post(board, slot, *note);
   for (int k = 1; messages && self->offset == 0 && k < board->size; k++) {
     int to = (board->rank + k) % board->size;
     hy_buffer block = hy_parts_at(out, to);
@@ -216,10 +217,14 @@ void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
   step->schedule = schedule;
   step->team = team;
   step->blocks = *blocks;
-  step->piece = step->most = blocks->personal ? board->share_bytes : hy_board_slot_bytes(board);
-  /* Only members that read all of a round's cells learn that another follows. */
-  step->longest = blocks->receivers == HY_ALL || team->size == 2 ? INT64_MAX : step->most;
-  step->one_sender = blocks->senders != HY_ALL || (team->size == 2 && blocks->receivers != HY_ALL);
+  step->most = blocks->personal ? board->share_bytes : HY_SLOT_BYTES;
+  if (blocks->senders == blocks->receivers) step->most = hy_min(step->most, hy_board_mutual_piece(board));
+  step->piece = step->most;
+  /* A gather takes one round, because those who only send would not learn of another. */
+  step->longest = blocks->receivers != HY_ALL ? HY_BOARD_LONG_BYTES
+                  : blocks->personal          ? hy_board_longest_personal()
+                                              : INT64_MAX;
+
   step->sends = hy_includes(blocks->senders, team->rank) && blocks->receivers != team->rank;
   bool receives = hy_includes(blocks->receivers, team->rank) && blocks->senders != team->rank;
   step->sources = !receives ? 0 : blocks->senders == HY_ALL ? team->size - 1 : 1;

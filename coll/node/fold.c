@@ -56,8 +56,9 @@ static bool post(const fold *self, hy_board *board) {
   hy_note note = {.bytes = self->bytes};
   int64_t bytes = self->gives ? hy_min(self->longest - self->offset, self->piece) : 0;
   note.stride = dealt(self) ? (int32_t)bytes : 0;
-  char *slot = hy_board_reserve(board, board->round, dealt(self) ? bytes * (board->size - 1) : bytes),
-       *share = slot;
+  char *slot = hy_board_reserve(board, board->round, dealt(self) ? bytes * (board->size - 1) : bytes,
+                                self->gives && self->inputs == board->size);
+  char *share = slot;
   if (slot == NULL) return false;
   if (!dealt(self)) {
     hy_board_write(board, share, (hy_span){.base = (char *)self->in, .offset = self->offset}, bytes);
@@ -69,7 +70,7 @@ static bool post(const fold *self, hy_board *board) {
       share += bytes;
     }
   }
-  hy_board_post(board, slot, note, self->gives && self->inputs == board->size);
+  hy_board_post(board, slot, note);
   return true;
 }
 
@@ -152,10 +153,10 @@ static int gather_cells(fold *self, hy_schedule *schedule, int wanted) {
 /* All have posted in this round, so the next one has room. */
 static void fold_and_post(const fold *self, hy_board *board, range piece) {
   board->finished = board->round - 1;
-  char *slot = hy_board_reserve(board, board->round + 1, piece.bytes);
+  char *slot = hy_board_reserve(board, board->round + 1, piece.bytes, self->out != NULL);
   fold_piece(self, board, piece, slot);
   hy_board_finish(board, true);
-  hy_board_post(board, slot, (hy_note){0}, self->out != NULL);
+  hy_board_post(board, slot, (hy_note){0});
 }
 
 static bool collect(fold *self, hy_board *board, int patience) {
@@ -214,7 +215,7 @@ static int64_t whole_units(int64_t bytes, int64_t unit) {
 }
 
 static void pipeline(fold *step) {
-  step->piece = whole_units(hy_board_pipeline_piece(step->bytes, step->piece), step->unit);
+  step->piece = whole_units(hy_board_pipeline_piece(step->bytes, HY_SLOT_BYTES), step->unit);
 }
 
 /* Adds a step that folds whole inputs on all ranks. */
@@ -231,7 +232,7 @@ static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduc
   step->unit = reduction->in.type->basic->size;
   step->bounds = NULL;
   step->part_bytes = 0;
-  step->piece = whole_units(hy_board_slot_bytes(schedule->board), step->unit);
+  step->piece = whole_units(hy_board_mutual_piece(schedule->board), step->unit);
   step->inputs = team->size;
   step->from_left = false;
   step->gives = true;
@@ -257,7 +258,7 @@ void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reducti
     if (root != HY_ALL) pipeline(step);
     return;
   }
-  step->piece = whole_units(schedule->board->share_bytes, step->unit);
+  step->piece = hy_min(step->piece, whole_units(schedule->board->share_bytes, step->unit));
 }
 
 void hy_node_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int inputs) {

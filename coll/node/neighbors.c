@@ -19,6 +19,7 @@ typedef struct neighborhood {
   entry *directory;
   int entries; /* 0 if there is no room for them, and then all blocks go by message */
   int64_t bytes;
+  bool mutual;  /* it sends to others and receives from others */
   int *cursors; /* for each member, how far its directory has been read */
   int taken;    /* sources, or -1 before posting */
   hy_board_copies copies;
@@ -26,7 +27,7 @@ typedef struct neighborhood {
 
 static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
   const hy_neighbors *destinations = &self->shape->destinations, *sources = &self->shape->sources;
-  char *slot = hy_board_reserve(board, board->round, self->bytes);
+  char *slot = hy_board_reserve(board, board->round, self->bytes, self->mutual);
   if (slot == NULL) return false;
   for (int64_t i = 0, filled = 0; i < self->entries; i++) {
     const entry *at = &self->directory[i];
@@ -36,7 +37,7 @@ static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
     filled = at->offset + at->bytes;
   }
   hy_copy_bytes(slot, self->directory, (size_t)self->entries * sizeof(entry));
-  hy_board_post(board, slot, (hy_note){.bytes = self->entries}, sources->count > 0);
+  hy_board_post(board, slot, (hy_note){.bytes = self->entries});
 
   for (int i = 0; i < destinations->count; i++)
     if (destinations->ranks[i] != MPI_PROC_NULL &&
@@ -47,9 +48,17 @@ static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
   return true;
 }
 
+static int keep_own(const neighborhood *self, hy_schedule *schedule, int index, const hy_buffer *block) {
+  hy_buffer own = hy_exchange_block_for(&self->blocks, index);
+  hy_span to = hy_buffer_span(block, 0), from = hy_buffer_span(&own, 0);
+  hy_schedule_note(schedule, hy_block_check(schedule, self->team->rank, own.bytes, block->bytes));
+  return hy_copy(&to, &from, hy_min(own.bytes, block->bytes), &schedule->step_done);
+}
+
 static int take(neighborhood *self, hy_schedule *schedule, int from, int64_t entries, hy_buffer block) {
   const hy_board *board = hy_board_joined(schedule);
-  const entry *directory = (const entry *)hy_board_share(board, from);
+  /* A rank's own slot may already be another's to fill. */
+  const entry *directory = from == board->rank ? self->directory : (const entry *)hy_board_share(board, from);
   int next = self->cursors[from];
   while (next < entries && directory[next].to != board->rank) next++;
   if (entries > 0 && next >= entries)
@@ -59,6 +68,7 @@ static int take(neighborhood *self, hy_schedule *schedule, int from, int64_t ent
     hy_step_receive_now(schedule, self->team, from, block);
     return MPI_SUCCESS;
   }
+  if (from == board->rank) return keep_own(self, schedule, next, &block);
   hy_board_unpack(&self->copies, &block, 0, (const char *)directory + directory[next].offset,
                   hy_min(directory[next].bytes, block.bytes));
   return hy_block_check(schedule, from, directory[next].bytes, block.bytes);
@@ -86,31 +96,39 @@ static int run_neighborhood(hy_schedule *schedule, hy_step *step) {
 }
 
 /* Blocks go on the board while they fit. One that is the same for all is put there once. */
-static void write_directory(neighborhood *self, int64_t room) {
+static void write_directory(neighborhood *self) {
   int64_t start = self->bytes = self->entries * (int64_t)sizeof(entry);
   for (int i = 0; i < self->entries; i++) {
     hy_buffer block = hy_exchange_block_for(&self->blocks, i);
     entry *at = &self->directory[i];
     *at = (entry){self->shape->destinations.ranks[i], 0, self->blocks.personal ? self->bytes : start};
-    if (at->to == MPI_PROC_NULL) continue;
-    bool fits = at->offset + block.bytes <= room && !hy_memory_on_device(block.memory);
+    if (at->to == MPI_PROC_NULL || at->to == self->team->rank) continue;
+    bool fits = at->offset + block.bytes <= HY_SLOT_BYTES && block.bytes <= hy_board_longest_personal() &&
+                !hy_memory_on_device(block.memory);
     at->bytes = fits ? (int32_t)block.bytes : BY_MESSAGE;
     if (fits) self->bytes = at->offset + block.bytes;
   }
 }
 
+static bool has_other(const hy_neighbors *neighbors, int rank) {
+  for (int i = 0; i < neighbors->count; i++)
+    if (neighbors->ranks[i] != rank && neighbors->ranks[i] != MPI_PROC_NULL) return true;
+  return false;
+}
+
 void hy_node_neighbors(hy_schedule *schedule, const hy_team *team, const hy_shape *shape,
                        const hy_exchange *blocks) {
-  int64_t room = hy_board_slot_bytes(schedule->board);
   hy_board_join(schedule);
   neighborhood *step = hy_schedule_add(schedule, run_neighborhood, sizeof *step);
   step->team = team;
   step->shape = shape;
   step->blocks = *blocks;
-  step->entries = shape->destinations.count <= room / (int64_t)sizeof(entry) ? shape->destinations.count : 0;
+  step->entries =
+      shape->destinations.count <= HY_SLOT_BYTES / (int)sizeof(entry) ? shape->destinations.count : 0;
   step->directory = hy_schedule_allocate(schedule, (size_t)step->entries * sizeof(entry));
   step->cursors = hy_schedule_allocate(schedule, (size_t)team->size * sizeof(int));
+  step->mutual = has_other(&shape->sources, team->rank) && has_other(&shape->destinations, team->rank);
   step->taken = -1;
   hy_board_copies_init(&step->copies, schedule);
-  write_directory(step, room);
+  write_directory(step);
 }

@@ -62,6 +62,7 @@ struct hy_request {
   hy_status status;
   bool active; /* started, and not yet collected by a wait or test */
   bool done;
+  bool seen_done; /* MPI_Request_get_status has said so, which lets any kind be freed */
 };
 
 /* The request starts inactive, with the user's reference. */
@@ -70,7 +71,7 @@ static inline void hy_request_init(hy_request *request, const hy_request_kind *k
   hy_object_init(&request->object, HY_KIND_REQUEST, destroy);
   request->kind = kind;
   request->scope = scope;
-  request->active = request->done = false;
+  request->active = request->done = request->seen_done = false;
   if (scope != NULL) hy_object_acquire(&scope->object);
 }
 
@@ -84,7 +85,7 @@ static inline void hy_request_activate(hy_request *request) {
   hy_status empty = {MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, false, 0};
   request->status = empty;
   request->active = true;
-  request->done = false;
+  request->done = request->seen_done = false;
   hy_object_acquire(&request->object);
 }
 

@@ -376,7 +376,8 @@ TEST(BadInput, GetsItsClassAndLeavesTheCommunicatorWorking) {
   ASSERT_OK(MPI_Iallreduce(n, r, 1, MPI_INT, MPI_SUM, world, &request));
   EXPECT_CLASS(MPI_Cancel(&request), MPI_ERR_REQUEST);
   EXPECT_CLASS(MPI_Request_free(&request), MPI_ERR_REQUEST);
-  ASSERT_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  for (int done = 0; !done;) ASSERT_OK(MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE));
+  ASSERT_OK(MPI_Request_free(&request));
   EXPECT_EQ(b[0], size);
 }
 

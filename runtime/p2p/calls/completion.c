@@ -38,7 +38,10 @@ static inline int collect(hy_manner manner, hy_request **handle, MPI_Status *sta
   if (err == MPI_SUCCESS) err = request->status.error;
   hy_status_write(&request->status, status);
   if (HY_UNLIKELY(err != MPI_SUCCESS)) hy_error_blame(request->scope);
-  if (manner == HY_PEEK) return err;
+  if (manner == HY_PEEK) {
+    request->seen_done = true;
+    return err;
+  }
   request->active = false;
   if (request->kind->start == NULL) {
     *handle = NULL;
@@ -213,7 +216,7 @@ int hy_cancel(hy_request **handle) {
 
 int hy_request_free(hy_request **handle) {
   hy_request *request = *handle;
-  if (request->active && !request->kind->may_free_active)
+  if (request->active && !request->kind->may_free_active && !request->seen_done)
     return hy_fail(MPI_ERR_REQUEST, "a %s request cannot be freed while it is active", request->kind->name);
   *handle = NULL;
   hy_object_release(&request->object);
