@@ -168,7 +168,7 @@ def measure_floors(
     if arguments.device or setup.crowded:
         return
     if not setup.over_tcp:
-        floors.measure_host(build.build_floor(arguments.work), rows, arguments.patience)
+        floors.measure_host(build.build_floor(arguments.work.resolve()), rows, arguments.patience)
     elif "ompi" in prefixes:
         floors.measure_ucx(
             prefixes["ompi"] / "bin" / "ucx_perftest", rows, loopback(setup, False), cpus, arguments.patience

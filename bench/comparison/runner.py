@@ -48,17 +48,20 @@ class Stopped(Exception):
 def started(
     command: Sequence[str], environment: dict[str, str], errors: IO[bytes]
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """A launcher is asked to end first, because only it knows its ranks."""
+    """Runs in a folder of its own, for the files of a crash. The launcher is asked to end before it is
+    killed, because only it knows its ranks."""
+    folder = tempfile.TemporaryDirectory(prefix="halyard-compare-")
     job = subprocess.Popen(
         command,
         env={**os.environ, **environment},
+        cwd=folder.name,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=errors,
         start_new_session=True,
         bufsize=0,
     )
-    with job:
+    with folder, job:
         try:
             yield job
         finally:
