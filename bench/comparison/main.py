@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
         "-t",
         "--time",
         type=positive,
-        default=0.02,
+        default=0.015,
         help="seconds for each measurement (default: %(default)s)",
     )
     add(

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Iterable, Optional
 
 HALYARD = "halyard"
+# Turns differ by up to 3 times, where the two cores sometimes share a cache and sometimes do not.
+OUT_OF_THE_RACE = 5
 
 
 class Failure(Exception):
@@ -36,6 +38,13 @@ class Row:
     def speedup(self) -> Optional[float]:
         peer = self.fastest_peer
         return self.times[peer] / self.times[HALYARD] if peer and HALYARD in self.times else None
+
+    def wants_turn(self, name: str) -> bool:
+        """A peer that is far behind another peer cannot decide the score, so its first turn is its last."""
+        peer = self.fastest_peer
+        if name == HALYARD or peer is None or name not in self.times:
+            return name not in self.failures
+        return self.times[name] < OUT_OF_THE_RACE * self.times[peer]
 
     def note_time(self, name: str, microseconds: float) -> None:
         """Keeps each MPI's best turn."""

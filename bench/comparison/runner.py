@@ -17,7 +17,7 @@ from .results import Results, Row, size_text
 from .setups import Launch
 
 STARTUP = "startup"
-STARTUP_RUNS, STARTUP_SECONDS = 9, 1.0
+STARTUP_RUNS, STARTUP_SECONDS = 9, 0.6
 
 
 class Progress:
@@ -158,10 +158,10 @@ class Runner:
     def run(self, rows: list[Row], results: Results) -> None:
         waiting = []
         for row in rows:
-            if self.name not in row.failures and row.case != STARTUP:
+            if row.wants_turn(self.name) and row.case != STARTUP:
                 waiting.append(row)
                 continue
-            if self.name not in row.failures:
+            if row.wants_turn(self.name):
                 self.time_startup(row, results)
             self.progress.advance(self.name, row)
         while waiting:
