@@ -9,6 +9,18 @@
 #include "runtime/object/errhandler.h"
 #include "runtime/p2p/request.h"
 
+HY_EXPORT bool halyard_fortran_contiguous(const hy_descriptor *array) {
+  bool contiguous = true;
+  ptrdiff_t bytes = (ptrdiff_t)array->element_bytes;
+  for (int d = 0; d < array->rank; d++) {
+    ptrdiff_t extent = array->dimensions[d].upper - array->dimensions[d].lower + 1;
+    if (extent <= 0) return true; /* empty, or of assumed size */
+    contiguous &= extent == 1 || array->dimensions[d].stride * array->span == bytes;
+    bytes *= extent;
+  }
+  return contiguous || bytes == 0;
+}
+
 /* A section as nested levels: bytes, the datatype's basic elements, the array's elements, then a level for
  * each further dimension. An item of a level holds `bytes` of data, and the next one starts `stride` on. */
 enum { BYTES, BASIC, ELEMENTS, MAX_LEVELS = ELEMENTS + 15 };
@@ -132,7 +144,7 @@ static int substitute(hy_sections *sections, hy_type *made, int *datatype) {
 
 HY_EXPORT void *halyard_fortran_as_type(hy_sections *sections, const char *name, const hy_descriptor *array,
                                         MPI_Count *count, int *datatype) {
-  if (sections->err != MPI_SUCCESS || hy_descriptor_contiguous(array) || *count <= 0) return array->address;
+  if (sections->err != MPI_SUCCESS || halyard_fortran_contiguous(array) || *count <= 0) return array->address;
   hy_enter(hy_thread.call);
   hy_type *type = usable_type(datatype), *made = NULL;
   if (type != NULL && type->size > 0) {
@@ -217,7 +229,7 @@ static int space_evenly(hy_sections *sections, const char *name, shape *s, hy_ty
 HY_EXPORT void *halyard_fortran_as_blocks(hy_sections *sections, const char *name, const hy_descriptor *array,
                                           int *datatype, hy_section_use use) {
   void *address = array->address;
-  if (sections->err != MPI_SUCCESS || hy_descriptor_contiguous(array)) return address;
+  if (sections->err != MPI_SUCCESS || halyard_fortran_contiguous(array)) return address;
   hy_enter(hy_thread.call);
   shape s;
   measure(array, &s);

@@ -21,17 +21,7 @@ typedef struct hy_descriptor {
   } dimensions[15];
 } hy_descriptor;
 
-static inline bool hy_descriptor_contiguous(const hy_descriptor *array) {
-  bool contiguous = true;
-  ptrdiff_t bytes = (ptrdiff_t)array->element_bytes;
-  for (int d = 0; d < array->rank; d++) {
-    ptrdiff_t extent = array->dimensions[d].upper - array->dimensions[d].lower + 1;
-    if (extent <= 0) return true; /* empty, or of assumed size */
-    contiguous &= extent == 1 || array->dimensions[d].stride * array->span == bytes;
-    bytes *= extent;
-  }
-  return contiguous || bytes == 0;
-}
+bool halyard_fortran_contiguous(const hy_descriptor *array);
 
 /* What one call's sections hold. It starts zeroed. Once `err` is set, the MPI call must be skipped. */
 typedef struct hy_sections {

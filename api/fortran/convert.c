@@ -16,23 +16,6 @@ void *hy_fortran_allocate(size_t bytes) {
   abort();
 }
 
-void *hy_fortran_handles_read(hy_fortran_handles *handles, const int *numbers, MPI_Count count) {
-  bool few = count <= (MPI_Count)HY_LENGTH(handles->few);
-  handles->values = few ? handles->few : hy_fortran_allocate(count * sizeof(void *));
-  handles->count = count;
-  for (MPI_Count i = 0; i < count; i++)
-    handles->values[i] = numbers != NULL ? hy_fortran_handle(numbers[i]) : NULL;
-  return handles->values;
-}
-
-void hy_fortran_handles_write(const hy_fortran_handles *handles, int *numbers, bool only_null) {
-  for (MPI_Count i = 0; i < handles->count; i++) {
-    void *handle = handles->values[i];
-    if (handle != NULL && (!only_null || (uintptr_t)handle < HY_PREDEFINED_HANDLES))
-      numbers[i] = hy_fortran_number(handle);
-  }
-}
-
 static int trimmed_length(const char *text, int length) {
   while (length > 0 && text[length - 1] == ' ') length--;
   return length;

@@ -36,7 +36,10 @@ static inline int *hy_fortran_array(int *array) {
 
 /* Handles of all kinds share one range of integers. */
 static inline void *hy_fortran_handle(int number) {
-  return (unsigned)number < HY_PREDEFINED_HANDLES ? (void *)(uintptr_t)number : PMPI_Comm_fromint(number);
+  if ((unsigned)number < HY_PREDEFINED_HANDLES) return (void *)(uintptr_t)number;
+  unsigned index = (unsigned)number - HY_PREDEFINED_HANDLES;
+  uintptr_t entry = index < HY_PREDEFINED_HANDLES ? halyard_fortran_handles[index] : 1;
+  return HY_LIKELY((entry & 1) == 0) ? (void *)entry : PMPI_Comm_fromint(number);
 }
 
 static inline int hy_fortran_number(void *handle) {
@@ -52,6 +55,12 @@ static inline void hy_fortran_indices(int *indices, int count) {
   for (int i = 0; i < count; i++) indices[i] += indices[i] != MPI_UNDEFINED;
 }
 
+/* Whether its address describes the array. The usual cases take no call. */
+static inline bool hy_fortran_plain(const hy_descriptor *array) {
+  if (array->rank == 1) return array->dimensions[0].stride * array->span == (ptrdiff_t)array->element_bytes;
+  return array->rank == 0 || halyard_fortran_contiguous(array);
+}
+
 /* Zeroed memory. Without it the job ends. */
 void *hy_fortran_allocate(size_t bytes);
 
@@ -62,9 +71,25 @@ typedef struct hy_fortran_handles {
   void *few[64];
 } hy_fortran_handles;
 /* With NULL `numbers` the array is for output. */
-void *hy_fortran_handles_read(hy_fortran_handles *handles, const int *numbers, MPI_Count count);
+static inline void *hy_fortran_handles_read(hy_fortran_handles *handles, const int *numbers,
+                                            MPI_Count count) {
+  bool few = count <= (MPI_Count)HY_LENGTH(handles->few);
+  handles->values = few ? handles->few : hy_fortran_allocate(count * sizeof(void *));
+  handles->count = count;
+  for (MPI_Count i = 0; i < count; i++)
+    handles->values[i] = numbers != NULL ? hy_fortran_handle(numbers[i]) : NULL;
+  return handles->values;
+}
+
 /* Writes those that the call set, or with `only_null` those that it freed. */
-void hy_fortran_handles_write(const hy_fortran_handles *handles, int *numbers, bool only_null);
+static inline void hy_fortran_handles_write(const hy_fortran_handles *handles, int *numbers, bool only_null) {
+  for (MPI_Count i = 0; i < handles->count; i++) {
+    void *handle = handles->values[i];
+    if (handle != NULL && (!only_null || (uintptr_t)handle < HY_PREDEFINED_HANDLES))
+      numbers[i] = hy_fortran_number(handle);
+  }
+}
+
 static inline void hy_fortran_handles_free(hy_fortran_handles *handles) {
   if (handles->values != handles->few) free(handles->values);
 }

@@ -23,7 +23,7 @@ def signature(function: Function, symbol: str, descriptors: bool = False) -> str
     listed += ["int *ierror"] * rules.has_ierror(function)
     listed += [f"int {p.name}_length" for p in rules.parameters(function) if p.kind.family in STRINGS]
     result = "void" if function.result == "int" else function.result
-    return f"HY_EXPORT HY_NOINLINE {result} {symbol}({', '.join(listed) or 'void'})"
+    return f"{result} {symbol}({', '.join(listed) or 'void'})"
 
 
 @dataclass
@@ -169,19 +169,16 @@ class Binding:
         return [*self.before, f"int err = {call};", *self.after, "hy_fortran_return(err, ierror);"]
 
 
+def forward(function: Function, target: str, changed: dict[str, str], ierror: str = "ierror") -> str:
+    given = rules.parameters(function)
+    lengths = [f"{p.name}_length" for p in given if p.kind.family in STRINGS]
+    return f"{target}({', '.join([*(changed.get(p.name, p.name) for p in given), ierror, *lengths])});"
+
+
 def section_statements(function: Function, target: str) -> list[str]:
-    """The binding that takes descriptors hands addresses to the one that does not."""
-    arguments = {p.name: p.name for p in rules.parameters(function)}
-    arguments.update({p.name: f"{p.name}->address" for p in rules.buffers(function)})
-    lengths = [f"{p.name}_length" for p in rules.parameters(function) if p.kind.family in STRINGS]
-    direct = f"{target}({', '.join([*arguments.values(), 'ierror', *lengths])});"
-    walked = [p for p in rules.buffers(function) if rules.section_method(function, p) != "address"]
-    if not walked:
-        return [direct]
-    contiguous = " && ".join(f"hy_descriptor_contiguous({p.name})" for p in walked)
-    lines = [f"if (HY_LIKELY({contiguous})) {{", f"  {direct}", "  return;", "}",
-             "hy_sections sections = {0};"]
-    for p in walked:
+    arguments: dict[str, str] = {}
+    lines = ["hy_sections sections = {0};"]
+    for p in rules.buffers(function):
         method, following, datatype = rules.section_method(function, p), rules.own_type(function, p), "NULL"
         if following:
             datatype = arguments[following[-1].name] = f"&{following[-1].name}_"
@@ -201,18 +198,35 @@ def section_statements(function: Function, target: str) -> list[str]:
     return [
         *lines,
         "int err = sections.err;",
-        f"if (err == MPI_SUCCESS) {target}({', '.join([*arguments.values(), '&err', *lengths])});",
+        f"if (err == MPI_SUCCESS) {forward(function, target, arguments, '&err')}",
         f'err = halyard_fortran_finish(&sections, err, {request}, {scope}, "{function.name}");',
         "hy_fortran_return(err, ierror);",
     ]
 
 
+def c_function(heading: str, statements: list[str]) -> list[str]:
+    return ["", heading + " {", *(f"  {line}" for line in statements), "}"]
+
+
 def define(function: Function, suffixes: list[str], statements: list[str],
            descriptors: bool = False) -> list[str]:
     symbols = [f"{prefix}{function.name.lower()}{suffix}_" for suffix in suffixes for prefix in ("p", "")]
-    return ["", signature(function, symbols[0], descriptors) + " {",
-            *(f"  {line}" for line in statements), "}",
+    return [*c_function("HY_EXPORT " + signature(function, symbols[0], descriptors), statements),
             *(f"HY_FORTRAN_ALIAS({alias}, {symbols[0]});" for alias in symbols[1:])]
+
+
+def write_descriptor_form(function: Function) -> list[str]:
+    """It hands addresses to the form that takes them. Sections with gaps take a detour."""
+    target, detour = f"p{function.name.lower()}_f08_", f"{function.name.lower()}_sections"
+    buffers, lines = rules.buffers(function), []
+    statements = [forward(function, target, {p.name: f"{p.name}->address" for p in buffers})]
+    if not rules.takes_address_only(function):
+        heading = "HY_COLD static " + signature(function, detour, True)
+        lines = c_function(heading, section_statements(function, target))
+        plain = " && ".join(f"hy_fortran_plain({p.name})" for p in buffers)
+        statements = [f"if ({plain})", f"  {statements[0]}", "else", f"  {forward(function, detour, {})}"]
+    names = ["_f08ts"] + ["_fts"] * (rules.in_legacy(function) and rules.buffer_outlives_call(function))
+    return lines + define(function, names, statements, True)
 
 
 def write_function(function: Function) -> list[str]:
@@ -228,8 +242,7 @@ def write_function(function: Function) -> list[str]:
     for names, statements in [(f08_names + legacy_names, f08)] if legacy == f08 else apart:
         lines += define(function, names, statements) if names else []
     if rules.buffers(function) and f08_names:
-        names = ["_f08ts"] + ["_fts"] * (rules.in_legacy(function) and rules.buffer_outlives_call(function))
-        lines += define(function, names, section_statements(function, f"p{function.name.lower()}_f08_"), True)
+        lines += write_descriptor_form(function)
     return lines
 
 

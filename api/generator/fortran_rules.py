@@ -61,10 +61,12 @@ def own_type(function: Function, buffer: Parameter) -> list[Parameter]:
     return []
 
 
+def takes_address_only(function: Function) -> bool:
+    return function.name in ADDRESS_ONLY or function.row.endswith("_end")
+
+
 def section_method(function: Function, buffer: Parameter) -> str:
-    """'address', 'type', or the hy_section_use of a buffer of blocks."""
-    if function.name in ADDRESS_ONLY or function.row.endswith("_end"):
-        return "address"
+    """'type', or the hy_section_use of a buffer of blocks."""
     row = function.row.lower()
     many_blocks = "alltoall" in row or ("gather" in row and buffer.name == "recvbuf") or (
         "scatter" in row and buffer.name == "sendbuf")

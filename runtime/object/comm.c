@@ -91,7 +91,6 @@ int hy_comm_predefine(void) {
 
 static void give_up(hy_comm **comm) {
   hy_object *object = &(*comm)->scope.object;
-  if (*comm == hy_comm_parent) hy_comm_parent = NULL;
   *comm = NULL;
   hy_object_release(object);
 }
@@ -108,8 +107,10 @@ int hy_comm_free(hy_comm **comm) {
     return hy_fail(MPI_ERR_COMM, "comm is MPI_COMM_%s, which cannot be freed",
                    *comm == hy_comm_world ? "WORLD" : "SELF");
   int err = hy_attributes_clear(&(*comm)->scope.object);
-  if (err == MPI_SUCCESS) give_up(comm);
-  return err;
+  if (err != MPI_SUCCESS) return err;
+  if (*comm == hy_comm_parent) hy_comm_parent = NULL;
+  give_up(comm);
+  return MPI_SUCCESS;
 }
 
 int hy_comm_rank(const hy_comm *comm, int *rank) { return hy_group_rank(comm->group, rank); }

@@ -78,6 +78,9 @@ static inline void hy_object_predefine(hy_object *object) { hy_predefined[object
  * argument gives 0, which is never valid. */
 int hy_handle_to_int(const void *handle);
 void *hy_handle_from_int(int number);
+/* The first integers after the predefined ones, for the Fortran library to read without a call. An entry is a
+ * handle, or else zero or odd. */
+extern uintptr_t halyard_fortran_handles[HY_PREDEFINED_HANDLES];
 
 /* Whose rules a callback or an attribute follows. MPI-1's Fortran calls keep attributes in default INTEGERs.
  */
