@@ -15,6 +15,9 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 enum { LINE = 64, APART = 128, SLOTS = 8, LARGEST_SLOT = 128 << 10, SAMPLES = 7, MOST_BYTES = 1 << 30 };
 static const double SAMPLE_SECONDS = 0.002;
@@ -56,7 +59,19 @@ static void by_one_line(bool sends, size_t bytes, size_t slot_bytes) {
   (sends ? set : await)(&page->ball, ++turn);
 }
 
-static void by_ring(bool sends, size_t bytes, size_t slot_bytes) {
+/* Stores that bypass the cache, which is quicker between cores that share none. `to` is aligned. */
+static void *stream(void *to, const void *from, size_t bytes) {
+  size_t done = 0;
+#ifdef __SSE2__
+  for (; done + sizeof(__m128i) <= bytes; done += sizeof(__m128i))
+    _mm_stream_si128((void *)((char *)to + done), _mm_loadu_si128((const void *)((const char *)from + done)));
+  _mm_sfence();
+#endif
+  return memcpy((char *)to + done, (const char *)from + done, bytes - done);
+}
+
+static void use_ring(bool sends, size_t bytes, size_t slot_bytes,
+                     void *(*fill)(void *, const void *, size_t)) {
   static uint64_t pieces[2];
   int from = sends ? side : !side;
   for (size_t done = 0; done < bytes; done += slot_bytes) {
@@ -65,9 +80,17 @@ static void by_ring(bool sends, size_t bytes, size_t slot_bytes) {
     char *slot = page->ring[from][0] + number % SLOTS * slot_bytes;
     if (sends && done >= SLOTS * slot_bytes) await(&page->taken[from], number - SLOTS);
     if (!sends) await(&page->posted[from], number);
-    memcpy(sends ? slot : receive_buffer + done, sends ? send_buffer + done : slot, piece);
+    if (sends) fill(slot, send_buffer + done, piece);
+    if (!sends) memcpy(receive_buffer + done, slot, piece);
     set(sends ? &page->posted[from] : &page->taken[from], number);
   }
+}
+
+static void by_ring(bool sends, size_t bytes, size_t slot_bytes) {
+  use_ring(sends, bytes, slot_bytes, memcpy);
+}
+static void by_streaming(bool sends, size_t bytes, size_t slot_bytes) {
+  use_ring(sends, bytes, slot_bytes, stream);
 }
 
 /* The sender writes the first half into the receiver while the receiver reads the second. */
@@ -85,9 +108,15 @@ static const struct way {
   const char *name;
   method *move;
   size_t slot_bytes;
-} WAYS[] = {{"one cache line", by_one_line, 0},      {"ring of 2K", by_ring, 2 << 10},
-            {"ring of 8K", by_ring, 8 << 10},        {"ring of 32K", by_ring, 32 << 10},
-            {"ring of 128K", by_ring, LARGEST_SLOT}, {"each side moves half", by_halves, 0}};
+} WAYS[] = {{"one cache line", by_one_line, 0},
+            {"ring of 2K", by_ring, 2 << 10},
+            {"ring of 8K", by_ring, 8 << 10},
+            {"ring of 32K", by_ring, 32 << 10},
+            {"ring of 128K", by_ring, LARGEST_SLOT},
+            {"streamed ring of 8K", by_streaming, 8 << 10},
+            {"streamed ring of 32K", by_streaming, 32 << 10},
+            {"streamed ring of 128K", by_streaming, LARGEST_SLOT},
+            {"each side moves half", by_halves, 0}};
 
 static double now(void) {
   struct timespec time;

@@ -7,17 +7,12 @@ import time
 from pathlib import Path
 from typing import Optional
 
-from .results import Row
+from .results import FLOOR, Row
 from .runner import Stopped, read_objects
 
 LEAST_COPY = 16 << 10
 CACHE_LINE = 64
 ONE_LINE_CASES = ("p2p/latency", "coll/barrier", "coll/allreduce")
-
-
-def lower(row: Row, microseconds: Optional[float]) -> None:
-    if microseconds is not None:
-        row.floor = min(microseconds, row.floor or microseconds)
 
 
 def measure_host(program: Path, rows: list[Row], patience: float) -> None:
@@ -29,9 +24,11 @@ def measure_host(program: Path, rows: list[Row], patience: float) -> None:
     ]
     for size in sorted({row.bytes for row in rows}):
         with contextlib.suppress(Stopped):  # it only spins, so a busy machine can starve it
-            for report in read_objects([str(program), str(size)], {}, patience):
-                for row in rows:
-                    lower(row, report["us"] if row.bytes == size else None)
+            reports = read_objects([str(program), "8", str(size), "8"], {}, patience)
+            before, time_taken, after = (report["us"] for report in reports)
+            for row in rows:
+                if row.bytes == size:
+                    row.note_sample(FLOOR, time_taken, (before, after))
 
 
 def free_port() -> int:
@@ -87,4 +84,5 @@ def measure_ucx(
 ) -> None:
     for row in rows:
         if row.case == "p2p/latency" and program.exists():
-            lower(row, perftest(program, row.bytes, environment, cpus, patience))
+            if microseconds := perftest(program, row.bytes, environment, cpus, patience):
+                row.note_sample(FLOOR, microseconds)

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Callable, Iterable
 
 from . import build, floors, plots, report
-from .results import Failure, Results, Row
+from .results import FLOOR, Failure, Results, Row
 from .runner import STARTUP, Progress, Runner
 from .setups import CONTENDERS, PACKAGES, SETUPS, Setup, launch, loopback, takes_part
 
 # The MPIs take turns after this many rows, so that a drifting machine treats them alike.
 BATCH = 110
+MAKE_UP_TURNS = 3
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -162,53 +163,90 @@ def describe(prefixes: dict[str, Path], arguments: argparse.Namespace) -> dict[s
     return facts
 
 
-def measure_floors(
-    setup: Setup, rows: list[Row], prefixes: dict[str, Path], cpus: list[int], arguments: argparse.Namespace
-) -> None:
-    if arguments.device or setup.crowded:
-        return
-    if not setup.over_tcp:
-        floors.measure_host(build.build_floor(arguments.work.resolve()), rows, arguments.patience)
-    elif "ompi" in prefixes:
-        floors.measure_ucx(
-            prefixes["ompi"] / "bin" / "ucx_perftest", rows, loopback(setup, False), cpus, arguments.patience
+class Comparison:
+    """The programs, built, and the rows to run in each set-up."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments, self.work = arguments, arguments.work.resolve()
+        folders = sorted({CONTENDERS[name] for name in arguments.mpis})
+        self.prefixes = build.find_prefixes(set(folders), arguments.halyard, arguments.peers or self.work)
+        self.programs = {folder: build.build_bench(folder, self.prefixes, self.work) for folder in folders}
+        self.cpus = two_cores()
+        self.names = {
+            setup: [name for name in arguments.mpis if takes_part(name, setup, arguments.device)]
+            for setup in SETUPS
+            if setup.name in arguments.setups
+        }
+        self.rows = {
+            setup: list_rows(setup, self.programs[folders[0]], arguments)
+            for setup, names in self.names.items()
+            if names
+        }
+        self.results = Results(
+            describe(self.prefixes, arguments), [row for rows in self.rows.values() for row in rows]
         )
 
+    def measure_floors(self, setup: Setup, rows: list[Row]) -> None:
+        if self.arguments.device or setup.crowded:
+            return
+        if not setup.over_tcp:
+            floors.measure_host(build.build_floor(self.work), rows, self.arguments.patience)
+        elif "ompi" in self.prefixes:
+            program = self.prefixes["ompi"] / "bin" / "ucx_perftest"
+            floors.measure_ucx(program, rows, loopback(setup, False), self.cpus, self.arguments.patience)
 
-def compare(arguments: argparse.Namespace) -> Results:
-    folders = {CONTENDERS[name] for name in arguments.mpis}
-    prefixes = build.find_prefixes(folders, arguments.halyard, arguments.peers or arguments.work)
-    programs = {
-        folder: build.build_bench(folder, prefixes, arguments.work.resolve()) for folder in sorted(folders)
-    }
-    cpus = two_cores()
-    os.sched_setaffinity(0, cpus)
-    names = {
-        setup: [name for name in arguments.mpis if takes_part(name, setup, arguments.device)]
-        for setup in SETUPS
-    }
-    rows = {
-        setup: list_rows(setup, min(programs.values()), arguments)
-        for setup in SETUPS
-        if setup.name in arguments.setups and names[setup]
-    }
-    results = Results(describe(prefixes, arguments), [row for some in rows.values() for row in some])
-    progress = Progress(arguments.turns * sum(len(rows[setup]) * len(names[setup]) for setup in rows))
-    options = ["--time", str(arguments.time)] + ["--device"] * arguments.device
-    for _ in range(arguments.turns):
-        for setup in rows:
-            measure_floors(setup, rows[setup], prefixes, cpus, arguments)
-            for batch in batches(rows[setup], setup):
-                for name in names[setup]:
-                    Runner(
-                        name,
-                        launch(name, setup, prefixes, cpus, arguments.device),
-                        programs[CONTENDERS[name]],
-                        options,
-                        arguments.patience + 30 * arguments.time,
-                        progress,
-                    ).run(batch, results)
-    return results
+    def runner(self, name: str, setup: Setup, progress: Progress) -> Runner:
+        arguments = self.arguments
+        options = ["--time", str(arguments.time)] + ["--device"] * arguments.device
+        options += ["--distance", "distance"] * (setup.name == "pair" and not arguments.device)
+        how = launch(name, setup, self.prefixes, self.cpus, arguments.device)
+        return Runner(
+            name,
+            how,
+            self.programs[CONTENDERS[name]],
+            options,
+            arguments.patience + 30 * arguments.time,
+            progress,
+        )
+
+    def take_turn(self, wanted: Callable[[Row, str], bool], progress: Progress) -> None:
+        for setup, rows in self.rows.items():
+            self.measure_floors(setup, [row for row in rows if wanted(row, FLOOR)])
+            for batch in batches(rows, setup):
+                for name in self.names[setup]:
+                    self.runner(name, setup, progress).run(
+                        [row for row in batch if wanted(row, name)], self.results
+                    )
+
+    def count(self, wanted: Callable[[Row, str], bool]) -> int:
+        return sum(
+            wanted(row, name)
+            for setup, rows in self.rows.items()
+            for row in rows
+            for name in self.names[setup]
+        )
+
+    def run(self) -> Results:
+        os.sched_setaffinity(0, self.cpus)
+        progress = Progress(self.arguments.turns * self.count(lambda row, name: True))
+        for _ in range(self.arguments.turns):
+            self.take_turn(lambda row, name: True, progress)
+            distance = self.results.settle()
+
+        def unlike(row: Row, name: str) -> bool:
+            return name in row.samples and row.in_race(name) and not row.comparable(name, distance)
+
+        for _ in range(MAKE_UP_TURNS):
+            if missing := self.count(unlike):
+                print(f"compare: repeating {missing} measurements, because the cores moved", file=sys.stderr)
+                self.take_turn(unlike, Progress(missing))
+                distance = self.results.settle()
+        if distance is not None:
+            self.results.facts["cores"] = (
+                f"a cache line takes {distance:g} us between them; "
+                f"{self.count(unlike)} of the times that count were taken at another distance"
+            )
+        return self.results
 
 
 def main() -> int:
@@ -219,7 +257,7 @@ def main() -> int:
         for folder in (arguments.plots, arguments.json and arguments.json.parent):
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
-        results = Results.load(arguments.load) if arguments.load else compare(arguments)
+        results = Results.load(arguments.load) if arguments.load else Comparison(arguments).run()
         print(report.render(results, arguments.losses))
         if arguments.json:
             results.save(arguments.json)

@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Iterable, Optional
 
-HALYARD = "halyard"
+HALYARD, FLOOR = "halyard", "floor"
 # Turns differ by up to 3 times, where the two cores sometimes share a cache and sometimes do not.
 OUT_OF_THE_RACE = 5
+SAME_DISTANCE = 1.6
 
 
 class Failure(Exception):
@@ -24,6 +25,8 @@ class Row:
     times: dict[str, float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     floor: Optional[float] = None
+    # For each turn: the time, then how long a cache line took between the cores before and after it.
+    samples: dict[str, list[list[float]]] = field(default_factory=dict)
 
     @property
     def family(self) -> str:
@@ -39,21 +42,35 @@ class Row:
         peer = self.fastest_peer
         return self.times[peer] / self.times[HALYARD] if peer and HALYARD in self.times else None
 
-    def wants_turn(self, name: str) -> bool:
+    def in_race(self, name: str) -> bool:
         """A peer that is far behind another peer cannot decide the score, so its first turn is its last."""
         peer = self.fastest_peer
         if name == HALYARD or peer is None or name not in self.times:
             return name not in self.failures
         return self.times[name] < OUT_OF_THE_RACE * self.times[peer]
 
-    def note_time(self, name: str, microseconds: float) -> None:
-        """Keeps each MPI's best turn."""
-        if name not in self.failures:
-            self.times[name] = min(microseconds, self.times.get(name, microseconds))
+    def comparable(self, name: str, distance: Optional[float]) -> list[float]:
+        """The times that were taken with the cores that far apart."""
+        return [
+            time
+            for time, *distances in self.samples.get(name, [])
+            if distance is None
+            or all(1 / SAME_DISTANCE < each / distance < SAME_DISTANCE for each in distances)
+        ]
+
+    def note_sample(self, name: str, microseconds: float, distances: Iterable[float] = ()) -> None:
+        self.samples.setdefault(name, []).append([microseconds, *distances])
 
     def note_failure(self, name: str, reason: str) -> None:
         self.failures[name] = reason
-        self.times.pop(name, None)
+        self.samples.pop(name, None)
+
+    def settle(self, distance: Optional[float]) -> None:
+        """Each one's time is its best comparable turn, or failing that its best."""
+        self.times = {
+            name: min(self.comparable(name, distance) or self.comparable(name, None)) for name in self.samples
+        }
+        self.floor = self.times.pop(FLOOR, None)
 
 
 @dataclass
@@ -65,6 +82,16 @@ class Results:
     def setups(self) -> dict[str, list[Row]]:
         return group(self.rows, "setup")
 
+    def settle(self) -> Optional[float]:
+        """Counts the turns taken at the usual distance between the cores, and returns that."""
+        seen = [
+            each for row in self.rows for turns in row.samples.values() for turn in turns for each in turn[1:]
+        ]
+        usual = statistics.median_low(seen) if seen else None
+        for row in self.rows:
+            row.settle(usual)
+        return usual
+
     def save(self, path: Path) -> None:
         rows = [
             {**asdict(row), "fastest_peer": row.fastest_peer, "speedup": row.speedup} for row in self.rows
@@ -75,7 +102,10 @@ class Results:
     def load(path: Path) -> "Results":
         try:
             data = json.loads(path.read_text(encoding="utf-8-sig"))
-            rows = [Row(**{name: row[name] for name in Row.__dataclass_fields__}) for row in data["rows"]]
+            rows = [
+                Row(**{name: row[name] for name in Row.__dataclass_fields__ if name in row})
+                for row in data["rows"]
+            ]
             return Results(data["facts"], rows, data["resident_mb"])
         except (ValueError, KeyError, TypeError) as error:
             raise Failure(f"{path} is not a file that --json wrote ({error!r})") from error

@@ -120,7 +120,7 @@ class Runner:
 
     def record(self, row: Row, report: dict[str, Any]) -> None:
         if report["status"] == "ok":
-            row.note_time(self.name, report["us"])
+            row.note_sample(self.name, report["us"], report.get("distance_us", ()))
         else:
             row.note_failure(
                 self.name, report["status"] + (f": it {report['reason']}" if "reason" in report else "")
@@ -151,17 +151,17 @@ class Runner:
                 samples.append(time.perf_counter() - start)
                 if reports and row.setup == "pair":
                     results.resident_mb[self.name] = reports[0]["resident_mb"]
-            row.note_time(self.name, statistics.median(samples) * 1e6)
+            row.note_sample(self.name, statistics.median(samples) * 1e6)
         except Stopped as stop:
             row.note_failure(self.name, str(stop))
 
     def run(self, rows: list[Row], results: Results) -> None:
         waiting = []
         for row in rows:
-            if row.wants_turn(self.name) and row.case != STARTUP:
+            if row.in_race(self.name) and row.case != STARTUP:
                 waiting.append(row)
                 continue
-            if row.wants_turn(self.name):
+            if row.in_race(self.name):
                 self.time_startup(row, results)
             self.progress.advance(self.name, row)
         while waiting:

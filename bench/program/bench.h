@@ -82,11 +82,16 @@ void bench_device_write(char *address, const void *data, size_t bytes);
 void bench_device_read(void *data, const char *address, size_t bytes);
 void bench_device_set(char *address, int byte, size_t bytes);
 
+/* distance.c. For a job of 2 ranks; both call. The result is in seconds, and 0 unless it was started. */
+void bench_distance_start(const bench *b, const char *path);
+double bench_distance(const bench *b);
+
 /* measure.c */
 typedef struct bench_result {
   const char *skipped; /* the reason, or NULL */
   bool wrong;
   double median, least, most; /* seconds for one operation, on the slowest rank */
+  double distance[2];         /* before and after */
 } bench_result;
 double bench_now(void);
 bench_result bench_measure(bench *b, double seconds);

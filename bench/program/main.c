@@ -29,6 +29,8 @@ static void print_json(const bench_point *point, const bench_result *result) {
         "\"unit\": \"%s\"",
         result->wrong ? "wrong data" : "ok", result->median * 1e6, result->least * 1e6, result->most * 1e6,
         in_unit(point, result->median), UNIT_NAMES[point->row->unit]);
+  if (result != NULL && result->distance[0] > 0)
+    printf(", \"distance_us\": [%.3g, %.3g]", result->distance[0] * 1e6, result->distance[1] * 1e6);
   puts("}");
 }
 
@@ -85,6 +87,7 @@ static void print_start(const bench_options *options, int ranks, double init_sec
 /* Returns how many points moved wrong data. */
 static int run_points(const bench_options *options, bench *b, bool threads) {
   int half = b->ranks / 2, wrong = 0;
+  if (options->distance_file != NULL && b->ranks == 2) bench_distance_start(b, options->distance_file);
   b->leads = b->rank < half;
   b->partner = b->leads ? b->rank + half : b->rank < 2 * half ? b->rank - half : MPI_PROC_NULL;
   for (int i = 0; i < options->point_count; i++) {

@@ -96,7 +96,9 @@ bench_result bench_measure(bench *b, double seconds) {
   bench_result result = {.skipped = b->row->kind->open(b)};
   if (result.skipped != NULL) return result;
   start_afresh(b);
+  result.distance[0] = bench_distance(b);
   take_samples(b, seconds, &result);
+  result.distance[1] = bench_distance(b);
   result.wrong = !moves_data_rightly(b);
   if (b->row->kind->close != NULL) b->row->kind->close(b);
   return result;

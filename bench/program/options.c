@@ -21,6 +21,7 @@ const char BENCH_USAGE[] =
     "      --startup      only start and end, and report MPI_Init's time and the resident memory\n"
     "      --calibrate    time NCCL against Halyard's own collectives, and print the settings to use;\n"
     "                     --calibrate=SIZE sets the largest size (default 256M)\n"
+    "      --distance F   with 2 ranks and --json, also time a cache line between them, through file F\n"
     "      --json         print one JSON object a line\n"
     "  -l, --list         list the cases and their sizes\n"
     "  -h, --help\n";
@@ -101,12 +102,17 @@ static void add_matches(bench_options *options, const char *argument, const char
 }
 
 void bench_parse_options(int argc, char **argv, bench_options *out) {
-  static const struct option known[] = {
-      {"sizes", required_argument, NULL, 's'}, {"time", required_argument, NULL, 't'},
-      {"device", no_argument, NULL, 'd'},      {"touch", no_argument, NULL, 'T'},
-      {"startup", no_argument, NULL, 'S'},     {"calibrate", optional_argument, NULL, 'C'},
-      {"json", no_argument, NULL, 'j'},        {"list", no_argument, NULL, 'l'},
-      {"help", no_argument, NULL, 'h'},        {0}};
+  static const struct option known[] = {{"sizes", required_argument, NULL, 's'},
+                                        {"time", required_argument, NULL, 't'},
+                                        {"device", no_argument, NULL, 'd'},
+                                        {"touch", no_argument, NULL, 'T'},
+                                        {"startup", no_argument, NULL, 'S'},
+                                        {"calibrate", optional_argument, NULL, 'C'},
+                                        {"json", no_argument, NULL, 'j'},
+                                        {"list", no_argument, NULL, 'l'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {"distance", required_argument, NULL, 'D'},
+                                        {0}};
   *out = (bench_options){.seconds = 0.05};
   const char *sizes = NULL;
   for (int letter; (letter = getopt_long(argc, argv, ":s:t:dlh", known, NULL)) != -1;) {
@@ -118,6 +124,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
     out->list |= letter == 'l';
     out->help |= letter == 'h';
     if (letter == 's') sizes = optarg;
+    if (letter == 'D') out->distance_file = optarg;
     if (letter == ':') FAIL(out, "%.64s needs a value", argv[optind - 1]);
     if (letter == '?') FAIL(out, "%.64s is not an option; --help lists them", argv[optind - 1]);
     if (letter != 't') continue;

@@ -10,6 +10,7 @@ typedef struct bench_point {
 typedef struct bench_options {
   bool help, list, startup, json, device, touch;
   double seconds;
+  const char *distance_file;
   int64_t calibrate;   /* the largest size to calibrate with, or 0 */
   bench_point *points; /* the caller frees it */
   int point_count;

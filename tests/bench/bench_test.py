@@ -1,4 +1,5 @@
 """halyard-bench, which also checks the data of every case, and bench/compare."""
+import importlib
 import json
 import os
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 
 PREFIX = Path(os.environ["TEST_PREFIX"])
 COMPARE = Path(__file__).resolve().parents[2] / "bench/compare"
+sys.path.insert(0, str(COMPARE.parent))
+results = importlib.import_module("comparison.results")
 SANITIZED = "-fsanitize" in (PREFIX / "bin/mpicc").read_text()
 HAS_GPU = b"none that" not in subprocess.check_output(PREFIX / "bin/halyard-info")
 
@@ -37,10 +40,10 @@ class Bench(unittest.TestCase):
             with self.subTest(ranks=ranks, arguments=arguments):
                 done = bench(ranks, f"--json -t 0.0001 {arguments}", HALYARD_SIMULATED_NODE_SIZE=nodes)
                 self.assertEqual(done.returncode, 0, done.stderr)
-                results = [json.loads(line) for line in done.stdout.splitlines()[1:]]
-                self.assertEqual(len(results), len(bench(1, f"--list {arguments}").stdout.splitlines()))
+                lines = [json.loads(line) for line in done.stdout.splitlines()[1:]]
+                self.assertEqual(len(lines), len(bench(1, f"--list {arguments}").stdout.splitlines()))
                 self.assertEqual(
-                    [r for r in results if r["status"] != "ok" and not r["case"].startswith(may_skip)], []
+                    [r for r in lines if r["status"] != "ok" and not r["case"].startswith(may_skip)], []
                 )
 
     def test_cases_and_sizes_are_chosen(self):
@@ -129,6 +132,17 @@ class Compare(unittest.TestCase):
         plots = {path.name: ElementTree.parse(path) for path in (self.folder / "plots").iterdir()}
         self.assertEqual(sorted(plots), ["pair-latency.svg", "pair-speedup.svg"])
         self.assertEqual(len(plots["pair-speedup.svg"].findall("{*}circle")), 6)
+
+    def test_only_turns_at_the_usual_distance_count(self):
+        samples = {
+            "halyard": [[3, 0.2, 0.21], [1, 0.07, 0.07], [2, 0.2, 0.07], [4, 0.22, 0.2]],
+            "intel": [[6, 0.2, 0.2]],
+            "ompi-sm": [[9, 0.07, 0.07], [8, 0.9, 0.2]],
+            "floor": [[0.07, 0.07, 0.07], [0.2, 0.2, 0.2]],
+        }
+        row = results.Row("pair", "p2p/latency", 8, samples=samples)
+        self.assertEqual(results.Results({}, [row]).settle(), 0.2)
+        self.assertEqual((row.times, row.floor), ({"halyard": 3, "intel": 6, "ompi-sm": 8}, 0.2))
 
     def test_mistakes_are_named(self):
         (self.folder / "bad.json").write_text("[]")
