@@ -9,7 +9,8 @@ BIN = os.path.join(os.environ["TEST_PREFIX"], "bin")
 
 def calibrate(option="--calibrate=16K", **environment):
     command = [f"{BIN}/mpirun", "-n", "2", f"{BIN}/halyard-bench", option, "--time", "0.001"]
-    return subprocess.run(command, env={**os.environ, **environment}, capture_output=True, text=True, timeout=60)
+    environment = {**os.environ, **environment}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
 
 
 class Calibrate(unittest.TestCase):

@@ -41,33 +41,28 @@ static size_t type_bytes(ncclDataType_t type) {
   return (size_t)type < HY_LENGTH(bytes) ? bytes[type] : 2; /* bfloat16 */
 }
 
-#define COMBINE_AS(T, Arithmetic)                                                              \
-  for (size_t i = 0; i < bytes / sizeof(T); i++) {                                             \
-    T a = ((T *)to)[i], b = ((const T *)from)[i];                                              \
-    ((T *)to)[i] = how->op == ncclSum                     ? (T)((Arithmetic)a + (Arithmetic)b) \
-                   : how->op == ncclProd                  ? (T)((Arithmetic)a * (Arithmetic)b) \
-                   : (how->op == ncclMax ? a > b : a < b) ? a                                  \
-                                                          : b;                                 \
-  }
+/* NCCL's type, C's, and one whose sums and products wrap. */
+// clang-format off
+#define NUMBERS(X) \
+  X(ncclInt8, int8_t, uint32_t) X(ncclUint8, uint8_t, uint32_t) X(ncclInt32, int32_t, uint32_t) \
+  X(ncclUint32, uint32_t, uint32_t) X(ncclInt64, int64_t, uint64_t) X(ncclUint64, uint64_t, uint64_t) \
+  X(ncclFloat32, float, float) X(ncclFloat64, double, double)
+// clang-format on
+
+#define COMBINE_AS(name, T, Arithmetic)                                                          \
+  case name:                                                                                     \
+    for (size_t i = 0; i < bytes / sizeof(T); i++) {                                             \
+      T a = ((T *)to)[i], b = ((const T *)from)[i];                                              \
+      ((T *)to)[i] = how->op == ncclSum                     ? (T)((Arithmetic)a + (Arithmetic)b) \
+                     : how->op == ncclProd                  ? (T)((Arithmetic)a * (Arithmetic)b) \
+                     : (how->op == ncclMax ? a > b : a < b) ? a                                  \
+                                                            : b;                                 \
+    }                                                                                            \
+    break;
 
 static void combine(void *to, const void *from, size_t bytes, const envelope *how) {
   switch (how->type) {
-    case ncclInt8:
-      COMBINE_AS(int8_t, uint32_t) break;
-    case ncclUint8:
-      COMBINE_AS(uint8_t, uint32_t) break;
-    case ncclInt32:
-      COMBINE_AS(int32_t, uint32_t) break;
-    case ncclUint32:
-      COMBINE_AS(uint32_t, uint32_t) break;
-    case ncclInt64:
-      COMBINE_AS(int64_t, uint64_t) break;
-    case ncclUint64:
-      COMBINE_AS(uint64_t, uint64_t) break;
-    case ncclFloat32:
-      COMBINE_AS(float, float) break;
-    case ncclFloat64:
-      COMBINE_AS(double, double) break;
+    NUMBERS(COMBINE_AS)
     default:
       report("NCCL reductions of type %d are not modelled", how->type);
   }
