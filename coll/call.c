@@ -20,6 +20,7 @@ typedef struct comm_state {
   uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
   int64_t unplanned;   /* calls that wait for the board before they are planned */
   bool uses_boards;
+  bool expects_gpus;
   hy_team team, remote;
   hy_board board;
 } comm_state;
@@ -44,6 +45,7 @@ static HY_COLD int create_state(hy_comm *comm) {
   state->comm = comm;
   state->calls = 0;
   state->unplanned = 0;
+  state->expects_gpus = false;
   state->board_call = comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
   if (hy_settings.shared_collectives == HY_SHARED_ALWAYS) state->board_call = 0;
   state->uses_boards = hy_settings.shared_collectives != HY_SHARED_NEVER && comm->remote_group == NULL &&
@@ -107,6 +109,8 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   }
   if (form == PERSISTENT && err == MPI_SUCCESS) err = give_own_board(self, state);
   if (err != MPI_SUCCESS) return err;
+  if (HY_UNLIKELY(schedule->devices != 0) && board->state == HY_BOARD_READY)
+    hy_board_note_gpus(board, state->calls);
   take_number(schedule, state, form);
 
   /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
@@ -134,6 +138,7 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
   self->remote = comm->remote_group != NULL ? &state->remote : NULL;
   self->board = NULL;
   self->blocking = form == BLOCKING;
+  self->expects_gpus = state->expects_gpus;
   err = hy_collective_describe(self, call);
   if (err == MPI_SUCCESS) err = plan(self, state, form);
   bool settled = state->board_call == UINT64_MAX && state->board.state != HY_BOARD_PENDING;
@@ -150,10 +155,26 @@ static inline int prepare(const hy_coll_call *call, call_form form, hy_schedule 
   return MPI_SUCCESS;
 }
 
+/* Asking for device buffers costs a round, which short calls pay only once the communicator has seen some.
+ * Ranks learn that at the end of a call that waits for all of them, when every earlier note is on the board.
+ */
+static HY_NOINLINE int run_and_learn(hy_collective *self, comm_state *state) {
+  bool waits_for_all =
+      self->kind == HY_COLL_BARRIER || (self->kind == HY_COLL_ALLREDUCE && self->reduction.in.bytes > 0);
+  uint64_t calls = state->calls;
+  int err = hy_schedule_run(&self->schedule);
+  if (waits_for_all && state->team.on_node && state->board.state == HY_BOARD_READY)
+    state->expects_gpus = hy_board_saw_gpus(&state->board, calls);
+  return err;
+}
+
 int hy_coll_run(const hy_coll_call *call) {
   hy_schedule *schedule = NULL;
   int err = prepare(call, BLOCKING, &schedule);
-  return err == MPI_SUCCESS ? hy_schedule_run(schedule) : err;
+  if (err != MPI_SUCCESS) return err;
+  comm_state *state = (comm_state *)call->comm->extensions[HY_COMM_COLLECTIVES];
+  return HY_LIKELY(!state->board.devices) ? hy_schedule_run(schedule)
+                                          : run_and_learn((hy_collective *)schedule, state);
 }
 
 int hy_coll_start(const hy_coll_call *call, hy_request **out) {

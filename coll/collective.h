@@ -31,6 +31,7 @@ typedef struct hy_collective {
   int listed_sends, listed_receives; /* the length of the user's arrays that were read */
   struct hy_origin *origin;          /* for coll/recent.h */
   bool blocking;                     /* the caller waits for it */
+  bool expects_gpus;                 /* all ranks know that some earlier call had device buffers */
   const hy_team *team;               /* the communicator's own group */
   const hy_team *remote;             /* NULL for an intra-communicator */
   struct hy_board *board;

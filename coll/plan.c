@@ -1,7 +1,7 @@
 /* Leads each collective to its algorithm. */
 #include "coll/collective.h"
 #include "coll/node/board.h"
-#include "coll/node/device.h"
+#include "coll/node/gpu.h"
 
 /* Shorter device data is reduced on the host: two copies cost less than a kernel in every round. */
 enum { HOST_REDUCTION_BYTES = 16 * 1024 };
@@ -68,8 +68,8 @@ static int answer_device_poll(hy_schedule *schedule, void *anyone) {
   return MPI_SUCCESS;
 }
 
-static void plan_reduction_by_messages(hy_collective *self) {
-  self->schedule.board = NULL;
+static void plan_device_reduction(hy_collective *self) {
+  if (self->reduction.in.bytes > HOST_REDUCTION_BYTES) self->schedule.board = NULL;
   plan_reduction(self);
 }
 
@@ -78,10 +78,10 @@ static int follow_device_poll(hy_schedule *schedule, void *anyone) {
   schedule->board = self->board;
   if (!*(bool *)anyone) {
     plan_reduction(self);
-  } else if (hy_device_reduction_applies(self)) {
-    hy_plan_device_reduction(self, plan_reduction_by_messages);
+  } else if (hy_gpu_reduction_applies(self)) {
+    hy_plan_gpu_reduction(self, plan_device_reduction);
   } else {
-    plan_reduction_by_messages(self);
+    plan_device_reduction(self);
   }
   return MPI_SUCCESS;
 }
@@ -110,12 +110,15 @@ void hy_collective_plan(hy_collective *self, int first_offload) {
 
   if (hy_coll_reduces(self->kind)) {
     bool polls = self->board != NULL && self->board->devices && self->reduction.op->code != HY_OP_USER &&
-                 self->reduction.in.bytes > HOST_REDUCTION_BYTES;
+                 (self->reduction.in.bytes > HOST_REDUCTION_BYTES ||
+                  (self->expects_gpus && hy_gpu_reduction_applies(self)));
     (polls ? plan_device_poll : plan_reduction)(self);
   } else if (hy_coll_among_neighbors(self->kind)) {
     hy_plan_among_neighbors(self);
   } else if (self->remote != NULL) {
     hy_plan_between_groups(self);
+  } else if (HY_UNLIKELY(self->expects_gpus) && self->board != NULL && hy_gpu_alltoall_applies(self)) {
+    hy_plan_gpu_alltoall(self, plan_movement);
   } else {
     plan_movement(self);
   }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "coll/node/board.h"
+
 enum { SLOT_BITS = 5, MOST_LISTED_PEERS = 64 };
 
 typedef struct array {
@@ -86,7 +88,8 @@ static void copy_arrays(hy_collective *self, const hy_coll_side *side, hy_side_f
 /* A schedule that holds a handle or working space is not kept. Neither is any with buffers where there may be
  * GPUs: an address can change its kind of memory, and offloads take a fresh decision each time. */
 void hy_recent_offer(hy_collective *self, const hy_coll_call *call, bool blocking) {
-  if (self->schedule.built.owned != NULL || (hy_device != NULL && call->kind != HY_COLL_BARRIER)) return;
+  bool gpus = hy_device != NULL || (self->board != NULL && self->board->devices);
+  if (self->schedule.built.owned != NULL || (gpus && call->kind != HY_COLL_BARRIER)) return;
   if (self->listed_sends > MOST_LISTED_PEERS || self->listed_receives > MOST_LISTED_PEERS) return;
   hy_origin *origin = self->origin = hy_schedule_allocate(&self->schedule, sizeof *origin);
   origin->call = *call;

@@ -16,10 +16,26 @@ static uint64_t *mark_of(const hy_board *board, int member) {
   return (uint64_t *)((char *)board->segment.address + (size_t)(member + 1) * HY_CELL_BYTES);
 }
 
+/* Beside the count: the complement of the first call that had device buffers, so that zero means none. */
+static uint64_t *first_gpu_call(const hy_board *board) { return (uint64_t *)board->segment.address + 1; }
+
+/* The rounds of the reader's call order both accesses. */
+void hy_board_note_gpus(const hy_board *board, uint64_t call) {
+  uint64_t *word = first_gpu_call(board), seen = __atomic_load_n(word, __ATOMIC_RELAXED);
+  while (seen < ~call &&
+         !__atomic_compare_exchange_n(word, &seen, ~call, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+}
+
+bool hy_board_saw_gpus(const hy_board *board, uint64_t calls) {
+  return ~__atomic_load_n(first_gpu_call(board), __ATOMIC_RELAXED) < calls;
+}
+
 static int boards;
 
 void hy_board_init(hy_board *board) {
   board->state = HY_BOARD_NONE;
+  board->devices = true; /* until the ranks have agreed */
   board->bells = NULL;
   hy_list_init(&board->turns);
 }

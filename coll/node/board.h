@@ -63,6 +63,10 @@ void hy_board_init(hy_board *board);
 void hy_board_plan_setup(hy_schedule *schedule, const hy_team *team, hy_board *board);
 void hy_board_deinit(hy_board *board);
 
+/* Notes that a call, by its number, has device buffers; and tells whether one of the first `calls` had. */
+void hy_board_note_gpus(const hy_board *board, uint64_t call);
+bool hy_board_saw_gpus(const hy_board *board, uint64_t calls);
+
 /* The board that the team's steps in this schedule may use, or NULL. */
 static inline hy_board *hy_board_of(const hy_schedule *schedule, const hy_team *team) {
   return team->on_node ? schedule->board : NULL;

@@ -15,7 +15,7 @@
   X(UCX_RENDEZVOUS, "ucx-rendezvous", "long messages that UCX moves between the users' buffers") \
   X(PIPELINE, "pipeline", "messages staged piece by piece through host buffers") \
   X(CUDA_IPC, "cuda-ipc", "messages copied by the GPU through a CUDA IPC mapping") \
-  X(CUDA_COLLECTIVE, "cuda-collective", "reductions whose kernel read and wrote all ranks' device buffers") \
+  X(CUDA_COLLECTIVE, "cuda-collective", "collectives in which one rank of each GPU worked on all ranks' device buffers") \
   X(RMA_MAPPED, "rma-mapped", "one-sided accesses that the origin makes on memory that it has mapped") \
   X(RMA_IPC, "rma-cuda-ipc", "one-sided accesses that the origin's GPU makes through a CUDA IPC mapping") \
   X(RMA_KERNEL, "rma-direct", "puts and gets that the kernel copies while the target computes") \

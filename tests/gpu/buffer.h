@@ -19,16 +19,16 @@ inline Ints counting(size_t count, int first) {
 }
 
 // Ranks 0 and 1 of every four share a GPU, unless TEST_GPU_EACH gives neighbours different ones.
-inline int home_device() { return std::getenv("TEST_GPU_EACH") != nullptr ? rank_in() : rank_in() / 2; }
+inline int home_device(int rank = rank_in()) {
+  return std::getenv("TEST_GPU_EACH") != nullptr ? rank : rank / 2;
+}
 
 inline bool on_one_node() {
   return std::getenv("HALYARD_TRANSPORT") == nullptr && std::getenv("HALYARD_SIMULATED_NODE_SIZE") == nullptr;
 }
 
 // Whether the test can count on CUDA IPC between all ranks, and on the stand-in's counters.
-inline bool counts_ipc() {
-  return on_standin() && on_one_node() && std::getenv("TEST_WITHOUT_IPC") == nullptr;
-}
+inline bool counts_ipc() { return on_standin() && on_one_node(); }
 
 class Gpu : public testing::Test {
  protected:
@@ -37,7 +37,7 @@ class Gpu : public testing::Test {
   int partner_ = (rank_ ^ 1) < size_ ? rank_ ^ 1 : rank_;
 };
 
-enum class From { host, pinned, device, other_gpu, block, pool, chunks, managed };
+enum class From { host, pinned, device, first_gpu, other_gpu, block, pool, chunks, managed };
 
 class Buffer {
  public:
@@ -77,7 +77,7 @@ class Buffer {
  private:
   static constexpr size_t kBlockOffset = 4100, kChunkBytes = 2 << 20;
 
-  int device() const { return home_device() + (from_ == From::other_gpu); }
+  int device() const { return from_ == From::first_gpu ? 0 : home_device() + (from_ == From::other_gpu); }
 
   void allocate(size_t bytes) {
     if (from_ == From::host) {

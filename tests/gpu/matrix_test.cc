@@ -169,8 +169,9 @@ Call describe(MPI_Comm ring, MPI_Datatype type, int count, Form form, int root) 
 TEST_F(Gpu, EveryCallTakesEveryMixOfMemory) {
   const From first_on_host = rank_ == 0 ? From::host : From::device;
   const std::pair<From, From> mixes[] = {
-      {From::device, From::device},   {From::device, From::host},      {From::host, From::block},
-      {first_on_host, first_on_host}, {From::other_gpu, From::device}, {From::managed, From::pool},
+      {From::device, From::device}, {From::first_gpu, From::first_gpu}, {From::device, From::host},
+      {From::host, From::block},    {first_on_host, first_on_host},     {From::other_gpu, From::device},
+      {From::managed, From::pool},
   };
   MPI_Comm ring;
   int periodic = 1;
@@ -284,23 +285,60 @@ TEST_F(Gpu, ReductionsOfFloatsInEveryForm) {
   }
 }
 
+// After a barrier, all ranks know that the communicator carries device data.
+void announce_device_data() {
+  Buffer data(From::device, Ints{0});
+  for (int round = 0; round < 3; round++) {
+    ASSERT_OK(MPI_Bcast(data.data(), 1, MPI_INT, 0, MPI_COMM_WORLD));
+    ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
+  }
+}
+
+long gpu_work() { return standin_count("launches") + standin_count("copies"); }
+
 TEST_F(Gpu, ANodesSumIsOneLaunchForEachGpuWithTheHostsBits) {
-  const int count = 30001;
-  Ints own = finite_bits(count, rank_), want(count);
-  for (int warm = 0; warm < 3; warm++)
+  announce_device_data();
+  for (int count : {3, 30001}) {
+    Ints own = finite_bits(count, rank_), want(count);
     ASSERT_OK(MPI_Allreduce(own.data(), want.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD));
-  Buffer in(From::device, own), out(From::device, count);
-  Variable carried("halyard_cuda_collective_operations");
-  long work = -standin_count("launches") - standin_count("copies"), total = 0;
-  ASSERT_OK(MPI_Allreduce(in.data(), out.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD));
-  work += standin_count("launches") + standin_count("copies");
-  EXPECT_TRUE(out.get() == want);
-  if (!counts_ipc()) return;
-  MPI_Allreduce(&work, &total, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
-  int gpus = 0;
-  ASSERT_CUDA(cuDeviceGetCount(&gpus));
-  EXPECT_LE(total, gpus);
-  EXPECT_EQ(carried.value(), 1);
+    Buffer in(From::device, own), out(From::device, count);
+    Variable carried("halyard_cuda_collective_operations");
+    long work = -gpu_work();
+    ASSERT_OK(MPI_Allreduce(in.data(), out.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD));
+    work += gpu_work();
+    EXPECT_TRUE(out.get() == want);
+    if (!counts_ipc()) continue;
+    EXPECT_LE(work, rank_ == 0 || home_device() != home_device(rank_ - 1) ? 1 : 0);
+    EXPECT_EQ(carried.value(), 1);
+  }
+}
+
+TEST_F(Gpu, TheFirstRankOfASharedGpuMakesAllCopiesOfAnAlltoall) {
+  const int count = 1000;
+  announce_device_data();
+  Type type(Shape::subarray, count);
+  Ints given, want;
+  for (int peer = 0; peer < size_; peer++) {
+    Ints element = type.element((rank_ * size_ + peer) * count, -1),
+         block = counting(count, (peer * size_ + rank_) * count);
+    given.insert(given.end(), element.begin(), element.end());
+    want.insert(want.end(), block.begin(), block.end());
+  }
+  Buffer out(From::first_gpu, given), in(From::first_gpu, want.size());
+  MPI_Request request;
+  ASSERT_OK(MPI_Alltoall_init(out.data(), 1, type, in.data(), count, MPI_INT, MPI_COMM_WORLD, MPI_INFO_NULL,
+                              &request));
+  for (int round = 0; round < 3; round++) {
+    in.set(Ints(want.size(), -1));
+    // The ordinary algorithm takes over from a failed launch.
+    if (round == 1 && rank_ == 0 && counts_ipc()) standin_fail("cuLaunchKernel", 1, CUDA_ERROR_INVALID_VALUE);
+    long before = gpu_work();
+    ASSERT_OK(MPI_Start(&request));
+    ASSERT_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    EXPECT_TRUE(round < 2 || !counts_ipc() || gpu_work() - before <= (rank_ == 0 ? 2 : 0));
+    EXPECT_TRUE(in.get() == want);
+  }
+  MPI_Request_free(&request);
 }
 
 }  // namespace

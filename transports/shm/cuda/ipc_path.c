@@ -281,7 +281,7 @@ static bool check_claim(intake *in, int64_t now_ns) {
     copied(&in->copied, MPI_SUCCESS);
   } else {
     in->may_ask = taken_back;
-    if (!taken_back)
+    if (!taken_back && !in->set_up_at_fault)
       refused(in, "the sender cannot map this rank's GPU memory", state == HY_CLAIM_UNREACHABLE);
     go_on(in);
   }

@@ -1,32 +1,22 @@
-#include "coll/node/device.h"
-
-#include <string.h>
-
+#include "coll/node/gpu.h"
 #include "gpu/place.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
 #include "runtime/base/trace.h"
 #include "runtime/datatype/arithmetic.h"
 
-/* Room for a subarray of three dimensions. A share keeps whole numbers and the widest alignment. */
-enum { LAYOUT_BYTES = 320, SHARE_ELEMENTS = 64 };
+/* A share keeps whole numbers and the widest alignment. */
+enum { SHARE_ELEMENTS = 64 };
 enum { IN, OUT, SIDES };
-
-typedef struct shown {
-  hy_gpu_place place;
-  int64_t layout[LAYOUT_BYTES / sizeof(int64_t)];
-} shown;
 
 /* What each rank tells the others. */
 typedef struct card {
-  bool shared;
-  int64_t bytes[SIDES];
-  shown sides[SIDES];
+  hy_gpu_exhibit sides[SIDES];
 } card;
 
 typedef struct fusion {
   hy_collective *collective;
-  void (*otherwise)(hy_collective *);
+  hy_planner *otherwise;
   hy_buffer out; /* the result, or scratch memory for it */
   hy_span scratch;
   card *cards;
@@ -41,35 +31,27 @@ static int arithmetic_of(const hy_reduction *reduction) {
   return hy_op_arithmetic(reduction->op, reduction->in.type);
 }
 
-bool hy_device_reduction_applies(const hy_collective *self) {
+bool hy_gpu_reduction_applies(const hy_collective *self) {
   int arithmetic = arithmetic_of(&self->reduction);
   return self->kind != HY_COLL_SCAN && self->kind != HY_COLL_EXSCAN && self->team->on_node &&
          self->team->size <= HY_GPU_REDUCE_WAYS && arithmetic != HY_ARITHMETIC_NONE &&
          arithmetic < HY_ARITHMETIC_DEVICE_END;
 }
 
-static bool describe(const hy_buffer *data, shown *out) {
-  hy_span span = hy_buffer_span(data, 0);
-  return data->bytes == 0 || (hy_memory_on_device(data->memory) &&
-                              hy_gpu_place_export(&span, data->bytes, sizeof *out, &out->place) == NULL);
-}
-
 static void fill_card(fusion *self, card *own) {
   const hy_reduction *reduction = &self->collective->reduction;
-  own->bytes[IN] = reduction->in.bytes;
-  own->bytes[OUT] = reduction->out.bytes;
   self->out = reduction->out;
-  if (!describe(&reduction->in, &own->sides[IN])) return;
+  hy_gpu_exhibit_buffer(&reduction->in, &own->sides[IN]);
+  hy_gpu_exhibit_buffer(&reduction->out, &own->sides[OUT]);
 
   /* In place, a reduce-scatter's result lies on input that is being read for other ranks. */
-  if (reduction->bounds != NULL && hy_buffer_same(&reduction->in, &reduction->out) &&
-      reduction->out.bytes > 0) {
-    if (hy_gpu_scratch_acquire(reduction->in.memory.device, reduction->out.bytes, &self->scratch) !=
-        MPI_SUCCESS)
-      return;
-    self->out = hy_buffer_in(self->scratch.memory, self->scratch.base, reduction->out.bytes, hy_type_byte);
-  }
-  own->shared = describe(&self->out, &own->sides[OUT]);
+  bool overlaps = reduction->bounds != NULL && hy_buffer_same(&reduction->in, &reduction->out);
+  if (!overlaps || !own->sides[IN].shared || self->out.bytes == 0) return;
+  own->sides[OUT].shared = false;
+  if (hy_gpu_scratch_acquire(reduction->in.memory.device, self->out.bytes, &self->scratch) != MPI_SUCCESS)
+    return;
+  self->out = hy_buffer_in(self->scratch.memory, self->scratch.base, self->out.bytes, hy_type_byte);
+  hy_gpu_exhibit_buffer(&self->out, &own->sides[OUT]);
 }
 
 static bool same_gpu(const fusion *self, int a, int b) {
@@ -103,7 +85,7 @@ static bool map_all(fusion *self, const hy_team *team) {
   for (int rank = 0; rank < team->size; rank++) {
     for (int side = IN; side < SIDES; side++) {
       const card *theirs = &self->cards[rank];
-      if (theirs->bytes[side] == 0) continue;
+      if (theirs->sides[side].bytes == 0) continue;
       if (hy_gpu_place_acquire(&theirs->sides[side].place, device, &self->maps[self->map_count],
                                &self->spans[side][rank]) != NULL)
         return false;
@@ -134,7 +116,7 @@ static void launch_share(fusion *self) {
   hy_span targets[HY_GPU_REDUCE_WAYS];
   int count = 0;
   for (int rank = 0; rank < self->collective->team->size; rank++) {
-    if (self->cards[rank].bytes[OUT] == 0) continue;
+    if (self->cards[rank].sides[OUT].bytes == 0) continue;
     targets[count] = self->spans[OUT][rank];
     targets[count++].offset += start;
   }
@@ -188,7 +170,9 @@ static int reduce(hy_schedule *schedule, void *argument) {
 static bool all_shared(const fusion *self, int size) {
   for (int rank = 0; rank < size; rank++) {
     const card *theirs = &self->cards[rank];
-    if (!theirs->shared || theirs->bytes[IN] != self->cards[0].bytes[IN]) return false;
+    if (!theirs->sides[IN].shared || !theirs->sides[OUT].shared ||
+        theirs->sides[IN].bytes != self->cards[0].sides[IN].bytes)
+      return false;
   }
   return true;
 }
@@ -201,7 +185,7 @@ static int read_cards(hy_schedule *schedule, void *argument) {
   choose_workers(self, team);
   bool fits = true;
   for (int rank = 0; collective->reduction.bounds != NULL && rank < team->size; rank++)
-    fits &= self->cards[rank].bytes[OUT] ==
+    fits &= self->cards[rank].sides[OUT].bytes ==
             collective->reduction.bounds[rank + 1] - collective->reduction.bounds[rank];
   self->failed = (char)(!fits || (self->worker >= 0 && !map_all(self, team)));
   hy_plan_any(schedule, team, &self->failed, sizeof self->failed);
@@ -209,7 +193,7 @@ static int read_cards(hy_schedule *schedule, void *argument) {
   return MPI_SUCCESS;
 }
 
-void hy_plan_device_reduction(hy_collective *collective, void (*otherwise)(hy_collective *)) {
+void hy_plan_gpu_reduction(hy_collective *collective, hy_planner *otherwise) {
   hy_schedule *schedule = &collective->schedule;
   const hy_team *team = collective->team;
   fusion *self = hy_schedule_allocate(schedule, sizeof *self);
@@ -218,7 +202,6 @@ void hy_plan_device_reduction(hy_collective *collective, void (*otherwise)(hy_co
   self->map_count = 0;
   self->scratch.base = NULL;
   self->cards = hy_schedule_allocate(schedule, team->size * sizeof *self->cards);
-  memset(self->cards, 0, team->size * sizeof *self->cards);
   hy_schedule_own(schedule, release_all, self);
   fill_card(self, &self->cards[team->rank]);
 
