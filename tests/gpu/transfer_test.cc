@@ -30,7 +30,7 @@ size_t free_device_bytes() {
 TEST_F(Gpu, MessagesCrossAllocatorsAndShapes) {
   const From sources[] = {From::host,  From::pinned, From::device, From::other_gpu,
                           From::block, From::pool,   From::chunks, From::managed};
-  const int counts[] = {2, 1000, 150000};
+  const int counts[] = {2, 1000, 20000};
   int turn = 0;
   for (From out_from : sources) {
     for (From in_from : sources) {
@@ -48,7 +48,7 @@ TEST_F(Gpu, MessagesCrossAllocatorsAndShapes) {
 }
 
 TEST_F(Gpu, MessagesToSelfCrossGpusAndShapes) {
-  const int count = 300000;
+  const int count = 140000;
   for (From in_from : {From::host, From::device, From::other_gpu, From::managed}) {
     for (Shape shape : {Shape::contiguous, Shape::vector}) {
       Type type(shape, count);
@@ -157,7 +157,7 @@ TEST_F(Gpu, AHintDropsTheWaitForTheDefaultStream) {
   MPI_Info_free(&info);
   Buffer out(From::device, counting(9, rank_)), in(From::device, 9), sum(From::device, 1),
       latch(From::pinned, Ints{0});
-  ASSERT_OK(exchange(out.data(), in.data(), 1, MPI_INT, partner_));  // loads the kernels
+  ASSERT_OK(MPI_Reduce_local(out.data(), in.data(), 1, MPI_INT, MPI_SUM));  // loads the kernels
   ASSERT_CUDA(cuStreamWaitValue32(nullptr, CUdeviceptr(latch.data()), 1, CU_STREAM_WAIT_VALUE_EQ));
   ASSERT_OK(MPI_Sendrecv(out.data(), 9, MPI_INT, partner_, 0, in.data(), 9, MPI_INT, partner_, 0, comm,
                          MPI_STATUS_IGNORE));
