@@ -59,7 +59,7 @@ int hy_collective_describe(hy_collective *collective, const hy_coll_call *call);
  * The first is asked in the order of the calls, persistent ones aside.
  * All ranks must answer alike, so only facts that they have agreed on may decide. */
 typedef bool hy_offload(hy_collective *collective);
-enum { HY_OFFLOAD_NCCL, HY_OFFLOAD_DEVICE, HY_OFFLOADS };
+enum { HY_OFFLOAD_NCCL, HY_OFFLOADS };
 extern hy_offload *hy_offloads[HY_OFFLOADS];
 
 void hy_collective_plan(hy_collective *collective, int first_offload);

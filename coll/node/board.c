@@ -50,12 +50,16 @@ void hy_board_catch_up(hy_board *board) {
 }
 
 char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes) {
-  if (hy_board_trades(board)) return hy_board_has_room(board, round, HY_CELL_DEPTH) ? board->traded[0] : NULL;
   hy_shelf *shelf = board->shelves;
   while (bytes > shelf->bytes) shelf++;
   board->shelf = shelf;
-  if (!hy_board_has_room(board, round, shelf->depth)) return NULL;
-  return shelf->base + ((int64_t)(round & (shelf->depth - 1)) * board->size + board->rank) * shelf->bytes;
+  uint64_t depth = shelf->depth, slot = (round & (depth - 1)) * (uint64_t)board->size + (uint64_t)board->rank;
+  if (hy_board_trades(board)) {
+    board->trade = (uint8_t)(1 << (shelf - board->shelves));
+    slot = 2 * depth + (uint64_t)(board->rank ^ ((board->traded & board->trade) != 0));
+    depth = HY_CELL_DEPTH;
+  }
+  return hy_board_has_room(board, round, depth) ? shelf->base + (int64_t)slot * shelf->bytes : NULL;
 }
 
 static void copied(hy_completion *completion, int err) {
@@ -96,10 +100,9 @@ static size_t lay_out(hy_board *board, char *address) {
   for (int i = 0; i < HY_SHELVES; i++) {
     board->shelves[i] =
         (hy_shelf){(char *)((uintptr_t)address + (uintptr_t)offset), rings[i].bytes, rings[i].depth, {0}};
-    offset += rings[i].bytes * (int64_t)rings[i].depth * board->size;
+    offset += rings[i].bytes * (int64_t)(rings[i].depth + (board->size == 2)) * board->size;
   }
-  for (int i = 0; i < 2 && board->size == 2; i++, offset += HY_SLOT_BYTES)
-    board->traded[i ^ board->rank] = (char *)((uintptr_t)address + (uintptr_t)offset);
+
   board->share_bytes = (HY_SLOT_BYTES / (board->size - 1) - SHARE_HEADER_ROOM) & ~(int64_t)31;
   return (size_t)offset;
 }
@@ -134,6 +137,7 @@ static bool attach(setup *self) {
   board->current = hy_board_cells(board, 1);
   board->own_mark = mark_of(board, board->rank);
   board->all_wait = false;
+  board->traded = 0;
   board->round = 1;
   board->finished = 0;
   return true;

@@ -21,6 +21,7 @@ typedef struct hy_note {
   int32_t piece;  /* the most of a block that one round moves */
   uint32_t data;  /* its offset in the segment; the board sets it */
   bool more;      /* the poster needs another round */
+  uint8_t trade;  /* the board sets this too */
 } hy_note;
 
 typedef struct hy_cell {
@@ -52,9 +53,9 @@ typedef struct hy_board {
   hy_shelf *shelf;          /* the one used last */
   hy_link turns;
   hy_shelf shelves[HY_SHELVES];
-  bool all_wait;       /* as given to hy_board_reserve */
-  char *traded[2];     /* two members' slots for rounds in which both post and read: this one's is first */
-  int64_t share_bytes; /* the most that a slot holds for each other member */
+  bool all_wait;         /* as given to hy_board_reserve */
+  uint8_t trade, traded; /* a bit for each shelf: reserved last, and traded an odd number of times */
+  int64_t share_bytes;   /* the most that a slot holds for each other member */
   hy_segment segment;
 } hy_board;
 
@@ -79,7 +80,7 @@ static inline hy_board *hy_board_joined(const hy_schedule *schedule) {
   return HY_CONTAINER(schedule->turns, hy_board, turns);
 }
 
-enum { HY_SLOT_BYTES = 256 * 1024, HY_TRADED_PIECE_BYTES = 64 * 1024 };
+enum { HY_SLOT_BYTES = 256 * 1024, HY_TRADED_PIECE_BYTES = 128 * 1024 };
 
 /* What all members may post in a round in which they also read. Two of them keep to a few hot pages. */
 static inline int64_t hy_board_mutual_piece(const hy_board *board) {
@@ -90,11 +91,16 @@ static inline hy_cell *hy_board_cells(const hy_board *board, uint64_t round) {
   return board->cells + round % HY_CELL_DEPTH * (uint64_t)board->size;
 }
 
+/* Cuts a block into equal pieces of at most `most` bytes, a multiple of 32. */
+static inline int64_t hy_board_piece(int64_t bytes, int64_t most) {
+  return bytes <= most ? most : hy_round_up(bytes / (bytes / (most - 32) + 1) + 1, 32);
+}
+
 /* Where data flows one way, shorter pieces let the readers start sooner. */
 static inline int64_t hy_board_pipeline_piece(int64_t bytes, int64_t most) {
-  enum { LEAST_BYTES = 24000, PIECES = 16 }; /* halyard-bench coll/bcast, two AMD EPYC cores */
-  if (bytes < 2 * LEAST_BYTES || hy_oversubscribed) return most;
-  return hy_min(hy_round_up(bytes / hy_min(bytes / LEAST_BYTES, PIECES) + 1, HY_CACHE_LINE), most);
+  enum { LEAST_BYTES = 32 * 1024, PIECES = 16 }; /* halyard-bench coll/bcast, two AMD EPYC cores */
+  if (!hy_oversubscribed) most = hy_min(hy_max(bytes / PIECES & -32, LEAST_BYTES), most);
+  return hy_board_piece(bytes, most);
 }
 
 /* The longest block for a single reader that is better put on the board than sent as a message, which ranks
@@ -118,13 +124,14 @@ char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes);
  * those who read it post in that round too, and that this member reads them. Two members must agree on it. */
 static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t bytes, bool all_wait) {
   board->all_wait = all_wait;
+  board->trade = 0;
   if (bytes > HY_CELL_DATA_BYTES) return hy_board_reserve_slot(board, round, bytes);
   return hy_board_has_room(board, round, HY_CELL_DEPTH) ? hy_board_cells(board, round)[board->rank].data
                                                         : NULL;
 }
 
-/* Two members swap slots after each round in which both post and read. So each writes to lines that it has
- * just read, and that its cache holds. */
+/* Two members have a spare slot each on every shelf, for rounds in which both post and read, and swap them
+ * after use. So each writes to lines that it has just read, and that its cache holds. */
 static inline bool hy_board_trades(const hy_board *board) { return board->all_wait && board->size == 2; }
 
 /* These fill a part of the room that was reserved last, from host memory. */
@@ -167,6 +174,7 @@ static inline void hy_board_post(hy_board *board, const char *data, hy_note note
   cell->note.stride = note.stride;
   cell->note.piece = note.piece;
   cell->note.more = note.more;
+  cell->note.trade = board->trade;
   cell->note.data = (uint32_t)(data - (char *)board->segment.address);
   __atomic_store_n(&cell->round, board->round, __ATOMIC_RELEASE);
   if (board->all_wait && !hy_oversubscribed) hy_full_fence();
@@ -192,11 +200,7 @@ static inline const char *hy_board_share(const hy_board *board, int member) {
 /* Ends the round. A member that has posted in it has finished the one before, which `saw_all` makes use of.
  */
 static inline void hy_board_finish(hy_board *board, bool saw_all) {
-  if (hy_board_trades(board)) {
-    char *read = board->traded[1];
-    board->traded[1] = board->traded[0];
-    board->traded[0] = read;
-  }
+  if (hy_board_trades(board)) board->traded ^= board->trade | board->current[!board->rank].note.trade;
   board->all_wait = false;
   if (saw_all) board->finished = board->round - 1;
   __atomic_store_n(board->own_mark, board->round++, __ATOMIC_RELEASE); /* for hy_board_catch_up */

@@ -44,7 +44,7 @@ typedef struct exchange {
   hy_schedule *schedule;
   const hy_team *team;
   hy_exchange blocks;
-  int64_t most; /* that a round can move of a block; a single sender may choose less */
+  int64_t most; /* that a round can move of a block */
 
   int64_t longest; /* block that this rank puts on the board */
   bool sends;
@@ -53,7 +53,8 @@ typedef struct exchange {
   hy_span own_to, own_from;
   int64_t own_bytes; /* of this rank's block for itself, if the step copies it */
 
-  int64_t offset, piece, own_copied;
+  int64_t round, own_copied; /* rounds of this step so far */
+  int64_t piece;             /* of this rank's blocks */
   bool posted, more;
   int taken; /* cells, in this round */
   hy_board_copies copies;
@@ -63,25 +64,27 @@ static int64_t length_on_board(const exchange *self, const hy_buffer *block) {
   return block->bytes > self->longest || hy_memory_on_device(block->memory) ? BY_MESSAGE : block->bytes;
 }
 
-static int64_t piece_of(const exchange *self, int64_t length) {
-  return hy_max(hy_min(length - self->offset, self->piece), 0);
+/* How much of a block this round moves. Each sender cuts its blocks as it likes. */
+static int64_t piece_of(const exchange *self, const hy_note *note, int64_t length) {
+  return hy_max(hy_min(length - self->round * note->piece, note->piece), 0);
 }
 
 static void choose_piece(exchange *self, int64_t longest, hy_note *note) {
-  self->piece = self->blocks.senders != HY_ALL ? hy_board_pipeline_piece(longest, self->most) : self->most;
+  self->piece = self->blocks.senders != HY_ALL ? hy_board_pipeline_piece(longest, self->most)
+                                               : hy_board_piece(longest, self->most);
   note->piece = (int32_t)self->piece;
-  note->more = longest > self->offset + self->piece;
+  note->more = longest > (self->round + 1) * self->piece;
 }
 
 static bool post_one_for_all(exchange *self, hy_board *board, hy_note *note) {
   const hy_buffer *block = &self->blocks.out.first;
   note->bytes = length_on_board(self, block);
   choose_piece(self, note->bytes, note);
-  char *slot = hy_board_reserve(board, board->round, piece_of(self, note->bytes), self->sources > 0);
+  char *slot = hy_board_reserve(board, board->round, piece_of(self, note, note->bytes), self->sources > 0);
   if (slot == NULL) return false;
-  hy_board_pack(board, slot, block, self->offset, piece_of(self, note->bytes));
+  hy_board_pack(board, slot, block, self->round * note->piece, piece_of(self, note, note->bytes));
   hy_board_post(board, slot, *note);
-  if (note->bytes != BY_MESSAGE || self->offset > 0) return true;
+  if (note->bytes != BY_MESSAGE || self->round > 0) return true;
   for (int to = 0; to < board->size; to++)
     if (to != board->rank && hy_includes(self->blocks.receivers, to))
       hy_step_send_now(self->schedule, self->team, to, *block);
@@ -100,7 +103,7 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
       if (to != board->rank) longest = hy_max(longest, length_on_board(self, &out->list[to]));
   }
   choose_piece(self, longest, note);
-  note->stride = (int32_t)hy_round_up(header + piece_of(self, longest), sizeof(int64_t));
+  note->stride = (int32_t)hy_round_up(header + piece_of(self, note, longest), sizeof(int64_t));
   char *slot =
       hy_board_reserve(board, board->round, (int64_t)note->stride * (board->size - 1), self->sources > 0);
   char *share = slot;
@@ -112,12 +115,12 @@ static bool post_one_for_each(exchange *self, hy_board *board, hy_note *note) {
     hy_buffer block = hy_parts_at(out, to);
     int64_t length = length_on_board(self, &block);
     if (header > 0) memcpy(share, &length, sizeof length);
-    hy_board_pack(board, share + header, &block, self->offset, piece_of(self, length));
+    hy_board_pack(board, share + header, &block, self->round * note->piece, piece_of(self, note, length));
     messages |= length == BY_MESSAGE;
     share += note->stride;
   }
   hy_board_post(board, slot, *note);
-  for (int k = 1; messages && self->offset == 0 && k < board->size; k++) {
+  for (int k = 1; messages && self->round == 0 && k < board->size; k++) {
     int to = (board->rank + k) % board->size;
     hy_buffer block = hy_parts_at(out, to);
     if (length_on_board(self, &block) == BY_MESSAGE) hy_step_send_now(self->schedule, self->team, to, block);
@@ -135,14 +138,15 @@ static void take(exchange *self, const hy_board *board, int from, const hy_note 
     share += sizeof length;
   }
   self->more |= note->more;
-  self->piece = note->piece;
+
   if (length == BY_MESSAGE) {
-    if (self->offset == 0) hy_step_receive_now(schedule, self->team, from, block);
+    if (self->round == 0) hy_step_receive_now(schedule, self->team, from, block);
     return;
   }
   hy_schedule_note(schedule,
                    hy_block_check(schedule, hy_team_comm_rank(self->team, from), length, block.bytes));
-  hy_board_unpack(&self->copies, &block, self->offset, share, piece_of(self, hy_min(length, block.bytes)));
+  hy_board_unpack(&self->copies, &block, self->round * note->piece, share,
+                  piece_of(self, note, hy_min(length, block.bytes)));
 }
 
 /* A piece in each round: it fills the wait for the others, and its source may still be in the cache. */
@@ -187,12 +191,12 @@ static int run_exchange(hy_schedule *schedule, hy_step *step) {
   while (run_round(self, hy_board_joined(schedule))) {
     if (!self->more) {
       copy_own(self, INT64_MAX);
-      self->offset = self->own_copied = 0;
+      self->round = self->own_copied = 0;
       hy_trace(HY_PATH_SHM_COLLECTIVE, -1, self->sends ? self->blocks.out.first.bytes : 0, NULL);
       return MPI_SUCCESS;
     }
     self->more = false;
-    self->offset += self->piece;
+    self->round++;
   }
   return HY_AGAIN;
 }
@@ -228,7 +232,7 @@ void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
   step->sends = hy_includes(blocks->senders, team->rank) && blocks->receivers != team->rank;
   bool receives = hy_includes(blocks->receivers, team->rank) && blocks->senders != team->rank;
   step->sources = !receives ? 0 : blocks->senders == HY_ALL ? team->size - 1 : 1;
-  step->offset = step->own_bytes = step->own_copied = 0;
+  step->round = step->own_bytes = step->own_copied = 0;
   step->posted = step->more = false;
   step->taken = 0;
   hy_board_copies_init(&step->copies, schedule);

@@ -232,7 +232,7 @@ static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduc
   step->unit = reduction->in.type->basic->size;
   step->bounds = NULL;
   step->part_bytes = 0;
-  step->piece = whole_units(hy_board_mutual_piece(schedule->board), step->unit);
+  step->piece = whole_units(hy_board_piece(step->bytes, hy_board_mutual_piece(schedule->board)), step->unit);
   step->inputs = team->size;
   step->from_left = false;
   step->gives = true;
@@ -258,7 +258,8 @@ void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reducti
     if (root != HY_ALL) pipeline(step);
     return;
   }
-  step->piece = hy_min(step->piece, whole_units(schedule->board->share_bytes, step->unit));
+  int64_t most = hy_min(hy_board_mutual_piece(schedule->board), schedule->board->share_bytes);
+  step->piece = whole_units(hy_board_piece(step->longest, most), step->unit);
 }
 
 void hy_node_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int inputs) {
