@@ -7,7 +7,7 @@ from table import Chapter, Function, Parameter
 
 STRINGS = ("string", "strings", "string_lists")
 FAMILY_TYPES = {
-    "choice": "void", "pointer": "void *", "logical_bytes": "void", "value": "MPI_Aint", "int_value": "int",
+    "choice": "void", "logical_bytes": "void", "value": "MPI_Aint", "int_value": "int",
     "callback": "hy_function", **dict.fromkeys(STRINGS, "char"),
 }
 # Names and error strings keep their leading blanks.
@@ -50,7 +50,8 @@ class Binding:
             return f"hy_fortran_buffer(sendbuf) == MPI_IN_PLACE ? 0 : {peers}" if sending else peers
         if not p.length:
             raise SystemExit(f"{self.function.name}: Fortran needs the length of {p.name}")
-        return self.at_root(f"*{p.length}") if self.has("root") else f"*{p.length}"
+        length = p.length if p.length.isdigit() else f"*{p.length}"
+        return self.at_root(length) if self.has("root") else length
 
     def handles(self, p: Parameter) -> str:
         self.before.append(f"HY_SCOPED(hy_fortran_handles_free) hy_fortran_handles {p.name}_;")

@@ -42,7 +42,7 @@ def dummy_name(p: Parameter) -> str:
 def type_and_shape(function: Function, p: Parameter, f08: bool, c_ptr: bool) -> tuple[str, str]:
     family, shape = p.kind.family, "(*)" if p.is_array else ""
     if p.kind.handle:
-        return f"type({HANDLES[p.kind.handle]})" if f08 else "integer", shape
+        return f"type({HANDLES[p.kind.handle]})" if f08 else "integer", "" if p.length == "1" else shape
     if family == "status" and (f08 or p.name == "f08_status"):
         return "type(MPI_Status)", shape
     if family == "status":

@@ -42,7 +42,7 @@ def made_request(function: Function) -> bool:
 def buffer_outlives_call(function: Function) -> bool:
     """Or its address matters. Either way, a compiler's temporary copy of a section would be wrong."""
     marks = ("attach", "_begin", "_end", "Get_address", "enqueue")
-    return bool(buffers(function)) and (made_request(function) or any(mark in function.row for mark in marks)
+    return bool(buffers(function)) and (made_request(function) or any(mark in function.name for mark in marks)
                                         or any(p.kind.handle == "win" for p in function.parameters))
 
 
@@ -72,6 +72,7 @@ def section_method(function: Function, buffer: Parameter) -> str:
         "scatter" in row and buffer.name == "sendbuf")
     if len(own_type(function, buffer)) == 2 and not many_blocks:
         return "type"
-    if buffer_outlives_call(function) and "collective" not in function.flags:
+    # A copy needs a collective's request to keep it.
+    if buffer_outlives_call(function) and not ("collective" in function.flags and made_request(function)):
         return "HY_SECTION_IN_PLACE"
     return "HY_SECTION_READ" if buffer.direction == "in" else "HY_SECTION_WRITTEN"

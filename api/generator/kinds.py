@@ -62,6 +62,7 @@ KINDS = {
     "data": Kind("void", indirect=True, family="choice"),
     "buffer": Kind("void", indirect=True, family="choice"),
     "pointer": Kind("void *", family="pointer"),
+    "stream": Kind("MPIX_Stream", family="pointer"),
     "logical_bytes": Kind("void *", family="logical_bytes"),
     "value": Kind("void *", family="value"),
     "int_value": Kind("void *", family="int_value"),

@@ -120,8 +120,7 @@ def collective_forms(row: Function) -> list[Function]:
     info = Parameter("info", KINDS["info"], nullable=True)
     request = Parameter("request", KINDS["request"], "out")
     given = tuple(replace(p, raw=p.kind.handle != "comm") for p in row.parameters)
-    enqueued = replace(row, name=f"MPIX_{row.row}_enqueue", parameters=given, flags=row.flags | {"c_only"},
-                       call="hy_coll_enqueue(&call)")
+    enqueued = replace(row, name=f"MPIX_{row.row}_enqueue", parameters=given, call="hy_coll_enqueue(&call)")
     return [
         replace(row, parameters=given, call="hy_coll_run(&call)"),
         *[enqueued] * ("enqueue" in row.flags),

@@ -13,4 +13,10 @@ foreach(source f08_test.f90 sections_test.f90 module_test.f90 include_test.f)
   halyard_mpi_test(fortran_${name} RANKS 3 ON shm)
 endforeach()
 
+if(HALYARD_TEST_STANDIN)
+  add_executable(fortran_device_test device_test.f90)
+  target_link_libraries(fortran_device_test PRIVATE fortran_checks test_cuda)
+  halyard_mpi_test(fortran_device_test RANKS 2 ON shm)
+endif()
+
 halyard_script_test(fortran_compiler_test compiler_test.py)
