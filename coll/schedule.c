@@ -4,6 +4,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
+#include "runtime/engine/lock.h"
 #include "runtime/memory/memory.h"
 
 enum {
@@ -231,7 +232,8 @@ void hy_schedule_start(hy_schedule *schedule) {
 
 int hy_schedule_run(hy_schedule *schedule) {
   hy_request_activate(&schedule->request);
-  launch(schedule, FIRST_BLOCKING_PATIENCE);
+  /* The lock is on when others may be waiting for this process to serve them, as a window's origins do. */
+  launch(schedule, hy_thread.holds_lock ? PATIENCE : FIRST_BLOCKING_PATIENCE);
   HY_WAIT_UNTIL(schedule->request.done);
   int err = schedule->err;
   hy_object_release(&schedule->request.object);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "rma/window/window.h"
-#include "runtime/base/copy.h"
 
 /* The kinds from HY_ACCUMULATE on are atomic. */
 typedef enum hy_access_kind {
@@ -46,28 +45,9 @@ static inline bool hy_access_reach(int64_t address, const hy_layout *layout, int
          !__builtin_add_overflow(address, bounds.end, &out->end);
 }
 
-static inline void hy_access_copy(const hy_span *to, const hy_span *from, int64_t bytes) {
-  if (to->layout != NULL || from->layout != NULL)
-    hy_layout_copy(to->base, to->layout, to->offset, from->base, from->layout, from->offset, bytes);
-  else
-    hy_copy_bytes(to->base + to->offset, from->base + from->offset, bytes);
-}
-
-bool hy_access_try_atomic(const hy_access *access);
-
 /* Finishes the access at once, or returns false having done nothing: it involves a GPU, or must wait its
  * turn. */
-static inline bool hy_access_try(const hy_access *access) {
-  if (hy_memory_on_device(access->target.memory) || hy_memory_on_device(access->operand.memory) ||
-      hy_memory_on_device(access->result.memory))
-    return false;
-  if (hy_access_atomic(access->kind)) return hy_access_try_atomic(access);
-  if (access->kind == HY_PUT)
-    hy_access_copy(&access->target, &access->operand, access->bytes);
-  else
-    hy_access_copy(&access->result, &access->target, access->bytes);
-  return true;
-}
+bool hy_access_try(const hy_access *access);
 
 /* An access that may take time. Atomic ones on one member run in the order that they were started. */
 typedef struct hy_access_job {

@@ -8,7 +8,7 @@
 enum { HY_GUARD_ATOMICS, HY_GUARD_SWITCHING, HY_GUARD_LOCKING };
 
 static inline void hy_guard_end_atomic(const hy_member *owner) {
-  /* Pairs with the loads in hy_guard_switch. */
+  /* Pairs with the loads in guard.c. */
   __atomic_store_n(&owner->win->self->control->atomic_target, 0, __ATOMIC_RELEASE);
 }
 
@@ -16,7 +16,7 @@ static inline void hy_guard_end_atomic(const hy_member *owner) {
 static inline bool hy_guard_begin_atomic(const hy_member *owner) {
   const uint32_t *mode = &owner->control->guard_mode;
   if (__atomic_load_n(mode, __ATOMIC_RELAXED) != HY_GUARD_ATOMICS) return false;
-  /* Sequentially consistent, as in hy_guard_switch: either that sees this claim, or we see the new mode. */
+  /* Sequentially consistent, as in guard.c: either that sees this claim, or we see the new mode. */
   __atomic_store_n(&owner->win->self->control->atomic_target, owner->rank + 1, __ATOMIC_SEQ_CST);
   if (HY_LIKELY(__atomic_load_n(mode, __ATOMIC_SEQ_CST) == HY_GUARD_ATOMICS)) return true;
   hy_guard_end_atomic(owner);
@@ -24,18 +24,20 @@ static inline bool hy_guard_begin_atomic(const hy_member *owner) {
 }
 
 static inline void hy_guard_release(const hy_member *owner) {
-  /* Pairs with the exchange in hy_guard_try. */
+  /* Pairs with the exchange in hy_guard_seize. */
   __atomic_store_n(&owner->control->guard_held, 0, __ATOMIC_RELEASE);
 }
 
-/* For the guard's holder. Returns whether the last CPU atomic has ended; if not, it releases the guard. */
-HY_COLD bool hy_guard_switch(const hy_member *owner);
+static inline bool hy_guard_seize(hy_control *control) {
+  return __atomic_load_n(&control->guard_held, __ATOMIC_RELAXED) == 0 &&
+         __atomic_exchange_n(&control->guard_held, 1, __ATOMIC_ACQUIRE) == 0;
+}
 
-static inline bool hy_guard_try(const hy_member *owner) {
-  hy_control *control = owner->control;
-  if (__atomic_load_n(&control->guard_held, __ATOMIC_RELAXED) != 0 ||
-      __atomic_exchange_n(&control->guard_held, 1, __ATOMIC_ACQUIRE) != 0)
-    return false;
-  return HY_LIKELY(__atomic_load_n(&control->guard_mode, __ATOMIC_RELAXED) == HY_GUARD_LOCKING) ||
-         hy_guard_switch(owner);
+/* These return whether the guard is now held. The first tries once, and the others for some microseconds. */
+bool hy_guard_try(const hy_member *owner);
+bool hy_guard_insist(const hy_member *owner);
+
+static inline bool hy_guard_take(const hy_member *owner) {
+  bool locking = __atomic_load_n(&owner->control->guard_mode, __ATOMIC_RELAXED) == HY_GUARD_LOCKING;
+  return (HY_LIKELY(locking) && hy_guard_seize(owner->control)) || hy_guard_insist(owner);
 }

@@ -1,6 +1,5 @@
 /* Accesses that wait: for the application's GPU work, for the target's guard, and for the GPU. */
-#include "rma/access/access.h"
-#include "rma/access/guard.h"
+#include "rma/access/host.h"
 
 typedef enum stage { ORDER_OPERAND, ORDER_RESULT, TAKE_GUARD, FETCH, UPDATE, DELIVER, END } stage;
 
@@ -97,6 +96,11 @@ static void resume(hy_completion *self, int err) {
   hy_access_job *job = HY_CONTAINER(self, hy_access_job, resume);
   err = advance(job, err);
   if (err != HY_PENDING) job->done->run(job->done, err);
+}
+
+bool hy_access_try(const hy_access *access) {
+  return !hy_memory_on_device(access->target.memory) && !hy_memory_on_device(access->operand.memory) &&
+         !hy_memory_on_device(access->result.memory) && hy_access_try_on_host(access);
 }
 
 int hy_access_start(hy_access_job *job, const hy_access *access, hy_completion *done) {

@@ -5,6 +5,17 @@
 #include "rma/window/grant.h"
 #include "runtime/p2p/transfer.h"
 
+typedef struct hy_rma_target {
+  hy_win *win;
+  int rank;
+  int64_t disp, count;
+  hy_type *type;
+} hy_rma_target;
+
+/* Checks a call and starts it. After HY_PENDING an operation completes the request, if there is one. */
+int hy_rma_issue(hy_access_kind kind, const hy_op *op, const hy_buffer *operand, const hy_buffer *result,
+                 const hy_rma_target *to, hy_request *request);
+
 /* A checked call. The base of access.target is unset until a route finds the memory. */
 typedef struct hy_rma_call {
   hy_access access;
@@ -15,7 +26,7 @@ typedef struct hy_rma_call {
   hy_request *request; /* or NULL */
 } hy_rma_call;
 
-/* Chooses the path of a call and starts it. After HY_PENDING an operation completes the call's request. */
+/* The part of hy_rma_issue that chooses the path. */
 int hy_rma_route(hy_rma_call *call);
 
 typedef struct hy_operation {

@@ -3,15 +3,15 @@
 #include "rma/channel/channel.h"
 #include "rma/window/directory.h"
 #include "runtime/base/trace.h"
-#include "transports/shm/remote.h"
 
 enum {
   /* From this size an access waits for its grant: the round trip is small beside the transfer. */
-  LARGE_BYTES = 64 << 10,
+  LARGE_BYTES = 32 << 10,
   /* A grant costs a round trip when its region is detached, so a region that is used once should get none. */
   MISSES_PER_ASK = 4,
   /* Up to this size, accesses that follow each other travel faster as one packet of requests. */
   BATCHED_BYTES = 1024,
+
 };
 
 static void trace(const hy_rma_call *call, hy_path_id path) {
@@ -83,15 +83,12 @@ static const char *map_device_memory(hy_rma_call *call, hy_grant *grant, hy_ipc_
   return NULL;
 }
 
-/* A target that waits in MPI serves a request sooner than the kernel can copy, and shares a long copy. */
-static bool try_kernel_copy(const hy_rma_call *call, const hy_grant *grant, char *buffer) {
-  hy_peer *peer = call->access.owner->peer;
-  if (__atomic_load_n(&peer->bell->attended, __ATOMIC_RELAXED) || !hy_shm_reachable(peer)) return false;
-  struct iovec remote = {(void *)(call->address + grant->owner_shift), call->access.bytes};
-  bool moved = call->access.kind == HY_PUT ? hy_shm_write(peer, buffer, remote.iov_len, &remote, 1)
-                                           : hy_shm_read(peer, buffer, remote.iov_len, &remote, 1);
-  if (moved) trace(call, HY_PATH_RMA_KERNEL);
-  return moved;
+static int run_on_private_memory(hy_rma_call *call, const hy_grant *grant, char *buffer) {
+  const char *refusal = buffer == NULL ? "the target's memory cannot be mapped"
+                                       : hy_direct_access(call, buffer, grant->owner_shift);
+  if (refusal != NULL) return hy_request_access(call, false, refusal);
+  trace(call, HY_PATH_RMA_DIRECT);
+  return MPI_SUCCESS;
 }
 
 static const char *refuse_ucx(const hy_rma_call *call, const hy_grant *grant) {
@@ -129,11 +126,7 @@ static int use_grant(hy_rma_call *call, hy_grant *grant) {
     return refusal == NULL ? run_here(call, grant, map) : hy_request_access(call, true, refusal);
   }
   char *buffer = plain_buffer(access);
-  if (on_node) {
-    if (buffer != NULL && try_kernel_copy(call, grant, buffer)) return MPI_SUCCESS;
-    return hy_request_access(call, false,
-                             "the target's memory is not from MPI_Alloc_mem or MPI_Win_allocate");
-  }
+  if (on_node) return run_on_private_memory(call, grant, buffer);
   const char *refusal =
       buffer == NULL ? "UCX puts and gets take contiguous host data" : refuse_ucx(call, grant);
   return refusal == NULL ? run_ucx(call, grant, buffer) : hy_request_access(call, false, refusal);

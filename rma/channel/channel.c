@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/base/copy.h"
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
 
@@ -35,15 +36,46 @@ void hy_channel_destroy(hy_member *member) {
   member->channel = NULL;
 }
 
+static packet_head next_head(hy_channel *channel) {
+  channel->reported = channel->served;
+  return (packet_head){channel->member->card.slot, channel->member->win->self->rank, channel->served};
+}
+
 void hy_channel_push(hy_channel *channel) {
-  if (channel->filled == 0 && channel->reported == channel->served) return;
-  const hy_member *member = channel->member;
-  packet_head head = {member->card.slot, member->win->self->rank, channel->served};
-  hy_packet_send(member->peer, HY_PACKET_RMA, &head, sizeof head, channel->outbox, channel->filled);
+  size_t filled = channel->filled;
+  if (filled == 0 && channel->reported == channel->served) return;
+  hy_peer *peer = channel->member->peer;
+  packet_head head = next_head(channel);
+  packet_head *packet = hy_packet_reserve(peer, sizeof head + filled);
+  if (HY_LIKELY(packet != NULL)) {
+    hy_copy_bytes(packet + 1, channel->outbox, filled);
+    *packet = head;
+    hy_packet_commit(peer, HY_PACKET_RMA, sizeof head + filled);
+  } else {
+    hy_packet_send(peer, HY_PACKET_RMA, &head, sizeof head, channel->outbox, filled);
+  }
   if (channel->outbox != NULL) hy_pool_release(&outboxes, channel->outbox);
   channel->outbox = NULL;
   channel->filled = 0;
-  channel->reported = channel->served;
+}
+
+static void count_request(hy_channel *channel, const hy_record *record) {
+  channel->requested += hy_record_size(record);
+  hy_channel_mark_busy(channel);
+}
+
+bool hy_channel_stream(hy_channel *channel, const hy_record *record, const hy_span *from) {
+  hy_peer *peer = channel->member->peer;
+  size_t bytes = sizeof(packet_head) + hy_record_size(record);
+  hy_channel_push(channel);
+  packet_head *packet = hy_packet_reserve(peer, bytes);
+  if (packet == NULL) return false;
+  hy_writer_pack(&peer->writer, (char *)(packet + 1) + sizeof *record, from, record->payload_bytes);
+  memcpy(packet + 1, record, sizeof *record);
+  *packet = next_head(channel);
+  hy_packet_commit(peer, HY_PACKET_RMA, bytes);
+  count_request(channel, record);
+  return true;
 }
 
 void *hy_channel_append(hy_channel *channel, const hy_record *record) {
@@ -55,14 +87,11 @@ void *hy_channel_append(hy_channel *channel, const hy_record *record) {
   memset(place + size - sizeof(uint64_t), 0, sizeof(uint64_t));
   memcpy(place, record, sizeof *record);
   channel->filled += size;
-  if (record->kind < HY_RECORD_COMPLETE) {
-    channel->requested += size;
-    hy_channel_mark_busy(channel);
-  }
+  if (record->kind < HY_RECORD_COMPLETE) count_request(channel, record);
   return place + sizeof *record;
 }
 
-uint64_t hy_channel_request(hy_channel *channel, hy_record_kind kind, int64_t address) {
+HY_NOINLINE uint64_t hy_channel_request(hy_channel *channel, hy_record_kind kind, int64_t address) {
   hy_channel_append(channel, &(hy_record){.kind = kind, .address = address});
   hy_channel_push(channel);
   return channel->requested;
@@ -92,6 +121,9 @@ static void take_notice(hy_channel *channel, const hy_record *record) {
       break;
     case HY_RECORD_REFUSAL:
       hy_request_take_refusal(channel, record);
+      break;
+    case HY_RECORD_HALF_FAILED:
+      channel->halves_fail = true;
       break;
     case HY_RECORD_POST:
       member->posts++;

@@ -10,14 +10,17 @@ typedef enum hy_record_kind {
   /* Requests. The kinds below HY_ACCESS_KINDS are accesses to `bytes` at a window address. */
   HY_RECORD_MORE = HY_ACCESS_KINDS, /* the next piece of that access's operand; `address` is its offset */
   HY_RECORD_LAYOUT,                 /* a piece, at that offset, of the layout of `bytes` for later accesses */
-  HY_RECORD_ASK,                    /* for a grant */
-  HY_RECORD_LOCK,                   /* these two have a hy_epoch for an address */
+  HY_RECORD_WRITE_HALF, /* the target copies `bytes` from, or to, the origin's address in the payload */
+  HY_RECORD_READ_HALF,
+  HY_RECORD_ASK,  /* for a grant */
+  HY_RECORD_LOCK, /* these two have a hy_epoch for an address */
   HY_RECORD_UNLOCK,
   HY_RECORD_COMPLETE, /* keeps its place among the requests, and is not acknowledged */
   /* Notices. */
   HY_RECORD_POST,
   HY_RECORD_RESULT,  /* the next piece for the oldest access that awaits one */
   HY_RECORD_REFUSAL, /* `bytes` is an error class, the payload its cause, and the flags are the access's */
+  HY_RECORD_HALF_FAILED,
   HY_RECORD_GRANT,
   HY_RECORD_REVOKE,
   HY_RECORD_RETURN,
@@ -52,6 +55,7 @@ typedef struct hy_channel {
   bool busy;
   bool unflushed; /* UCX has puts that it has not confirmed */
   bool streaming; /* a thread is between the records of one access */
+  bool halves_fail;
   unsigned misses;
   hy_type *described; /* a reference to the type whose layout the target has */
 
@@ -84,6 +88,9 @@ void *hy_channel_append(hy_channel *channel, const hy_record *record);
 static inline void hy_channel_retract(hy_channel *channel, const hy_record *record) {
   channel->filled -= hy_record_size(record);
 }
+/* Sends a request of any size that the transport takes, with its payload packed straight from `from`. Returns
+ * false while there is no room. */
+bool hy_channel_stream(hy_channel *channel, const hy_record *record, const hy_span *from);
 /* Sends whatever records and acknowledgement are waiting. */
 void hy_channel_push(hy_channel *channel);
 /* Sends a record that has only an address, and is not acknowledged. */
@@ -105,6 +112,11 @@ static inline hy_envelope hy_channel_envelope(const hy_win *win, int rank, int f
 int hy_request_access(const hy_rma_call *call, bool to_device, const char *reason);
 void hy_request_take_result(hy_channel *channel, const hy_record *record);
 void hy_request_take_refusal(hy_channel *channel, const hy_record *record);
+
+/* Puts and gets that the kernel copies between two processes, in direct.c. The first returns NULL when the
+ * access is complete, or else the reason why it should be a request. */
+const char *hy_direct_access(const hy_rma_call *call, char *buffer, int64_t owner_shift);
+void hy_direct_serve_half(hy_channel *channel, const hy_record *record);
 
 /* The target's side, in serve.c. The record lasts only for the call. */
 void hy_serve(hy_channel *channel, const hy_record *record);

@@ -1,13 +1,18 @@
 /* The origin's side of an access that the target carries out. */
+#include "rma/access/host.h"
 #include "rma/channel/channel.h"
 #include "runtime/base/error.h"
 #include "runtime/base/trace.h"
 
 enum {
   /* Bounds what a target, or the backlog to it, holds for one origin. */
-  UNACKNOWLEDGED_BYTES = 256 << 10,
-  /* A longer put is a transfer, which inside a node copies only once. */
-  STREAMED_PUT_BYTES = 32 << 10,
+  UNACKNOWLEDGED_BYTES = 512 << 10,
+  /* A stream has some pieces, so that both sides soon work at once. */
+  PIECES = 6,
+  LONGEST_PIECE_BYTES = 32 << 10,
+  PIECE_OVERHEAD_BYTES = 64,
+  /* Inside a node a packet is cheap, so the target may as well start on a short batch. */
+  NODE_BATCH_BYTES = 384,
 };
 
 static bool has_room(const hy_channel *channel) {
@@ -36,8 +41,7 @@ static void send_layout(hy_channel *channel, hy_type *type) {
 static int choose_flags(const hy_access *access, bool to_device) {
   bool gives = hy_access_gives(access->kind), takes = hy_access_takes(access->kind);
   bool on_host = !hy_memory_on_device(access->operand.memory) && !hy_memory_on_device(access->result.memory);
-  bool streams = gives && on_host && !to_device && access->owner->control != NULL &&
-                 (access->kind != HY_PUT || access->bytes <= STREAMED_PUT_BYTES);
+  bool streams = gives && on_host && !to_device && access->owner->control != NULL;
   bool in_records = streams || access->bytes <= HY_RECORD_PAYLOAD;
   int flags = access->target.layout != NULL ? HY_USES_LAYOUT : 0;
   if (gives && (!in_records || hy_memory_on_device(access->operand.memory))) flags |= HY_OPERAND_APART;
@@ -83,21 +87,30 @@ static void start_parts(hy_operation *operation, const hy_rma_call *call, int fl
 static void send_records(hy_channel *channel, const hy_rma_call *call, int flags) {
   const hy_access *access = &call->access;
   hy_record record = {.kind = access->kind, .flags = flags, .address = call->address, .bytes = access->bytes};
-  int64_t total = flags & HY_OPERAND_APART ? 0 : hy_access_operand_bytes(access), piece = HY_RECORD_PAYLOAD;
+  int64_t total = flags & HY_OPERAND_APART ? 0 : hy_access_operand_bytes(access);
   if (hy_access_atomic(access->kind)) {
     record.op = access->op != NULL ? access->op->object.number : 0;
     record.basic = access->basic->object.number;
-    if (total > piece) piece -= piece % access->basic->size;
   }
-  for (hy_span from = access->operand;;) {
-    record.payload_bytes = hy_min(piece, total - from.offset);
+  hy_span from = access->operand;
+  if (total <= HY_RECORD_PAYLOAD) {
+    record.payload_bytes = total;
     hy_span payload = hy_span_of_host(hy_channel_append(channel, &record));
-    if (total > 0) hy_access_copy(&payload, &from, record.payload_bytes);
+    hy_access_copy(&payload, &from, total);
+    return;
+  }
+  /* A piece that fetches is answered by one record. */
+  int64_t room = channel->member->peer->transport->max_packet_bytes - PIECE_OVERHEAD_BYTES;
+  int64_t piece = hy_min(hy_max(hy_round_up(total / PIECES, HY_CACHE_LINE), HY_RECORD_PAYLOAD),
+                         hy_min(LONGEST_PIECE_BYTES, room));
+  if (flags & HY_RESULT_IN_RECORDS) piece = HY_RECORD_PAYLOAD;
+  if (hy_access_atomic(access->kind)) piece -= piece % access->basic->size;
+  while (from.offset < total) {
+    record.payload_bytes = hy_min(piece, total - from.offset);
+    HY_WAIT_UNTIL(has_room(channel) && hy_channel_stream(channel, &record, &from));
     from.offset += record.payload_bytes;
-    if (from.offset == total) return;
     record.kind = HY_RECORD_MORE;
     record.address = from.offset;
-    HY_WAIT_UNTIL(has_room(channel));
   }
 }
 
@@ -117,7 +130,8 @@ int hy_request_access(const hy_rma_call *call, bool to_device, const char *reaso
   if (operation == NULL || operation->err == MPI_SUCCESS) send_records(channel, call, flags);
   channel->streaming = false;
   if (atomic) channel->updated_at = channel->requested;
-  if (alone || access->bytes > HY_RECORD_PAYLOAD / 2 || (flags & (HY_OPERAND_APART | HY_RESULT_APART)) != 0)
+  size_t batch_bytes = target->control != NULL ? NODE_BATCH_BYTES : HY_RECORD_PAYLOAD;
+  if (alone || channel->filled >= batch_bytes || (flags & (HY_OPERAND_APART | HY_RESULT_APART)) != 0)
     hy_channel_push(channel);
   return operation != NULL ? hy_operation_launch(operation) : MPI_SUCCESS;
 }

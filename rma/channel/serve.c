@@ -121,6 +121,10 @@ static bool try_request(hy_server *server, const hy_record *record) {
     case HY_RECORD_LAYOUT:
       take_layout(server, record);
       return true;
+    case HY_RECORD_WRITE_HALF:
+    case HY_RECORD_READ_HALF:
+      hy_direct_serve_half(server->channel, record);
+      return true;
     case HY_RECORD_ASK:
       hy_directory_grant(origin, record->address);
       return true;
@@ -130,7 +134,7 @@ static bool try_request(hy_server *server, const hy_record *record) {
       hy_lock_give_up(origin->win->self, record->address == HY_EPOCH_EXCLUSIVE);
       return true;
     case HY_RECORD_COMPLETE:
-      origin->win->completions++;
+      hy_member_count_completion(origin->win->self);
       return true;
     default:
       return try_access(server, record);
@@ -164,18 +168,9 @@ static hy_buffer buffer_for(hy_server *server, const hy_span *copy) {
   int64_t bytes = server->piece.bytes;
   hy_buffer buffer = hy_buffer_in(span->memory, span->base, bytes, hy_type_byte);
   if (span->layout != NULL) {
-    hy_range reach = {0, 0};
-    hy_access_reach(0, span->layout, bytes, &reach);
-    int64_t extent = reach.end - reach.start;
-    server->shape = (hy_type){.object = {HY_KIND_TYPE, 0, 1, NULL},
-                              .size = bytes,
-                              .lb = reach.start,
-                              .extent = extent,
-                              .true_lb = reach.start,
-                              .true_extent = extent,
-                              .committed = true,
-                              .layout = server->layout};
-    buffer = hy_buffer_in(span->memory, span->base, 1, &server->shape);
+    server->shape = hy_type_of_layout(span->layout);
+    buffer = hy_buffer_in(span->memory, span->base, (bytes - 1) / server->shape.size + 1, &server->shape);
+    buffer.bytes = bytes;
   }
   buffer.ordered = true;
   return buffer;

@@ -32,20 +32,45 @@ static int check_group(const hy_win *win, const hy_group *group) {
   return MPI_SUCCESS;
 }
 
+static void tell_posted(hy_member *origin) {
+  if (origin->control == NULL) {
+    hy_channel_tell(origin, HY_RECORD_POST, 0);
+    return;
+  }
+  /* Releases this process's stores to the acquire in has_posted. */
+  __atomic_store_n(&origin->control->posts[hy_peers.self->local_rank], ++origin->own_posts, __ATOMIC_RELEASE);
+  hy_member_ring(origin);
+}
+
+static bool has_posted(const hy_member *target) {
+  const uint32_t *posts =
+      target->control == NULL ? &target->posts : &target->win->self->control->posts[target->peer->local_rank];
+  return __atomic_load_n(posts, __ATOMIC_ACQUIRE) != target->matched_posts;
+}
+
+/* A record follows the requests that are under way, where a store would overtake them. */
+static void tell_complete(hy_member *target) {
+  if (target->control == NULL ||
+      (target->channel != NULL && target->channel->acknowledged < target->channel->requested))
+    hy_channel_tell(target, HY_RECORD_COMPLETE, 0);
+  else
+    hy_member_count_completion(target);
+}
+
+static bool all_complete(const hy_win *win) {
+  return __atomic_load_n(&win->self->control->completions, __ATOMIC_ACQUIRE) == win->awaited_completions;
+}
+
 int hy_win_post(hy_group *group, int assertions, hy_win *win) {
   int err = hy_win_check_assertions(assertions, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
-  if (err == MPI_SUCCESS && win->posted >= 0) err = hy_win_check_closed(win);
+  if (err == MPI_SUCCESS && win->posted) err = hy_win_check_closed(win);
   if (err == MPI_SUCCESS) err = check_group(win, group);
   if (err == MPI_SUCCESS) err = hy_directory_settle(win);
   if (err != MPI_SUCCESS) return err;
-  win->posted = group->size;
-  for (int i = 0; i < group->size && (assertions & MPI_MODE_NOCHECK) == 0; i++) {
-    hy_member *origin = member_of(win, group, i);
-    if (origin == win->self)
-      origin->posts++;
-    else
-      hy_channel_tell(origin, HY_RECORD_POST, 0);
-  }
+  win->posted = true;
+  win->awaited_completions += group->size;
+  for (int i = 0; i < group->size && (assertions & MPI_MODE_NOCHECK) == 0; i++)
+    tell_posted(member_of(win, group, i));
   return MPI_SUCCESS;
 }
 
@@ -61,8 +86,8 @@ int hy_win_start(hy_group *group, int assertions, hy_win *win) {
   for (int i = 0; i < group->size; i++) {
     hy_member *target = member_of(win, group, i);
     if ((assertions & MPI_MODE_NOCHECK) == 0) {
-      HY_WAIT_UNTIL(target->posts > 0);
-      target->posts--;
+      HY_WAIT_UNTIL(has_posted(target));
+      target->matched_posts++;
     }
     target->epoch = HY_EPOCH_STARTED;
   }
@@ -76,10 +101,7 @@ int hy_win_complete(hy_win *win) {
   for (int i = 0; i < group->size; i++) {
     hy_member *target = member_of(win, group, i);
     target->epoch = HY_EPOCH_CLOSED;
-    if (target == win->self)
-      win->completions++;
-    else
-      hy_channel_tell(target, HY_RECORD_COMPLETE, 0);
+    tell_complete(target);
   }
   hy_flush_window(win, HY_FLUSH_REMOTE);
   win->started = NULL;
@@ -88,22 +110,21 @@ int hy_win_complete(hy_win *win) {
 }
 
 static int check_posted(const hy_win *win) {
-  return win->posted >= 0 ? MPI_SUCCESS : hy_fail(MPI_ERR_RMA_SYNC, "no epoch of MPI_Win_post is open");
+  return win->posted ? MPI_SUCCESS : hy_fail(MPI_ERR_RMA_SYNC, "no epoch of MPI_Win_post is open");
 }
 
 int hy_win_wait(hy_win *win) {
   int err = check_posted(win);
   if (err != MPI_SUCCESS) return err;
-  HY_WAIT_UNTIL(win->completions >= win->posted);
-  win->completions -= win->posted;
-  win->posted = -1;
+  HY_WAIT_UNTIL(all_complete(win));
+  win->posted = false;
   return MPI_SUCCESS;
 }
 
 int hy_win_test(hy_win *win, int *flag) {
   int err = check_posted(win);
   if (err != MPI_SUCCESS) return err;
-  if (win->completions < win->posted) hy_progress_test();
-  *flag = win->completions >= win->posted;
+  if (!all_complete(win)) hy_progress_test();
+  *flag = all_complete(win);
   return *flag ? hy_win_wait(win) : MPI_SUCCESS;
 }

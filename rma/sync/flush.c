@@ -29,11 +29,14 @@ static bool finished(hy_channel *channel, hy_flush_depth depth, uint64_t horizon
   return true;
 }
 
-void hy_flush_channel(hy_channel *channel, hy_flush_depth depth) {
-  if (channel == NULL || !channel->busy) return;
+HY_NOINLINE static void await_channel(hy_channel *channel, hy_flush_depth depth) {
   begin(channel, depth);
   uint64_t horizon = channel->member->win->operations;
   HY_WAIT_UNTIL(finished(channel, depth, horizon));
+}
+
+void hy_flush_channel(hy_channel *channel, hy_flush_depth depth) {
+  if (channel != NULL && channel->busy) await_channel(channel, depth);
 }
 
 static bool all_finished(hy_win *win, hy_flush_depth depth, uint64_t horizon) {
@@ -51,9 +54,11 @@ void hy_flush_window(hy_win *win, hy_flush_depth depth) {
   HY_WAIT_UNTIL(all_finished(win, depth, horizon));
 }
 
+HY_NOINLINE static void poll(void) { hy_progress_test(); }
+
 int hy_win_conclude(hy_win *win) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
-  if (++win->idle_calls % CALLS_PER_POLL == 0) hy_progress_test();
+  if (++win->idle_calls % CALLS_PER_POLL == 0) poll();
   int err = win->error;
   win->error = MPI_SUCCESS;
   return err;
@@ -74,6 +79,6 @@ int hy_win_check_no_access(const hy_win *win) {
 }
 
 int hy_win_check_closed(const hy_win *win) {
-  if (win->posted >= 0) return hy_fail(MPI_ERR_RMA_SYNC, "the epoch of MPI_Win_post is still open");
+  if (win->posted) return hy_fail(MPI_ERR_RMA_SYNC, "the epoch of MPI_Win_post is still open");
   return hy_win_check_no_access(win);
 }

@@ -31,33 +31,45 @@ static bool poll_claims(void) {
   return false;
 }
 
-int hy_lock_claim_start(hy_lock_claim *claim, const hy_member *member, bool exclusive, hy_completion *done) {
-  if (hy_epoch_lock_try(&member->control->lock, exclusive, &claim->attempt)) return MPI_SUCCESS;
+static int enqueue(hy_lock_claim *claim, hy_completion *done) {
   claim->done = done;
   hy_list_append(&claims, &claim->link);
   hy_poller_add(&poller);
   return HY_PENDING;
 }
 
+int hy_lock_claim_start(hy_lock_claim *claim, const hy_member *member, bool exclusive, hy_completion *done) {
+  return hy_epoch_lock_try(&member->control->lock, exclusive, &claim->attempt) ? MPI_SUCCESS
+                                                                               : enqueue(claim, done);
+}
+
+HY_NOINLINE static void wake_neighbours(const hy_win *win) {
+  for (int i = 0; i < win->neighbour_count; i++) hy_member_ring(win->neighbours[i]);
+}
+
 void hy_lock_give_up(const hy_member *member, bool exclusive) {
-  if (!hy_epoch_lock_release(&member->control->lock, exclusive)) return;
-  const hy_win *win = member->win;
-  for (int i = 0; i < win->neighbour_count; i++)
-    hy_bell_ring(win->neighbours[i] == win->self ? hy_own_bell : win->neighbours[i]->peer->bell);
+  if (hy_epoch_lock_release(&member->control->lock, exclusive)) wake_neighbours(member->win);
+}
+
+HY_NOINLINE static void await_lock(hy_lock_attempt attempt) {
+  hy_lock_claim claim = {.attempt = attempt};
+  hy_blocker blocker;
+  hy_block(&blocker, enqueue(&claim, hy_blocker_init(&blocker)));
+}
+
+HY_NOINLINE static void await_far_lock(hy_member *member, hy_epoch epoch) {
+  hy_channel_lock(member, epoch);
+  hy_channel_await(member->channel, member->channel->locked_at);
 }
 
 static void open_epoch(hy_member *member, hy_epoch epoch) {
   member->epoch = epoch;
   if (epoch < HY_EPOCH_SHARED) return;
-  if (member->control == NULL) {
-    hy_channel_lock(member, epoch);
-    hy_channel_await(member->channel, member->channel->locked_at);
-    return;
-  }
-  hy_lock_claim claim;
-  hy_blocker blocker;
-  hy_block(&blocker,
-           hy_lock_claim_start(&claim, member, epoch == HY_EPOCH_EXCLUSIVE, hy_blocker_init(&blocker)));
+  hy_lock_attempt attempt;
+  if (member->control == NULL)
+    await_far_lock(member, epoch);
+  else if (!hy_epoch_lock_try(&member->control->lock, epoch == HY_EPOCH_EXCLUSIVE, &attempt))
+    await_lock(attempt);
 }
 
 /* Call after a direct flush. Another node's lock is given up behind the requests that are still under way. */

@@ -28,7 +28,7 @@ HY_COLD static int refuse_for_memory(void) {
   return hy_fail(MPI_ERR_RMA_ATTACH, "out of memory for the record of a region");
 }
 
-int hy_directory_settle(const hy_win *win) {
+HY_NOINLINE int hy_directory_settle(const hy_win *win) {
   int err = MPI_SUCCESS;
   for (uint64_t devices = win->devices; devices != 0 && err == MPI_SUCCESS; devices &= devices - 1) {
     hy_blocker blocker;
@@ -70,7 +70,7 @@ void hy_directory_clear(hy_win *win) {
   for (empty_region *gone; (gone = hy_ranges_take(&win->empty_regions)) != NULL;) free(gone);
 }
 
-static int attach_empty(hy_win *win, void *base) {
+HY_COLD static int attach_empty(hy_win *win, void *base) {
   empty_region *empty = hy_ranges_find(&win->empty_regions, (intptr_t)base);
   if (empty == NULL) {
     empty = calloc(1, sizeof *empty);
@@ -103,6 +103,14 @@ int hy_win_attach(hy_win *win, void *base, int64_t size) {
   return size == 0 ? attach_empty(win, base) : hy_directory_add(win, (intptr_t)base, base, size);
 }
 
+/* The holders' helper threads answer while their applications compute. */
+HY_NOINLINE static void revoke_grants(hy_win *win, const attached *gone) {
+  win->revocations += gone->holder_count;
+  for (int i = 0; i < gone->holder_count; i++)
+    hy_channel_tell(&win->members[gone->holders[i]], HY_RECORD_REVOKE, gone->region.range.start);
+  HY_WAIT_UNTIL(win->revocations == 0);
+}
+
 int hy_win_detach(hy_win *win, const void *base) {
   int err = check_dynamic(win);
   if (err != MPI_SUCCESS || detach_empty(win, base)) return err;
@@ -110,11 +118,7 @@ int hy_win_detach(hy_win *win, const void *base) {
   if (gone == NULL || gone->region.range.start != (intptr_t)base)
     return hy_fail(MPI_ERR_BASE, "base %p is not the start of an attached region", base);
   hy_ranges_remove(&win->self->regions, &gone->region.range);
-  win->revocations += gone->holder_count;
-  for (int i = 0; i < gone->holder_count; i++)
-    hy_channel_tell(&win->members[gone->holders[i]], HY_RECORD_REVOKE, (intptr_t)base);
-  /* The holders' helper threads answer while their applications compute. */
-  HY_WAIT_UNTIL(win->revocations == 0);
+  if (gone->holder_count > 0) revoke_grants(win, gone);
   destroy(gone);
   return MPI_SUCCESS;
 }

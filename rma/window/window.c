@@ -132,17 +132,18 @@ static int check_plan(const hy_win *win, plan *p) {
 /* The local part. */
 static int prepare(hy_win *win, plan *p) {
   void *control = NULL;
+  int64_t control_bytes = sizeof(hy_control) + hy_peers.local_count * sizeof(uint32_t);
   int err = seat_members(win, p);
   if (err == MPI_SUCCESS) err = check_plan(win, p);
   if (err == MPI_SUCCESS) err = hy_win_adopt_hints(win, p->info);
   if (err == MPI_SUCCESS)
-    err = hy_heap_allocate(sizeof(hy_control), (hy_heap_wish){HY_CACHE_LINE, false}, &control);
+    err = hy_heap_allocate(control_bytes, (hy_heap_wish){HY_CACHE_LINE, false}, &control);
   if (err != MPI_SUCCESS) return err;
-  win->self->control = memset(control, 0, sizeof(hy_control));
+  win->self->control = memset(control, 0, control_bytes);
   hy_card *card = &win->self->card;
   card->bytes = p->bytes;
   card->disp_unit = p->disp_unit;
-  card->control = hy_heap_place(control, sizeof(hy_control));
+  card->control = hy_heap_place(control, control_bytes);
   card->padded = p->flavor != MPI_WIN_FLAVOR_SHARED || hy_info_flag(p->info, "alloc_shared_noncontig", false);
   return MPI_SUCCESS;
 }
@@ -240,7 +241,7 @@ static int create(plan p, hy_comm *comm, void **base, hy_win **out) {
   win->comm = clone;
   win->size = comm->size;
   win->flavor = p.flavor;
-  win->posted = -1;
+
   hy_list_init(&win->busy);
   hy_packet_handlers[HY_PACKET_RMA] = hy_channel_receive;
   err = assemble(win, &p);

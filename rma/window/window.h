@@ -8,12 +8,14 @@
 #include "rma/sync/lock.h"
 #include "rma/window/ranges.h"
 
-/* A member's words in the memory of its node. Accumulates use all but the first: see rma/access/guard.h. */
+/* A member's words in the memory of its node. rma/access/guard.h explains those of accumulates. */
 typedef struct hy_control {
   hy_epoch_lock lock HY_CACHE_ALIGNED;
   uint32_t guard_held HY_CACHE_ALIGNED;
   uint32_t guard_mode HY_CACHE_ALIGNED;
-  int atomic_target HY_CACHE_ALIGNED; /* 1 + the rank that this member is applying a CPU atomic to, or 0 */
+  int atomic_target HY_CACHE_ALIGNED;    /* 1 + the rank that this member is applying a CPU atomic to, or 0 */
+  uint32_t completions HY_CACHE_ALIGNED; /* MPI_Win_complete calls towards this member */
+  uint32_t posts[];                      /* MPI_Win_post calls towards it, by the local rank of the caller */
 } hy_control;
 
 typedef struct hy_region {
@@ -51,7 +53,8 @@ typedef struct hy_member {
   hy_card card;
   hy_win *win;
   hy_peer *peer;
-  int posts; /* its MPI_Win_post calls that we have not yet matched */
+  uint32_t posts, matched_posts; /* its MPI_Win_post calls towards us; `posts` is for another node's */
+  uint32_t own_posts;            /* ours towards it, on this node */
 } hy_member;
 
 struct hy_win {
@@ -61,12 +64,12 @@ struct hy_win {
   int flavor;
   int error; /* of an access that failed after its call returned; the next synchronisation reports it */
 
-  bool fenced, locked_all;
+  bool fenced, locked_all, posted;
   int locks;         /* members that MPI_Win_lock has opened */
   hy_group *started; /* NULL outside that kind of epoch */
-  int posted;        /* the size of the exposure group, or -1 */
-  int completions;
-  hy_link busy; /* channels with accesses that no flush has yet seen finished */
+
+  uint32_t awaited_completions; /* what control->completions must reach */
+  hy_link busy;                 /* channels with accesses that no flush has yet seen finished */
   uint64_t operations;
   unsigned idle_calls;
 
@@ -88,6 +91,22 @@ hy_win *hy_win_in_slot(uint32_t slot);
 int hy_win_hold_helper(hy_win *win);
 /* Gives a new window the default hints, and then those of `info`. */
 int hy_win_adopt_hints(hy_win *win, const hy_info *info);
+
+/* Call after a store that a member on this node may be waiting for. */
+static inline void hy_member_ring(const hy_member *member) {
+  hy_bell_ring(member == member->win->self ? hy_own_bell : member->peer->bell);
+}
+
+static inline void hy_member_count_completion(const hy_member *target) {
+  /* Releases the epoch's accesses to the acquire in rma/sync/active.c. */
+  __atomic_fetch_add(&target->control->completions, 1, __ATOMIC_RELEASE);
+  hy_member_ring(target);
+}
+
+static inline bool hy_epoch_allows(const hy_member *target, bool needs_passive) {
+  return needs_passive ? target->epoch >= HY_EPOCH_UNCHECKED
+                       : HY_LIKELY(target->epoch != HY_EPOCH_CLOSED) || target->win->fenced;
+}
 
 static inline void hy_win_note_error(hy_win *win, int err) {
   if (win->error == MPI_SUCCESS) win->error = err;

@@ -53,7 +53,7 @@ void hy_lock_drop(void) {
 void hy_lock_release(void) {
   /* The call may have ended another thread's wait. */
   hy_bell_ring(hy_own_bell);
-  hy_bell_attend(false);
+  if (hy_thread.call != NULL) hy_bell_attend(false); /* the helper thread has no call */
   hy_lock_drop();
 }
 

@@ -1,15 +1,12 @@
 // Point-to-point under pressure: floods, huge messages, threads, and a kernel that refuses direct copies.
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include <fstream>
 #include <iterator>
 #include <thread>
 
 #include "tests/p2p/payload.h"
+#include "tests/support/refuse.h"
 #include "tests/support/variable.h"
 
 namespace {
@@ -80,16 +77,6 @@ TEST(Huge, AMessagePassesTwoGiB) {
     for (size_t place : places) EXPECT_EQ(values[place], static_cast<double>(place + 1));
   }
   munmap(memory, count * sizeof(double));
-}
-
-void refuse(unsigned call) {
-  sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  sock_fprog program = {std::size(steps), steps};
-  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
 }
 
 // Sends 16 MiB from a rank that then stays out of MPI for a while. Returns how often a direct copy was made.

@@ -4,6 +4,8 @@
 #include <random>
 
 #include "tests/rma/window.h"
+#include "tests/support/refuse.h"
+#include "tests/support/variable.h"
 
 namespace {
 
@@ -139,6 +141,54 @@ TEST(Access, MovesMoreThanAStagingBuffer) {
     }
     ASSERT_OK(MPI_Win_unlock_all(win));
   }
+}
+
+bool shares_node_with_next() {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  bool shares = size_of(node) == size_of() || rank_in(node) + 1 < size_of(node);
+  MPI_Comm_free(&node);
+  return shares;
+}
+
+std::string fastest_path(const Exposure &exposure, bool near) {
+  if (exposure.memory == Memory::device) return near ? "cuda_ipc" : "request";
+  if (!near) return "ucx";
+  return exposure.flavor == Flavor::created || exposure.flavor == Flavor::dynamic ? "direct" : "mapped";
+}
+
+TEST(Access, TakesTheFastestPathForLongContiguousData) {
+  const int count = 16384;
+  bool near = shares_node_with_next();
+  for (const Exposure &exposure : all_exposures()) {
+    std::vector<int> model(2 * count + 2, 0);
+    Window<int> win(exposure, model);
+    Variable taken(("halyard_rma_" + fastest_path(exposure, near) + "_operations").c_str());
+    ASSERT_OK(MPI_Win_lock_all(0, win));
+    for (Call call : {Call::put, Call::get}) {
+      run_case({call, count, Shape::contiguous, Shape::contiguous, exposure.memory, false}, win, model);
+      EXPECT_EQ(taken.take(), 1) << exposure << ", call " << int(call);
+    }
+    ASSERT_OK(MPI_Win_unlock_all(win));
+  }
+}
+
+// The refusals begin after the first copies have worked: on one side, and then on both.
+TEST(Refused, KernelCopiesBecomeRequests) {
+  const int count = 100000;
+  std::vector<int> model(2 * count + 2, 0);
+  Window<int> win({Flavor::created, Memory::host}, model);
+  ASSERT_OK(MPI_Win_lock_all(0, win));
+  for (int refusing = -1; refusing < 2; refusing++) {
+    if (rank_in() == refusing) {
+      refuse(SYS_process_vm_readv);
+      refuse(SYS_process_vm_writev);
+    }
+    for (Call call : {Call::accumulate, Call::get, Call::put})
+      ASSERT_NO_FATAL_FAILURE(
+          run_case({call, count, Shape::contiguous, Shape::contiguous, Memory::host, false}, win, model));
+  }
+  ASSERT_OK(MPI_Win_unlock_all(win));
 }
 
 template <typename T>

@@ -20,6 +20,7 @@
   {"rma/" name "/fetch_and_op", "8", &bench_rma, FETCH_AND_OP, flavour, MICROSECONDS}, \
   {"rma/" name "/compare_and_swap", "8", &bench_rma, COMPARE_AND_SWAP, flavour, MICROSECONDS}, \
   {"rma/" name "/put_strided", "24K", &bench_rma, PUT_STRIDED, flavour, MICROSECONDS}, \
+  {"rma/" name "/get_strided", "24K", &bench_rma, GET_STRIDED, flavour, MICROSECONDS}, \
   {"rma/" name "/put_rate", "8", &bench_rma, PUT_MANY, flavour, MILLIONS_PER_SECOND}, \
   {"rma/" name "/lock", "8", &bench_rma, LOCK, flavour, MICROSECONDS}, \
   {"rma/" name "/fence", "8,48K", &bench_rma, FENCE, flavour, MICROSECONDS}, \

@@ -18,8 +18,14 @@ static struct {
 
 static bool stays_locked(const bench *b) { return b->row->variant < LOCK; }
 
+static bool gets(const bench *b) { return b->row->variant == GET || b->row->variant == GET_STRIDED; }
+
+static bool is_strided(const bench *b) {
+  return b->row->variant == PUT_STRIDED || b->row->variant == GET_STRIDED;
+}
+
 static void open_window(bench *b) {
-  char **exposed = b->row->variant == GET ? &b->send : &b->receive;
+  char **exposed = gets(b) ? &b->send : &b->receive;
   w.base = 0;
   if (b->row->detail == ALLOCATED)
     MPI_Win_allocate(w.bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, exposed, &w.win);
@@ -44,7 +50,7 @@ static const char *rma_open(bench *b) {
   b->operations = operation == PUT_MANY ? PUTS_IN_FLIGHT : 1;
   w.bytes = b->reals ? b->bytes / WORD * WORD : b->bytes * b->operations;
   if (operation == FETCH_AND_OP || operation == COMPARE_AND_SWAP) w.bytes = WORD;
-  if (operation == PUT_STRIDED) w.bytes = bench_shape_create(b, STRIDED, WORD, &w.strided);
+  if (is_strided(b)) w.bytes = bench_shape_create(b, STRIDED, WORD, &w.strided);
   bench_use_buffers(b, w.bytes, w.bytes);
   open_window(b);
   MPI_Group world;
@@ -77,6 +83,9 @@ static void operate(const bench *b) {
       break;
     case COMPARE_AND_SWAP:
       MPI_Compare_and_swap(b->send, &untouched, &old, MPI_INT64_T, b->partner, w.base, w.win);
+      break;
+    case GET_STRIDED:
+      MPI_Get(b->receive, 1, w.strided, b->partner, w.base, 1, w.strided, w.win);
       break;
     case PUT_STRIDED:
       MPI_Put(b->send, 1, w.strided, b->partner, w.base, 1, w.strided, w.win);
@@ -113,8 +122,8 @@ static void rma_round(bench *b) {
 
 static void rma_expect(bench *b) {
   int operation = b->row->variant;
-  if (operation == ATTACH || b->leads != (operation == GET)) return;
-  if (operation == PUT_STRIDED)
+  if (operation == ATTACH || b->leads != gets(b)) return;
+  if (is_strided(b))
     bench_shape_expect(b, STRIDED, WORD, b->partner);
   else if (operation == FETCH_AND_OP)
     bench_expect_added(b->partner);
@@ -129,7 +138,7 @@ static void rma_publish(bench *b) {
 static void rma_close(bench *b) {
   if (stays_locked(b)) MPI_Win_unlock_all(w.win);
   if (b->row->variant == FENCE) MPI_Win_fence(MPI_MODE_NOSUCCEED, w.win);
-  if (b->row->variant == PUT_STRIDED) MPI_Type_free(&w.strided);
+  if (is_strided(b)) MPI_Type_free(&w.strided);
   if (b->row->detail == DYNAMIC) MPI_Win_detach(w.win, w.memory);
   MPI_Win_free(&w.win);
   if (w.partner != MPI_GROUP_EMPTY) MPI_Group_free(&w.partner);

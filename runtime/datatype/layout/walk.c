@@ -198,7 +198,7 @@ static void copy_between(void *to, const hy_layout *to_layout, int64_t to_offset
   }
 }
 
-void hy_layout_copy(void *to, const hy_layout *to_layout, int64_t to_offset, const void *from,
+HY_NOINLINE void hy_layout_copy(void *to, const hy_layout *to_layout, int64_t to_offset, const void *from,
                     const hy_layout *from_layout, int64_t from_offset, int64_t bytes) {
   if (to_layout == NULL || hy_layout_dense(to_layout)) {
     to_offset += to_layout == NULL ? 0 : to_layout->root.first;

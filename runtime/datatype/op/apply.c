@@ -163,7 +163,7 @@ static int count_on_device(const hy_span *out, const hy_span *a, const hy_span *
   return hy_memory_on_device(out->memory) + hy_memory_on_device(a->memory) + hy_memory_on_device(b->memory);
 }
 
-int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy_span *out, const hy_span *a,
+HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy_span *out, const hy_span *a,
                       const hy_span *b, int64_t bytes, hy_completion *done) {
   if (bytes == 0) return MPI_SUCCESS;
   if (op->code >= HY_OP_REPLACE) {
