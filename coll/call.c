@@ -102,8 +102,10 @@ static int plan_after_setup(hy_schedule *schedule, void *argument) {
 static int plan(hy_collective *self, comm_state *state, call_form form) {
   hy_schedule *schedule = &self->schedule;
   hy_board *board = &state->board;
+  /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
+  bool shares = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
   int err = MPI_SUCCESS;
-  if (HY_UNLIKELY(state->calls >= state->board_call)) {
+  if (HY_UNLIKELY(state->calls >= state->board_call) && shares) {
     state->board_call = UINT64_MAX;
     err = set_up_board(schedule->comm, state, board, false);
   }
@@ -112,9 +114,6 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   if (HY_UNLIKELY(schedule->devices != 0) && board->state == HY_BOARD_READY)
     hy_board_note_gpus(board, state->calls);
   take_number(schedule, state, form);
-
-  /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
-  bool shares = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
   if (shares && HY_UNLIKELY(board->state == HY_BOARD_PENDING || state->unplanned > 0)) {
     state->unplanned++;
     schedule->turns = &board->turns;

@@ -101,10 +101,23 @@ static bool moves_nothing(const hy_collective *self) {
          self->receive.first.bytes == 0;
 }
 
+/* If only some ranks pass a count of 0, skipping the round would pair all their later calls with wrong ones.
+ */
+static void plan_empty_round(hy_collective *self) {
+  if (!hy_coll_reduces(self->kind)) {
+    plan_movement(self);
+  } else if (self->reduction.op->code != HY_OP_USER) {
+    hy_plan_barrier(&self->schedule, self->team);
+  }
+}
+
 void hy_collective_plan(hy_collective *self, int first_offload) {
   hy_schedule *schedule = &self->schedule;
   schedule->board = self->board;
-  if (moves_nothing(self)) return;
+  if (HY_UNLIKELY(moves_nothing(self))) {
+    if (hy_board_of(schedule, self->team) != NULL) plan_empty_round(self);
+    return;
+  }
   for (int i = first_offload; i < HY_OFFLOADS; i++)
     if (HY_UNLIKELY(hy_offloads[i] != NULL) && hy_offloads[i](self)) return;
 

@@ -400,6 +400,27 @@ TEST(BadInput, SizesThatDifferAreReportedWithoutAHang) {
   });
 }
 
+TEST(BadInput, SharedSlotsSurviveAnyDifferenceInSize) {
+  if (size_of() == 1 || std::getenv("HALYARD_TRANSPORT") || std::getenv("HALYARD_SIMULATED_NODE_SIZE"))
+    return;
+  warm_up(world);
+  const int counts[] = {0, 1, 4000, 200000};
+  std::vector<int> data(counts[3]);
+  for (int first : counts) {
+    for (int others : counts) {
+      int own = rank_in() == 0 ? first : others, want = own == first  ? MPI_SUCCESS
+                                                        : own < first ? MPI_ERR_TRUNCATE
+                                                                      : MPI_ERR_COUNT;
+      data[0] = rank_in() + first;
+      EXPECT_CLASS(MPI_Bcast(data.data(), own, MPI_INT, 0, world), want);
+      EXPECT_TRUE(own == 0 || first == 0 || data[0] == first);
+      if (memory_kinds().size() > 1) continue;  // long reductions then begin with a poll
+      int code = MPI_Allreduce(MPI_IN_PLACE, data.data(), own, MPI_INT, MPI_MAX, world);
+      EXPECT_EQ(code != MPI_SUCCESS, own > 0 && first != others);
+    }
+  }
+}
+
 TEST(Crowded, TenThousandAllreducesEnd) {
   for (int i = 0; i < 10000; i++) {
     int sum = i;
