@@ -7,10 +7,15 @@ import sys
 import unittest
 
 import cluster
-from launching import MPIRUN, PARTNER, PROBE, LaunchCase, descendants
+from launching import MPIRUN, PARTNER, PREFIX, PROBE, LaunchCase, descendants, eventually
 
 NOBODY = 65534
 UNEVEN = ["0 h1 2", "1 h1 2", "2 h2 1", "3 h3 3", "4 h3 3", "5 h3 3"]
+SUITES = {
+    "p2p_test": "Data.*:Order.*:Requests.*",
+    "coll_test": "-Many.*:Huge.*:Crowded.*:Threads.*",
+    "rma_test": "-Threads.*",
+}
 
 
 def setUpModule():
@@ -32,6 +37,13 @@ class OpenSSH(ClusterCase):
         words = MPIRUN, "-H", "h1:2,h2:1,h3:3", PROBE, "exchange"
         self.assertEqual(self.lines(self.execute(*words)), UNEVEN)
         self.assertEqual(self.lines(self.execute(*cluster.on("h2"), *words)), UNEVEN)
+
+    def test_suites_on_three_hosts(self):
+        for program, chosen in SUITES.items():
+            with self.subTest(program=program):
+                status, out, err = self.mpirun("-H", "h1:2,h2:1,h3:1", PREFIX / "tests/bin" / program,
+                                               f"--gtest_filter={chosen}")
+                self.assertEqual(status, 0, out + err)
 
     def test_spawning_on_other_hosts(self):
         self.assertEqual(self.lines(self.mpirun("-n", 1, "-H", "h1,h2,h3", PARTNER, "spawn", 2, "where")),
@@ -81,6 +93,13 @@ class Slurm(ClusterCase):
         status, out, err = self.execute("srun", "--mpi=none", "--ntasks=2", PROBE)
         self.assertEqual((status != 0, out), (True, ""))
         self.assertIn("--mpi=pmix", err)
+
+    def test_a_batch_script(self):
+        script = self.write("job", f"#!/bin/bash\n#SBATCH --nodes=2\n#SBATCH --ntasks-per-node=2\n"
+                                   f"#SBATCH --cpus-per-task=2\n'{MPIRUN}' '{PROBE}' exchange\n")
+        self.assertEqual(self.lines(self.execute("sbatch", "--quiet", "--output=out", script)), [])
+        self.assertTrue(eventually(lambda: self.execute("squeue", "--noheader")[1] == ""))
+        self.assertEqual(sorted((self.folder / "out").read_text().splitlines()), self.PAIRS)
 
     def test_mpirun_takes_the_allocation(self):
         salloc = "salloc", "--quiet", "--nodes=2", "--ntasks-per-node=2", "--cpus-per-task=2"

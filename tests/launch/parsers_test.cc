@@ -143,6 +143,7 @@ TEST_F(Parsers, NameWhatIsWrong) {
       {"-f f p", string("\xff\xfe\x61\0", 4), "save it as UTF-8"},
       {"-f f p", string(400, 'a'), "not a host name"},
       {"-configfile f", "p\n-n 2\nq", "f, line 2: no program"},
+      {"-configfile f", "\n", "f names no program"},
       {"-configfile f", "p 'a", "line 1: a quote is not closed"},
       {"-configfile f", "-configfile f", "cannot be used inside"},
       {"-n 2 -soft 3:9 p", "", "allows no count"},

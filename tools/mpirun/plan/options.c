@@ -224,6 +224,7 @@ static int read_config(parser *p, const char *const *values, void *field) {
   if (p->in_file) return hy_fail(MPI_ERR_ARG, "%s cannot be used inside such a file", p->option);
   hy_words lines = {0};
   int err = p->read_lines(p->arena, values[0], &lines);
+  int sections_before = p->options->section_count;
   p->in_file = true;
   for (int next = 0; next < lines.count && err == MPI_SUCCESS;) {
     int number = next + 1;
@@ -237,7 +238,8 @@ static int read_config(parser *p, const char *const *values, void *field) {
                      hy_text_cause(p->arena, err));
   }
   p->in_file = false;
-  return err;
+  if (err != MPI_SUCCESS || p->options->section_count > sections_before) return err;
+  return hy_fail(MPI_ERR_ARG, "%s names no program", hy_text_shown(p->arena, values[0]));
 }
 
 int hy_options_parse(hy_arena *arena, const hy_words *arguments, hy_line_reader *read_lines,
