@@ -1,8 +1,10 @@
-"""Other MPIs' launchers, where they are on PATH. Slurm is in cluster_test.py."""
+"""Other launchers: a plain one, and other MPIs' where they are on PATH. Slurm is in cluster_test.py."""
 import shutil
+import socket
+import threading
 import unittest
 
-from launching import PARTNER, PROBE, LaunchCase
+from launching import PARTNER, PATIENCE, PROBE, LaunchCase
 
 HYDRA, PRRTE = shutil.which("mpiexec.hydra"), shutil.which("prterun")
 
@@ -37,6 +39,47 @@ class Launchers(LaunchCase):
             status, out, err = self.execute(PROBE, env={**self.env, **variables})
             self.assertEqual((status != 0, out), (True, ""))
             self.assertRegex(err, pattern)
+
+
+class PlainLauncher(LaunchCase):
+    """The least that a PMI-1 server can be: it does not even say where the ranks are."""
+
+    def serve(self, end, name, store, fence):
+        with end, end.makefile("rw") as stream:
+            for line in stream:
+                request = dict(word.split("=", 1) for word in line.split())
+                reply = "cmd=reply rc=" + ("0" if request["cmd"] in ("init", "put", "finalize") else "-1")
+                if request["cmd"] == "put":
+                    store[request["key"]] = request["value"]
+                elif request["cmd"] == "get" and request["key"] in store:
+                    reply = "cmd=get_result rc=0 value=" + store[request["key"]]
+                elif request["cmd"] == "get_my_kvsname":
+                    reply = "cmd=my_kvsname kvsname=" + name
+                elif request["cmd"] == "barrier_in":
+                    fence.wait(PATIENCE)
+                    reply = "cmd=barrier_out"
+                print(reply, file=stream, flush=True)
+
+    def launch(self, names, *words):
+        shared, ranks = ({}, threading.Barrier(len(names))), []
+        for rank, name in enumerate(names):
+            own, theirs = socket.socketpair()
+            threading.Thread(target=self.serve, args=(own, name, *shared), daemon=True).start()
+            self.env.update(PMI_FD=str(theirs.fileno()), PMI_RANK=str(rank), PMI_SIZE=str(len(names)))
+            with theirs:
+                ranks.append(self.start(PROBE, *words, pass_fds=[theirs.fileno()]))
+        return ranks
+
+    def test_ranks_find_their_hosts_by_name(self):
+        for rank in self.launch(["job", "job"], "exchange"):
+            self.assertEqual(self.lines(self.finish(rank))[0].split()[2], "2")
+
+    def test_messages_of_another_job_are_not_taken(self):
+        """Two jobs are given each other's addresses, as if a port had been reused."""
+        self.env["HALYARD_TRANSPORT"] = "ucx"
+        for second, seconds, want in ("job", PATIENCE, "1 arrived"), ("other", 1, "0 arrived"):
+            ranks = self.launch(["job", second], "listen", seconds)
+            self.assertEqual([self.lines(self.finish(rank)) for rank in ranks], [[], [want]])
 
 
 if __name__ == "__main__":

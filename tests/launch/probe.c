@@ -49,6 +49,28 @@ static void sum(void) {
   if (rank == 0) printf("%d ranks\n", size);
 }
 
+/* Rank 1 says whether rank 0's message reaches the library in time. Nothing is received, so any context
+ * counts. */
+static void listen_for(int seconds) {
+  int level = 0, index = 0, count = 0;
+  unsigned long long waiting = 0;
+  MPI_T_pvar_session session = MPI_T_PVAR_SESSION_NULL;
+  MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
+  MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
+  require(MPI_T_pvar_get_index("halyard_unexpected_messages", MPI_T_PVAR_CLASS_LEVEL, &index) == MPI_SUCCESS,
+          "name");
+  MPI_T_pvar_session_create(&session);
+  MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
+  if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+  for (double end = MPI_Wtime() + seconds; rank == 1 && waiting == 0 && MPI_Wtime() < end; usleep(1000)) {
+    MPI_Iprobe(0, 0, MPI_COMM_WORLD, &level, MPI_STATUS_IGNORE);
+    MPI_T_pvar_read(session, handle, &waiting);
+  }
+  if (rank == 1) printf("%llu arrived\n", waiting);
+  MPI_T_pvar_session_free(&session);
+  MPI_T_finalize();
+}
+
 static void describe(const char *key) {
   char value[256] = "-";
   int length = sizeof value, found = 0;
@@ -80,6 +102,8 @@ int main(int argc, char **argv) {
     exchange();
   else if (strcmp(mode, "sum") == 0)
     sum();
+  else if (strcmp(mode, "listen") == 0)
+    listen_for(who);
   else if (strcmp(mode, "describe") == 0)
     describe(second);
   else if (strcmp(mode, "system") == 0)
