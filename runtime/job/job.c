@@ -44,6 +44,7 @@ static void hide_launcher(void) {
   setenv("PMI_TAKEN", surroundings, 1);
   unsetenv("PMI_FD");
   unsetenv("PMI_PORT");
+  unsetenv(HY_WIRE_SOCKET);
 }
 
 static int choose_launcher(void) {

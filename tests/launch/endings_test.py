@@ -114,6 +114,20 @@ class Signals(LaunchCase):
         os.kill(agent, signal.SIGKILL)
         self.assert_failure(self.finish(job), 1, "agent .* signal 9")
 
+    def test_wrapped_programs_end_when_every_mpirun_is_killed(self):
+        job = self.await_ready(self.start(MPIRUN, "-n", 2, "sh", "-c", f"'{PROBE}' wait; true"), 2)
+        victims = [job.pid] + [pid for pid, (name, _) in descendants(job.pid).items() if name == "mpirun"]
+        os.kill(job.pid, signal.SIGSTOP)
+        for pid in reversed(victims):
+            os.kill(pid, signal.SIGKILL)
+        self.finish(job)
+
+    def test_a_daemon_outlives_a_clean_job(self):
+        script = "sleep 600 >/dev/null 2>&1 & echo $!"
+        daemon, = map(int, self.lines(self.mpirun("-n", 1, "sh", "-c", script)))
+        self.assertIn(daemon, descendants())
+        os.kill(daemon, signal.SIGKILL)
+
     def test_user_signals_reach_the_ranks(self):
         script = "trap 'echo saved; exit 0' USR1; echo ready; while :; do sleep 0.05; done"
         job = self.await_ready(self.start(MPIRUN, "-n", 2, "sh", "-c", script), 2)
@@ -168,8 +182,11 @@ class Surroundings(LaunchCase):
         self.assertEqual(self.lines(self.mpirun("-n", 2, "env", "-u", "PMI_SOCKET", PROBE)), hellos(2))
 
     def test_programs_that_a_rank_runs(self):
-        for command, size in (f"'{PROBE}'", 1), (f"PMI_FD=0 '{PROBE}'", 1), (f"'{MPIRUN}' -n 2 '{PROBE}'", 2):
-            self.assertEqual(self.lines(self.mpirun("-n", 3, PROBE, "system", 1, command)), hellos(size))
+        keep = "sh", "-c", 'KEPT=$PMI_SOCKET exec "$@"', "sh"
+        copied = f"PMI_FD=0 PMI_SOCKET=$KEPT '{PROBE}'"  # as in an early copy of the environment
+        for command, size in (f"'{PROBE}'", 1), (copied, 1), (f"'{MPIRUN}' -n 2 '{PROBE}'", 2):
+            result = self.mpirun("-n", 3, *keep, PROBE, "system", 1, command)
+            self.assertEqual(self.lines(result), hellos(size))
 
     def test_several_programs(self):
         want = ["0 0 9 2", "1 0 9 2", "2 1 9 1"]

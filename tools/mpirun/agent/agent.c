@@ -75,7 +75,7 @@ static void start_job(const hy_frame *frame) {
   struct rlimit limit;
   getrlimit(RLIMIT_NOFILE, &limit);
   int64_t descriptors = limit.rlim_cur < INT32_MAX ? (int64_t)limit.rlim_cur : INT32_MAX;
-  int capacity = (int)hy_max((descriptors - SPARE_DESCRIPTORS) / HY_RANK_WATCHES - branches, 1);
+  int capacity = (int)hy_max((descriptors - SPARE_DESCRIPTORS) / HY_RANK_DESCRIPTORS - branches, 1);
   if (hy_ranks_prepare(first, capacity)) hy_branches_start_helper(first + capacity);
   self.watches = hy_arena_allocate(
       &hy_agent.arena, (OWN_WATCHES + hy_branches_watches() + hy_ranks_watches()) * sizeof *self.watches);

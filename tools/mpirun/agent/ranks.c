@@ -13,10 +13,13 @@
 #include "tools/mpirun/agent/server.h"
 #include "tools/mpirun/process.h"
 
+enum { WATCHES = 3 };
+
 typedef struct rank_process {
   pid_t pid; /* also its process group; 0 once reaped */
   hy_client *client;
   int streams[2];
+  int lifeline;
   int deserted_ticks; /* since its MPI program vanished */
 } rank_process;
 
@@ -27,6 +30,7 @@ static struct {
   hy_client *clients;
   int input; /* leads to rank 0, or -1 */
   hy_bytes unsent_input;
+  int lifeline[2]; /* a pipe that carries nothing, and closes when this agent dies */
 } own = {.input = -1};
 
 bool hy_ranks_prepare(int first, int capacity) {
@@ -85,16 +89,35 @@ static int open_input(int rank) {
   return ends[0];
 }
 
+/* If the agent is killed, the parent-death signal reaches only the process that it started. A lifeline has
+ * the kernel kill the whole process group, and so a program behind a wrapper. Each rank needs its own open
+ * file. */
+static int open_lifeline(void) {
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", own.lifeline[0]);
+  return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+static void arm_lifeline(int fd) {
+  fcntl(fd, F_SETFD, 0);
+  fcntl(fd, F_SETOWN, -getpid());
+  fcntl(fd, F_SETSIG, SIGKILL);
+  fcntl(fd, F_SETFL, O_ASYNC | O_NONBLOCK);
+}
+
 static int start(int index) {
   rank_process *r = &own.ranks[index];
-  int input = open_input(r->client->rank), pmi[2], out[2], err[2];
+  int input = open_input(r->client->rank), lifeline = open_lifeline(), pmi[2], out[2], err[2];
   pid_t pid = -1;
   if (input >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) == 0 &&
       pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0)
     pid = hy_process_fork((int[]){input, out[1], err[1]}, SIGKILL);
-  if (pid == 0) hy_exec_rank(&own.host, own.first + index, pmi[1]);
+  if (pid == 0) {
+    arm_lifeline(lifeline);
+    hy_exec_rank(&own.host, own.first + index, pmi[1]);
+  }
   if (pid < 0) return hy_fail(MPI_ERR_OTHER, "cannot start rank %d: %m", r->client->rank);
-  *r = (rank_process){.pid = pid, .client = r->client, .streams = {out[0], err[0]}};
+  *r = (rank_process){.pid = pid, .client = r->client, .streams = {out[0], err[0]}, .lifeline = lifeline};
   r->client->fd = pmi[0];
   own.running++;
   close(input);
@@ -114,7 +137,8 @@ static void report_exit(const rank_process *r, int wait_status) {
 void hy_ranks_start(void) {
   if (own.count == 0) return;
   own.host.socket = hy_server_start(own.clients, own.count);
-  int err = own.host.socket != NULL ? place() : hy_fail(MPI_ERR_OTHER, "cannot make a local socket: %m");
+  bool opened = own.host.socket != NULL && pipe2(own.lifeline, O_CLOEXEC) == 0;
+  int err = opened ? place() : hy_fail(MPI_ERR_OTHER, "cannot make a local socket or pipe: %m");
   for (int i = 0; i < own.count && err == MPI_SUCCESS; i++) {
     if (hy_agent.plan.dry_run)
       report_exit(&own.ranks[i], 0);
@@ -154,7 +178,7 @@ void hy_ranks_obey(const hy_frame *frame) {
   }
 }
 
-int hy_ranks_watches(void) { return own.count > 0 ? HY_SERVER_WATCHES + 1 + own.count * HY_RANK_WATCHES : 0; }
+int hy_ranks_watches(void) { return own.count > 0 ? HY_SERVER_WATCHES + 1 + own.count * WATCHES : 0; }
 
 void hy_ranks_watch(struct pollfd *entries, bool reading) {
   if (own.count == 0) return;
@@ -192,7 +216,7 @@ void hy_ranks_serve(const struct pollfd *entries) {
   hy_server_admit(entries);
   entries += HY_SERVER_WATCHES;
   if (entries++->revents != 0) feed_input();
-  for (rank_process *r = own.ranks; r < own.ranks + own.count; r++, entries += HY_RANK_WATCHES) {
+  for (rank_process *r = own.ranks; r < own.ranks + own.count; r++, entries += WATCHES) {
     for (int i = 0; i < 2; i++)
       if (entries[1 + i].revents != 0 && r->streams[i] >= 0) pass_output(r, i);
     if (entries[0].revents != 0) hy_server_serve(r->client);
@@ -205,6 +229,8 @@ void hy_ranks_reap(pid_t pid, int wait_status) {
     if (r->pid != pid) continue;
     r->pid = 0;
     own.running--;
+    fcntl(r->lifeline, F_SETFL, O_NONBLOCK); /* disarms it, for what the rank has left running */
+    hy_process_close(&r->lifeline);
     pass_all_output(r);
     while (hy_server_serve(r->client)) {
     }

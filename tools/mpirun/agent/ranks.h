@@ -3,7 +3,7 @@
 #pragma once
 #include "tools/mpirun/channel.h"
 
-enum { HY_RANK_WATCHES = 3 };
+enum { HY_RANK_DESCRIPTORS = 4 };
 
 /* Takes at most `capacity` of this host's ranks, from local rank `first` on. Returns whether more are left.
  */

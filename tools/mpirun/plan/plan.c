@@ -59,7 +59,7 @@ static int make_dealer(planner *p, const hy_hosts *listed, dealer *out) {
   hy_store_clear(&seen);
   out->slots = (int)total;
   if (total > HY_MAX_RANKS) return hy_fail(MPI_ERR_ARG, "the hosts have more than %d slots", HY_MAX_RANKS);
-  return total > 0 ? MPI_SUCCESS : hy_fail(MPI_ERR_ARG, "none of the hosts has a slot");
+  return out->hosts.count > 0 ? MPI_SUCCESS : hy_fail(MPI_ERR_ARG, "none of the hosts has a slot");
 }
 
 static const char *deal(dealer *d) {
