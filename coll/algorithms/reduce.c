@@ -4,6 +4,7 @@
 enum {
   /* From here on, each rank reduces a part of the data, and not all of it. */
   LONG_BYTES = 32 * 1024,
+  LONG_FOR_TWO_BYTES = 128 * 1024, /* two ranks send as many bytes either way, and only save arithmetic */
   LEAST_PART_BYTES = 256,
 };
 
@@ -38,7 +39,8 @@ static bool by_levels(const hy_team *team, const hy_reduction *reduction) {
 }
 
 static bool is_long(const hy_team *team, const hy_reduction *reduction) {
-  return reduction->in.bytes >= hy_max(LONG_BYTES, (int64_t)team->size * LEAST_PART_BYTES) &&
+  return reduction->in.bytes >= hy_max(team->size == 2 ? LONG_FOR_TWO_BYTES : LONG_BYTES,
+                                       (int64_t)team->size * LEAST_PART_BYTES) &&
          reduction->in.count >= team->size;
 }
 

@@ -15,7 +15,8 @@ enum {
   PLAIN,
   BYPASSING,
   WRITES_PER_TIMING = 8,
-  WRITES_PER_TRIAL = 256, /* of the way that was slower */
+  WRITES_PER_TRIAL = 256,      /* of the way that was slower */
+  EARLY_WRITES_PER_TRIAL = 16, /* before that many writes: the first timings include page faults */
   BOUNCE_BYTES = 8192,
 };
 
@@ -59,7 +60,8 @@ void hy_writer_pack(hy_writer *writer, void *to, const hy_span *from, int64_t by
   /* Bypassing must win by a margin, since it sends the reader to main memory. */
   int way = 4 * (int64_t)writer->cost[PLAIN] > 5 * (int64_t)writer->cost[BYPASSING] ? BYPASSING : PLAIN;
   uint32_t write = writer->writes++;
-  if (write % WRITES_PER_TRIAL == WRITES_PER_TIMING) way = !way;
+  uint32_t period = write < WRITES_PER_TRIAL ? EARLY_WRITES_PER_TRIAL : WRITES_PER_TRIAL;
+  if (write % period == WRITES_PER_TIMING) way = !way;
   int64_t began = write % WRITES_PER_TIMING == 0 ? hy_clock_ns() : 0;
   if (way == BYPASSING)
     pack_bypassing(to, from, bytes);
