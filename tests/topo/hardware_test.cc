@@ -50,7 +50,11 @@ struct Split {
   int size() const { return code != MPI_SUCCESS ? -1 : comm == MPI_COMM_NULL ? 0 : size_of(comm); }
 };
 
-int node_size() { return Split(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED).size(); }
+// At least 1, even if the split fails, so that it can divide.
+int node_size() {
+  int size = Split(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED).size();
+  return size > 1 ? size : 1;
+}
 
 // These run with more ranks than one, but may be bound: they widen their own mask first.
 class Binding : public testing::Test {
@@ -142,7 +146,7 @@ TEST_F(Binding, GuidesAnUnguidedSplitToAStrictSubset) {
 
 TEST(Split, OrdersByKeyAndAnswersBadRequests) {
   Split reversed(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, {}, -rank_in());
-  EXPECT_EQ(rank_in(reversed.comm), reversed.size() - 1 - rank_in() % reversed.size());
+  EXPECT_EQ(rank_in(reversed.comm), reversed.size() - 1 - rank_in() % node_size());
   EXPECT_EQ(Split(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED).size(), 0);
   EXPECT_EQ(Split(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED, {{TYPE_KEY, "hwloc://Rack"}}).size(), 0);
   EXPECT_CLASS(Split(MPI_COMM_WORLD, 77).code, MPI_ERR_ARG);
