@@ -9,7 +9,7 @@ enum {
   FEW_PARTS = 16,      /* a node this short is copied across its repeats, one part at a time */
   TILE_BYTES = 8192,   /* over this much memory, which stays in the first-level cache between the passes */
   BOUNCE_BYTES = 8192, /* the packed piece between two layouts whose runs do not line up */
-  DIRECT_BYTES = 256,  /* the least that a step between two layouts must move to beat the bounce */
+  DIRECT_BYTES = 1024, /* the least that a step between two layouts must move to beat the bounce */
 };
 
 typedef struct walk {
