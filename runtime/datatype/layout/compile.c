@@ -45,6 +45,7 @@ enum { NODE_WORDS = sizeof(hy_node) / sizeof(int64_t) };
 
 static hy_node node_at(const compiler *c, int64_t index) {
   hy_node node;
+  HY_ASSERT(c->nodes.at != NULL);
   memcpy(&node, c->nodes.at + index * NODE_WORDS, sizeof node);
   return node;
 }
