@@ -36,7 +36,7 @@ int hy_datarep_find(const char *name, const hy_datarep **out) {
 
 bool hy_datarep_converts(const hy_datarep *datarep) { return datarep->measure != NULL; }
 
-int hy_datarep_register(const char *name, const hy_datarep *model) {
+static int enlist(const char *name, const hy_datarep *model) {
   if (name[0] == '\0' || strlen(name) >= sizeof model->name)
     return hy_fail(MPI_ERR_ARG, "datarep has %zu characters, and must have 1 to %zu", strlen(name),
                    sizeof model->name - 1);
@@ -69,17 +69,15 @@ static int call_large(const hy_datarep *self, hy_function *function, void *data,
 int hy_register_datarep(const char *name, MPI_Datarep_conversion_function *read,
                         MPI_Datarep_conversion_function *write, MPI_Datarep_extent_function *extent,
                         void *state) {
-  return hy_datarep_register(name,
-                             &(hy_datarep){call_int, call_extent, (hy_function *)read, (hy_function *)write,
-                                           (hy_function *)extent, .state = state});
+  return enlist(name, &(hy_datarep){call_int, call_extent, (hy_function *)read, (hy_function *)write,
+                                    (hy_function *)extent, .state = state});
 }
 
 int hy_register_datarep_c(const char *name, MPI_Datarep_conversion_function_c *read,
                           MPI_Datarep_conversion_function_c *write, MPI_Datarep_extent_function *extent,
                           void *state) {
-  return hy_datarep_register(name,
-                             &(hy_datarep){call_large, call_extent, (hy_function *)read, (hy_function *)write,
-                                           (hy_function *)extent, .state = state});
+  return enlist(name, &(hy_datarep){call_large, call_extent, (hy_function *)read, (hy_function *)write,
+                                    (hy_function *)extent, .state = state});
 }
 
 static int width_in_file(const void *context, hy_type *scalar, int64_t *bytes) {

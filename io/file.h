@@ -7,6 +7,18 @@
 #include "runtime/base/list.h"
 #include "transports/shm/segment.h"
 
+/* A data representation. The two hooks call a user's functions, whose types differ in the _c form. */
+typedef struct hy_datarep {
+  /* `count` is at most INT_MAX. Both return what the user's function did. */
+  int (*convert)(const struct hy_datarep *self, hy_function *function, void *data, hy_type *type,
+                 int64_t count, void *in_file, int64_t position);
+  int (*measure)(const struct hy_datarep *self, hy_type *type, int64_t *extent);
+  hy_function *read, *write, *extent; /* the first two may be NULL */
+  void *state;
+  char name[MPI_MAX_DATAREP_STRING];
+  struct hy_datarep *next;
+} hy_datarep;
+
 typedef struct hy_view {
   int64_t displacement;
   hy_type *etype, *filetype; /* references, as the user gave them */

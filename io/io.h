@@ -42,20 +42,6 @@ int hy_file_start(int how, hy_file *file, int64_t offset, const hy_buffer *data,
 int hy_file_begin(int how, hy_file *file, int64_t offset, const hy_buffer *data);
 int hy_file_end(int how, hy_file *file, MPI_Status *status);
 
-/* A user's data representation. The two hooks call its functions by the rules of their language. */
-typedef struct hy_datarep {
-  /* `count` is at most INT_MAX. Both return what the user's function did. */
-  int (*convert)(const struct hy_datarep *self, hy_function *function, void *data, hy_type *type,
-                 int64_t count, void *in_file, int64_t position);
-  int (*measure)(const struct hy_datarep *self, hy_type *type, int64_t *extent);
-  hy_function *read, *write, *extent; /* the first two may be NULL */
-  void *state;
-  char name[MPI_MAX_DATAREP_STRING];
-  struct hy_datarep *next;
-} hy_datarep;
-
-/* Copies the model. */
-int hy_datarep_register(const char *name, const hy_datarep *model);
 int hy_register_datarep(const char *name, MPI_Datarep_conversion_function *read,
                         MPI_Datarep_conversion_function *write, MPI_Datarep_extent_function *extent,
                         void *state);

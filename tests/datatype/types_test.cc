@@ -1,4 +1,5 @@
 // Queries, limits and errors of the datatype calls.
+#include <algorithm>
 #include <climits>
 #include <cstring>
 #include <functional>

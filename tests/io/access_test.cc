@@ -1,4 +1,5 @@
 // Reads and writes in every form, against a model of the file.
+#include <algorithm>
 #include <numeric>
 #include <random>
 

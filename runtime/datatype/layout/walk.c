@@ -199,7 +199,7 @@ static void copy_between(void *to, const hy_layout *to_layout, int64_t to_offset
 }
 
 HY_NOINLINE void hy_layout_copy(void *to, const hy_layout *to_layout, int64_t to_offset, const void *from,
-                    const hy_layout *from_layout, int64_t from_offset, int64_t bytes) {
+                                const hy_layout *from_layout, int64_t from_offset, int64_t bytes) {
   if (to_layout == NULL || hy_layout_dense(to_layout)) {
     to_offset += to_layout == NULL ? 0 : to_layout->root.first;
     hy_layout_pack((char *)to + to_offset, from, from_layout, from_offset, bytes);

@@ -164,7 +164,7 @@ static int count_on_device(const hy_span *out, const hy_span *a, const hy_span *
 }
 
 HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy_span *out, const hy_span *a,
-                      const hy_span *b, int64_t bytes, hy_completion *done) {
+                                  const hy_span *b, int64_t bytes, hy_completion *done) {
   if (bytes == 0) return MPI_SUCCESS;
   if (op->code >= HY_OP_REPLACE) {
     const hy_span *kept = op->code == HY_OP_REPLACE ? a : b;
