@@ -9,6 +9,7 @@ enum {
   MAX_BOARDS = 128,
   MAX_MEMBERS = 1024,
   SHARE_HEADER_ROOM = 16,
+  SPARE_DEPTH = 2, /* slots for each member after each ring */
 };
 
 /* The segment starts with a count of its users, then each member's last finished round, a cell apart. */
@@ -58,6 +59,9 @@ char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes) {
     board->trade = (uint8_t)(1 << (shelf - board->shelves));
     slot = 2 * depth + (uint64_t)(board->rank ^ ((board->traded & board->trade) != 0));
     depth = HY_CELL_DEPTH;
+  } else if (board->all_wait && round <= board->finished + SPARE_DEPTH) {
+    /* Members in step need no long ring, and so keep to a few hot pages. */
+    slot = (depth + round % SPARE_DEPTH) * (uint64_t)board->size + (uint64_t)board->rank;
   }
   return hy_board_has_room(board, round, depth) ? shelf->base + (int64_t)slot * shelf->bytes : NULL;
 }
@@ -100,7 +104,7 @@ static size_t lay_out(hy_board *board, char *address) {
   for (int i = 0; i < HY_SHELVES; i++) {
     board->shelves[i] =
         (hy_shelf){(char *)((uintptr_t)address + (uintptr_t)offset), rings[i].bytes, rings[i].depth, {0}};
-    offset += rings[i].bytes * (int64_t)(rings[i].depth + (board->size == 2)) * board->size;
+    offset += rings[i].bytes * (int64_t)(rings[i].depth + SPARE_DEPTH) * board->size;
   }
 
   board->share_bytes = (HY_SLOT_BYTES / (board->size - 1) - SHARE_HEADER_ROOM) & ~(int64_t)31;
