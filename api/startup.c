@@ -7,12 +7,15 @@
 
 #include "api/environment.h"
 #include "coll/comm/dynamic/dynamic.h"
+#include "coll/inspect.h"
 #include "coll/nccl/offload.h"
 #include "gpu/gate.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/trace.h"
 #include "runtime/datatype/type.h"
+#include "runtime/diagnosis/leaks.h"
+#include "runtime/diagnosis/profile.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
 #include "runtime/object/attribute.h"
@@ -43,6 +46,7 @@ static int start_parts(void) {
   if (err == MPI_SUCCESS) err = hy_nccl_offload_start();
   if (err == MPI_SUCCESS) err = hy_transports_start();
   if (err == MPI_SUCCESS) err = hy_environment_describe(hy_info_env, 0, NULL);
+  if (err == MPI_SUCCESS && hy_settings.profile != 0) hy_profile_start();
   return err;
 }
 
@@ -60,6 +64,7 @@ static int start_runtime(void) {
 /* Collective over the job. */
 static int leave_job(void) {
   hy_gates_stop();
+  if (hy_settings.profile != 0) hy_profile_finish();
   int err = hy_transports_quiesce();
   hy_job_finish();
   runtime = LEFT_JOB;
@@ -120,7 +125,9 @@ int hy_finalize(void) {
     world = INITIALIZED;
     return err;
   }
+  if (hy_settings.check != 0) hy_coll_inspect_end(hy_comm_world);
   if (session_owner == 0) err = leave_job();
+  if (err == MPI_SUCCESS && hy_active_models == 1) err = hy_leaks_check();
   hy_comm_withdraw();
   world = FINALIZED;
   hy_active_models--;
@@ -168,5 +175,5 @@ int hy_session_finalize(hy_session **session) {
   if (err != MPI_SUCCESS) return err;
   *session = NULL;
   settle();
-  return MPI_SUCCESS;
+  return hy_active_models == 0 ? hy_leaks_check() : MPI_SUCCESS;
 }

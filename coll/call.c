@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "coll/collective.h"
+#include "coll/inspect.h"
 #include "coll/node/board.h"
 #include "coll/recent.h"
 #include "runtime/base/error.h"
@@ -16,7 +17,6 @@ typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT, PERSISTENT_ALONE } c
 typedef struct comm_state {
   hy_extension extension;
   hy_comm *comm;
-  uint64_t calls;
   uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
   int64_t unplanned;   /* calls that wait for the board before they are planned */
   bool uses_boards;
@@ -43,7 +43,6 @@ static HY_COLD int create_state(hy_comm *comm) {
   }
   state->extension.destroy = destroy_state;
   state->comm = comm;
-  state->calls = 0;
   state->unplanned = 0;
   state->expects_gpus = false;
   state->board_call = comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
@@ -59,7 +58,7 @@ static HY_COLD int create_state(hy_comm *comm) {
 
 /* A persistent request may outlive any number of tags, so it has a context of its own. */
 static void take_number(hy_schedule *schedule, comm_state *state, call_form form) {
-  uint64_t context = schedule->comm->context, number = state->calls++;
+  uint64_t context = schedule->comm->context, number = state->comm->collectives++;
   schedule->context =
       (form >= PERSISTENT ? hy_context_derive(~context, number) : context) | HY_STREAM_COLLECTIVE;
   schedule->tag = (int)(number % (1U << 30)) * 2;
@@ -105,14 +104,14 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
   bool shares = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
   int err = MPI_SUCCESS;
-  if (HY_UNLIKELY(state->calls >= state->board_call) && shares) {
+  if (HY_UNLIKELY(state->comm->collectives >= state->board_call) && shares) {
     state->board_call = UINT64_MAX;
     err = set_up_board(schedule->comm, state, board, false);
   }
   if (form == PERSISTENT && err == MPI_SUCCESS) err = give_own_board(self, state);
   if (err != MPI_SUCCESS) return err;
   if (HY_UNLIKELY(schedule->devices != 0) && board->state == HY_BOARD_READY)
-    hy_board_note_gpus(board, state->calls);
+    hy_board_note_gpus(board, state->comm->collectives);
   take_number(schedule, state, form);
   if (shares && HY_UNLIKELY(board->state == HY_BOARD_PENDING || state->unplanned > 0)) {
     state->unplanned++;
@@ -147,6 +146,8 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
 }
 
 static inline int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) {
+  if (HY_UNLIKELY((hy_settings.check | hy_settings.profile) != 0))
+    hy_coll_inspect(call, form == BLOCKING, form >= PERSISTENT);
   hy_collective *kept = form < PERSISTENT ? hy_recent_take(call, form == BLOCKING) : NULL;
   if (kept == NULL) return build(call, form, out);
   *out = &kept->schedule;
@@ -160,7 +161,7 @@ static inline int prepare(const hy_coll_call *call, call_form form, hy_schedule 
 static HY_NOINLINE int run_and_learn(hy_collective *self, comm_state *state) {
   bool waits_for_all =
       self->kind == HY_COLL_BARRIER || (self->kind == HY_COLL_ALLREDUCE && self->reduction.in.bytes > 0);
-  uint64_t calls = state->calls;
+  uint64_t calls = state->comm->collectives;
   int err = hy_schedule_run(&self->schedule);
   if (waits_for_all && state->team.on_node && state->board.state == HY_BOARD_READY)
     state->expects_gpus = hy_board_saw_gpus(&state->board, calls);

@@ -4,6 +4,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
+#include "runtime/diagnosis/stall.h"
 #include "runtime/engine/lock.h"
 #include "runtime/memory/memory.h"
 
@@ -189,8 +190,16 @@ static int restart(hy_request *request) {
   return MPI_SUCCESS;
 }
 
-static const hy_request_kind single_kind = {.name = "collective"};
-static const hy_request_kind persistent_kind = {.name = "persistent collective", .start = restart};
+static void describe(const hy_request *request, hy_stall *about) {
+  const hy_schedule *schedule = (const hy_schedule *)request;
+  about->kind = HY_STALL_COLLECTIVE;
+  about->comm = schedule->comm;
+  about->tag = request->kind->start == NULL ? schedule->tag / 2 : -1;
+}
+
+static const hy_request_kind single_kind = {.name = "collective", .describe = describe};
+static const hy_request_kind persistent_kind = {
+    .name = "persistent collective", .start = restart, .describe = describe};
 
 int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule **out) {
   hy_schedule *schedule = hy_pool_acquire(&pool);
@@ -234,7 +243,11 @@ int hy_schedule_run(hy_schedule *schedule) {
   hy_request_activate(&schedule->request);
   /* The lock is on when others may be waiting for this process to serve them, as a window's origins do. */
   launch(schedule, hy_thread.holds_lock ? PATIENCE : FIRST_BLOCKING_PATIENCE);
-  HY_WAIT_UNTIL(schedule->request.done);
+  if (!schedule->request.done) {
+    hy_stall about = {0};
+    describe(&schedule->request, &about);
+    HY_WAIT_ABOUT(&about, schedule->request.done);
+  }
   int err = schedule->err;
   hy_object_release(&schedule->request.object);
   return err;

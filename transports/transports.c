@@ -4,6 +4,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/diagnosis/stall.h"
 #include "runtime/job/job.h"
 #include "transports/shm/cuda/ipc_path.h"
 #include "transports/shm/cuda/notice.h"
@@ -37,10 +38,13 @@ static int64_t last_moved_ns;
 
 /* The launcher's answer rings no bell, so naps are a small share of the time waited so far. */
 static void serve_peers(void) {
-  if (hy_progress())
+  if (hy_progress()) {
     last_moved_ns = hy_clock_ns();
-  else
-    usleep(hy_min((hy_clock_ns() - last_moved_ns) / 8000, LONGEST_NAP_US));
+    return;
+  }
+  int64_t idle_ns = hy_clock_ns() - last_moved_ns;
+  hy_stall_note(&(hy_stall){.kind = HY_STALL_FINALIZE}, idle_ns);
+  usleep(hy_min(idle_ns / 8000, LONGEST_NAP_US));
 }
 
 int hy_transports_quiesce(void) {

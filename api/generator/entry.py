@@ -48,6 +48,8 @@ class Body:
             self.require(p)
             given = f"*{p.name}"
             self.after.append(f"*{p.name} = hy_handle_of({variable}, {null});")
+        if p.direction == "out" and handle in ("request", "type", "comm", "win"):
+            self.after.append(f"hy_leaks_note({variable});")
         if p.direction != "out":
             value = f"hy_object_from_handle({given}, {kind})"
             value = value if p.direction == "in" else f"{p.name} != NULL ? {value} : NULL"
@@ -74,7 +76,11 @@ class Body:
 
     def add_data(self, p: Parameter) -> None:
         count, datatype = self.function.triple(p)
+        # Programs pass MPI_DATATYPE_NULL with a count of 0, and other libraries accept it.
+        self.variables.insert(0, f"if ({datatype.name} == MPI_DATATYPE_NULL && {count.name} == 0) "
+                                 f"{datatype.name} = MPI_BYTE;")
         self.variables.append(f"hy_buffer {p.name}_;")
+        self.before.append(f"hy_thread.bytes += {p.name}_.bytes;")
         self.checks.append(f'hy_check_committed("{datatype.name}", {datatype.name}_)')
         self.checks.append(
             f'hy_check_buffer("{p.name}", {p.name}, {count.name}, {datatype.name}_, &{p.name}_)')

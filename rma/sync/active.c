@@ -124,7 +124,7 @@ int hy_win_wait(hy_win *win) {
 int hy_win_test(hy_win *win, int *flag) {
   int err = check_posted(win);
   if (err != MPI_SUCCESS) return err;
-  if (!all_complete(win)) hy_progress_test();
+  if (!all_complete(win)) hy_progress_test(NULL);
   *flag = all_complete(win);
   return *flag ? hy_win_wait(win) : MPI_SUCCESS;
 }

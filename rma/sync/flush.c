@@ -54,7 +54,7 @@ void hy_flush_window(hy_win *win, hy_flush_depth depth) {
   HY_WAIT_UNTIL(all_finished(win, depth, horizon));
 }
 
-HY_NOINLINE static void poll(void) { hy_progress_test(); }
+HY_NOINLINE static void poll(void) { hy_progress_test(NULL); }
 
 int hy_win_conclude(hy_win *win) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);

@@ -27,6 +27,12 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "For tests: treat each run of this many ranks on a host as a node. 0: the whole host.") \
   X(log, "LOG", FLAGS, "paths", "", \
     "paths: print which path carried each operation, and why a faster one was not taken.") \
+  X(check, "CHECK", CHOICE, "off,on", "off", \
+    "Make errors of collectives that differ between ranks, and of handles left at the end. Set it on all ranks.") \
+  X(profile, "PROFILE", CHOICE, "off,on", "off", \
+    "Print time and bytes for each call and path at the end. Set it on all ranks.") \
+  X(stall_seconds, "STALL_SECONDS", NUMBER, "", "60", \
+    "mpirun says once what the ranks wait for when all have waited this long with no traffic. 0: never.") \
   X(unexpected_limit, "UNEXPECTED_LIMIT", NUMBER, "", "32M", \
     "Bytes of messages that may wait for a receive before their senders are made to wait.") \
   X(gpu_order, "GPU_ORDER", CHOICE, "default,none", "default", \

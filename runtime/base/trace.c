@@ -8,6 +8,7 @@
 
 #define ROW(constant, name, help) {name, help, 0, 0},
 hy_path_row hy_path_rows[HY_PATH_COUNT] = {HY_PATHS(ROW)};
+hy_path_id hy_trace_latest;
 hy_trace_listener *hy_trace_observer;
 int64_t hy_counters[HY_COUNTER_COUNT];
 

@@ -33,6 +33,7 @@ typedef struct hy_path_row {
   int64_t operations, bytes;
 } hy_path_row;
 extern hy_path_row hy_path_rows[HY_PATH_COUNT];
+extern hy_path_id hy_trace_latest;
 
 /* Called for each operation while it is set. */
 typedef void hy_trace_listener(hy_path_id path, int world_rank, int64_t bytes, const char *reason);
@@ -42,6 +43,7 @@ hy_trace_listener hy_trace_print;
 
 /* world_rank is the other side, or -1. reason says why a faster path was not taken, or is NULL. */
 static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
+  hy_trace_latest = path;
   hy_path_rows[path].operations++;
   hy_path_rows[path].bytes += bytes;
   if (HY_UNLIKELY(hy_trace_observer != NULL)) hy_trace_observer(path, world_rank, bytes, reason);

@@ -25,6 +25,9 @@ typedef struct hy_op {
 
 void hy_ops_start(void);
 
+/* Of a predefined op. */
+const char *hy_op_name(const hy_op *op);
+
 static inline hy_op *hy_op_of(MPI_Op handle) { return (hy_op *)hy_object_from_handle(handle, HY_KIND_OP); }
 
 /* Fails with MPI_ERR_OP unless the op applies to the type. A predefined op applies to a derived type whose

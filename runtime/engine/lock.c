@@ -9,6 +9,7 @@ enum { SPINS = 50, YIELDS = 500, NAP_US = 50 };
 
 HY_THREAD_LOCAL hy_thread_state hy_thread;
 bool hy_lock_enabled;
+void (*hy_call_observer)(bool entering);
 
 static struct HY_CACHE_ALIGNED {
   bool held; /* taking it acquires what the last holder released */
@@ -50,7 +51,13 @@ void hy_lock_drop(void) {
   __atomic_store_n(&lock.held, false, __ATOMIC_RELEASE);
 }
 
+void hy_lock_enter(void) {
+  hy_lock_acquire();
+  if (HY_UNLIKELY(hy_call_observer != NULL)) hy_call_observer(true);
+}
+
 void hy_lock_release(void) {
+  if (HY_UNLIKELY(hy_call_observer != NULL)) hy_call_observer(false);
   /* The call may have ended another thread's wait. */
   hy_bell_ring(hy_own_bell);
   if (hy_thread.call != NULL) hy_bell_attend(false); /* the helper thread has no call */

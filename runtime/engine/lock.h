@@ -7,14 +7,21 @@
 
 typedef struct hy_thread_state {
   const char *call; /* the latest MPI function that this thread entered */
+  uint64_t bytes;   /* in the buffers that its calls have named, for the profile */
   int depth;
   bool holds_lock;
 } hy_thread_state;
 extern HY_THREAD_LOCAL hy_thread_state hy_thread;
 extern bool hy_lock_enabled;
 
-void hy_lock_acquire(void);
+/* While the lock is enabled, it is told when a thread enters and leaves the library. */
+extern void (*hy_call_observer)(bool entering);
+
+/* The slow halves of hy_enter and hy_leave. */
+void hy_lock_enter(void);
 void hy_lock_release(void);
+
+void hy_lock_acquire(void);
 /* For a thread that waits: gives the lock up without waking sleepers, since nothing has changed. */
 void hy_lock_drop(void);
 /* Lets a thread that wants the lock have it first. */
@@ -28,13 +35,13 @@ static inline void hy_enter(const char *call) {
   hy_thread.call = call;
   hy_thread.depth++;
   if (HY_UNLIKELY(__atomic_load_n(&hy_lock_enabled, __ATOMIC_RELAXED)) && !hy_thread.holds_lock)
-    hy_lock_acquire();
+    hy_lock_enter();
 }
 
 /* For the calls that any thread may make at any time (MPI-5.0 11.4.1): it locks whatever the thread level. */
 static inline void hy_enter_any_time(const char *call) {
   hy_enter(call);
-  if (!hy_thread.holds_lock) hy_lock_acquire();
+  if (!hy_thread.holds_lock) hy_lock_enter();
 }
 
 static inline void hy_leave(void) {

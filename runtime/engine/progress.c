@@ -4,10 +4,13 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/futex.h"
+#include "runtime/diagnosis/stall.h"
 #include "runtime/engine/lock.h"
 
 enum {
   STEPS_PER_CLOCK = 64,
+  TESTS_PER_CLOCK = 1024,
+  SLOWEST_TEST_NS = 100 * 1000,
   SPIN_NS = 50 * 1000,           /* before the first yield */
   AWAKE_NS = 5000 * 1000,        /* before sleeping; a wake-up takes about 1% of this */
   CROWDED_AWAKE_NS = 500 * 1000, /* the same when ranks outnumber cores */
@@ -64,11 +67,22 @@ static void yield_core(void) {
   if (locked) hy_lock_acquire();
 }
 
-HY_NOINLINE bool hy_progress_test(void) {
+/* Tests that fail back to back are a wait. Those with work in between are not. */
+static HY_COLD void note_idle_tests(const hy_stall *about, bool first) {
+  static int64_t since_ns, checked_ns;
+  int64_t now = hy_clock_ns();
+  if (first || now - checked_ns > TESTS_PER_CLOCK * (int64_t)SLOWEST_TEST_NS) since_ns = now;
+  checked_ns = now;
+  hy_stall_note(about, now - since_ns);
+}
+
+HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
   static unsigned idle_tests;
   bool moved = hy_progress();
   if (moved) hy_progress(); /* the first poll after a pause takes one packet only */
   idle_tests = moved ? 0 : idle_tests + 1;
+  if (HY_UNLIKELY(idle_tests % TESTS_PER_CLOCK == TESTS_PER_CLOCK - 1))
+    note_idle_tests(about, idle_tests < TESTS_PER_CLOCK);
   if (hy_oversubscribed && idle_tests > 1)
     yield_core();
   else if (hy_thread.holds_lock)
@@ -92,6 +106,7 @@ static bool may_sleep(hy_waiter *waiter, int64_t now) {
 }
 
 static void sleep_on_bell(const hy_waiter *waiter, int64_t idle_ns) {
+  hy_stall_note(waiter->about, idle_ns);
   bool armed = true;
   for (hy_poller *poller = pollers; poller != NULL; poller = poller->next)
     if (poller->arm != NULL) armed &= poller->arm();
@@ -119,7 +134,7 @@ static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_n
 
 static inline bool poll_for(hy_waiter *waiter) {
   if (!hy_progress()) return false;
-  *waiter = (hy_waiter){0};
+  *waiter = (hy_waiter){.about = waiter->about};
   if (HY_UNLIKELY(hy_thread.holds_lock)) {
     hy_bell_ring(hy_own_bell); /* what moved may be what another thread sleeps for */
     hy_lock_share();

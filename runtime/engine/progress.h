@@ -33,19 +33,22 @@ void hy_poller_remove(hy_poller *poller);
 /* Polls everything once. Returns whether anything moved. */
 bool hy_progress(void);
 /* The same for calls that users repeat, such as MPI_Test: gives up the core when others need it. */
-bool hy_progress_test(void);
+struct hy_stall;
+bool hy_progress_test(const struct hy_stall *about);
 
 /* One step of a wait: it polls, and as idle steps add up it yields and then sleeps. Other threads may run
  * inside the library meanwhile. Start from a zeroed waiter and check the condition between steps. */
 typedef struct hy_waiter {
   int64_t idle_since_ns;
   unsigned idle_steps;
-  uint32_t bell_value; /* nonzero when the next idle step may sleep */
+  uint32_t bell_value;          /* nonzero when the next idle step may sleep */
+  const struct hy_stall *about; /* for the report on a hang; may be NULL */
 } hy_waiter;
 void hy_progress_wait(hy_waiter *waiter);
 
-#define HY_WAIT_UNTIL(condition) \
-  for (hy_waiter hy_waiter_ = {0, 0, 0}; !(condition);) hy_progress_wait(&hy_waiter_)
+#define HY_WAIT_ABOUT(stall, condition) \
+  for (hy_waiter hy_waiter_ = {0, 0, 0, (stall)}; !(condition);) hy_progress_wait(&hy_waiter_)
+#define HY_WAIT_UNTIL(condition) HY_WAIT_ABOUT(NULL, condition)
 
 /* Blocks on a function that takes a completion:
  *   hy_blocker blocker;

@@ -9,6 +9,9 @@
  * the number of ranks that each program got. `idle` is as for hy_job_fence. */
 int hy_job_spawn(const hy_bytes *request, void (*idle)(void), int program_count, int *ranks);
 
+/* Passes a record of runtime/diagnosis/stall.h on. Under another launcher it does nothing. */
+void hy_job_tell_stall(const hy_bytes *record);
+
 /* All jobs of one mpirun see the same names. */
 int hy_job_publish(const char *service, const char *port);
 int hy_job_unpublish(const char *service, const char *port);

@@ -10,6 +10,7 @@
 #include "runtime/object/scope.h"
 
 hy_comm *hy_comm_world, *hy_comm_self, *hy_comm_parent;
+hy_link hy_comms = HY_LIST_INIT(hy_comms);
 static hy_pool pool = HY_POOL_INIT(sizeof(hy_comm));
 
 static const char GPU_SYNCHRONIZED[] = "halyard_assert_gpu_synchronized";
@@ -35,6 +36,7 @@ static void destroy(hy_object *object) {
   hy_comm *comm = (hy_comm *)object;
   for (int i = HY_COMM_EXTENSIONS - 1; i >= 0; i--)
     if (comm->extensions[i] != NULL) comm->extensions[i]->destroy(comm->extensions[i]);
+  hy_list_remove(&comm->link);
   hy_info_release(comm->hints);
   if (hy_peers.has_foreign) count_foreign(comm, -1);
   if (comm->remote_group != NULL) hy_object_release(&comm->remote_group->object);
@@ -60,6 +62,7 @@ int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, 
   hy_scope_init(&comm->scope, HY_KIND_COMM, destroy, errhandler, group->session);
   hy_object_acquire(&group->object);
   if (remote_group != NULL) hy_object_acquire(&remote_group->object);
+  hy_list_append(&hy_comms, &comm->link);
   if (hy_peers.has_foreign) count_foreign(comm, 1);
   *out = comm;
   return MPI_SUCCESS;

@@ -39,7 +39,17 @@ typedef struct hy_comm {
   hy_info *hints;         /* the hints in effect, or NULL */
   bool gpu_synchronized;  /* one of them: calls need not wait for the default stream */
   hy_extension *extensions[HY_COMM_EXTENSIONS];
+  uint64_t collectives; /* begun so far */
+  hy_link link;         /* in hy_comms */
 } hy_comm;
+
+/* All that exist, oldest first. */
+extern hy_link hy_comms;
+
+/* For messages. */
+static inline const char *hy_comm_label(const hy_comm *comm) {
+  return comm->scope.name[0] != '\0' ? comm->scope.name : "an unnamed communicator";
+}
 
 /* Acquires the groups and the handler. remote_group may be NULL. */
 int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, hy_errhandler *errhandler,

@@ -42,6 +42,7 @@ static inline void hy_status_set_bytes(MPI_Status *status, int64_t bytes) {
 }
 
 typedef struct hy_request hy_request;
+struct hy_stall;
 
 typedef struct hy_request_kind {
   const char *name; /* for messages: "collective" */
@@ -53,6 +54,8 @@ typedef struct hy_request_kind {
    * the request is being freed or made inactive. An error from it becomes the request's. */
   int (*query)(hy_request *request, bool last);
   bool may_free_active;
+  /* If set, says what the request waits for. */
+  void (*describe)(const hy_request *request, struct hy_stall *about);
 } hy_request_kind;
 
 struct hy_request {

@@ -48,6 +48,17 @@ TEST(Requests, NoProcessEndsAtOnce) {
     EXPECT_TRUE(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG && count_in(status) == 0);
 }
 
+TEST(Requests, AnEmptyMessageNeedsNoDatatype) {
+  ASSERT_OK(MPI_Sendrecv(nullptr, 0, MPI_DATATYPE_NULL, 0, 0, nullptr, 0, MPI_DATATYPE_NULL, 0, 0, kSelf,
+                         MPI_STATUS_IGNORE));
+}
+
+TEST(Requests, AMessageThatEndsInsideAnElementIsAnError) {
+  Payload in({Memory::host, 2}, 4);
+  EXPECT_CLASS(MPI_Sendrecv("abcde", 5, MPI_CHAR, 0, 0, PAYLOAD(in), 0, 0, kSelf, MPI_STATUS_IGNORE),
+               MPI_ERR_TYPE);
+}
+
 TEST(Requests, EachFamilyReportsOnlyWhatIsDone) {
   int values[3], flag = 1, index = -1, count = -1, indices[3];
   MPI_Request requests[3];

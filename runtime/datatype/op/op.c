@@ -38,6 +38,8 @@ static const struct {
 
 static hy_op named[HY_OP_USER];
 
+const char *hy_op_name(const hy_op *op) { return rows[op->code].name; }
+
 void hy_ops_start(void) {
   for (int code = 0; code < HY_OP_USER; code++) {
     hy_op *op = &named[code];

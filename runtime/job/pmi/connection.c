@@ -44,7 +44,7 @@ static bool ready(short events, int timeout_ms) {
   return poll(&(struct pollfd){pmi.fd, events, 0}, 1, timeout_ms) > 0;
 }
 
-static int send_line(const char *line) {
+int hy_pmi_tell(const char *line) {
   hy_bytes unsent = {0};
   hy_bytes_format(&unsent, "%s\n", line);
   for (ssize_t moved = 0; hy_bytes_size(&unsent) > 0 && (moved = hy_bytes_write(&unsent, pmi.fd)) >= 0;)
@@ -98,7 +98,7 @@ int hy_pmi_ask(const char *format, ...) {
   int length = vasprintf(&line, format, arguments);
   va_end(arguments);
   if (length < 0) return hy_fail_memory("a request to the launcher");
-  int err = send_line(line);
+  int err = hy_pmi_tell(line);
   free(line);
   return err != MPI_SUCCESS ? err : receive_reply();
 }
@@ -107,7 +107,7 @@ int hy_pmi_await(hy_pmi_wait kind, const char *line, void (*idle)(void)) {
   while (pmi.waits[kind].busy && idle != NULL) idle();
   pmi.waits[kind].busy = true;
   hy_bytes *reply = &pmi.waits[kind].reply;
-  int err = send_line(line);
+  int err = hy_pmi_tell(line);
   for (char *other = NULL; err == MPI_SUCCESS && hy_bytes_size(reply) == 0;) {
     if (idle == NULL || hy_bytes_size(&pmi.received) > 0 || ready(POLLIN, 0))
       err = receive_line(&other);
@@ -124,7 +124,7 @@ int hy_pmi_await(hy_pmi_wait kind, const char *line, void (*idle)(void)) {
 void hy_pmi_abort(int status) {
   char line[64];
   snprintf(line, sizeof line, "cmd=abort exitcode=%d", status);
-  if (send_line(line) == MPI_SUCCESS) ready(POLLIN, ABORT_PATIENCE_MS);
+  if (hy_pmi_tell(line) == MPI_SUCCESS) ready(POLLIN, ABORT_PATIENCE_MS);
 }
 
 /* Our mpirun also listens on a local socket, which a wrapper that closes descriptors cannot take away. A

@@ -9,6 +9,8 @@ int hy_pmi_connect(bool *taken);
 void hy_pmi_adopt(int fd);
 bool hy_pmi_connected(void);
 
+/* Sends a line that has no reply. */
+int hy_pmi_tell(const char *line);
 /* Sends a line and waits for its reply. A reply with an error code is MPI_ERR_OTHER. */
 HY_PRINTF(1) int hy_pmi_ask(const char *format, ...);
 /* For the requests that wait for other processes. `idle` is as for hy_job_fence, and may itself ask. */

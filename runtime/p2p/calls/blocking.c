@@ -1,4 +1,5 @@
 /* The blocking calls. Their transfers live on the stack. */
+#include "runtime/diagnosis/stall.h"
 #include "runtime/p2p/calls/p2p.h"
 
 typedef struct awaited {
@@ -28,10 +29,12 @@ static void begin_receive(awaited *receive, const hy_buffer *data, int source, i
 }
 
 /* Holds the datatype, which another thread may free meanwhile. */
-static int await(awaited *one, const hy_buffer *data, MPI_Status *status) {
+static inline int await(awaited *one, hy_stall_kind kind, const hy_buffer *data, int rank, int tag,
+                        const hy_comm *comm, MPI_Status *status) {
   if (one->outcome == HY_PENDING) {
     hy_object_acquire(&data->type->object);
-    HY_WAIT_UNTIL(one->outcome != HY_PENDING);
+    hy_stall about = {NULL, kind, comm, rank, tag, data};
+    HY_WAIT_ABOUT(&about, one->outcome != HY_PENDING);
     hy_object_release(&data->type->object);
   }
   hy_status_write(&one->transfer.status, status);
@@ -42,13 +45,13 @@ int hy_send(hy_mode mode, const hy_buffer *data, int dest, int tag, hy_comm *com
   if (mode == HY_BUFFERED) return hy_send_buffered(data, dest, tag, comm);
   awaited send;
   begin_send(&send, mode == HY_SYNCHRONOUS, data, dest, tag, comm);
-  return await(&send, data, MPI_STATUS_IGNORE);
+  return await(&send, HY_STALL_SEND, data, dest, tag, comm, MPI_STATUS_IGNORE);
 }
 
 int hy_recv(const hy_buffer *data, int source, int tag, hy_comm *comm, MPI_Status *status) {
   awaited receive;
   begin_receive(&receive, data, source, tag, comm);
-  return await(&receive, data, status);
+  return await(&receive, HY_STALL_RECEIVE, data, source, tag, comm, status);
 }
 
 int hy_sendrecv(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffer *incoming, int source,
@@ -56,8 +59,8 @@ int hy_sendrecv(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffe
   awaited send, receive;
   begin_send(&send, false, outgoing, dest, sendtag, comm);
   begin_receive(&receive, incoming, source, recvtag, comm);
-  int send_err = await(&send, outgoing, MPI_STATUS_IGNORE);
-  int err = await(&receive, incoming, status);
+  int send_err = await(&send, HY_STALL_SEND, outgoing, dest, sendtag, comm, MPI_STATUS_IGNORE);
+  int err = await(&receive, HY_STALL_RECEIVE, incoming, source, recvtag, comm, status);
   return err != MPI_SUCCESS ? err : send_err;
 }
 

@@ -148,7 +148,9 @@ HY_NOINLINE int hy_send_buffered(const hy_buffer *data, int dest, int tag, hy_co
   hy_list_append(&sent->owner->entries, &sent->link);
   hy_buffer copy = sent->transfer.buffer = hy_buffer_of_bytes(sent->data, data->bytes);
   sent->transfer.done.run = on_sent;
+  /* To this process, a second copy would only move the message out of the budget. */
+  bool to_self = comm->peers[dest] == hy_peers.self;
   hy_completion_follow(&sent->transfer.done,
-                       hy_transfer_send(&sent->transfer, &copy, comm->peers[dest], envelope, false));
+                       hy_transfer_send(&sent->transfer, &copy, comm->peers[dest], envelope, to_self));
   return MPI_SUCCESS;
 }

@@ -1,6 +1,7 @@
 #include "runtime/p2p/calls/completion.h"
 
 #include "runtime/base/error.h"
+#include "runtime/diagnosis/stall.h"
 #include "runtime/engine/progress.h"
 #include "runtime/object/errhandler.h"
 
@@ -58,7 +59,8 @@ static inline int collect_at(hy_manner manner, const MPI_Request *requests, int 
 }
 
 int hy_request_finish(hy_request *request, MPI_Status *status) {
-  HY_WAIT_UNTIL(request->done);
+  hy_stall about = {.request = request};
+  HY_WAIT_ABOUT(&about, request->done);
   int err = request->kind->query != NULL ? request->kind->query(request, true) : MPI_SUCCESS;
   if (err == MPI_SUCCESS) err = request->status.error;
   hy_status_write(&request->status, status);
@@ -67,13 +69,16 @@ int hy_request_finish(hy_request *request, MPI_Status *status) {
 }
 
 /* Makes one step of progress for a call whose condition does not hold. Returns whether to look again. */
-static inline bool persist(hy_manner manner, hy_waiter *waiter) {
+static inline bool persist(hy_manner manner, hy_waiter *waiter, const hy_request *pending) {
+  hy_stall about = {.request = pending};
   if (manner == HY_WAIT) {
+    waiter->about = &about;
     hy_progress_wait(waiter);
+    waiter->about = NULL;
     return true;
   }
   if (waiter->idle_steps++ > 0) return false;
-  hy_progress_test();
+  hy_progress_test(&about);
   return true;
 }
 
@@ -88,7 +93,7 @@ int hy_complete_one(hy_manner manner, hy_request **request, int *flag, MPI_Statu
     return answer(flag, true);
   }
   for (hy_waiter waiter = {0}; !(*request)->done;)
-    if (!persist(manner, &waiter)) return answer(flag, false);
+    if (!persist(manner, &waiter, *request)) return answer(flag, false);
   answer(flag, true);
   return collect(manner, request, status);
 }
@@ -98,15 +103,15 @@ enum { NONE_DONE = -1 };
 /* Returns the first finished request, NONE_DONE, or MPI_UNDEFINED if none is active. */
 static int find_done(hy_manner manner, int count, const MPI_Request *requests) {
   hy_waiter waiter = {0};
+  const hy_request *pending = NULL;
   do {
-    bool any_active = false;
     for (int i = 0; i < count; i++) {
       const hy_request *request = active_at(requests, i);
       if (request != NULL && request->done) return i;
-      any_active |= request != NULL;
+      if (pending == NULL) pending = request;
     }
-    if (!any_active) return MPI_UNDEFINED;
-  } while (persist(manner, &waiter));
+    if (pending == NULL) return MPI_UNDEFINED;
+  } while (persist(manner, &waiter, pending));
   return NONE_DONE;
 }
 
@@ -147,7 +152,7 @@ int hy_complete_all(hy_manner manner, int count, const MPI_Request *requests, in
   for (int i = 0; i < count; i++) {
     const hy_request *request = active_at(requests, i);
     while (request != NULL && !request->done)
-      if (!persist(manner, &waiter)) return answer(flag, false);
+      if (!persist(manner, &waiter, request)) return answer(flag, false);
   }
   answer(flag, true);
   for (int i = 0; i < count; i++) {

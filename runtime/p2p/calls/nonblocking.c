@@ -1,6 +1,7 @@
 /* Nonblocking and persistent sends and receives: a request around one transfer. */
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
+#include "runtime/diagnosis/stall.h"
 #include "runtime/object/errhandler.h"
 #include "runtime/p2p/calls/p2p.h"
 
@@ -57,10 +58,23 @@ static int cancel(hy_request *request) {
   return MPI_SUCCESS;
 }
 
+static void describe(const hy_request *request, hy_stall *about) {
+  const p2p_request *self = (const p2p_request *)request;
+  *about = (hy_stall){request,
+                      self->mode == HY_RECEIVING ? HY_STALL_RECEIVE : HY_STALL_SEND,
+                      (const hy_comm *)request->scope,
+                      self->rank,
+                      self->tag,
+                      &self->transfer.buffer};
+}
+
 static const hy_request_kind nonblocking = {
-    .name = "point-to-point", .cancel = cancel, .may_free_active = true};
-static const hy_request_kind persistent = {
-    .name = "point-to-point", .start = start, .cancel = cancel, .may_free_active = true};
+    .name = "point-to-point", .cancel = cancel, .may_free_active = true, .describe = describe};
+static const hy_request_kind persistent = {.name = "point-to-point",
+                                           .start = start,
+                                           .cancel = cancel,
+                                           .may_free_active = true,
+                                           .describe = describe};
 
 static inline void prepare(p2p_request *self, const hy_request_kind *kind, hy_mode mode,
                            const hy_buffer *data, hy_scope *scope) {
@@ -113,6 +127,8 @@ int hy_imrecv(const hy_buffer *data, hy_message **handle, hy_request **out) {
   if (self == NULL) return hy_fail_memory("a request");
   prepare(self, &nonblocking, HY_RECEIVING, data, message->scope);
   hy_request_activate(&self->request);
+  self->rank = message->offer.envelope.source;
+  self->tag = message->offer.envelope.tag;
   self->transfer.status = HY_STATUS_NO_PROCESS;
   int err = MPI_SUCCESS;
   if (message != &hy_message_no_proc) {

@@ -193,7 +193,7 @@ static bool has_arrived(const partitioned *self, int partition) {
 int hy_parrived(hy_request *request, int partition, int *flag) {
   int err = request != NULL ? check_partition(request, false, partition) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
-  if (request != NULL && !has_arrived((partitioned *)request, partition)) hy_progress_test();
+  if (request != NULL && !has_arrived((partitioned *)request, partition)) hy_progress_test(NULL);
   *flag = request == NULL || has_arrived((partitioned *)request, partition);
   return MPI_SUCCESS;
 }

@@ -1,3 +1,4 @@
+#include "runtime/diagnosis/stall.h"
 #include "runtime/p2p/calls/p2p.h"
 
 hy_message hy_message_no_proc = {.object = {HY_KIND_MESSAGE, (int)(uintptr_t)MPI_MESSAGE_NO_PROC, 1, NULL}};
@@ -5,21 +6,22 @@ hy_message hy_message_no_proc = {.object = {HY_KIND_MESSAGE, (int)(uintptr_t)MPI
 /* Only the handle ends here. The message lives on until it is delivered. */
 static void close_handle(hy_object *object) { hy_object_release(&((hy_message *)object)->scope->object); }
 
-static hy_message *look(hy_envelope pattern, bool waiting) {
+static hy_message *look(int source, int tag, const hy_comm *comm, bool waiting) {
+  hy_envelope pattern = hy_envelope_of(comm, source, tag);
+  hy_stall about = {NULL, HY_STALL_RECEIVE, comm, source, tag, NULL};
   hy_message *found = NULL;
   if (waiting) {
-    HY_WAIT_UNTIL((found = hy_message_find(pattern)) != NULL);
+    HY_WAIT_ABOUT(&about, (found = hy_message_find(pattern)) != NULL);
     return found;
   }
   found = hy_message_find(pattern);
   if (found != NULL) return found;
-  hy_progress_test();
+  hy_progress_test(&about);
   return hy_message_find(pattern);
 }
 
 int hy_probe(int source, int tag, hy_comm *comm, int *flag, hy_message **message, MPI_Status *status) {
-  hy_message *found =
-      source == MPI_PROC_NULL ? &hy_message_no_proc : look(hy_envelope_of(comm, source, tag), flag == NULL);
+  hy_message *found = source == MPI_PROC_NULL ? &hy_message_no_proc : look(source, tag, comm, flag == NULL);
   if (flag != NULL) *flag = found != NULL;
   if (message != NULL) *message = found;
   if (found == NULL) return MPI_SUCCESS;

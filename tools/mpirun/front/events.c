@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "tools/mpirun/front/report.h"
 #include "tools/mpirun/front/services.h"
 #include "tools/mpirun/process.h"
 
@@ -67,6 +68,8 @@ static void serve(hy_run *run, int rank, char *line) {
     run->states[rank] = HY_RANK_INITIALIZED;
   } else if (hy_wire_is(&request, "finalize")) {
     run->states[rank] = HY_RANK_FINALIZED;
+  } else if (hy_wire_is(&request, "stall")) {
+    hy_report_hear(run, rank, hy_wire_field(&request, "record"));
   } else if (hy_wire_is(&request, "abort")) {
     abort_job(run, rank, &request);
   } else if (!hy_services_serve((hy_caller){run, rank}, &request)) {

@@ -19,6 +19,7 @@
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/front/events.h"
 #include "tools/mpirun/front/guest.h"
+#include "tools/mpirun/front/report.h"
 #include "tools/mpirun/process.h"
 
 enum { TIMED_OUT = 124, STUCK_OUTPUT_MS = 2000, BACKGROUND_CHECK_MS = 250, OWN_WATCHES = 3 };
@@ -30,6 +31,7 @@ static struct {
   int status;
   char message[2304];
   bool killing;
+  bool report_due;     /* signals are also taken in the middle of writing, where it cannot be printed */
   bool hurried;        /* by a signal or the time limit, so output that nobody takes is dropped */
   bool input_wanted;   /* rank 0 is ready for a piece */
   bool agent_died;     /* and so may have left processes behind */
@@ -115,16 +117,19 @@ static void take_signals(void) {
   for (int number = 0; (number = hy_process_next_signal(self.signals)) != 0;) {
     if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
       signal_ranks(number);
+    } else if (number == SIGQUIT) {
+      self.report_due = true;
     } else if (number == SIGTSTP) {
       signal_ranks(SIGSTOP);
       raise(SIGSTOP);
-    } else if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT) {
+    } else if (number == SIGINT || number == SIGTERM || number == SIGHUP) {
       self.hurried = true;
       hy_front_fail(128 + number, number, "the job was ended by signal %d (%s)", number, strsignal(number));
     }
   }
   if (self.deadline_ms > 0 && now_ms() >= self.deadline_ms) {
     self.deadline_ms = 0;
+    self.report_due = true;
     self.hurried = true;
     hy_front_fail(TIMED_OUT, SIGTERM, "the job was ended after its time limit of %d s",
                   hy_front.options.timeout_s);
@@ -205,6 +210,8 @@ static void step(void) {
   poll(watches, count, timeout_ms);
 
   take_signals();
+  if (self.report_due) hy_report_print();
+  self.report_due = false;
   if (watches[1].revents != 0) pass_input();
   if (watches[2].revents != 0) hy_guest_serve();
   count = OWN_WATCHES;

@@ -22,7 +22,9 @@ typedef struct hy_run {
   hy_stream *streams; /* two for each rank */
   hy_rank_state *states;
   int exited, first_exited, fencing;
-  hy_bytes puts; /* since the last fence */
+  struct hy_waiting *waits; /* for each rank, once any has waited long */
+  bool reported;            /* as hanging */
+  hy_bytes puts;            /* since the last fence */
   hy_caller spawner;
   bool spawner_waits; /* until the first fence ends */
   bool ending;

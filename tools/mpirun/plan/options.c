@@ -22,7 +22,8 @@ const char hy_options_help[] =
     "  -l, --tag-output        start each line of output with its rank\n"
     "  --output-filename DIR   write output to DIR/rank.N/stdout and stderr\n"
     "  -configfile FILE        read programs and their options from a file, one a line\n"
-    "  --timeout SECONDS       end the job after that time, with status 124\n"
+    "  --timeout SECONDS       then say what the ranks wait for, and end the job with status 124\n"
+    "  --check, --profile      find mismatched collectives and leaked handles; time each call\n"
     "  --remote-shell COMMAND  how to reach other hosts; default: srun in Slurm, else ssh\n"
     "  -soft, -arch, -file, -usize, -initial-errhandler, -memory-alloc-kinds   as in MPI-5.0 11.5\n"
     "  -h, --help, -V, --version\n"
@@ -40,7 +41,7 @@ typedef struct parser {
 /* `field` is where the row says the result goes. */
 typedef int action(parser *p, const char *const *values, void *field);
 static action set_flag, set_text, set_count, set_errhandler, add_hosts, add_hostfile, add_variable, add_pair,
-    read_config;
+    add_check, add_profile, read_config;
 
 #define JOB(field) false, offsetof(hy_options, field)
 #define SECTION(field) true, offsetof(hy_section, field)
@@ -68,6 +69,8 @@ static const struct row {
     {" l tag-output prepend-rank ", 0, set_flag, JOB(tag_output)},
     {" output-filename ", 1, set_text, JOB(output_folder)},
     {" configfile app ", 1, read_config, JOB(sections)},
+    {" check ", 0, add_check, JOB(environment)},
+    {" profile ", 0, add_profile, JOB(environment)},
     {" timeout ", 1, set_count, JOB(timeout_s)},
     {" remote-shell launcher-exec ", 1, set_text, JOB(remote_shell)},
     {" soft ", 1, set_text, SECTION(soft)},
@@ -133,6 +136,16 @@ static int add_variable(parser *p, const char *const *values, void *field) {
 static int add_pair(parser *p, const char *const *values, void *field) {
   const char *variable = hy_arena_format(p->arena, "%s=%s", values[0], values[1]);
   return add_variable(p, &variable, field);
+}
+
+static int add_check(parser *p, const char *const *values, void *field) {
+  (void)values;
+  return add_variable(p, (const char *[]){"HALYARD_CHECK=on"}, field);
+}
+
+static int add_profile(parser *p, const char *const *values, void *field) {
+  (void)values;
+  return add_variable(p, (const char *[]){"HALYARD_PROFILE=on"}, field);
 }
 
 static const struct row *find_row(const char *name, size_t length) {

@@ -1,0 +1,15 @@
+/* runtime/diagnosis/leaks.h: finds the handles that a program has not freed, under HALYARD_CHECK.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/base/settings.h"
+#include "runtime/object/object.h"
+
+HY_COLD void hy_leaks_track(hy_object *object);
+
+/* For each request, datatype, communicator and window that a call gives to the user. It may be NULL. */
+static inline void hy_leaks_note(void *object) {
+  if (HY_UNLIKELY(hy_settings.check != 0) && object != NULL) hy_leaks_track((hy_object *)object);
+}
+
+/* Fails if any is left, naming the calls that made them. */
+int hy_leaks_check(void);

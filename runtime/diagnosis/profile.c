@@ -1,0 +1,163 @@
+#include "runtime/diagnosis/profile.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/error.h"
+#include "runtime/base/trace.h"
+#include "runtime/engine/lock.h"
+#include "runtime/job/bytes.h"
+#include "runtime/job/job.h"
+#include "runtime/object/comm.h"
+#include "runtime/p2p/transfer.h"
+
+enum { CALL_SLOTS = 2048 /* over twice the number of functions */, ROWS = HY_PATH_COUNT + CALL_SLOTS };
+
+typedef struct row {
+  char name[40];
+  int64_t count, bytes, ns;
+} row;
+
+/* A row over all ranks. */
+typedef struct total {
+  row sum;
+  int64_t most_ns, least_ns;
+  int most_rank, least_rank, ranks;
+} total;
+
+static row *rows; /* the paths, then the calls by hash */
+static int64_t started_ns;
+static HY_THREAD_LOCAL struct {
+  const char *name;
+  int64_t began_ns;
+} call;
+
+static row *row_of(row *table, size_t stride, const char *name) {
+  uint64_t slot = 0;
+  for (const char *at = name; *at != '\0'; at++) slot = slot * 31 + (unsigned char)*at;
+  for (;; slot++) {
+    row *found = (row *)(void *)((char *)table + (HY_PATH_COUNT + slot % CALL_SLOTS) * stride);
+    if (found->name[0] == '\0') snprintf(found->name, sizeof found->name, "%s", name);
+    if (strncmp(found->name, name, sizeof found->name - 1) == 0) return found;
+  }
+}
+
+static void on_call(bool entering) {
+  if (entering) {
+    call.name = hy_thread.call;
+    hy_trace_latest = HY_PATH_COUNT;
+    hy_thread.bytes = 0;
+    call.began_ns = hy_clock_ns();
+  } else if (call.name != NULL) {
+    int64_t ns = hy_clock_ns() - call.began_ns;
+    row *own = row_of(rows, sizeof *rows, call.name);
+    own->count++;
+    own->bytes += hy_thread.bytes;
+    own->ns += ns;
+    if (hy_trace_latest != HY_PATH_COUNT) rows[hy_trace_latest].ns += ns;
+  }
+}
+
+void hy_profile_start(void) {
+  rows = hy_allocate_or_abort(ROWS * sizeof *rows);
+  started_ns = hy_clock_ns();
+  hy_lock_enable();
+  hy_call_observer = on_call;
+}
+
+static void add(total *to, const row *one, int rank) {
+  to->sum.count += one->count;
+  to->sum.bytes += one->bytes;
+  to->sum.ns += one->ns;
+  if (to->ranks == 0 || one->ns > to->most_ns) {
+    to->most_ns = one->ns;
+    to->most_rank = rank;
+  }
+  if (to->ranks++ == 0 || one->ns < to->least_ns) {
+    to->least_ns = one->ns;
+    to->least_rank = rank;
+  }
+}
+
+static void unblock(hy_completion *done, int err) {
+  (void)err;
+  done->run = NULL;
+}
+
+/* Moves one rank's rows to rank 0, and returns how many they are. */
+static int64_t exchange(int rank, int64_t count) {
+  hy_transfer transfer = {.done.run = unblock};
+  hy_buffer data = hy_buffer_of_bytes(rows, count * (int64_t)sizeof *rows);
+  hy_envelope envelope = {hy_context_derive(hy_job.id, UINT64_MAX) | HY_STREAM_INTERNAL, rank, 0};
+  int outcome = hy_job.rank == 0 ? hy_transfer_receive(&transfer, &data, envelope)
+                                 : hy_transfer_send(&transfer, &data, &hy_peers.world[0], envelope, true);
+  HY_WAIT_UNTIL(outcome != HY_PENDING || transfer.done.run == NULL);
+  return transfer.status.bytes / (int64_t)sizeof *rows;
+}
+
+static int by_time(const void *left, const void *right) {
+  int64_t a = ((const total *)left)->sum.ns, b = ((const total *)right)->sum.ns;
+  return (a < b) - (a > b);
+}
+
+static double seconds(int64_t ns) { return (double)ns / 1e9; }
+
+static void put_table(hy_bytes *out, const char *title, const char *unit, total *totals, int count) {
+  qsort(totals, count, sizeof *totals, by_time);
+  hy_bytes_format(out, "  %-28s %12s %16s %10s %10s %10s\n", title, unit, "bytes", "mean s", "least s",
+                  "most s");
+  for (const total *one = totals; one < totals + count; one++)
+    if (one->sum.count > 0)
+      hy_bytes_format(out, "  %-28s %12" PRId64 " %16" PRId64 " %10.4f %10.4f %10.4f (rank %d)\n",
+                      one->sum.name, one->sum.count, one->sum.bytes, seconds(one->sum.ns) / hy_job.size,
+                      one->ranks == hy_job.size ? seconds(one->least_ns) : 0, seconds(one->most_ns),
+                      one->most_rank);
+}
+
+static void print(total *totals, const total *whole, int64_t elapsed_ns) {
+  hy_bytes out = {0};
+  hy_bytes_format(&out,
+                  "halyard: profile of %d ranks over %.4f s. Counts are sums; seconds are for one rank.\n",
+                  hy_job.size, seconds(elapsed_ns));
+  put_table(&out, "Call", "calls", totals + HY_PATH_COUNT, CALL_SLOTS);
+  put_table(&out, "Path", "operations", totals, HY_PATH_COUNT);
+  hy_bytes_format(&out,
+                  "  Imbalance: %.4f s. Rank %d spent least time in MPI, %.4f s, and rank %d most, %.4f s.\n",
+                  seconds(whole->most_ns - whole->least_ns), whole->least_rank, seconds(whole->least_ns),
+                  whole->most_rank, seconds(whole->most_ns));
+  fputs(hy_bytes_front(&out), stderr);
+  hy_bytes_free(&out);
+}
+
+void hy_profile_finish(void) {
+  int64_t elapsed_ns = hy_clock_ns() - started_ns, count = HY_PATH_COUNT;
+  hy_call_observer = NULL;
+  for (int path = 0; path < HY_PATH_COUNT; path++) {
+    rows[path].count = hy_path_rows[path].operations;
+    rows[path].bytes = hy_path_rows[path].bytes;
+  }
+  for (int slot = HY_PATH_COUNT; slot < ROWS; slot++)
+    if (rows[slot].count > 0) rows[count++] = rows[slot];
+  if (hy_job.rank != 0) {
+    exchange(hy_job.rank, count);
+    return;
+  }
+  total *totals = hy_allocate_or_abort(ROWS * sizeof *totals), whole = {0};
+  for (int path = 0; path < HY_PATH_COUNT; path++)
+    snprintf(totals[path].sum.name, sizeof totals->sum.name, "%s", hy_path_rows[path].name);
+  for (int rank = 0; rank < hy_job.size; rank++) {
+    row inside = {0};
+    if (rank > 0) count = exchange(rank, ROWS);
+    for (int i = 0; i < count; i++) {
+      add(i < HY_PATH_COUNT ? &totals[i] : (total *)row_of(&totals->sum, sizeof *totals, rows[i].name),
+          &rows[i], rank);
+      if (i >= HY_PATH_COUNT) inside.ns += rows[i].ns;
+    }
+    add(&whole, &inside, rank);
+  }
+  print(totals, &whole, elapsed_ns);
+  free(totals);
+}

@@ -1,0 +1,33 @@
+/* runtime/diagnosis/stall.h: tells our mpirun what a thread has been waiting for, for its report on a hang.
+ * A thread that waits speaks after a quarter of a second without traffic, and then once a second, so one that
+ * is silent is not waiting. Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/base/compiler.h"
+
+enum { HY_STALL_FIRST_MS = 250, HY_STALL_PERIOD_MS = 1000 };
+
+typedef enum hy_stall_kind {
+  HY_STALL_OTHER,
+  HY_STALL_SEND,
+  HY_STALL_RECEIVE,
+  HY_STALL_COLLECTIVE,
+  HY_STALL_FINALIZE
+} hy_stall_kind;
+
+typedef struct hy_stall {
+  const struct hy_request *request; /* if set, its kind fills in the rest */
+  hy_stall_kind kind;
+  const struct hy_comm *comm;
+  int rank, tag;                /* for a collective, `tag` is its number on the communicator, or -1 */
+  const struct hy_buffer *data; /* may be NULL */
+} hy_stall;
+
+/* `about` may be NULL. */
+HY_COLD void hy_stall_note(const hy_stall *about, int64_t idle_ns);
+
+/* What mpirun is sent, as a record of runtime/job/bytes.h. Ranks are world ranks.
+ *   numbers: milliseconds without traffic, kind, the peer or -1, context, the collective's number or -1
+ *   texts:   the wait without its peer; the messages that are unmatched here
+ *   a count, then (first, length) for each run of the collective's members
+ *   a count, then (context, collectives begun) for each communicator */
+enum { HY_STALL_LIST_LIMIT = 1024, HY_STALL_NUMBERS = 1 << 30 };

@@ -1,0 +1,3 @@
+add_executable(diagnosis_mistakes mistakes.c)
+target_link_libraries(diagnosis_mistakes PRIVATE mpi_abi)
+halyard_script_test(diagnosis diagnosis_test.py)

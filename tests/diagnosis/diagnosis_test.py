@@ -1,0 +1,87 @@
+"""The report on a hang, --check and --profile."""
+import signal
+import unittest
+
+from launching import MPIRUN, PREFIX, LaunchCase
+
+MISTAKES = PREFIX / "tests/bin/diagnosis_mistakes"
+SECONDS = r", for [\d.]+ s: "
+
+
+class Hangs(LaunchCase):
+    def first_report(self, ranks, mistake, *options):
+        """A job whose report has begun, without being asked for."""
+        job = self.start(MPIRUN, "-n", ranks, *options, MISTAKES, mistake,
+                         env=dict(self.env, HALYARD_STALL_SECONDS="1"))
+        self.assertRegex(job.stderr.readline(), f"seems to hang.* {ranks} of {ranks} ranks")
+        return job
+
+    def end(self, job):
+        job.terminate()
+        text = job.stderr.read()
+        self.finish(job)
+        return text
+
+    def test_reports(self):
+        cases = [
+            (5, "ring", [
+                f"ranks 0-4{SECONDS}MPI_Send on MPI_COMM_WORLD, sending 4194304 bytes of host memory "
+                r"with tag 7 to rank \+1, modulo 5", "cycle of waits: rank 0 -> 1 -> 2 -> 3 -> 4 -> 0"]),
+            (3, "tag", [
+                f"rank 0{SECONDS}MPI_Recv on MPI_COMM_WORLD, receiving 8 bytes .* tag 5 from rank 1",
+                f"ranks 1-2{SECONDS}MPI_Finalize; not joined by rank 0",
+                "unmatched at rank 0: 8 bytes from rank 1 with tag 4 on MPI_COMM_WORLD",
+                "cycle of waits: rank 0 -> 1 -> 0"]),
+            (2, "poll", [f"ranks 0-1{SECONDS}MPI_Test .* with any tag from any rank"]),
+        ]
+        for transport in "auto", "ucx":
+            for ranks, mistake, patterns in cases:
+                with self.subTest(mistake=mistake, transport=transport):
+                    text = self.end(self.first_report(ranks, mistake, "-x", f"HALYARD_TRANSPORT={transport}"))
+                    for pattern in patterns:
+                        self.assertRegex(text, pattern)
+
+    def test_quit_reports_and_the_job_goes_on(self):
+        job = self.first_report(2, "ring")
+        job.send_signal(signal.SIGQUIT)
+        self.assertIn("halyard: 2 of 2 ranks are waiting in MPI:\n", iter(job.stderr.readline, ""))
+        self.assertRegex(self.end(job), "ended by signal 15")
+
+    def test_timeout_names_who_has_not_joined(self):
+        status, _, err = self.mpirun("-n", 5, "--timeout", 3, MISTAKES, "absent")
+        self.assertEqual(status, 124)
+        for pattern in (f"ranks 0-1, 4{SECONDS}MPI_Allreduce on rows\\?; not joined by ranks 2-3",
+                        "rank 3: not waiting in MPI", "cycle of waits: rank 0 -> 2 -> 0"):
+            self.assertRegex(err, pattern)
+
+
+class Checks(LaunchCase):
+    def test_a_right_program_passes(self):
+        self.assertEqual(self.lines(self.mpirun("-n", 3, "--check", MISTAKES, "none")), ["ready"] * 3)
+
+    def test_mistakes_are_named(self):
+        cases = {
+            "call": ["called MPI_Allreduce", "called MPI_Barrier"],
+            "root": ["MPI_Bcast with root 0", "MPI_Bcast with root 1"],
+            "op": ["MPI_Iallreduce with MPI_MAX", "MPI_Iallreduce with MPI_SUM"],
+            "size": ["MPI_Gather with 4 bytes", "MPI_Gather with 5 bytes"],
+            "extra": ["called MPI_Ibcast"],
+            "leak": ["not freed: 2 requests from MPI_Recv_init, 1 datatype from MPI_Type_vector, "
+                     "1 communicator from MPI_Comm_dup, 1 window from MPI_Win_create_dynamic"],
+        }
+        for mistake, phrases in cases.items():
+            with self.subTest(mistake):
+                status, _, err = self.mpirun("-n", 3, "--check", MISTAKES, mistake)
+                self.assertNotEqual(status, 0)
+                for phrase in phrases:
+                    self.assertIn(phrase, err)
+
+    def test_profile_counts_calls_bytes_and_paths(self):
+        status, _, err = self.mpirun("-n", 3, "--profile", MISTAKES, "none")
+        self.assertEqual(status, 0)
+        for pattern in r"MPI_Sendrecv +9 +360 ", r"MPI_Bcast +3 +120 ", r"shm-eager +\d+ +\d+", "Imbalance: ":
+            self.assertRegex(err, pattern)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,263 @@
+#include "tools/mpirun/front/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/error.h"
+#include "runtime/base/settings.h"
+#include "runtime/diagnosis/stall.h"
+#include "runtime/job/pmi/wire.h"
+
+enum { FRESH_MS = 2 * HY_STALL_PERIOD_MS, GROUPS_SHOWN = 24, ITEMS_SHOWN = 8 };
+
+typedef struct pairs {
+  int count;
+  int64_t (*items)[2];
+} pairs;
+
+typedef struct hy_waiting {
+  hy_arena arena;
+  int64_t heard_ms, since_ms, context;
+  int kind, peer, number;
+  const char *text, *unmatched;
+  pairs members, begun;
+  /* Worked out for each report. */
+  int rank, next, walk;
+} waiting;
+
+static int64_t now_ms(void) { return hy_clock_ns() / 1000000; }
+static bool is_waiting(const waiting *one) {
+  return one->text != NULL && now_ms() - one->heard_ms < FRESH_MS;
+}
+
+static const char *take_text(hy_arena *arena, hy_bytes *record, bool *damaged) {
+  const char *text = hy_bytes_take_text(record, damaged);
+  char *copy = hy_arena_format(arena, "%s", text != NULL ? text : "");
+  for (char *at = copy; *at != '\0'; at++)
+    if ((unsigned char)*at < ' ') *at = '?'; /* it holds users' names, and goes to a terminal */
+  return copy;
+}
+
+static pairs take_pairs(hy_arena *arena, hy_bytes *record, int64_t least, int64_t most, bool *damaged) {
+  pairs list = {(int)hy_bytes_take_number(record, 0, HY_STALL_LIST_LIMIT, damaged), NULL};
+  list.items = hy_arena_allocate(arena, list.count * sizeof *list.items);
+  for (int i = 0; i < 2 * list.count; i++)
+    list.items[i / 2][i % 2] = hy_bytes_take_number(record, least, most, damaged);
+  return list;
+}
+
+static bool decode(const char *hexadecimal, int size, waiting *out) {
+  hy_bytes record = {0};
+  bool damaged = !hy_wire_decode(&record, hexadecimal);
+  out->heard_ms = now_ms();
+  out->since_ms = out->heard_ms - hy_bytes_take_number(&record, 0, INT64_MAX / 2, &damaged);
+  out->kind = (int)hy_bytes_take_number(&record, 0, HY_STALL_FINALIZE, &damaged);
+  out->peer = (int)hy_bytes_take_number(&record, -1, size - 1, &damaged);
+  out->context = hy_bytes_take_number(&record, INT64_MIN, INT64_MAX, &damaged);
+  out->number = (int)hy_bytes_take_number(&record, -1, HY_STALL_NUMBERS, &damaged);
+  out->text = take_text(&out->arena, &record, &damaged);
+  out->unmatched = take_text(&out->arena, &record, &damaged);
+  out->members = take_pairs(&out->arena, &record, 0, size, &damaged);
+  out->begun = take_pairs(&out->arena, &record, INT64_MIN, INT64_MAX, &damaged);
+  hy_bytes_free(&record);
+  return !damaged;
+}
+
+/* Such as "ranks 0-3, 8". */
+static void put_ranks(hy_bytes *out, const int *ranks, int count) {
+  hy_bytes_format(out, count == 1 ? "rank" : "ranks");
+  int i = 0;
+  for (int runs = 0; i < count && runs < ITEMS_SHOWN; runs++) {
+    int first = i++;
+    while (i < count && ranks[i] == ranks[i - 1] + 1) i++;
+    hy_bytes_format(out, "%s %d", runs > 0 ? "," : "", ranks[first]);
+    if (i - first > 1) hy_bytes_format(out, "-%d", ranks[i - 1]);
+  }
+  if (i < count) hy_bytes_format(out, " and %d more", count - i);
+}
+
+static void put_peers(hy_bytes *out, waiting *const *group, int count, int size) {
+  int offset = (group[0]->peer - group[0]->rank + size) % size;
+  bool one_peer = true, one_offset = true;
+  for (int i = 0; i < count; i++) {
+    one_peer &= group[i]->peer == group[0]->peer;
+    one_offset &= group[i]->peer == (group[i]->rank + offset) % size;
+  }
+  hy_bytes_format(out, group[0]->kind == HY_STALL_SEND ? " to " : " from ");
+  if (one_peer) {
+    hy_bytes_format(out, "rank %d", group[0]->peer);
+  } else if (one_offset) {
+    hy_bytes_format(out, "rank %+d, modulo %d", offset > size / 2 ? offset - size : offset, size);
+  } else {
+    for (int i = 0; i < hy_min(count, ITEMS_SHOWN); i++)
+      hy_bytes_format(out, "%s %d", i > 0 ? "," : "ranks", group[i]->peer);
+    hy_bytes_format(out, count > ITEMS_SHOWN ? " and so on" : " respectively");
+  }
+}
+
+static bool has_joined(const waiting *other, const waiting *one) {
+  if (!is_waiting(other)) return false;
+  if (one->kind == HY_STALL_FINALIZE) return other->kind == HY_STALL_FINALIZE;
+  for (int i = 0; i < other->begun.count; i++)
+    if (other->begun.items[i][0] == one->context) return other->begun.items[i][1] > one->number;
+  return false;
+}
+
+/* Fills `absent`, which has room for all ranks, and returns how many they are. */
+static int find_absent(const hy_run *run, const waiting *one, int *absent) {
+  int size = run->plan.size, count = 0;
+  int64_t everyone[1][2] = {{0, size}};
+  pairs members = one->kind == HY_STALL_FINALIZE ? (pairs){1, everyone} : one->members;
+  if (one->kind == HY_STALL_COLLECTIVE && one->number < 0) return 0;
+  for (int i = 0; i < members.count; i++)
+    for (int64_t rank = members.items[i][0]; rank < hy_min(members.items[i][0] + members.items[i][1], size);
+         rank++)
+      if (count < size && !has_joined(&run->waits[rank], one)) absent[count++] = (int)rank;
+  return count;
+}
+
+/* Ranks are alike if they differ only in their peer. Those in one collective are alike among themselves. */
+static int compare_waits(const waiting *a, const waiting *b) {
+  int order = strcmp(a->text, b->text);
+  if (order == 0) order = (a->peer < 0) - (b->peer < 0);
+  if (order != 0 || a->kind != HY_STALL_COLLECTIVE) return order;
+  return a->context != b->context ? (a->context < b->context ? -1 : 1) : a->number - b->number;
+}
+
+static int compare_ranks(const void *left, const void *right) {
+  const waiting *a = *(waiting *const *)left, *b = *(waiting *const *)right;
+  int order = compare_waits(a, b);
+  return order != 0 ? order : a->rank - b->rank;
+}
+
+/* Also points each member's `next` at a rank that it waits for. */
+static void put_group(hy_bytes *out, const hy_run *run, waiting *const *group, int count, int *ranks) {
+  int64_t since_ms = 0;
+  for (int i = 0; i < count; i++) {
+    ranks[i] = group[i]->rank;
+    since_ms = hy_max(since_ms, group[i]->since_ms);
+  }
+  hy_bytes_format(out, "  ");
+  put_ranks(out, ranks, count);
+  hy_bytes_format(out, ", for %.1f s: %s", (double)(now_ms() - since_ms) / 1000, group[0]->text);
+  if (group[0]->peer >= 0) put_peers(out, group, count, run->plan.size);
+  int absent = find_absent(run, group[0], ranks), blocker = -1;
+  if (absent > 0) {
+    hy_bytes_format(out, "; not joined by ");
+    put_ranks(out, ranks, absent);
+  }
+  hy_bytes_format(out, "\n");
+  while (absent-- > 0)
+    if (is_waiting(&run->waits[ranks[absent]])) blocker = ranks[absent];
+  for (int i = 0; i < count; i++) group[i]->next = group[i]->peer >= 0 ? group[i]->peer : blocker;
+}
+
+static void put_groups(hy_bytes *out, const hy_run *run, waiting **all, int count, int *ranks) {
+  hy_bytes hidden = {0};
+  int groups = 0;
+  qsort(all, count, sizeof *all, compare_ranks);
+  for (int first = 0, end = 0; first < count; first = end) {
+    while (end < count && compare_waits(all[first], all[end]) == 0) end++;
+    put_group(groups++ < GROUPS_SHOWN ? out : &hidden, run, all + first, end - first, ranks);
+    hy_bytes_clear(&hidden);
+  }
+  hy_bytes_free(&hidden);
+  if (groups > GROUPS_SHOWN) hy_bytes_format(out, "  and %d more kinds of wait\n", groups - GROUPS_SHOWN);
+}
+
+static void put_cycles(hy_bytes *out, const hy_run *run) {
+  waiting *waits = run->waits;
+  for (int start = 0, cycles = 0; start < run->plan.size && cycles < ITEMS_SHOWN; start++) {
+    int at = start;
+    for (; at >= 0 && waits[at].walk < 0; at = waits[at].next) waits[at].walk = start;
+    if (at < 0 || waits[at].walk != start) continue;
+    cycles++;
+    hy_bytes_format(out, "  a cycle of waits: rank %d", at);
+    int length = 1;
+    for (int rank = waits[at].next; rank != at; rank = waits[rank].next)
+      if (length++ < ITEMS_SHOWN) hy_bytes_format(out, " -> %d", rank);
+    if (length > ITEMS_SHOWN) hy_bytes_format(out, " -> %d more", length - ITEMS_SHOWN);
+    hy_bytes_format(out, " -> %d\n", at);
+  }
+}
+
+static void put_unmatched(hy_bytes *out, const hy_run *run) {
+  int count = 0;
+  for (int rank = 0; rank < run->plan.size; rank++) {
+    const waiting *one = &run->waits[rank];
+    if (is_waiting(one) && one->unmatched[0] != '\0' && count++ < ITEMS_SHOWN)
+      hy_bytes_format(out, "  unmatched at rank %d: %s\n", rank, one->unmatched);
+  }
+  if (count > ITEMS_SHOWN)
+    hy_bytes_format(out, "  unmatched messages wait at %d more ranks\n", count - ITEMS_SHOWN);
+}
+
+static void put_others(hy_bytes *out, const hy_run *run, int *ranks) {
+  static const char *const doings[] = {[HY_RANK_STARTED] = "has not called MPI_Init",
+                                       [HY_RANK_INITIALIZED] = "not waiting in MPI",
+                                       [HY_RANK_FINALIZED] = "past MPI_Finalize"};
+  for (size_t state = 0; state < HY_LENGTH(doings); state++) {
+    int count = 0;
+    for (int rank = 0; rank < run->plan.size; rank++)
+      if (run->states[rank] == state && !is_waiting(&run->waits[rank])) ranks[count++] = rank;
+    if (count == 0) continue;
+    hy_bytes_format(out, "  ");
+    put_ranks(out, ranks, count);
+    hy_bytes_format(out, ": %s\n", doings[state]);
+  }
+}
+
+static void provide_waits(hy_run *run) {
+  if (run->waits == NULL) run->waits = hy_arena_allocate(&hy_front.arena, run->plan.size * sizeof(waiting));
+}
+
+static void report(hy_run *run, const char *headline) {
+  provide_waits(run);
+  int size = run->plan.size, count = 0;
+  waiting **all = hy_allocate_or_abort(size * sizeof *all);
+  int *ranks = hy_allocate_or_abort(size * sizeof *ranks);
+  for (int rank = 0; rank < size; rank++) {
+    waiting *one = &run->waits[rank];
+    one->rank = rank;
+    one->next = one->walk = -1;
+    if (is_waiting(one)) all[count++] = one;
+  }
+  hy_bytes out = {0};
+  hy_bytes_format(&out, "halyard: %s%d of %d ranks%s are waiting in MPI:\n", headline, count, size,
+                  run->number > 0 ? hy_arena_format(&hy_front.arena, " of spawned job %d", run->number) : "");
+  put_groups(&out, run, all, count, ranks);
+  put_others(&out, run, ranks);
+  put_unmatched(&out, run);
+  put_cycles(&out, run);
+  hy_output_note(STDERR_FILENO, hy_bytes_front(&out));
+  hy_bytes_free(&out);
+  free(ranks);
+  free(all);
+}
+
+void hy_report_print(void) {
+  for (hy_run *run = hy_front.runs; run != NULL; run = run->next) report(run, "");
+}
+
+static bool is_stalled(const waiting *one) {
+  return is_waiting(one) && (one->heard_ms - one->since_ms) / 1000 >= hy_settings.stall_seconds;
+}
+
+void hy_report_hear(hy_run *run, int rank, const char *record) {
+  provide_waits(run);
+  waiting heard = {0};
+  if (!decode(record, run->plan.size, &heard)) {
+    hy_arena_free(&heard.arena);
+    return;
+  }
+  hy_arena_free(&run->waits[rank].arena);
+  run->waits[rank] = heard;
+  /* Looking when rank 0 speaks keeps the work in proportion to the ranks. */
+  if (rank != 0 || run->reported || hy_settings.stall_seconds == 0) return;
+  for (int other = 0; other < run->plan.size; other++)
+    if (!is_stalled(&run->waits[other])) return;
+  run->reported = true;
+  report(run, "the job seems to hang, and goes on. ");
+}
