@@ -110,7 +110,7 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   }
   if (form == PERSISTENT && err == MPI_SUCCESS) err = give_own_board(self, state);
   if (err != MPI_SUCCESS) return err;
-  if (HY_UNLIKELY(schedule->devices != 0) && board->state == HY_BOARD_READY)
+  if (HY_UNLIKELY(schedule->devices != 0) && state->team.on_node && board->state == HY_BOARD_READY)
     hy_board_note_gpus(board, state->comm->collectives);
   take_number(schedule, state, form);
   if (shares && HY_UNLIKELY(board->state == HY_BOARD_PENDING || state->unplanned > 0)) {

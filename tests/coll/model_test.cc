@@ -106,7 +106,7 @@ class Side {
 
 // What all ranks draw alike, and what each draws for itself.
 struct Trial {
-  Trial(MPI_Comm communicator, int number)
+  Trial(MPI_Comm communicator, unsigned number)
       : comm(communicator), shared(number * 7919 + 1), own(number * 131 + rank_in() * 7907 + 5) {
     MPI_Comm_test_inter(comm, &inter);
     peers = size = size_of(comm);
