@@ -25,7 +25,7 @@ int hy_staging_acquire(hy_memory near, hy_span *out) {
   bool pinned = hy_memory_on_device(near);
   char *address = free_staging[pinned];
   if (address != NULL) {
-    memcpy(&free_staging[pinned], address, sizeof address);
+    memcpy(&free_staging[pinned], address, sizeof(char *));
   } else {
     address = aligned_alloc(PAGE_BYTES, HY_STAGING_BYTES);
     if (address == NULL) return hy_fail_memory("a staging buffer");
@@ -41,6 +41,6 @@ int hy_staging_acquire(hy_memory near, hy_span *out) {
 
 void hy_staging_release(const hy_span *staging) {
   bool pinned = staging->memory.kind == HY_MEMORY_STAGING;
-  memcpy(staging->base, &free_staging[pinned], sizeof staging->base);
+  memcpy(staging->base, &free_staging[pinned], sizeof(char *));
   free_staging[pinned] = staging->base;
 }

@@ -19,7 +19,7 @@ static bool move(mover *call, hy_peer *peer, char *local, size_t bytes, const st
     if (moved <= 0) return false;
     local += moved;
     bytes -= moved;
-    for (skip += moved; bytes > 0 && skip >= remote->iov_len; remote++, count--) skip -= remote->iov_len;
+    for (skip += moved; count > 1 && skip >= remote->iov_len; remote++, count--) skip -= remote->iov_len;
   }
   return true;
 }
