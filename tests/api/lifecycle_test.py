@@ -24,7 +24,9 @@ class Lifecycle(unittest.TestCase):
         for scenario in ("around_world", "after_world", "in_threads", "and_a_child"):
             for transport in ("auto", "ucx"):
                 with self.subTest(scenario=scenario, transport=transport):
-                    result = run(f"sessions_{scenario}", ranks=3, HALYARD_TRANSPORT=transport)
+                    # The leak checker cannot run in the forked child of a process with threads.
+                    unchecked = {"LSAN_OPTIONS": "detect_leaks=0"} if scenario == "and_a_child" else {}
+                    result = run(f"sessions_{scenario}", ranks=3, HALYARD_TRANSPORT=transport, **unchecked)
                     self.assertEqual((result.returncode, result.stderr, result.stdout), (0, "", "3\n" * 9))
 
     def test_a_fatal_error_prints_one_message_and_ends_with_its_class(self):

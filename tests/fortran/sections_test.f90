@@ -44,6 +44,7 @@ program sections_test
   end do
   call untouched_parts_stay_the_programs()
 
+  deallocate(copy)
   call MPI_Win_free(win)
   call MPI_Type_free(gapped)
   call MPI_Finalize()
