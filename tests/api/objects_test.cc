@@ -326,6 +326,17 @@ TEST(Communicators, KeepTheirNames) {
   ASSERT_OK(MPI_Comm_free(&comm));
 }
 
+TEST(Handles, ThatAreNullHaveNames) {
+  char comm[MPI_MAX_OBJECT_NAME], type[MPI_MAX_OBJECT_NAME], win[MPI_MAX_OBJECT_NAME];
+  int length = 0;
+  ASSERT_OK(MPI_Comm_get_name(MPI_COMM_NULL, comm, &length));
+  ASSERT_OK(MPI_Type_get_name(MPI_DATATYPE_NULL, type, &length));
+  ASSERT_OK(MPI_Win_get_name(MPI_WIN_NULL, win, &length));
+  EXPECT_STREQ(comm, "MPI_COMM_NULL");
+  EXPECT_STREQ(type, "MPI_DATATYPE_NULL");
+  EXPECT_STREQ(win, "MPI_WIN_NULL");
+}
+
 TEST(Communicators, ReportTheHintsThatTheyAccept) {
   const char *const asserted = "mpi_assert_memory_alloc_kinds";
   const struct {

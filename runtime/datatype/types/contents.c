@@ -144,7 +144,7 @@ int hy_type_get_true_extent(const hy_type *type, int64_t *lb, int64_t *extent) {
 }
 
 int hy_type_get_name(const hy_type *type, char *name, int *length) {
-  return hy_name_get(type->name, name, length);
+  return hy_name_get(type != NULL ? type->name : "MPI_DATATYPE_NULL", name, length);
 }
 
 int hy_type_set_name(hy_type *type, const char *name) { return hy_name_set(type->name, name); }
