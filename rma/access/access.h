@@ -45,6 +45,11 @@ static inline bool hy_access_reach(int64_t address, const hy_layout *layout, int
          !__builtin_add_overflow(address, bounds.end, &out->end);
 }
 
+static inline bool hy_access_on_host(const hy_access *access) {
+  return !hy_memory_on_device(access->target.memory) && !hy_memory_on_device(access->operand.memory) &&
+         !hy_memory_on_device(access->result.memory);
+}
+
 /* Finishes the access at once, or returns false having done nothing: it involves a GPU, or must wait its
  * turn. */
 bool hy_access_try(const hy_access *access);

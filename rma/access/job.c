@@ -99,8 +99,7 @@ static void resume(hy_completion *self, int err) {
 }
 
 bool hy_access_try(const hy_access *access) {
-  return !hy_memory_on_device(access->target.memory) && !hy_memory_on_device(access->operand.memory) &&
-         !hy_memory_on_device(access->result.memory) && hy_access_try_on_host(access);
+  return hy_access_on_host(access) && hy_access_try_on_host(access);
 }
 
 int hy_access_start(hy_access_job *job, const hy_access *access, hy_completion *done) {

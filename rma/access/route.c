@@ -11,6 +11,10 @@ enum {
   MISSES_PER_ASK = 4,
   /* Up to this size, accesses that follow each other travel faster as one packet of requests. */
   BATCHED_BYTES = 1024,
+  /* Over TCP, UCX confirms a put with a second round trip, and cuts a get into small messages. */
+  EMULATED_GET_BYTES = 64 << 10,
+  /* Keeps finished GPU work from piling up in an epoch that has no flush. */
+  OPERATIONS_PER_POLL = 256,
 
 };
 
@@ -18,19 +22,24 @@ static void trace(const hy_rma_call *call, hy_path_id path) {
   hy_trace(path, call->access.owner->peer->world_rank, call->access.bytes, NULL);
 }
 
+static int run_when_guard_is_free(const hy_access *access) {
+  hy_access_job job;
+  hy_blocker blocker;
+  return hy_block(&blocker, hy_access_start(&job, access, hy_blocker_init(&blocker)));
+}
+
 static int run_here(hy_rma_call *call, hy_grant *grant, hy_ipc_map *map) {
   hy_access *access = &call->access;
+  hy_win *win = access->owner->win;
   trace(call, map != NULL ? HY_PATH_RMA_IPC : HY_PATH_RMA_MAPPED);
-  if (hy_access_try(access)) return MPI_SUCCESS;
+  if (hy_access_on_host(access)) return hy_access_try(access) ? MPI_SUCCESS : run_when_guard_is_free(access);
+  if (win->operations % OPERATIONS_PER_POLL == OPERATIONS_PER_POLL - 1) hy_progress();
   hy_operation *operation = hy_operation_create(access->owner, call, grant);
   operation->map = map;
-  /* The job will hold the target's guard, and must give it up even if the application has left MPI by then.
-   */
-  int err = hy_access_atomic(access->kind) && access->owner->win->size > 1
-                ? hy_win_hold_helper(access->owner->win)
-                : MPI_SUCCESS;
-  hy_operation_add(
-      operation, err == MPI_SUCCESS ? hy_access_start(&operation->job, access, &operation->part_done) : err);
+  /* The job will hold the target's guard, and must give it up even if the application has left MPI. */
+  int err = hy_access_atomic(access->kind) && win->size > 1 ? hy_win_hold_helper(win) : MPI_SUCCESS;
+  if (err == MPI_SUCCESS) err = hy_access_start(&operation->job, access, &operation->part_done);
+  hy_operation_add(operation, err);
   return hy_operation_launch(operation);
 }
 
@@ -95,9 +104,13 @@ static const char *refuse_ucx(const hy_rma_call *call, const hy_grant *grant) {
   const hy_channel *channel = call->access.owner->channel;
   if (grant->ucx_key == NULL) return "UCX could not register the target's memory";
   if (channel->acknowledged < channel->locked_at) return "the lock has not been granted yet";
+  int64_t bytes = call->access.bytes;
+  if (grant->emulated &&
+      (call->access.kind == HY_PUT ? bytes <= HY_RECORD_PAYLOAD : bytes > EMULATED_GET_BYTES))
+    return "UCX would emulate it with more messages";
   bool follows = channel->unflushed || channel->acknowledged < channel->requested ||
                  !hy_list_empty(&channel->operations);
-  return follows && call->access.bytes <= BATCHED_BYTES ? "short accesses in a row share packets" : NULL;
+  return follows && bytes <= BATCHED_BYTES ? "short accesses in a row share packets" : NULL;
 }
 
 static int run_ucx(const hy_rma_call *call, hy_grant *grant, char *buffer) {

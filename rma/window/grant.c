@@ -53,6 +53,7 @@ void hy_grant_accept(hy_member *member, const hy_grant_text *text, size_t bytes)
   if (text->place.key != 0) map(grant, text->place);
   if (text->has_ipc_key) grant->ipc_key = malloc(sizeof *grant->ipc_key);
   if (grant->ipc_key != NULL) *grant->ipc_key = text->ipc_key;
+  grant->emulated = hy_ucx_key_is_emulated(bytes - sizeof *text);
   if (bytes > sizeof *text) grant->ucx_key = hy_ucx_key_open(member->peer, text + 1);
 }
 

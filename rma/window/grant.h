@@ -20,7 +20,7 @@ typedef struct hy_grant {
   hy_region region;
   hy_member *member;
   int64_t references;
-  bool revoked;
+  bool revoked, emulated;
   int64_t owner_shift;
   hy_shared_place place;
   hy_ipc_key *ipc_key;

@@ -12,6 +12,11 @@ typedef struct hy_ucx_region {
 
 typedef struct ucp_rkey hy_ucx_key;
 
+/* Whether UCX will emulate puts and gets with messages, as it does over TCP. A packed key is a header of
+ * about a dozen bytes, and then 8 or more for each adapter that can reach the memory. Only speed depends on
+ * the answer. */
+static inline bool hy_ucx_key_is_emulated(size_t key_bytes) { return key_bytes < 16; }
+
 /* Both return NULL if UCX refuses. */
 hy_ucx_region *hy_ucx_register(void *address, int64_t bytes);
 hy_ucx_key *hy_ucx_key_open(hy_peer *owner, const void *packed_key);
