@@ -1,6 +1,7 @@
 // Point-to-point under pressure: floods, huge messages, threads, and a kernel that refuses direct copies.
 #include <sys/mman.h>
 
+#include <csignal>
 #include <fstream>
 #include <iterator>
 #include <thread>
@@ -54,6 +55,20 @@ TEST(Flood, TheLastOfManySendsCanBeReceivedFirst) {
   }
   ASSERT_OK(MPI_Waitall(total, requests.data(), MPI_STATUSES_IGNORE));
   for (int tag = 0; tag < total; tag++) ASSERT_EQ(values[tag], tag);
+}
+
+// The sender stays out of MPI until the receiver signals that it has the message.
+TEST(First, AMessageThatOpensAConnectionNeedsNoLaterCall) {
+  static volatile std::sig_atomic_t answered;
+  std::signal(SIGUSR1, [](int) { answered = 1; });
+  int pid = getpid();
+  if (rank_in() == 0) {
+    ASSERT_OK(MPI_Send(&pid, 1, MPI_INT, 1, 0, kWorld));
+    while (answered == 0) usleep(1000);
+  } else {
+    ASSERT_OK(MPI_Recv(&pid, 1, MPI_INT, 0, 0, kWorld, MPI_STATUS_IGNORE));
+    ASSERT_EQ(kill(pid, SIGUSR1), 0);
+  }
 }
 
 TEST(Huge, AMessagePassesTwoGiB) {

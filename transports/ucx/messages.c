@@ -34,6 +34,7 @@ typedef struct connection {
   hy_peer *peer;
   uint32_t sent, received;
   int in_flight;
+  bool greeted, open;
   hy_link early;        /* arrivals, by sequence number */
   hy_link waiting_link; /* in `waiting` while there are any */
 } connection;
@@ -112,12 +113,10 @@ void hy_ucx_close(hy_peer *peer) {
 }
 
 static frame next_frame(connection *link, unsigned type) {
-  return (frame){hy_job.id, hy_job.rank, link->sent++ & SEQUENCE_MASK, type};
+  return (frame){hy_job.id, hy_job.rank, (type == HY_PACKET_SKIP ? 0 : link->sent++) & SEQUENCE_MASK, type};
 }
 
-static void *reserve(hy_peer *peer, size_t bytes) {
-  (void)bytes;
-  if (connection_of(peer)->in_flight >= PACKETS_IN_FLIGHT) return NULL;
+static void *take_packet(const hy_peer *peer) {
   if (reserved == NULL) reserved = hy_pool_acquire(&packets);
   if (reserved == NULL) hy_fatal("out of memory for a packet to rank %d", peer->world_rank);
   return reserved->data;
@@ -128,6 +127,7 @@ static void on_packet_sent(hy_completion *completion, int err) {
   /* Whether the end of another job is a failure is judged in foreign.c. */
   if (err != MPI_SUCCESS && packet->link->peer->job == hy_job.id) lose(packet->link->peer, err);
   packet->link->in_flight--;
+  packet->link->open = true;
   hy_pool_release(&packets, packet);
 }
 
@@ -148,6 +148,19 @@ static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
   int err = hy_ucx_started(hy_ucx.ucp_am_send_nbx(hy_ucx_endpoint(peer), MESSAGE_ID, NULL, 0, &packet->frame,
                                                   sizeof(frame) + bytes, &parameters));
   if (err != HY_PENDING) on_packet_sent(&packet->sent, err);
+}
+
+/* Connecting takes polls on both sides. A packet that UCX queued meanwhile would count as sent, and then stay
+ * here for as long as the application computes. So an empty one goes first, and the rest wait for it. */
+static void *reserve(hy_peer *peer, size_t bytes) {
+  (void)bytes;
+  connection *link = connection_of(peer);
+  if (HY_UNLIKELY(!link->greeted)) {
+    link->greeted = true;
+    take_packet(peer);
+    commit(peer, HY_PACKET_SKIP, 0);
+  }
+  return link->open && link->in_flight < PACKETS_IN_FLIGHT ? take_packet(peer) : NULL;
 }
 
 static void on_block_sent(hy_completion *completion, int err) {
