@@ -101,7 +101,7 @@ class LaunchCase(unittest.TestCase):
     def lines(self, result):
         """The sorted output of a job that must have gone well."""
         status, out, err = result
-        self.assertEqual((status, err), (0, ""), out)
+        self.assertEqual((status, err), (0, ""), out + err)
         return sorted(out.splitlines())
 
     def await_ready(self, job, ranks):
