@@ -1,5 +1,6 @@
 /* Reduce, allreduce and reduce-scatter, along the tree of algorithms.h. */
 #include "coll/node/node.h"
+#include "runtime/base/error.h"
 
 enum {
   /* From here on, each rank reduces a part of the data, and not all of it. */
@@ -278,8 +279,10 @@ void hy_plan_allreduce(hy_schedule *schedule, const hy_team *team, const hy_redu
 
 void hy_plan_any(hy_schedule *schedule, const hy_team *team, void *flags, int64_t bytes) {
   hy_buffer data = hy_buffer_of_bytes(flags, bytes);
+  const hy_op *any = hy_op_of(MPI_BOR);
+  HY_ASSERT(any != NULL);
   hy_schedule_fence(schedule);
-  hy_plan_allreduce(schedule, team, &(hy_reduction){hy_op_of(MPI_BOR), data, data, NULL});
+  hy_plan_allreduce(schedule, team, &(hy_reduction){any, data, data, NULL});
 }
 
 void hy_plan_deal(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,

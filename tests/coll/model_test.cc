@@ -29,19 +29,18 @@ struct Shape {
   int elements, extent, first, second;
 };
 
-const std::vector<Shape> &shapes() {
-  static const std::vector<Shape> all = [] {
-    MPI_Datatype dense, loose, gapped;
-    const int places[] = {3, 1};
-    MPI_Type_contiguous(2, MPI_INT, &dense);
-    MPI_Type_create_indexed_block(2, 1, places, MPI_INT, &loose);
-    MPI_Type_create_resized(loose, sizeof(int), 4 * sizeof(int), &gapped);
-    MPI_Type_free(&loose);
-    MPI_Type_commit(&dense);
-    MPI_Type_commit(&gapped);
-    return std::vector<Shape>{{MPI_INT, 2, 2, 0, 1}, {dense, 1, 2, 0, 1}, {gapped, 1, 4, 3, 1}};
-  }();
-  return all;
+std::vector<Shape> shapes;
+
+std::vector<Shape> make_shapes() {
+  MPI_Datatype dense, loose, gapped;
+  const int places[] = {3, 1};
+  MPI_Type_contiguous(2, MPI_INT, &dense);
+  MPI_Type_create_indexed_block(2, 1, places, MPI_INT, &loose);
+  MPI_Type_create_resized(loose, sizeof(int), 4 * sizeof(int), &gapped);
+  MPI_Type_free(&loose);
+  MPI_Type_commit(&dense);
+  MPI_Type_commit(&gapped);
+  return {{MPI_INT, 2, 2, 0, 1}, {dense, 1, 2, 0, 1}, {gapped, 1, 4, 3, 1}};
 }
 
 using Pair = std::pair<unsigned, unsigned>;
@@ -129,7 +128,7 @@ struct Trial {
   }
 
   Memory memory() { return on_host ? Memory::host : memory_kinds()[own.below(memory_kinds().size())]; }
-  const Shape &shape() { return shapes()[own.below(shapes().size())]; }
+  const Shape &shape() { return shapes[own.below(shapes.size())]; }
   // Equal for (a, b) and (b, a).
   int varied(int a, int b) const { return pairs * ((a + b + a * b + salt) % 4) / 3; }
   // The ranks of the two groups have different names in the data.
@@ -220,7 +219,7 @@ void try_movement(Trial &t, Kind kind) {
 Pair compose(Pair a, Pair b) { return {a.first * b.first, a.first * b.second + a.second}; }
 
 void compose_all(void *in, void *inout, int *count, MPI_Datatype *type) {
-  const Shape &shape = shapes()[*type == shapes()[1].type ? 1 : 2];
+  const Shape &shape = shapes[*type == shapes[1].type ? 1 : 2];
   for (int i = 0; i < *count; i++) {
     unsigned *a = static_cast<unsigned *>(in) + i * shape.extent,
              *b = static_cast<unsigned *>(inout) + i * shape.extent;
@@ -252,7 +251,7 @@ int post_reduction(const Trial &t, Reduction kind, const void *from, void *to, c
 void try_reduction(Trial &t, Reduction kind, MPI_Op composition) {
   if (t.inter && kind >= scan) return;
   bool users = t.shared.below(3) == 0, dealt = kind == reduce_scatter_block || kind == reduce_scatter;
-  const Shape &shape = users ? shapes()[1 + t.shared.below(2)] : t.shape();
+  const Shape &shape = users ? shapes[1 + t.shared.below(2)] : t.shape();
   std::vector<int> pairs(dealt ? t.size : 1, t.pairs), counts;
   if (dealt && t.inter) pairs.assign(t.size, t.pairs / 4 * t.peers);
   for (int i = 0; kind == reduce_scatter && !t.inter && i < t.size; i++) pairs[i] = t.varied(i, 0);
@@ -302,6 +301,7 @@ void try_reduction(Trial &t, Reduction kind, MPI_Op composition) {
 // COLL_TEST_ROUNDS lengthens a run by hand.
 void try_calls(MPI_Comm comm, int seed, int rounds) {
   if (const char *text = std::getenv("COLL_TEST_ROUNDS")) rounds = std::stoi(text);
+  shapes = make_shapes();
   MPI_Op composition;
   ASSERT_OK(MPI_Op_create(compose_all, false, &composition));
   constexpr int kinds = kMovements + kReductions;
@@ -319,6 +319,7 @@ void try_calls(MPI_Comm comm, int seed, int rounds) {
     if (testing::Test::HasFailure()) break;
   }
   MPI_Op_free(&composition);
+  for (int derived : {1, 2}) MPI_Type_free(&shapes[derived].type);
 }
 
 TEST(Model, World) { try_calls(MPI_COMM_WORLD, 1, 6); }
