@@ -334,11 +334,11 @@ static bool any_queued(void) {
 
 void hy_gates_stop(void) {
   HY_WAIT_UNTIL(!any_queued());
-  while (!hy_list_empty(&watched)) {
-    hy_gated_stream *stream = HY_CONTAINER(watched.next, hy_gated_stream, link);
-    hy_link *link = stream->captured.next;
-    hy_list_remove(link);
-    hy_list_append(&abandoned, link);
+  HY_LIST_EACH (watch_link, &watched) {
+    hy_gated_stream *stream = HY_CONTAINER(watch_link, hy_gated_stream, link);
+    HY_LIST_EACH (link, &stream->captured) hy_list_append(&abandoned, link);
+    hy_list_init(&stream->captured);
+    stream->gates = 1; /* they all go at once */
     unwatch(stream);
   }
 }

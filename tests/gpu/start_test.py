@@ -9,9 +9,14 @@ STANDIN = "standin" in os.environ.get("LD_LIBRARY_PATH", "")
 on_standin = unittest.skipUnless(STANDIN, "describes a machine to the stand-in")
 
 
+def launch(command, **environment):
+    environment = {**os.environ, **environment}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
+
+
 def run(when, *options, ranks=2, **environment):
     command = [PREFIX / "bin/mpirun", "-n", str(ranks), *options, PREFIX / "tests/bin/gpu_start", when]
-    return subprocess.run(command, env={**os.environ, **environment}, capture_output=True, text=True, timeout=100)
+    return launch(command, **environment)
 
 
 class Start(unittest.TestCase):
@@ -21,7 +26,8 @@ class Start(unittest.TestCase):
     def test_cuda_starts_before_or_after_mpi(self):
         for when in ("early", "late"):
             self.check(run(when), "1 1 mpi,system,cuda")
-            self.check(run(when, HALYARD_TRANSPORT="ucx", HALYARD_GPU_FALLBACK="quiet"), "1 1 mpi,system,cuda")
+            over_ucx = run(when, HALYARD_TRANSPORT="ucx", HALYARD_GPU_FALLBACK="quiet")
+            self.check(over_ucx, "1 1 mpi,system,cuda")
 
     def test_a_requested_kind_is_repeated(self):
         self.check(run("never", "-memory-alloc-kinds", "cuda:device"), "1 1 cuda:device,mpi,system,cuda")
@@ -60,9 +66,9 @@ class Start(unittest.TestCase):
         program = [PREFIX / "tests/bin/gpu_start", "late"]
         for name, values, notices in (("STANDIN_HIDDEN", "10", 1), ("CUDA_VISIBLE_DEVICES", "01", 0)):
             first, second = (["-n", "1", "-env", name, value, *program] for value in values)
-            result = subprocess.run([PREFIX / "bin/mpirun", *first, ":", *second], capture_output=True, text=True,
-                                    timeout=100)
-            self.assertEqual((result.returncode, len(result.stderr.splitlines())), (0, notices), result.stderr)
+            result = launch([PREFIX / "bin/mpirun", *first, ":", *second])
+            self.assertEqual(result.returncode, 0, result.stderr)
+            self.assertEqual(len(result.stderr.splitlines()), notices, result.stderr)
 
 
 if __name__ == "__main__":
