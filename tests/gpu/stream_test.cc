@@ -195,4 +195,17 @@ TEST_P(Stream, BadArgumentsAreNamed) {
   EXPECT_EQ(other, stream_);
 }
 
+// It comes last, and leaves its graphs for MPI_Finalize to find.
+TEST_P(Stream, AGraphMayOutliveMpi) {
+  static CUgraphExec kept[2];
+  static int value;
+  value = 1;
+  CUgraphExec &graph = kept[GetParam()];
+  graph =
+      capture([&] { ASSERT_OK(MPIX_Allreduce_enqueue(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm_)); });
+  ASSERT_CUDA(cuGraphLaunch(graph, cuda_));
+  ASSERT_CUDA(cuStreamSynchronize(cuda_));
+  EXPECT_EQ(value, size_);
+}
+
 }  // namespace
