@@ -17,6 +17,10 @@ if(HALYARD_SANITIZE)
   list(APPEND flags -fsanitize=${HALYARD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HALYARD_SANITIZE})
 endif()
+# GCC warns that this sanitizer does not model fences. Ours order memory between processes, which it cannot see.
+if(HALYARD_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  list(APPEND flags -Wno-tsan)
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
 
 # A short send crosses the entry point, the protocol and the transport; link-time optimisation makes them one.

@@ -13,6 +13,17 @@ set(HALYARD_TEST_ENV_shm "")
 set(HALYARD_TEST_ENV_ucx HALYARD_TRANSPORT=ucx)
 set(HALYARD_TEST_ENV_nodes HALYARD_SIMULATED_NODE_SIZE=2)
 
+# Tests ask for more memory than there is, and preload libraries. GCC 12's leak checker crashes on UCX's
+# thread-local storage if it tracks it, and the thread sanitizer on UCX's hooks in mmap.
+set(suppressions suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/sanitizers)
+if(HALYARD_SANITIZE MATCHES address)
+  list(APPEND HALYARD_TEST_ENV ASAN_OPTIONS=allocator_may_return_null=1:verify_asan_link_order=0:intercept_tls_get_addr=0
+       LSAN_OPTIONS=${suppressions}/leaks.txt:print_suppressions=0 UBSAN_OPTIONS=print_stacktrace=1)
+elseif(HALYARD_SANITIZE MATCHES thread)
+  list(APPEND HALYARD_TEST_ENV UCX_MEM_EVENTS=n UCX_MEM_MMAP_HOOK_MODE=none
+       TSAN_OPTIONS=allocator_may_return_null=1:ignore_noninstrumented_modules=1:halt_on_error=1:${suppressions}/races.txt)
+endif()
+
 add_subdirectory(support)
 add_subdirectory(standin)
 
