@@ -46,9 +46,16 @@ void hy_schedule_own(hy_schedule *schedule, void (*release)(void *), void *thing
 
 void hy_schedule_release_object(void *object) { hy_object_release(object); }
 
-void hy_schedule_break(hy_schedule *schedule, int err) {
-  hy_schedule_note(schedule, err);
-  schedule->broken = true;
+/* Going on without memory or a working GPU would hand the other ranks wrong data, and stopping would leave
+ * them waiting. */
+void hy_schedule_fail(hy_schedule *schedule, int err) {
+  bool alone = schedule->comm->size == 1 && schedule->comm->remote_group == NULL;
+  if ((err == MPI_ERR_NO_MEM || err == MPI_ERR_OTHER) && !alone && !schedule->shares_outcome) {
+    char cause[MPI_MAX_ERROR_STRING];
+    hy_error_cause(err, cause, sizeof cause);
+    hy_fatal("a collective operation cannot go on: %s", cause);
+  }
+  schedule->err = err;
 }
 
 static void release_owned(hy_schedule *schedule, const hy_owned *kept) {
@@ -100,7 +107,7 @@ static void finish(hy_schedule *schedule) {
 }
 
 static void run_steps(hy_schedule *schedule) {
-  for (hy_step *step = *schedule->cursor; step != NULL && !schedule->broken; step = step->next) {
+  for (hy_step *step = *schedule->cursor; step != NULL; step = step->next) {
     if (step->fenced && schedule->pending > 0 && !schedule->repeating) break;
     int outcome = step->run(schedule, step);
     schedule->repeating = outcome == HY_AGAIN;
@@ -185,7 +192,7 @@ static int restart(hy_request *request) {
   if (schedule->at_start.tail == NULL) schedule->at_start = schedule->built;
   rewind_steps(schedule);
   schedule->err = MPI_SUCCESS;
-  schedule->broken = false;
+  schedule->shares_outcome = false;
   launch(schedule, PATIENCE);
   return MPI_SUCCESS;
 }
@@ -211,7 +218,8 @@ int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule
   schedule->turns = NULL;
   schedule->devices = 0;
   schedule->step_done.run = step_done;
-  schedule->fence = schedule->broken = schedule->advancing = schedule->repeating = schedule->polled = false;
+  schedule->fence = schedule->shares_outcome = schedule->advancing = schedule->repeating = schedule->polled =
+      false;
   schedule->err = MPI_SUCCESS;
   schedule->pending = 0;
   schedule->first = NULL;

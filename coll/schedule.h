@@ -1,8 +1,8 @@
 /* coll/schedule.h: a collective operation as a list of steps, and the engine that runs it.
  * Steps start in order, and run side by side until a fence. A failed step does not stop the rest, because
- * other ranks wait for them; the first error is the outcome.
- * Ownership: a schedule is a request. It owns its steps and whatever was given to hy_schedule_own.
- * Threads:   the caller holds the engine lock. */
+ * other ranks wait for them; the first error is the outcome. A lack of memory or a failed copy ends the job,
+ * unless `shares_outcome` is set. Ownership: a schedule is a request. It owns its steps and whatever was
+ * given to hy_schedule_own. Threads:   the caller holds the engine lock. */
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"
@@ -41,11 +41,12 @@ struct hy_schedule {
   hy_link *turns;         /* if set, it runs only after the earlier schedules of this queue have ended */
   uint64_t devices;       /* a bit for each GPU whose earlier work it waits for */
   hy_completion step_done;
-  int patience; /* how often a step may look at a shared flag before it returns HY_AGAIN */
-  bool moved;   /* a step that returns HY_AGAIN sets this if it got further */
+  int patience;        /* how often a step may look at a shared flag before it returns HY_AGAIN */
+  bool moved;          /* a step that returns HY_AGAIN sets this if it got further */
+  bool shares_outcome; /* the remaining steps tell all ranks of a failure */
 
   /* The rest belongs to the engine. */
-  bool fence, broken, advancing, repeating, polled;
+  bool fence, advancing, repeating, polled;
   int err;
   int pending;
   hy_step *first, **cursor;
@@ -67,7 +68,7 @@ void hy_schedule_keep(hy_schedule *schedule, void (*keep)(hy_schedule *));
 void hy_schedule_revive(hy_schedule *schedule);
 void hy_schedule_discard(hy_schedule *schedule);
 
-/* Building. These report no failure: a schedule that lacks memory is broken, and runs no further step. What a
+/* Building. These report no failure: a lack of memory ends the job. What a
  * running step adds lasts until the next start. */
 HY_COLD void hy_schedule_grow(hy_schedule *schedule, size_t bytes);
 
@@ -103,13 +104,13 @@ static inline void hy_schedule_hold(hy_schedule *schedule, hy_object *object) {
   hy_schedule_own(schedule, hy_schedule_release_object, object);
 }
 
-HY_COLD void hy_schedule_break(hy_schedule *schedule, int err);
+HY_COLD void hy_schedule_fail(hy_schedule *schedule, int err);
 
 /* For a step that starts several things: takes the return value of each. */
 static inline void hy_schedule_note(hy_schedule *schedule, int outcome) {
   if (outcome == HY_PENDING) {
     schedule->pending++;
   } else if (HY_UNLIKELY(outcome != MPI_SUCCESS) && schedule->err == MPI_SUCCESS) {
-    schedule->err = outcome;
+    hy_schedule_fail(schedule, outcome);
   }
 }

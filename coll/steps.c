@@ -169,7 +169,8 @@ static char *allocate_on_device(hy_schedule *schedule, int device, int64_t bytes
 static char *allocate_on_host(hy_schedule *schedule, int64_t bytes) {
   if (bytes <= INLINE_SCRATCH_BYTES) return hy_schedule_allocate(schedule, (size_t)bytes);
   char *block = malloc((size_t)bytes);
-  if (block == NULL) hy_schedule_break(schedule, hy_fail_memory("a collective operation's working space"));
+  if (block == NULL)
+    hy_fatal("out of memory for the %" PRId64 " bytes that a collective operation works in", bytes);
   hy_schedule_own(schedule, free, block);
   return block;
 }

@@ -123,6 +123,7 @@ static int launch(hy_schedule *schedule, void *argument) {
 
 static int pack(hy_attempt *self) {
   if (self->rehearsal) return end(self, HY_REFUSAL_NONE);
+  self->schedule->shares_outcome = true;
   hy_translation_plan_packing(&self->translation, self->schedule, &self->scratch);
   hy_step_call(self->schedule, launch, self);
   return MPI_SUCCESS;

@@ -158,6 +158,7 @@ static int reduce(hy_schedule *schedule, void *argument) {
   fusion *self = argument;
   const int64_t *bounds = self->collective->reduction.bounds;
   if (self->failed) return give_up(self);
+  schedule->shares_outcome = true;
   if (self->worker >= 0 && bounds != NULL) launch_pieces(self, bounds);
   if (self->worker >= 0 && bounds == NULL) launch_share(self);
   hy_step_call(schedule, note_outcome, self);
