@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "config.h"
@@ -70,6 +71,14 @@ static int take_defaults(hy_options *options) {
   return err != MPI_SUCCESS ? err : default_count("MPIEXEC_UNIVERSE_SIZE", &options->universe_size);
 }
 
+static int check_open_files(void) {
+  enum { FEWEST = 32 }; /* enough for an agent with one rank and a helper for the rest */
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= FEWEST) return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_OTHER, "the limit on open files is %d, and a job needs %d (ulimit -n)",
+                 (int)limit.rlim_cur, FEWEST);
+}
+
 /* Otherwise one of our own descriptors would take a closed stream's number. */
 static void open_standard_streams(void) {
   int fd = 0;
@@ -94,6 +103,7 @@ int main(int argc, char **argv) {
         hy_options_parse(arena, &(hy_words){(const char **)argv + 1, argc - 1}, hy_text_read_lines, options);
   if (err == MPI_SUCCESS && (options->help || options->version))
     return fputs(options->help ? hy_options_help : "mpirun (Halyard) " HY_VERSION "\n", stdout) < 0;
+  if (err == MPI_SUCCESS) err = check_open_files();
   if (err == MPI_SUCCESS) err = hy_settings_load();
   if (err == MPI_SUCCESS) err = take_defaults(options);
   if (err == MPI_SUCCESS) err = survey(arena, &hy_front.site);

@@ -39,6 +39,12 @@ int hy_process_next_signal(int fd) {
   return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
 }
 
+/* Unused entries count towards the limit on open files too. */
+void hy_process_poll(struct pollfd *watches, int count, int timeout_ms) {
+  if (poll(watches, count, timeout_ms) < 0 && errno == EINVAL)
+    hy_fatal("mpirun needs a limit of more than %d open files (ulimit -n)", count);
+}
+
 pid_t hy_process_fork(const int streams[3], int death_signal) {
   pid_t parent = getpid(), child = fork();
   if (child >= 0) setpgid(child, child); /* on both sides, so that neither can be too early */

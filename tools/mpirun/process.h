@@ -1,5 +1,6 @@
 /* tools/mpirun/process.h: child processes and signals, for the front and the agents. */
 #pragma once
+#include <poll.h>
 #include <sys/types.h>
 
 #include "runtime/base/compiler.h"
@@ -9,6 +10,8 @@
 int hy_process_supervise(void);
 /* The next signal that has arrived, or 0. */
 int hy_process_next_signal(int fd);
+/* poll, which ends this process if it cannot watch that many descriptors. */
+void hy_process_poll(struct pollfd *watches, int count, int timeout_ms);
 
 /* Forks a child that leads a process group, has these standard streams (-1 keeps ours) and the signal mask
  * that mpirun started with. It gets `death_signal`, unless that is 0, when this process dies. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "runtime/base/error.h"
 #include "runtime/base/library.h"
@@ -102,10 +103,22 @@ static ucs_status_t create_worker(void) {
              : status;
 }
 
+/* UCX fails an assertion if descriptors run out while it starts. */
+static int check_descriptors(void) {
+  int fds[16];
+  size_t count = 0;
+  while (count < HY_LENGTH(fds) && (fds[count] = epoll_create1(EPOLL_CLOEXEC)) >= 0) count++;
+  int err =
+      count == HY_LENGTH(fds) ? MPI_SUCCESS : hy_fail(MPI_ERR_OTHER, "UCX cannot start: %m (ulimit -n)");
+  while (count > 0) close(fds[--count]);
+  return err;
+}
+
 int hy_ucx_start(void) {
   static hy_poller poller = {.poll = poll_worker, .arm = arm_worker};
   if (hy_ucx.worker != NULL) return MPI_SUCCESS;
-  int err = hy_ucx_load();
+  int err = check_descriptors();
+  if (err == MPI_SUCCESS) err = hy_ucx_load();
   if (err != MPI_SUCCESS) return err;
   ucs_status_t status = create_worker();
   if (status != UCS_OK)

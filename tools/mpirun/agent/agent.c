@@ -150,7 +150,7 @@ int hy_agent_run(int in, int out, bool shares_input) {
     hy_branches_watch(below, reading);
     hy_ranks_watch(ranks, reading);
     int64_t wake_ms = self.deadline_ms > 0 ? hy_min(self.deadline_ms, tick_ms) : tick_ms;
-    poll(watches, count, (int)hy_max(wake_ms - now_ms(), 0));
+    hy_process_poll(watches, count, (int)hy_max(wake_ms - now_ms(), 0));
 
     if (watches[2].revents != 0) take_signals();
     hy_ranks_serve(ranks);

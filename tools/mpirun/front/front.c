@@ -207,7 +207,7 @@ static void step(void) {
   watches[2] = (struct pollfd){hy_guest_socket(), POLLIN, 0};
   for (hy_run *run = runs; run != NULL; run = run->next, count += 2)
     hy_channel_watch(&run->channel, true, watches + count);
-  poll(watches, count, timeout_ms);
+  hy_process_poll(watches, count, timeout_ms);
 
   take_signals();
   if (self.report_due) hy_report_print();
