@@ -181,7 +181,7 @@ int hy_compare_and_swap(const void *origin_addr, const void *compare_addr, void 
     return hy_fail(MPI_ERR_TYPE, "datatype is %s, and this call takes only integer, logical and byte types",
                    type->predefined ? type->basic->name : "derived");
   if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
-  char values[2 * HY_SWAP_BYTES];
+  char values[2 * HY_SWAP_BYTES] = {0};
   hy_buffer result, operand = hy_buffer_in((hy_memory){HY_MEMORY_HOST, 0}, values, 2, type);
   int err = read_value("origin_addr", origin_addr, type, values);
   if (err == MPI_SUCCESS) err = read_value("compare_addr", compare_addr, type, values + type->size);
