@@ -1,0 +1,40 @@
+foreach(name stress situations)
+  add_executable(robust_${name} ${name}.c array.c)
+  target_link_libraries(robust_${name} PRIVATE mpi_abi Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+target_sources(robust_stress PRIVATE rounds.c)
+
+add_executable(robust_guest guest.c)
+target_include_directories(robust_guest PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(robust_guest PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(robust_guest mpi_abi)
+
+# It runs before a sanitizer has started, so it is built without one.
+add_library(robust_starve MODULE starve.c)
+set_target_properties(robust_starve PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                                               C_VISIBILITY_PRESET default)
+target_compile_options(robust_starve PRIVATE -fno-sanitize=all)
+target_link_libraries(robust_starve PRIVATE ${CMAKE_DL_LIBS})
+
+foreach(name stress situations guest)
+  target_include_directories(robust_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+endforeach()
+
+# All that the tests named stress.* need.
+add_custom_target(stress)
+add_dependencies(stress robust_stress mpirun standin)
+
+# stress_test(SETUP RANKS OPTIONS...)
+function(stress_test setup ranks)
+  string(JOIN "" options ${ARGN})
+  set(name stress.${setup}.${ranks}${options})
+  add_test(NAME ${name} COMMAND ${PROJECT_BINARY_DIR}/bin/mpirun -n ${ranks} $<TARGET_FILE:robust_stress> ${ARGN} ${ranks} 1)
+  set(environment ${HALYARD_TEST_ENV} ${HALYARD_TEST_ENV_${setup}} HALYARD_GPU_FALLBACK=quiet)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120 ENVIRONMENT "${environment}")
+endfunction()
+stress_test(shm 2)
+stress_test(shm 3 -t3)
+stress_test(ucx 2 -t2)
+stress_test(nodes 4 -t2)
+
+halyard_script_test(robust robust_test.py)

@@ -1,0 +1,131 @@
+/* Mixes every kind of communication, seeded, and checks every byte. Each thread runs passes on its own
+ * communicators until the time is up, and at least one. A pass has each kind of round in each placing, once
+ * short and once of any length. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/time.h>
+
+#include "tests/robust/require.h"
+#include "tests/robust/rounds.h"
+
+#define USAGE "usage: robust_stress [-t THREADS] [-l LOG2_OF_MOST_INTS] [-H] [-i] SEED SECONDS"
+enum { MOST_THREADS = 16, SHORT_LOG = 6, MOST_LOG = 22, MOST_GROWTH_MIB = 96 };
+
+static struct {
+  int threads, longest_log;
+  bool host_only;   /* -H: never starts CUDA */
+  bool interrupted; /* -i: signals interrupt system calls all the time */
+  long seed;
+  double seconds;
+} options = {.threads = 1, .longest_log = 18};
+
+typedef struct worker {
+  pthread_t thread;
+  int number;
+  trial trial;
+  long rounds;
+  double early_mib, late_mib; /* the most resident memory in each half of the time */
+} worker;
+
+static int world_rank;
+
+static double resident_mib(void) {
+  char text[128] = "", *rest = text;
+  FILE *file = fopen("/proc/self/statm", "re");
+  if (file == NULL) return 0; /* under a low limit on open files */
+  if (fgets(text, sizeof text, file) != NULL) strtol(text, &rest, 10);
+  fclose(file);
+  return strtod(rest, NULL) * getpagesize() / (1 << 20);
+}
+
+static void run_round(worker *w, const round_kind *kind, placing where, int most_log) {
+  trial *t = &w->trial;
+  t->shared = (uint64_t)options.seed << 40 ^ (uint64_t)w->number << 36 ^ w->rounds;
+  t->own = ~t->shared * (2 * world_rank + 3);
+  t->count = 4 + draw(&t->shared, 1 << (most_log - draw(&t->shared, most_log / 2))) / 4 * 4;
+  t->pattern = (int)(w->rounds * 64 % 1000003);
+  t->placing = where;
+  MPI_Comm_rank(t->comm, &t->rank);
+  MPI_Comm_size(t->comm, &t->size);
+  snprintf(t->name, sizeof t->name, "seed %ld, rank %d, thread %d, round %ld (%s)", options.seed, world_rank,
+           w->number, w->rounds++, kind->name);
+  kind->run(t);
+}
+
+static void run_pass(worker *w, bool has_gpu) {
+  for (placing where = ON_HOST; where < (has_gpu ? PLACINGS : ON_DEVICE); where++)
+    for (int kind = 0; kind < round_kind_count; kind++) {
+      run_round(w, &round_kinds[kind], where, SHORT_LOG);
+      run_round(w, &round_kinds[kind], where, options.longest_log);
+    }
+}
+
+static void *work(void *argument) {
+  worker *w = argument;
+  bool has_gpu = !options.host_only && use_gpu(world_rank);
+  double start = MPI_Wtime(), elapsed = 0;
+  MPI_Comm_dup(w->trial.base, &w->trial.comm);
+  do {
+    run_pass(w, has_gpu);
+    double now_mib = resident_mib(), *most = elapsed <= options.seconds / 2 ? &w->early_mib : &w->late_mib;
+    if (now_mib > *most) *most = now_mib;
+    elapsed = MPI_Wtime() - start;
+    MPI_Allreduce(MPI_IN_PLACE, &elapsed, 1, MPI_DOUBLE, MPI_MAX, w->trial.base);
+  } while (elapsed < options.seconds);
+  MPI_Comm_free(&w->trial.comm);
+  MPI_Comm_free(&w->trial.base);
+  return NULL;
+}
+
+static void ignore(int signal_number) { (void)signal_number; }
+
+/* The handler is installed without SA_RESTART. */
+static void start_interrupting(void) {
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
+  setitimer(ITIMER_REAL, &(struct itimerval){.it_interval.tv_usec = 200, .it_value.tv_usec = 200}, NULL);
+}
+
+static void read_options(int argc, char **argv) {
+  for (int letter; (letter = getopt(argc, argv, "t:l:Hi")) != -1;) {
+    REQUIRE(letter != '?', USAGE);
+    if (letter == 't') options.threads = atoi(optarg);
+    if (letter == 'l') options.longest_log = atoi(optarg);
+    options.host_only |= letter == 'H';
+    options.interrupted |= letter == 'i';
+  }
+  REQUIRE(argc - optind == 2, USAGE);
+  REQUIRE(options.threads >= 1 && options.threads <= MOST_THREADS, "-t takes 1 to %d", MOST_THREADS);
+  REQUIRE(options.longest_log >= SHORT_LOG && options.longest_log <= MOST_LOG, "-l takes %d to %d", SHORT_LOG,
+          MOST_LOG);
+  options.seed = atol(argv[optind]);
+  options.seconds = atof(argv[optind + 1]);
+}
+
+static void report(const worker *w) {
+  if (world_rank == 0)
+    printf("%ld rounds; resident MiB: %.0f in the first half, %.0f in the second\n", w->rounds, w->early_mib,
+           w->late_mib);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they hold freed memory back */
+  REQUIRE(w->late_mib < w->early_mib + MOST_GROWTH_MIB, "rank %d grew from %.0f to %.0f MiB", world_rank,
+          w->early_mib, w->late_mib);
+#endif
+}
+
+int main(int argc, char **argv) {
+  static worker workers[MOST_THREADS];
+  int provided = 0;
+  read_options(argc, argv);
+  if (options.interrupted) start_interrupting();
+  MPI_Init_thread(NULL, NULL, options.threads > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+  for (int i = 0; i < options.threads; i++) {
+    workers[i].number = i;
+    MPI_Comm_dup(MPI_COMM_WORLD, &workers[i].trial.base);
+    if (i > 0) REQUIRE(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0, "pthread_create");
+  }
+  work(&workers[0]);
+  for (int i = 1; i < options.threads; i++) pthread_join(workers[i].thread, NULL);
+  report(&workers[0]);
+  return MPI_Finalize();
+}
