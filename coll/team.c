@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/settings.h"
 #include "runtime/job/job.h"
 
 /* Jobs number their nodes and hosts independently, so a group that joins several is treated as flat. */
@@ -11,6 +12,9 @@ static bool in_this_job(const hy_group *group) {
     if (group->peers[i]->job != hy_job.id) return false;
   return true;
 }
+
+/* Simulated nodes get the algorithms of real ones, however few cores run them. */
+static bool host_is_crowded(void) { return hy_oversubscribed && hy_settings.simulated_node_size == 0; }
 
 /* Numbers the nodes by their lowest rank, and lists those ranks. Returns how many there are, or 0. */
 static int place_ranks(const hy_group *group, hy_place *places, int *leaders) {
@@ -50,7 +54,7 @@ static int find_levels(hy_team *team, const hy_group *group) {
     if (i > 0 && places[i].node < places[i - 1].node) levels->in_order = false;
   }
   levels->places = places;
-  levels->node = (hy_team){own.rank, mate_count, group->peers, mates, .on_node = true, hy_oversubscribed};
+  levels->node = (hy_team){own.rank, mate_count, group->peers, mates, .on_node = true, host_is_crowded()};
   levels->leaders = (hy_team){own.rank == 0 ? own.node : MPI_UNDEFINED, nodes, group->peers, leaders,
                               .crowded = team->crowded};
   team->levels = levels;
@@ -61,7 +65,7 @@ int hy_team_init(hy_team *team, const hy_group *group) {
   *team = (hy_team){.rank = group->rank, .size = group->size, .peers = group->peers};
   if (!in_this_job(group)) return MPI_SUCCESS;
   team->on_node = true;
-  team->crowded = hy_oversubscribed;
+  team->crowded = host_is_crowded();
   for (int i = 0; i < group->size; i++) {
     const hy_peer *peer = group->peers[i];
     if (peer->node != hy_peers.self->node) team->on_node = false;

@@ -11,6 +11,9 @@ halyard_mpi_test(coll_test LABEL host RANKS 4 ON nodes FILTER -${apart} ENV LD_L
 halyard_mpi_test(coll_test RANKS 3 ON ucx FILTER -${apart} ENV ${quiet})
 halyard_mpi_test(coll_test RANKS 5 ON nodes FILTER -${apart} ENV ${quiet})
 halyard_mpi_test(coll_test LABEL model RANKS 6 ON nodes FILTER Model.* ENV HALYARD_SIMULATED_NODE_SIZE=3 ${quiet})
+# Ranks of a simulated node count as having a core each, and so choose other algorithms.
+halyard_mpi_test(coll_test LABEL roomy RANKS 9 ON nodes FILTER Model.*:Bits.* ENV HALYARD_SIMULATED_NODE_SIZE=9)
+halyard_mpi_test(coll_test LABEL flat RANKS 8 ON nodes FILTER Model.*:Bits.* ENV HALYARD_SIMULATED_NODE_SIZE=1 ${quiet})
 halyard_mpi_test(coll_test LABEL many RANKS 2 ON shm FILTER Many.*:Huge.Broadcast*)
 halyard_mpi_test(coll_test LABEL huge RANKS 4 ON shm FILTER Huge.Gather*)
 halyard_mpi_test(coll_test LABEL crowded RANKS 8 ON shm FILTER Crowded.*)
