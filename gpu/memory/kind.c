@@ -1,5 +1,6 @@
 #include "gpu/memory/kind.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -40,6 +41,14 @@ static bool plainly_host(uintptr_t address) {
   return address >= heap_start && address < (uintptr_t)sbrk(0);
 }
 
+/* A broken GPU need not stop messages in host memory. The kernel tells the two apart when it reads the
+ * address as a path. */
+static HY_COLD void require_host_memory(const void *address, CUresult failure) {
+  if (address == NULL || access(address, F_OK) == 0 || errno != EFAULT) return;
+  hy_fatal("the buffer at %p is not host memory, and cuPointerGetAttributes fails on it with CUDA error %d",
+           address, (int)failure);
+}
+
 static hy_memory classify(const void *address) {
   static CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
@@ -48,10 +57,11 @@ static hy_memory classify(const void *address) {
   unsigned type = 0, managed = 0;
   int device = 0;
   void *answers[] = {&type, &managed, &device};
+  CUresult result = hy_cuda.cuPointerGetAttributes(HY_LENGTH(asked), asked, answers, (CUdeviceptr)address);
   /* It fails until the application starts CUDA, and there is no device memory before then. */
-  if (hy_cuda.cuPointerGetAttributes(HY_LENGTH(asked), asked, answers, (CUdeviceptr)address) != CUDA_SUCCESS)
-    return memory;
-  if (!managed && type != CU_MEMORYTYPE_DEVICE) return memory;
+  if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_INITIALIZED && hy_gpu_present(false))
+    require_host_memory(address, result);
+  if (result != CUDA_SUCCESS || (!managed && type != CU_MEMORYTYPE_DEVICE)) return memory;
   HY_ASSERT(device < HY_GPU_DEVICES);
   memory.kind = managed ? HY_MEMORY_MANAGED : HY_MEMORY_DEVICE;
   memory.device = device >= 0 ? device : hy_max(hy_gpu_current(), 0);

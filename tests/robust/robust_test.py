@@ -177,6 +177,8 @@ class Failures(Case):
         out_of_memory, unknown = 2, 999
         plans = [(nth % 2, [f"STANDIN_FAIL={call}:{nth}:{out_of_memory if 'Alloc' in call else unknown}"])
                  for call in calls for nth in range(1, OPTIONS.depth + 1)]
+        # The first few of these ask about host memory.
+        plans += [(1, [f"STANDIN_FAIL=cuPointerGetAttributes:{nth}:{unknown}"]) for nth in range(2, 7)]
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
             results = list(pool.map(lambda plan: self.with_one_rank_changed("shm", 2, *plan, seed=1), plans))
         for plan, result in zip(plans, results):
