@@ -30,6 +30,7 @@ halyard_core_sources(runtime/*.c transports/*.c topo/*.c coll/*.c rma/*.c io/*.c
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib" ${HALYARD_DEPENDENCY_DIRS})
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON) # the padding that CMake would add makes the loader search the working directory
 
 foreach(folder api gpu tools bench packaging)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

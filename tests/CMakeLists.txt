@@ -2,6 +2,7 @@ enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON) # puts the level on the command line, where clang-tidy reads it
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 find_package(GTest REQUIRED)
 # GoogleTest's assertions end in an else, and are safe under an if.

@@ -6,8 +6,6 @@ target_link_libraries(mpirun_plan PUBLIC halyard_core)
 file(GLOB sources CONFIGURE_DEPENDS *.c agent/*.c front/*.c)
 add_executable(mpirun ${sources})
 target_link_libraries(mpirun PRIVATE mpirun_plan)
-# CMake pads a build tree's search path with an empty entry, which would mean the user's working directory.
-set_target_properties(mpirun PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 add_custom_command(TARGET mpirun POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink mpirun ${PROJECT_BINARY_DIR}/bin/mpiexec)
 install(TARGETS mpirun RUNTIME DESTINATION bin)
