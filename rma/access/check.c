@@ -16,8 +16,10 @@ static int check_basic(const char *name, const hy_buffer *buffer, const hy_type 
                  buffer->type->basic != NULL ? buffer->type->basic->name : "several types", basic->name);
 }
 
-static int check_op(const hy_rma_call *call) {
+static int check_op(const hy_rma_call *call, int64_t count) {
   const hy_type *type = call->target_type;
+  /* Any predefined op applies to no elements: mpi4py probes for these calls with a sum of zero bytes. */
+  if (count == 0 && call->access.op != NULL && call->access.op->code != HY_OP_USER) return MPI_SUCCESS;
   int err = call->access.kind == HY_SWAP ? MPI_SUCCESS : hy_op_check_accumulate(call->access.op, type);
   if (err != MPI_SUCCESS || type->size == 0) return err;
   if (type->basic == NULL) return hy_fail(MPI_ERR_TYPE, "target_datatype mixes predefined types");
@@ -83,7 +85,7 @@ HY_NOINLINE int hy_rma_issue(hy_access_kind kind, const hy_op *op, const hy_buff
   call.result = result;
   call.target_type = to->type;
   call.request = request;
-  if (hy_access_atomic(kind)) err = check_op(&call);
+  if (hy_access_atomic(kind)) err = check_op(&call, to->count);
   if (err == MPI_SUCCESS) err = check_epoch(call.access.owner, request != NULL);
   if (err == MPI_SUCCESS) err = measure(&call, to->count);
   if (err != MPI_SUCCESS || call.access.bytes == 0) return err;

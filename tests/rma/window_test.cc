@@ -214,6 +214,11 @@ TEST(BadInput, ToAnAccessGetsItsClassAndChangesNothing) {
          MPI_ERR_TYPE},
         {"op of another type",
          [&] { return MPI_Accumulate(p, 1, MPI_INT, to, at, 1, MPI_INT, MPI_MAXLOC, win); }, MPI_ERR_OP},
+        {"op of another type, on no elements",
+         [&] {
+           return MPI_Get_accumulate(p, 0, MPI_BYTE, p + 1, 0, MPI_BYTE, to, at, 0, MPI_BYTE, MPI_SUM, win);
+         },
+         MPI_SUCCESS},
         {"no op", [&] { return MPI_Accumulate(p, 1, MPI_INT, to, at, 1, MPI_INT, MPI_NO_OP, win); },
          MPI_ERR_OP},
         {"swap of a float", [&] { return MPI_Compare_and_swap(p, p + 1, p + 2, MPI_FLOAT, to, at, win); },
