@@ -176,6 +176,18 @@ TEST(Op, LeavesTheGapsOfALongDerivedTypeAlone) {
   MPI_Type_free(&type);
 }
 
+TEST(PredefinedOp, LeavesThePaddingOfPairsAlone) {
+  struct Pair {
+    double value;
+    int index, padding;
+  };
+  for (int count = 1; count <= 10; count++) {
+    std::vector<Pair> in(count, {2.0, -3, 7}), inout(count, {2.0, 1, -8});
+    ASSERT_OK(MPI_Reduce_local(in.data(), inout.data(), count, MPI_DOUBLE_INT, MPI_MAXLOC));
+    for (const Pair &pair : inout) EXPECT_TRUE(pair.index == -3 && pair.padding == -8) << count;
+  }
+}
+
 TEST(Op, IsRefusedWhereItDoesNotApply) {
   const std::pair<MPI_Op, MPI_Datatype> cases[] = {
       {MPI_SUM, MPI_BYTE},    {MPI_SUM, MPI_C_BOOL},  {MPI_MAX, MPI_COMPLEX}, {MPI_BAND, MPI_FLOAT},

@@ -2,6 +2,10 @@
 #include "runtime/datatype/arithmetic.h"
 #include "runtime/datatype/op.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 /* `out` is an operand itself or lies apart from it, so no iteration depends on another. */
 #ifdef __clang__
 #define INDEPENDENT
@@ -38,10 +42,6 @@ static hy_reducer *const base[HY_ARITHMETIC_END] = {HY_DEVICE_ROWS(BASE_ROW) HY_
 PADDED_ROWS(PADDED_LOOP)
 static hy_reducer *const padded[HY_ARITHMETIC_END] = {PADDED_ROWS(PADDED_ROW)};
 
-hy_reducer *hy_op_padded_reducer(const hy_op *op, const hy_type *type) {
-  return padded[hy_op_arithmetic(op, type)];
-}
-
 #ifdef __x86_64__
 #define AVX2_LOOP(OP, NUMBER, expression) \
   LOOP(avx2_##OP##_##NUMBER, __attribute__((target("avx2"))), OP, NUMBER)
@@ -58,10 +58,61 @@ static hy_reducer *widest(int arithmetic) {
   bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
   return avx512 ? wide[arithmetic].avx512 : wide[arithmetic].avx2;
 }
+
+/* Padding is not ours to write. */
+__attribute__((target("avx2"))) static inline void store_pair(char *out, __m128i pair) {
+  _mm_storel_epi64((__m128i *)out, pair);
+  *(loose_I32 *)(out + sizeof(double)) = _mm_extract_epi32(pair, 2);
+}
+
+/* MPI_DOUBLE_INT, four pairs at a time: compilers find no vector code for them. The last pair always goes to
+ * the plain loop, since the buffer may end before its padding. */
+__attribute__((target("avx2"))) static inline void locate(hy_arithmetic row, char *out, const char *a,
+                                                          const char *b, int64_t bytes) {
+  enum { PACKED = 4 * sizeof(hy_F64_I32) };
+  for (; bytes > PACKED; bytes -= PACKED, out += 64, a += 64, b += 64) {
+    __m256d x[2], y[2];
+    for (int i = 0; i < 2; i++) {
+      x[i] = _mm256_loadu_pd((const double *)(a + 32 * i));
+      y[i] = _mm256_loadu_pd((const double *)(b + 32 * i));
+    }
+    __m256d u = _mm256_unpacklo_pd(x[0], x[1]), v = _mm256_unpacklo_pd(y[0], y[1]);
+    __m256i lower =
+        _mm256_cmpgt_epi32((__m256i)_mm256_unpackhi_pd(y[0], y[1]), (__m256i)_mm256_unpackhi_pd(x[0], x[1]));
+    __m256d tie = _mm256_and_pd(_mm256_cmp_pd(u, v, _CMP_EQ_OQ), (__m256d)_mm256_slli_epi64(lower, 32));
+    __m256d wins = _mm256_or_pd(
+        tie, row == HY_MAXLOC_F64_I32 ? _mm256_cmp_pd(u, v, _CMP_GT_OQ) : _mm256_cmp_pd(u, v, _CMP_LT_OQ));
+    __m256d masks[2] = {_mm256_unpacklo_pd(wins, wins), _mm256_unpackhi_pd(wins, wins)};
+    for (int i = 0; i < 2; i++) {
+      __m256i winners = (__m256i)_mm256_blendv_pd(y[i], x[i], masks[i]);
+      store_pair(out + 32 * i, _mm256_castsi256_si128(winners));
+      store_pair(out + 32 * i + 16, _mm256_extracti128_si256(winners, 1));
+    }
+  }
+  padded[row](out, a, b, bytes);
+}
+
+#define LOCATE_LOOP(OP, NUMBER, expression)                                                      \
+  __attribute__((target("avx2"))) static void avx2_##OP(void *out, const void *a, const void *b, \
+                                                        int64_t bytes) {                         \
+    locate(HY_##OP##_##NUMBER, out, a, b, bytes);                                                \
+  }
+HY_PAIR_ROWS(LOCATE_LOOP, F64_I32)
+
+static hy_reducer *widest_padded(int arithmetic) {
+  if (!__builtin_cpu_supports("avx2")) return padded[arithmetic];
+  if (arithmetic == HY_MINLOC_F64_I32) return avx2_MINLOC;
+  return arithmetic == HY_MAXLOC_F64_I32 ? avx2_MAXLOC : padded[arithmetic];
+}
 #else
 /* The base instructions of aarch64 include its vectors. */
 static hy_reducer *widest(int arithmetic) { return base[arithmetic]; }
+static hy_reducer *widest_padded(int arithmetic) { return padded[arithmetic]; }
 #endif
+
+hy_reducer *hy_op_padded_reducer(const hy_op *op, const hy_type *type) {
+  return widest_padded(hy_op_arithmetic(op, type));
+}
 
 #define INDEX_ROW(OP, NUMBER, expression) [HY_OP_##OP][HY_NUMBER_##NUMBER] = HY_##OP##_##NUMBER,
 static const uint8_t arithmetics[HY_OP_REPLACE][HY_NUMBER_END] = {HY_DEVICE_ROWS(INDEX_ROW)
