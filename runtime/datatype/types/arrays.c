@@ -21,8 +21,8 @@ static int add_remainder(hy_type *whole, hy_type *row, int64_t place, int64_t le
 static int add_dimension(hy_type **row, selection s) {
   hy_type *inner = *row, *whole = NULL;
   int64_t extent = 0, left = s.length == 0 ? 0 : hy_max(s.total - s.start, 0);
-  int64_t count = left / s.period + (left > 0 && left % s.period >= s.length);
-  int64_t remainder = left % s.period < s.length ? left % s.period : 0;
+  int64_t periods = hy_divide(left, s.period), rest = left - periods * s.period;
+  int64_t count = periods + (left > 0 && rest >= s.length), remainder = rest < s.length ? rest : 0;
   int err = __builtin_mul_overflow(s.total, inner->extent, &extent) ? hy_type_too_large() : MPI_SUCCESS;
   if (err == MPI_SUCCESS) {
     hy_blocks blocks = {count, s.length, left > 0 ? s.start * inner->extent : 0,

@@ -13,22 +13,22 @@ int hy_type_contiguous(bool large, int64_t count, hy_type *old, hy_type **out) {
                            out);
 }
 
-static int vector(int combiner, bool large, hy_blocks blocks, hy_argument stride, hy_type **out) {
+static int vector(int combiner, bool large, hy_blocks *blocks, hy_argument stride, hy_type **out) {
   hy_argument arguments[] = {
-      {HY_ARGUMENT_COUNT, NULL, blocks.count}, {HY_ARGUMENT_COUNT, NULL, blocks.length}, stride};
-  return hy_type_construct(&(hy_record){combiner, large, arguments, 3, .old = blocks.child}, &blocks, out);
+      {HY_ARGUMENT_COUNT, NULL, blocks->count}, {HY_ARGUMENT_COUNT, NULL, blocks->length}, stride};
+  return hy_type_construct(&(hy_record){combiner, large, arguments, 3, .old = blocks->child}, blocks, out);
 }
 
 int hy_type_vector(bool large, int64_t count, int64_t length, int64_t stride, hy_type *old, hy_type **out) {
   hy_blocks blocks = {.count = count, .length = length, .child = old};
   if (count > 1 && __builtin_mul_overflow(stride, old->extent, &blocks.stride)) return hy_type_too_large();
-  return vector(MPI_COMBINER_VECTOR, large, blocks, (hy_argument){HY_ARGUMENT_COUNT, NULL, stride}, out);
+  return vector(MPI_COMBINER_VECTOR, large, &blocks, (hy_argument){HY_ARGUMENT_COUNT, NULL, stride}, out);
 }
 
 int hy_type_create_hvector(bool large, int64_t count, int64_t length, int64_t stride, hy_type *old,
                            hy_type **out) {
   hy_blocks blocks = {.count = count, .length = length, .stride = stride, .child = old};
-  return vector(MPI_COMBINER_HVECTOR, large, blocks, (hy_argument){HY_ARGUMENT_ADDRESS, NULL, stride}, out);
+  return vector(MPI_COMBINER_HVECTOR, large, &blocks, (hy_argument){HY_ARGUMENT_ADDRESS, NULL, stride}, out);
 }
 
 /* The indexed family and the struct. */

@@ -30,18 +30,22 @@ static void append(hy_contents *contents, const hy_argument *argument) {
 }
 
 int hy_contents_create(const hy_record *record, hy_contents **out) {
-  int64_t lengths[2] = {0, 0}, types = record->old != NULL ? 1 : record->handle_count;
+  int64_t wide = 0, integers = 0, types = record->old != NULL ? 1 : record->handle_count;
   for (int i = 0; i < record->argument_count; i++) {
     const hy_argument *argument = &record->arguments[i];
     if (argument->values != NULL && argument->number > INT64_MAX / 64) return hy_fail_memory("a datatype");
-    lengths[is_wide(argument, record->large)] += argument->values == NULL ? 1 : argument->number;
+    int64_t length = argument->values == NULL ? 1 : argument->number;
+    if (is_wide(argument, record->large))
+      wide += length;
+    else
+      integers += length;
   }
-  hy_contents *contents = malloc(sizeof *contents + lengths[1] * sizeof(int64_t) + types * sizeof(hy_type *) +
-                                 lengths[0] * sizeof(int));
+  hy_contents *contents =
+      malloc(sizeof *contents + wide * sizeof(int64_t) + types * sizeof(hy_type *) + integers * sizeof(int));
   if (contents == NULL) return hy_fail_memory("a datatype");
   *contents = (hy_contents){.combiner = record->combiner, .large = record->large, .type_count = types};
   contents->wide = (int64_t *)(contents + 1);
-  contents->types = (hy_type **)(contents->wide + lengths[1]);
+  contents->types = (hy_type **)(contents->wide + wide);
   contents->integers = (int *)(contents->types + types);
   for (int i = 0; i < record->argument_count; i++) append(contents, &record->arguments[i]);
   for (int64_t i = 0; i < types; i++) {

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/base/error.h"
 #include "runtime/datatype/calls.h"
@@ -94,8 +95,7 @@ static void survey_regular(survey *s, const hy_blocks *blocks) {
 }
 
 /* Returns the index of a block with a negative length, or -1. */
-static int64_t survey_list(survey *shared, const hy_blocks *blocks) {
-  survey s = *shared; /* a local copy stays in registers */
+static int64_t survey_list(survey *s, const hy_blocks *blocks) {
   for (int64_t i = 0; i < blocks->count;) {
     hy_type *child = hy_block_child(blocks, i);
     group g = {0, nothing};
@@ -103,11 +103,9 @@ static int64_t survey_list(survey *shared, const hy_blocks *blocks) {
       int64_t length = hy_block_length(blocks, i);
       if (length < 0) return i;
       if (length > 0)
-        add_block(&s, &g, child, times(&s, hy_counts_at(blocks->places, i), blocks->stride), length);
+        add_block(s, &g, child, times(s, hy_counts_at(blocks->places, i), blocks->stride), length);
     }
-    *shared = s;
-    add_group(shared, g, child);
-    s = *shared;
+    add_group(s, g, child);
   }
   return -1;
 }
@@ -130,7 +128,8 @@ static void set_bounds(survey *s) {
   type->dense = type->single_run && (type->extent == type->size || type->size == 0);
 }
 
-static int describe(hy_type *type) {
+/* Flattened, so that the survey stays in registers. */
+HY_FLATTEN static int describe(hy_type *type) {
   const hy_blocks *blocks = &type->blocks;
   survey s = {.type = type, .data = nothing, .bounds = nothing, .markers = nothing};
   int64_t bad = -1;
@@ -166,7 +165,11 @@ int hy_type_derive(const hy_blocks *blocks, hy_contents *contents, hy_type **out
     hy_contents_destroy(contents);
     return hy_fail_memory("a datatype");
   }
-  *type = (hy_type){.single_run = true, .alignment = 1, .depth = 1, .blocks = *blocks, .contents = contents};
+  /* A short copy is a few moves, where clearing the whole is a string instruction that is slow to start. */
+  static const hy_type blank = {.single_run = true, .alignment = 1, .depth = 1};
+  memcpy(type, &blank, offsetof(hy_type, name) + 1);
+  type->blocks = *blocks;
+  type->contents = contents;
   hy_object_init(&type->object, HY_KIND_TYPE, destroy);
   if (blocks->child != NULL) {
     hy_object_acquire(&blocks->child->object);
