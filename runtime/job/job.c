@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/job/launcher.h"
 #include "runtime/job/pmi/connection.h"
@@ -147,7 +148,15 @@ void hy_job_finish(void) {
   launcher->finish();
 }
 
+enum { LOSS_GRACE_NS = 2000 * 1000 * 1000 };
+static int64_t quiet_until_ns;
+
+void hy_job_suspect_loss(void) {
+  __atomic_store_n(&quiet_until_ns, hy_clock_ns() + LOSS_GRACE_NS, __ATOMIC_RELAXED);
+}
+
 void hy_job_abort(int status, const char *message) {
+  while (hy_clock_ns() < __atomic_load_n(&quiet_until_ns, __ATOMIC_RELAXED)) usleep(10000);
   status = (status & 0xff) != 0 ? status & 0xff : 1; /* an abort never looks like success */
   if (ftrylockfile(stdout) == 0) fflush(stdout);
   if (message != NULL && hy_job.size > 0)

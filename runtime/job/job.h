@@ -1,5 +1,5 @@
 /* runtime/job/job.h: this process's link to its launcher (PMI-1, PMIx, or none).
- * Threads: the caller holds the engine lock, except for hy_job_abort. */
+ * Threads: the caller holds the engine lock, except for the last two. */
 #pragma once
 #include "runtime/base/compiler.h"
 
@@ -25,3 +25,6 @@ int hy_job_get(int rank, const char *key, void **data, size_t *bytes);
 void hy_job_finish(void);
 /* Prints the message, if any, with this rank, and ends the whole job with that status. Works at any time. */
 __attribute__((noreturn)) void hy_job_abort(int status, const char *message);
+/* Notes a failure that a peer's death would explain. The launcher would then be about to end the job and name
+ * the real cause, so an abort in the next two seconds leaves it that time. */
+void hy_job_suspect_loss(void);

@@ -71,6 +71,7 @@ class Surroundings(Case):
                 self.assertEqual(self.lines(result), ["2", "2"])
 
     def test_ranks_may_have_children(self):
+        self.env["LSAN_OPTIONS"] = "detect_leaks=0"  # in a forked child it misses the parent's threads
         commands = {"true": [], f"{MPIRUN} -n 2 {SITUATIONS} size": ["0 of 2", "1 of 2"]}
         for setup, (command, want) in itertools.product(("shm", "ucx"), commands.items()):
             with self.subTest(setup, command=command):

@@ -2,7 +2,6 @@
  * one that comes early is kept until its turn. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
@@ -74,11 +73,10 @@ static connection *connection_of(hy_peer *peer) {
   return peer->connection;
 }
 
-/* If the peer has died, the launcher is about to end the job and name the real cause. It gets a moment to. */
 static HY_COLD __attribute__((noreturn)) void lose(const hy_peer *peer, int err) {
   char cause[MPI_MAX_ERROR_STRING];
   hy_error_cause(err, cause, sizeof cause);
-  sleep(2);
+  hy_job_suspect_loss();
   hy_fatal("cannot reach rank %d: %s", peer->world_rank, cause);
 }
 

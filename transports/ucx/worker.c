@@ -7,6 +7,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/library.h"
 #include "runtime/base/thread.h"
+#include "runtime/job/job.h"
 #include "transports/ucx/ucx.h"
 
 hy_ucx_state hy_ucx;
@@ -26,6 +27,7 @@ int hy_ucx_load(void) {
 
 int hy_ucx_error(ucs_status_t status) {
   if (status == UCS_OK) return MPI_SUCCESS;
+  hy_job_suspect_loss();
   return hy_fail(MPI_ERR_OTHER, "UCX failed: %s", hy_ucx.ucs_status_string(status));
 }
 
