@@ -19,7 +19,8 @@ enum {
    * while a sleeper that is woken takes it back at once; so we then sleep instead of yielding, for a while.
    */
   SLOW_YIELD_NS = 1000 * 1000,
-  SHUN_YIELD_NS = 50 * 1000 * 1000,
+  YIELDS_TO_FORGIVE = 16, /* one slow yield among many is a rank of ours between two calls */
+  LONGEST_SHUN_NS = 100 * 1000 * 1000,
   GRACE_NS = 2 * 1000, /* polling between announcing a sleep and taking it; see hy_bell_ring */
   NAP_NS = 20 * 1000,  /* while some poller cannot ring the bell */
   SHORTEST_SLEEP_NS = 10 * 1000 * 1000,
@@ -118,6 +119,17 @@ static void sleep_on_bell(const hy_waiter *waiter, int64_t idle_ns) {
   if (locked) hy_lock_acquire();
 }
 
+static void judge_yield(int64_t began_ns, int64_t ended_ns) {
+  static int64_t quick_yields = YIELDS_TO_FORGIVE, shun_ns;
+  if (ended_ns - began_ns < SLOW_YIELD_NS) {
+    quick_yields++;
+    return;
+  }
+  shun_ns = quick_yields >= YIELDS_TO_FORGIVE ? 0 : hy_min(2 * shun_ns + SLOW_YIELD_NS, LONGEST_SHUN_NS);
+  shun_yield_until_ns = ended_ns + shun_ns;
+  quick_yields = 0;
+}
+
 static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_ns) {
   int64_t now = hy_clock_ns();
   if (waiter->idle_since_ns == 0) waiter->idle_since_ns = now;
@@ -126,7 +138,7 @@ static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_n
   waiter->idle_steps = STEPS_PER_CLOCK - 1; /* come here on every step from now on */
   if (idle_ns < awake_ns && now >= shun_yield_until_ns) {
     yield_core();
-    if (hy_clock_ns() - now > SLOW_YIELD_NS) shun_yield_until_ns = now + SHUN_YIELD_NS;
+    judge_yield(now, hy_clock_ns());
   } else if (may_sleep(waiter, now)) {
     sleep_on_bell(waiter, idle_ns);
   }
