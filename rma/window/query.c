@@ -72,8 +72,11 @@ int hy_win_get_info(const hy_win *win, hy_info **out) { return hy_info_dup(win->
 
 int hy_win_get_group(const hy_win *win, hy_group **out) { return hy_comm_group(win->comm, out); }
 
-/* The lowest rank with memory that this process can map, or else this process. */
+/* The lowest rank with memory that this process can map, or else this process. One without neighbours
+ * answers for rank 0, which is empty unless it is itself: mpi4py takes any memory that it gets for rank 0's.
+ */
 static int first_with_memory(const hy_win *win) {
+  if (win->neighbour_count == 1) return 0;
   for (int i = 0; i < win->neighbour_count; i++) {
     const hy_member *member = win->neighbours[i];
     if (member->card.bytes > 0 && (member == win->self || member->card.memory.key != 0)) return member->rank;

@@ -97,6 +97,19 @@ TEST(Window, ReportsMemoryThatCannotBeMappedAsEmpty) {
   EXPECT_CLASS(MPI_Win_shared_query(dynamic, 0, &bytes, &unit, &base), MPI_ERR_RMA_FLAVOR);
 }
 
+TEST(Window, GivesOnlyRankZerosMemoryAsTheFirstToARankWithoutNeighbours) {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  MPI_Aint bytes = -1;
+  int unit = 0, *base = nullptr;
+  MPI_Win win = MPI_WIN_NULL;
+  ASSERT_OK(MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win));
+  ASSERT_OK(MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &base));
+  EXPECT_EQ(bytes, size_of(node) > 1 || rank_in() == 0 ? 8 : 0);
+  ASSERT_OK(MPI_Win_free(&win));
+  MPI_Comm_free(&node);
+}
+
 int count_mappings() {
   std::ifstream maps("/proc/self/maps");
   int count = 0;
