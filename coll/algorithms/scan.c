@@ -3,6 +3,7 @@
 
 enum {
   BOARD_READ_BYTES = 64 * 1024, /* the most that the last rank reads of the others' inputs */
+  SHORT_BYTES = 2048,
   SEGMENT_BYTES = 256 * 1024,
 };
 
@@ -69,9 +70,10 @@ void hy_plan_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction
   int64_t bytes = reduction->in.bytes;
   bool suits_board = team->on_node && reduction->op->code != HY_OP_USER &&
                      (team->size <= 3 || bytes * team->size <= BOARD_READ_BYTES);
+  bool one_short_hop = team->size == 2 && bytes <= SHORT_BYTES; /* a ring streams these faster than a board */
   if (team->size == 1) {
     if (inclusive) hy_step_copy(schedule, reduction->out, reduction->in);
-  } else if (suits_board && hy_board_of(schedule, team) != NULL) {
+  } else if (suits_board && !one_short_hop && hy_board_of(schedule, team) != NULL) {
     hy_node_scan(schedule, team, reduction, team->rank + inclusive);
   } else if (suits_board || team->crowded || bytes / SEGMENT_BYTES >= team->size) {
     scan_along_chain(schedule, team, reduction, inclusive);

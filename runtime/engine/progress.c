@@ -11,12 +11,16 @@ enum {
   STEPS_PER_CLOCK = 64,
   TESTS_PER_CLOCK = 1024,
   SLOWEST_TEST_NS = 100 * 1000,
-  SPIN_NS = 50 * 1000,           /* before the first yield */
-  AWAKE_NS = 5000 * 1000,        /* before sleeping; a wake-up takes about 1% of this */
-  CROWDED_AWAKE_NS = 500 * 1000, /* the same when ranks outnumber cores */
-  HELPER_AWAKE_NS = 20 * 1000,   /* the same for the helper, which shares the application's core */
-  /* A yield this slow went to a process that computes. Such a process keeps the core for a whole time slice,
-   * while a sleeper that is woken takes it back at once; so we then sleep instead of yielding, for a while.
+  SPIN_NS = 50 * 1000,    /* before the first yield */
+  AWAKE_NS = 5000 * 1000, /* before sleeping; a wake-up takes about 1% of this */
+  /* The same for n ranks on a core, times n squared. A round in which they all wake each other takes about
+   * that long, and ranks that slept any sooner would never leave that state (halyard-bench, 8 and 32 on 2
+   * cores). */
+  CROWDED_AWAKE_NS = 40 * 1000,
+  HELPER_AWAKE_NS = 20 * 1000, /* the same for the helper, which shares the application's core */
+  /* A yield this slow, for each rank on the core, went to a process that computes. Such a process keeps the
+   * core for a whole time slice, while a sleeper that is woken takes it back at once; so we then sleep
+   * instead of yielding, for a while.
    */
   SLOW_YIELD_NS = 1000 * 1000,
   YIELDS_TO_FORGIVE = 16, /* one slow yield among many is a rank of ours between two calls */
@@ -30,6 +34,7 @@ enum {
 static hy_bell private_bell;
 hy_bell *hy_own_bell = &private_bell;
 bool hy_oversubscribed;
+int hy_ranks_per_core = 1;
 
 static hy_poller *pollers;
 static int64_t announced_ns, shun_yield_until_ns;
@@ -121,7 +126,7 @@ static void sleep_on_bell(const hy_waiter *waiter, int64_t idle_ns) {
 
 static void judge_yield(int64_t began_ns, int64_t ended_ns) {
   static int64_t quick_yields = YIELDS_TO_FORGIVE, shun_ns;
-  if (ended_ns - began_ns < SLOW_YIELD_NS) {
+  if (ended_ns - began_ns < (int64_t)SLOW_YIELD_NS * hy_ranks_per_core) {
     quick_yields++;
     return;
   }
@@ -157,7 +162,7 @@ static inline bool poll_for(hy_waiter *waiter) {
 HY_NOINLINE void hy_progress_wait(hy_waiter *waiter) {
   if (poll_for(waiter)) return;
   if (HY_UNLIKELY(hy_oversubscribed))
-    idle(waiter, 0, CROWDED_AWAKE_NS);
+    idle(waiter, 0, hy_min((int64_t)CROWDED_AWAKE_NS * hy_ranks_per_core * hy_ranks_per_core, 4 * AWAKE_NS));
   else if (HY_UNLIKELY(++waiter->idle_steps % STEPS_PER_CLOCK == 0))
     idle(waiter, SPIN_NS, AWAKE_NS);
   if (HY_LIKELY(!hy_thread.holds_lock)) return;

@@ -89,6 +89,8 @@ static inline void hy_bell_attend(bool attended) {
 
 /* Whether the ranks on this host outnumber the cores that they may use. Equal on all ranks of a node. */
 extern bool hy_oversubscribed;
+/* If they do, by what factor, rounded up. Otherwise 1. */
+extern int hy_ranks_per_core;
 
 /* While anyone holds it, a helper thread runs the engine whenever the application does not. After the
  * application has been active it looks again within milliseconds, or at once after an acquire. */

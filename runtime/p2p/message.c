@@ -1,9 +1,8 @@
 #include "runtime/p2p/message.h"
 
-#include <stdlib.h>
-
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
+#include "runtime/base/recycle.h"
 #include "runtime/base/settings.h"
 
 enum { POOLED_BYTES = 448, POOLED_CAPACITY = POOLED_BYTES - sizeof(hy_message) };
@@ -14,7 +13,7 @@ static hy_link throttled_peers = HY_LIST_INIT(throttled_peers);
 
 hy_message *hy_message_create(hy_peer *from, hy_envelope envelope, int64_t bytes, int64_t capacity) {
   hy_message *message =
-      capacity <= POOLED_CAPACITY ? hy_pool_acquire(&pool) : malloc(sizeof *message + capacity);
+      capacity <= POOLED_CAPACITY ? hy_pool_acquire(&pool) : hy_recycle_acquire(sizeof *message + capacity);
   if (message == NULL)
     hy_fatal("out of memory for a message of %lld bytes from rank %d", (long long)bytes, from->world_rank);
   message->peer = from;
@@ -30,7 +29,7 @@ void hy_message_destroy(hy_message *message) {
   if (message->capacity <= POOLED_CAPACITY)
     hy_pool_release(&pool, message);
   else
-    free(message);
+    hy_recycle_release(message, sizeof *message + message->capacity);
 }
 
 static int64_t footprint(const hy_message *message) {

@@ -152,6 +152,8 @@ int hy_shm_host_join(size_t pair_bytes) {
     hy_peers.local[rank]->bell = &hy_shm_host.records[rank].bell;
   hy_own_bell = hy_peers.self->bell;
   int cores = CPU_COUNT_S(sizeof shared->cpus, (cpu_set_t *)shared->cpus);
-  hy_oversubscribed = host.count > 1 && (host.count > cores || host.count > quota_cores());
+  int usable = (int)hy_max(hy_min(cores, host.count > 1 ? (int64_t)quota_cores() : 1), 1);
+  hy_ranks_per_core = (host.count + usable - 1) / usable;
+  hy_oversubscribed = hy_ranks_per_core > 1;
   return MPI_SUCCESS;
 }

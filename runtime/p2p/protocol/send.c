@@ -1,6 +1,5 @@
 /* The sending side of a transfer. */
-#include <stdlib.h>
-
+#include "runtime/base/recycle.h"
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
 #include "runtime/object/comm.h"
@@ -15,6 +14,7 @@ enum {
   /* Either side may have to hold a block whole, to pack it. Past this size an offer costs too little to
      matter. */
   BLOCK_BYTES = 4 << 20,
+  HELD_BLOCK_BYTES = 256 * 1024, /* from here a round trip costs less than the copies of an unasked block */
   /* A sender that never polls would never hear that it is throttled. */
   BYTES_BETWEEN_POLLS = 1 << 20,
   BYTES_PER_ENVELOPE = 512,
@@ -109,7 +109,7 @@ static bool stream(hy_outgoing *outgoing, hy_peer *peer) {
 
 static void on_block_sent(hy_completion *step, int err) {
   hy_transfer *send = HY_CONTAINER(step, hy_transfer, step);
-  free(send->path_state);
+  hy_recycle_release(send->path_state, send->length);
   send->stage = HY_STAGE_MOVING;
   hy_transfer_end(send, err);
 }
@@ -125,7 +125,7 @@ static void send_block(hy_transfer *send) {
   hy_peer *peer = send->peer;
   hy_span from = hy_buffer_span(&send->buffer, 0);
   if (from.layout != NULL) {
-    send->path_state = malloc(send->length);
+    send->path_state = hy_recycle_acquire(send->length);
     if (send->path_state == NULL) hy_fatal("out of memory to pack a message for rank %d", peer->world_rank);
     hy_buffer_read(&send->buffer, 0, send->path_state, send->length);
     from = hy_span_of_host(send->path_state);
@@ -136,7 +136,7 @@ static void send_block(hy_transfer *send) {
   send->stage = HY_STAGE_OFFERED;
   send->step.run = on_block_sent;
   hy_backlog_remove(&send->outgoing);
-  bool hold = send->synchronous || peer->throttled;
+  bool hold = send->synchronous || peer->throttled || send->length >= HELD_BLOCK_BYTES;
   hy_completion_follow(&send->step,
                        peer->transport->blocks->send(peer, &label, &from, send->length, hold, &send->step));
 }
