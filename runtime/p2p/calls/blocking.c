@@ -1,4 +1,5 @@
 /* The blocking calls. Their transfers live on the stack. */
+#include "runtime/base/error.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/p2p/calls/p2p.h"
 
@@ -38,7 +39,8 @@ static inline int await(awaited *one, hy_stall_kind kind, const hy_buffer *data,
     hy_object_release(&data->type->object);
   }
   hy_status_write(&one->transfer.status, status);
-  return one->outcome;
+  return kind == HY_STALL_RECEIVE ? hy_receive_outcome(one->outcome, &one->transfer.status, data)
+                                  : one->outcome;
 }
 
 int hy_send(hy_mode mode, const hy_buffer *data, int dest, int tag, hy_comm *comm) {
@@ -62,6 +64,14 @@ int hy_sendrecv(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffe
   int send_err = await(&send, HY_STALL_SEND, outgoing, dest, sendtag, comm, MPI_STATUS_IGNORE);
   int err = await(&receive, HY_STALL_RECEIVE, incoming, source, recvtag, comm, status);
   return err != MPI_SUCCESS ? err : send_err;
+}
+
+int hy_receive_check_elements(const hy_status *status, const hy_type *type) {
+  const hy_type *basic = type->basic;
+  if (basic == NULL || basic->family == HY_FAMILY_PAIR || status->bytes % basic->size == 0)
+    return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_TYPE, "the message from rank %d with tag %d has %lld bytes, which end inside an %s",
+                 status->source, status->tag, (long long)status->bytes, basic->name);
 }
 
 int hy_buffer_snapshot(const hy_buffer *data, void *packed) {

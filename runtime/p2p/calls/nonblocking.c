@@ -25,6 +25,8 @@ static void on_done(hy_completion *done, int err) {
   p2p_request *self = HY_CONTAINER(done, p2p_request, transfer.done);
   if (self->mode == HY_RECEIVING || self->transfer.status.cancelled)
     hy_status_assign(&self->request.status, &self->transfer.status);
+  if (self->mode == HY_RECEIVING)
+    err = hy_receive_outcome(err, &self->transfer.status, &self->transfer.buffer);
   hy_request_complete(&self->request, err);
 }
 

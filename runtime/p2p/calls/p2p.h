@@ -51,5 +51,13 @@ static inline hy_envelope hy_envelope_of(const hy_comm *comm, int source, int ta
   return envelope;
 }
 
+/* Type signatures are not sent, but a message that ends inside an element shows a mismatch without them.
+ * Takes a finished receive's outcome, and returns it or that error. */
+HY_COLD int hy_receive_check_elements(const hy_status *status, const hy_type *type);
+static inline int hy_receive_outcome(int err, const hy_status *status, const hy_buffer *data) {
+  bool suspect = err == MPI_SUCCESS && !data->type->dense && status->bytes < data->bytes;
+  return HY_UNLIKELY(suspect) ? hy_receive_check_elements(status, data->type) : err;
+}
+
 /* Packs the data into host memory, waiting for the GPU if it must. */
 int hy_buffer_snapshot(const hy_buffer *data, void *packed);

@@ -4,15 +4,6 @@
 #include "runtime/base/trace.h"
 #include "runtime/p2p/protocol/protocol.h"
 
-/* The signatures are not sent, but this mismatch shows without them. */
-static void check_whole_elements(hy_transfer *receive) {
-  const hy_type *basic = receive->buffer.type->basic;
-  if (basic == NULL || basic->family == HY_FAMILY_PAIR || receive->length % basic->size == 0) return;
-  receive->status.error = hy_fail(
-      MPI_ERR_TYPE, "the message from rank %d with tag %d has %" PRId64 " bytes, which end inside an %s",
-      receive->status.source, receive->status.tag, receive->length, basic->name);
-}
-
 static HY_COLD void truncate_to_fit(hy_transfer *receive) {
   receive->status.error = hy_fail(
       MPI_ERR_TRUNCATE,
@@ -29,8 +20,6 @@ void hy_receive_match(hy_transfer *receive, hy_peer *from, hy_envelope envelope,
   receive->length = receive->status.bytes = bytes;
   receive->moved = 0;
   if (HY_UNLIKELY(bytes > receive->buffer.bytes)) truncate_to_fit(receive);
-  if (HY_UNLIKELY(bytes < receive->buffer.bytes && !receive->buffer.type->dense))
-    check_whole_elements(receive);
 }
 
 void hy_reply_send(const hy_transfer *receive, hy_reply_kind kind, int err) {
