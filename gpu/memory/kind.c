@@ -12,6 +12,9 @@
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 
+/* glibc's record of the break. UCX replaces sbrk with a version that sets the break even for sbrk(0), which
+ * undoes what another thread's malloc does at that moment. */
+extern void *heap_end __asm__("__curbrk");
 static uintptr_t heap_start = UINTPTR_MAX, stack_top, stack_bytes;
 static hy_gpu_stream default_streams[HY_GPU_DEVICES];
 static int suspensions[HY_GPU_ALL + 1];
@@ -38,7 +41,7 @@ static void find_heap_and_stack(void) {
 static bool plainly_host(uintptr_t address) {
   uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
   if (stack_top - frame < stack_bytes && address >= frame && address < stack_top) return true;
-  return address >= heap_start && address < (uintptr_t)sbrk(0);
+  return address >= heap_start && address < (uintptr_t)__atomic_load_n(&heap_end, __ATOMIC_RELAXED);
 }
 
 /* A broken GPU need not stop messages in host memory. The kernel tells the two apart when it reads the
