@@ -109,7 +109,8 @@ class Model(Case):
             done = self.attempt(None, INFO, "--topology", HWLOC_XMLFILE=path)
             self.assertEqual(done.returncode, 1)
             self.assertIn(path, done.stderr)
-            self.assertEqual(self.output(None, PROBE, "keys", HWLOC_XMLFILE=path), "")
+            # Later versions of hwloc print a line of their own.
+            self.assertEqual(self.output(None, PROBE, "keys", HWLOC_XMLFILE=path, HWLOC_HIDE_ERRORS="2"), "")
 
     def test_the_picture_shows_the_ranks_and_keeps_names_as_text(self):
         picture, recording = self.folder / "plan.svg", self.folder / "odd.xml"
