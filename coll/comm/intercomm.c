@@ -6,7 +6,7 @@
 #include "coll/comm/identity.h"
 #include "coll/internal.h"
 #include "runtime/object/check.h"
-#include "runtime/p2p/transfer.h"
+#include "runtime/p2p/awaited.h"
 #include "transports/transports.h"
 
 /* How the two leaders reach each other. */
@@ -16,17 +16,8 @@ typedef struct bridge {
   hy_envelope out, in;
 } bridge;
 
-typedef struct parcel {
-  hy_transfer transfer;
-  int outcome;
-} parcel;
-
-static void arrived(hy_completion *completion, int err) {
-  HY_CONTAINER(completion, parcel, transfer.done)->outcome = err;
-}
-
 static int swap(const bridge *across, hy_buffer out, hy_buffer in) {
-  parcel send = {.transfer.done.run = arrived}, receive = {.transfer.done.run = arrived};
+  hy_awaited send = {.transfer.done.run = hy_awaited_end}, receive = {.transfer.done.run = hy_awaited_end};
   receive.outcome = hy_transfer_receive(&receive.transfer, &in, across->in);
   send.outcome = hy_transfer_send(&send.transfer, &out, across->peer, across->out, false);
   HY_WAIT_UNTIL(send.outcome != HY_PENDING && receive.outcome != HY_PENDING);

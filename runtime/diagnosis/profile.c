@@ -12,7 +12,7 @@
 #include "runtime/job/bytes.h"
 #include "runtime/job/job.h"
 #include "runtime/object/comm.h"
-#include "runtime/p2p/transfer.h"
+#include "runtime/p2p/awaited.h"
 
 enum { CALL_SLOTS = 2048 /* over twice the number of functions */, ROWS = HY_PATH_COUNT + CALL_SLOTS };
 
@@ -82,20 +82,16 @@ static void add(total *to, const row *one, int rank) {
   }
 }
 
-static void unblock(hy_completion *done, int err) {
-  (void)err;
-  done->run = NULL;
-}
-
 /* Moves one rank's rows to rank 0, and returns how many they are. */
 static int64_t exchange(int rank, int64_t count) {
-  hy_transfer transfer = {.done.run = unblock};
+  hy_awaited moving = {.transfer.done.run = hy_awaited_end};
   hy_buffer data = hy_buffer_of_bytes(rows, count * (int64_t)sizeof *rows);
   hy_envelope envelope = {hy_context_derive(hy_job.id, UINT64_MAX) | HY_STREAM_INTERNAL, rank, 0};
-  int outcome = hy_job.rank == 0 ? hy_transfer_receive(&transfer, &data, envelope)
-                                 : hy_transfer_send(&transfer, &data, &hy_peers.world[0], envelope, true);
-  HY_WAIT_UNTIL(outcome != HY_PENDING || transfer.done.run == NULL);
-  return transfer.status.bytes / (int64_t)sizeof *rows;
+  moving.outcome = hy_job.rank == 0
+                       ? hy_transfer_receive(&moving.transfer, &data, envelope)
+                       : hy_transfer_send(&moving.transfer, &data, &hy_peers.world[0], envelope, true);
+  HY_WAIT_UNTIL(moving.outcome != HY_PENDING);
+  return moving.transfer.status.bytes / (int64_t)sizeof *rows;
 }
 
 static int by_time(const void *left, const void *right) {

@@ -1,28 +1,20 @@
 /* The blocking calls. Their transfers live on the stack. */
 #include "runtime/base/error.h"
 #include "runtime/diagnosis/stall.h"
+#include "runtime/p2p/awaited.h"
 #include "runtime/p2p/calls/p2p.h"
 
-typedef struct awaited {
-  hy_transfer transfer;
-  int outcome;
-} awaited;
-
-static void on_done(hy_completion *done, int err) {
-  HY_CONTAINER(done, awaited, transfer.done)->outcome = err;
-}
-
-static void begin_send(awaited *send, bool synchronous, const hy_buffer *data, int dest, int tag,
+static void begin_send(hy_awaited *send, bool synchronous, const hy_buffer *data, int dest, int tag,
                        hy_comm *comm) {
-  send->transfer.done.run = on_done;
+  send->transfer.done.run = hy_awaited_end;
   send->outcome = dest == MPI_PROC_NULL
                       ? MPI_SUCCESS
                       : hy_transfer_send(&send->transfer, data, comm->peers[dest],
                                          hy_envelope_of(comm, comm->rank, tag), synchronous);
 }
 
-static void begin_receive(awaited *receive, const hy_buffer *data, int source, int tag, hy_comm *comm) {
-  receive->transfer.done.run = on_done;
+static void begin_receive(hy_awaited *receive, const hy_buffer *data, int source, int tag, hy_comm *comm) {
+  receive->transfer.done.run = hy_awaited_end;
   receive->transfer.status = HY_STATUS_NO_PROCESS;
   receive->outcome = source == MPI_PROC_NULL
                          ? MPI_SUCCESS
@@ -30,7 +22,7 @@ static void begin_receive(awaited *receive, const hy_buffer *data, int source, i
 }
 
 /* Holds the datatype, which another thread may free meanwhile. */
-static inline int await(awaited *one, hy_stall_kind kind, const hy_buffer *data, int rank, int tag,
+static inline int await(hy_awaited *one, hy_stall_kind kind, const hy_buffer *data, int rank, int tag,
                         const hy_comm *comm, MPI_Status *status) {
   if (one->outcome == HY_PENDING) {
     hy_object_acquire(&data->type->object);
@@ -45,20 +37,20 @@ static inline int await(awaited *one, hy_stall_kind kind, const hy_buffer *data,
 
 int hy_send(hy_mode mode, const hy_buffer *data, int dest, int tag, hy_comm *comm) {
   if (mode == HY_BUFFERED) return hy_send_buffered(data, dest, tag, comm);
-  awaited send;
+  hy_awaited send;
   begin_send(&send, mode == HY_SYNCHRONOUS, data, dest, tag, comm);
   return await(&send, HY_STALL_SEND, data, dest, tag, comm, MPI_STATUS_IGNORE);
 }
 
 int hy_recv(const hy_buffer *data, int source, int tag, hy_comm *comm, MPI_Status *status) {
-  awaited receive;
+  hy_awaited receive;
   begin_receive(&receive, data, source, tag, comm);
   return await(&receive, HY_STALL_RECEIVE, data, source, tag, comm, status);
 }
 
 int hy_sendrecv(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffer *incoming, int source,
                 int recvtag, hy_comm *comm, MPI_Status *status) {
-  awaited send, receive;
+  hy_awaited send, receive;
   begin_send(&send, false, outgoing, dest, sendtag, comm);
   begin_receive(&receive, incoming, source, recvtag, comm);
   int send_err = await(&send, HY_STALL_SEND, outgoing, dest, sendtag, comm, MPI_STATUS_IGNORE);

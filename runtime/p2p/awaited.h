@@ -1,0 +1,14 @@
+/* runtime/p2p/awaited.h: a transfer whose starter waits for it. Store what starting it returns in `outcome`,
+ * and wait while that is HY_PENDING. Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/p2p/transfer.h"
+
+typedef struct hy_awaited {
+  hy_transfer transfer;
+  int outcome;
+} hy_awaited;
+
+/* For transfer.done. */
+static inline void hy_awaited_end(hy_completion *done, int err) {
+  HY_CONTAINER(done, hy_awaited, transfer.done)->outcome = err;
+}
