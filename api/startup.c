@@ -133,6 +133,7 @@ int hy_init(int required, int *provided) {
   hy_active_models++;
   main_thread = pthread_self();
   thread_level = level;
+  hy_program_has_threads |= level != MPI_THREAD_SINGLE;
   if (provided != NULL) *provided = level;
   return hy_comm_meet_parent();
 }

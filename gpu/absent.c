@@ -1,6 +1,6 @@
 /* What a build without GPU support answers. It has no device memory, so callers reach little of this. */
 #include "gpu/gate.h"
-#include "gpu/ipc.h"
+#include "gpu/ipc/ipc.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
 
@@ -27,6 +27,8 @@ int hy_gpu_stream_wait(hy_gpu_stream *stream, hy_completion *done) { return refu
 void hy_gpu_hold_frees(void) {}
 void hy_gpu_allow_frees(void) {}
 int hy_gpu_scratch_acquire(int device, int64_t bytes, hy_span *out) { return refuse(); }
+int hy_gpu_inbox_acquire(int device, int64_t bytes, hy_span *out) { return refuse(); }
+void hy_gpu_close_kept_mappings(void) {}
 void hy_gpu_scratch_release(const hy_span *scratch) {}
 int hy_gpu_allocate(int device, int64_t bytes, void **out) { return refuse(); }
 void hy_gpu_free(int device, void *address) {}

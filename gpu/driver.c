@@ -27,7 +27,8 @@ int hy_cuda_fail(const char *call, CUresult result) {
 }
 
 bool hy_gpu_start(void) {
-  static const hy_symbol symbols[] = {HY_CUDA_CALLS(SYMBOL)};
+  static const hy_symbol symbols[] = {{"cuCtxRecordEvent", &hy_cuda.cuCtxRecordEvent, true},
+                                      HY_CUDA_CALLS(SYMBOL)};
   static bool tried;
   if (!tried && hy_library_load("libcuda.so.1", symbols, HY_LENGTH(symbols)) == MPI_SUCCESS)
     hy_gpu_kind_install();
@@ -88,6 +89,12 @@ bool hy_gpu_has_context(int device) {
   int active = 0;
   return hy_cuda.cuDeviceGet(&handle, device) == CUDA_SUCCESS &&
          hy_cuda.cuDevicePrimaryCtxGetState(handle, &flags, &active) == CUDA_SUCCESS && active;
+}
+
+bool hy_gpu_in_all_contexts(bool (*test)(int device)) {
+  for (int device = devices_so_far(); device-- > 0;)
+    if (hy_gpu_has_context(device) && !test(device)) return false;
+  return true;
 }
 
 int hy_gpu_current(void) {

@@ -298,7 +298,7 @@ static int add_in_context(hy_gated_stream *stream, hy_gate *gate) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t capture = 0;
   CUgraph graph = NULL;
-  int err = HY_CUDA(cuStreamGetCaptureInfo, stream->handle, &status, &capture, &graph, NULL, NULL, NULL);
+  int err = HY_CUDA(cuStreamGetCaptureInfo_v3, stream->handle, &status, &capture, &graph, NULL, NULL, NULL);
   if (err == MPI_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
     err = hy_fail(MPI_ERR_OTHER, "the capture of this CUDA stream has already failed");
   if (err == MPI_SUCCESS) err = acquire_word(stream->device, &gate->word);

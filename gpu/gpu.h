@@ -5,7 +5,7 @@
 #pragma once
 #include "runtime/memory/memory.h"
 
-enum { HY_GPU_DEVICES = 64 };
+enum { HY_GPU_DEVICES = 64, HY_GPU_INBOX_BYTES = 32 << 20 };
 
 typedef struct hy_gpu_uuid {
   uint8_t bytes[16];
@@ -47,7 +47,8 @@ int hy_gpu_current(void);
  * captures a graph. Pairs may nest. Any thread may use them for a device that was prepared. */
 int hy_gpu_push(int device);
 void hy_gpu_pop(void);
-/* Makes our streams and loads our kernels, which may wait for the GPU. First use does it otherwise. */
+/* Makes our streams and loads our kernels, which waits for the whole GPU. Work that needs them does it
+ * otherwise. */
 int hy_gpu_prepare(int device);
 
 /* A non-blocking stream, whose progress the engine watches. */
@@ -64,11 +65,16 @@ int hy_gpu_stream_wait(hy_gpu_stream *stream, hy_completion *done);
 void hy_gpu_hold_frees(void);
 void hy_gpu_allow_frees(void);
 
-/* Device memory that peers can map, aligned to 256 bytes and uninitialised. A shortage is MPI_ERR_NO_MEM.
- * Release a block once no GPU work uses it. A bounded amount is kept for reuse, and freeing the rest may wait
- * briefly for the GPU. */
+/* Device memory, aligned to 256 bytes and uninitialised. A shortage is MPI_ERR_NO_MEM. Peers can map it,
+ * unless it is over the limit on what is kept for reuse. Release a block once no GPU work uses it. */
 int hy_gpu_scratch_acquire(int device, int64_t bytes, hy_span *out);
+/* The same for at least one byte that a peer is to write. It is never memory that peers cannot map. */
+int hy_gpu_inbox_acquire(int device, int64_t bytes, hy_span *out);
 void hy_gpu_scratch_release(const hy_span *scratch);
-/* The same for long-lived memory, such as a window's, which goes back to the driver when freed. */
+
+/* Memory that the application asks for, such as a window's. Peers can map it. */
 int hy_gpu_allocate(int device, int64_t bytes, void **out);
+/* These two are for calls that free device memory or a window on it. They wait for the whole GPU, as cudaFree
+ * does, and make progress meanwhile. During a hold, the first is put off and the second does nothing. */
 void hy_gpu_free(int device, void *address);
+void hy_gpu_close_kept_mappings(void);

@@ -1,7 +1,7 @@
 /* gpu/place.h: describes a span of device memory, layout included, to another process of this host.
  * Every build provides it. Threads: the caller holds the engine lock. */
 #pragma once
-#include "gpu/ipc.h"
+#include "gpu/ipc/ipc.h"
 #include "runtime/memory/buffer.h"
 
 /* Plain bytes. The layout follows it directly. */

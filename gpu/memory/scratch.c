@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "gpu/driver.h"
-#include "gpu/memory/reaper.h"
+#include "gpu/memory/pool.h"
+#include "gpu/release/reaper.h"
+#include "gpu/release/release.h"
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
 #include "runtime/base/settings.h"
@@ -15,23 +17,39 @@ enum { SMALLEST_BYTES = 256, SLAB_BYTES = 2 << 20, LONGEST_CUT_BYTES = 256 << 10
 typedef struct block {
   char *address;
   int64_t bytes;
+  bool pooled;
   hy_link link; /* while it is spare */
 } block;
 
 typedef struct store {
-  hy_link cut[CUT_SIZES]; /* spare short blocks, by size */
-  hy_link whole;          /* spare long blocks, oldest first */
-  int64_t whole_bytes;
+  hy_link cut[CUT_SIZES];           /* spare short blocks, by size */
+  hy_link whole;                    /* spare long blocks, oldest first */
+  int64_t whole_bytes, spare_bytes; /* of the long blocks that are not pooled, and of the spare ones */
+  bool is_short;                    /* of memory, so that no spare is worth keeping */
   char *slab;
   int64_t slab_bytes; /* not yet cut */
+  block *inbox;       /* pieces are cut from it in turn, starting afresh when none is in use */
+  int64_t inbox_cut_bytes, inbox_pieces;
 } store;
 
 static store *stores[HY_GPU_DEVICES];
 static void *blocks; /* a search tree of all of them, by address */
 
+/* Blocks that overlap are equal. */
 static int by_address(const void *a, const void *b) {
-  uintptr_t left = (uintptr_t)((const block *)a)->address, right = (uintptr_t)((const block *)b)->address;
-  return (left > right) - (left < right);
+  const block *left = a, *right = b;
+  int64_t distance = (intptr_t)left->address - (intptr_t)right->address;
+  return (distance >= right->bytes) - (-distance >= left->bytes);
+}
+
+static block *block_at(const void *address) {
+  block key = {.address = (char *)address, .bytes = 1}, **found = tfind(&key, &blocks, by_address);
+  return found != NULL ? *found : NULL;
+}
+
+static void block_destroy(block *b) {
+  tdelete(b, &blocks, by_address);
+  free(b);
 }
 
 static store *store_of(int device) {
@@ -43,20 +61,31 @@ static store *store_of(int device) {
   return stores[device];
 }
 
-static void trim(int device, int64_t keep_bytes) {
-  store *s = store_of(device);
-  HY_LIST_EACH (link, &s->whole) {
-    if (s->whole_bytes <= keep_bytes) return;
-    block *b = HY_CONTAINER(link, block, link);
-    hy_list_remove(link);
-    tdelete(b, &blocks, by_address);
-    s->whole_bytes -= b->bytes;
-    hy_gpu_free(device, b->address);
-    free(b);
-  }
+hy_ipc_use hy_gpu_scratch_use_of(int device, const void *address) {
+  const block *b = block_at(address);
+  return b == NULL ? HY_IPC_BUFFER : b == store_of(device)->inbox ? HY_IPC_INBOX : HY_IPC_SCRATCH;
 }
 
-void hy_gpu_scratch_trim(void) {
+static void trim(int device, int64_t keep_bytes) {
+  store *s = stores[device];
+  HY_LIST_EACH (link, &s->whole) {
+    if (s->spare_bytes <= keep_bytes) break;
+    block *b = HY_CONTAINER(link, block, link);
+    hy_list_remove(link);
+    s->whole_bytes -= b->bytes;
+    s->spare_bytes -= b->bytes;
+    hy_reaper_free(device, b->address);
+    block_destroy(b);
+  }
+  s->is_short = false;
+}
+
+void hy_gpu_scratch_shrink(void) {
+  for (int device = 0; device < HY_GPU_DEVICES; device++)
+    if (stores[device] != NULL) trim(device, stores[device]->is_short ? 0 : hy_settings.gpu_scratch_limit);
+}
+
+void hy_gpu_scratch_free_spares(void) {
   for (int device = 0; device < HY_GPU_DEVICES; device++)
     if (stores[device] != NULL) trim(device, 0);
 }
@@ -65,10 +94,9 @@ int hy_gpu_allocate(int device, int64_t bytes, void **out) {
   CUdeviceptr address = 0;
   size_t asked = hy_max(bytes, 1);
   int err = HY_CUDA_ON(device, cuMemAlloc, &address, asked);
-  if (err == MPI_ERR_NO_MEM && hy_gpu_releases_early()) {
-    trim(device, 0);
-    hy_gpu_await_frees();
-    err = HY_CUDA_ON(device, cuMemAlloc, &address, asked);
+  if (err == MPI_ERR_NO_MEM && store_of(device)->spare_bytes > 0) {
+    stores[device]->is_short = true;
+    if (hy_gpu_release_excess()) err = HY_CUDA_ON(device, cuMemAlloc, &address, asked);
   }
   if (err == MPI_SUCCESS) *out = (void *)address;
   return err;
@@ -104,7 +132,7 @@ static int acquire_cut(int device, int64_t bytes, block **out) {
   return MPI_SUCCESS;
 }
 
-static int acquire_whole(int device, int64_t bytes, block **out) {
+static int acquire_whole(int device, int64_t bytes, bool may_pool, block **out) {
   store *s = store_of(device);
   bytes = hy_round_up(bytes, bytes < SLAB_BYTES ? LONGEST_CUT_BYTES : SLAB_BYTES);
   block *best = NULL;
@@ -114,33 +142,66 @@ static int acquire_whole(int device, int64_t bytes, block **out) {
   }
   if (best != NULL) {
     hy_list_remove(&best->link);
-    s->whole_bytes -= best->bytes;
+    s->spare_bytes -= best->bytes;
     *out = best;
     return MPI_SUCCESS;
   }
   void *address = NULL;
-  int err = hy_gpu_allocate(device, bytes, &address);
-  if (err == MPI_SUCCESS) *out = block_create(address, bytes);
-  return err;
+  int64_t kept_bytes = hy_gpu_keeps_memory() ? s->whole_bytes + bytes : s->spare_bytes;
+  bool pooled = kept_bytes > hy_settings.gpu_scratch_limit;
+  if (pooled && !may_pool) return MPI_ERR_NO_MEM;
+  int err = (pooled ? hy_gpu_pool_allocate : hy_gpu_allocate)(device, bytes, &address);
+  if (err != MPI_SUCCESS) return err;
+  *out = block_create(address, bytes);
+  (*out)->pooled = pooled;
+  if (!pooled) s->whole_bytes += bytes;
+  return MPI_SUCCESS;
 }
 
-int hy_gpu_scratch_acquire(int device, int64_t bytes, hy_span *out) {
+static int acquire(int device, int64_t bytes, bool may_pool, hy_span *out) {
   block *b = NULL;
-  int err = bytes <= LONGEST_CUT_BYTES ? acquire_cut(device, bytes, &b) : acquire_whole(device, bytes, &b);
+  int err = bytes <= LONGEST_CUT_BYTES ? acquire_cut(device, bytes, &b)
+                                       : acquire_whole(device, bytes, may_pool, &b);
   if (err == MPI_SUCCESS) *out = (hy_span){.base = b->address, .memory = hy_gpu_memory(device)};
   return err;
 }
 
+int hy_gpu_scratch_acquire(int device, int64_t bytes, hy_span *out) {
+  return acquire(device, bytes, true, out);
+}
+
+void hy_gpu_inbox_reserve(int device) {
+  store *s = store_of(device);
+  CUdeviceptr address = 0;
+  if (s->inbox == NULL && HY_CUDA_ON(device, cuMemAlloc, &address, HY_GPU_INBOX_BYTES) == MPI_SUCCESS)
+    s->inbox = block_create((void *)address, HY_GPU_INBOX_BYTES);
+}
+
+int hy_gpu_inbox_acquire(int device, int64_t bytes, hy_span *out) {
+  store *s = store_of(device);
+  hy_gpu_inbox_reserve(device);
+  if (s->inbox == NULL || s->inbox_cut_bytes + bytes > HY_GPU_INBOX_BYTES)
+    return acquire(device, bytes, false, out);
+  *out = (hy_span){.base = s->inbox->address + s->inbox_cut_bytes, .memory = hy_gpu_memory(device)};
+  s->inbox_cut_bytes += hy_round_up(bytes, SMALLEST_BYTES);
+  s->inbox_pieces++;
+  return MPI_SUCCESS;
+}
+
 void hy_gpu_scratch_release(const hy_span *scratch) {
-  block key = {.address = scratch->base}, **found = tfind(&key, &blocks, by_address);
-  HY_ASSERT(found != NULL);
-  block *b = *found;
+  block *b = block_at(scratch->base);
+  HY_ASSERT(b != NULL);
   store *s = store_of(scratch->memory.device);
-  if (b->bytes <= LONGEST_CUT_BYTES) {
+  if (b == s->inbox) {
+    if (--s->inbox_pieces == 0) s->inbox_cut_bytes = 0;
+  } else if (b->pooled) {
+    hy_gpu_pool_free(scratch->memory.device, b->address);
+    block_destroy(b);
+  } else if (b->bytes <= LONGEST_CUT_BYTES) {
     hy_list_append(&s->cut[size_class(b->bytes)], &b->link);
-    return;
+  } else {
+    hy_list_append(&s->whole, &b->link);
+    s->spare_bytes += b->bytes;
+    if (s->spare_bytes > hy_settings.gpu_scratch_limit) hy_gpu_release_excess();
   }
-  hy_list_append(&s->whole, &b->link);
-  s->whole_bytes += b->bytes;
-  if (hy_gpu_releases_early()) trim(scratch->memory.device, hy_settings.gpu_scratch_limit);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/release/release.h"
 #include "gpu/work/layouts.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
@@ -30,30 +31,32 @@ static bool poll_unsubmitted(void) {
 }
 static hy_poller poller = {.poll = poll_unsubmitted};
 
-/* A kernel that is loaded at its first launch may wait for the whole GPU. */
+/* A kernel that is loaded at its first launch would wait for the whole GPU again. */
 static int load_kernel(CUmodule module, const char *name, CUfunction *out) {
   int err = HY_CUDA(cuModuleGetFunction, out, module, name);
   return err != MPI_SUCCESS ? err : HY_CUDA(cuFuncLoad, *out);
 }
 
-static int load_kernels(hy_gpu_queue *queue) {
+static int require_kernels(hy_gpu_queue *queue) {
+  if (HY_LIKELY(queue->has_kernels)) return MPI_SUCCESS;
+  int err = hy_gpu_push(queue->device);
+  if (err != MPI_SUCCESS) return err;
   CUmodule module = NULL;
-  int err = HY_CUDA(cuModuleLoadData, &module, hy_kernel_image);
+  err = HY_CUDA(cuModuleLoadData, &module, hy_kernel_image);
 #define LOAD(name, parameters, body) \
   if (err == MPI_SUCCESS) err = load_kernel(module, #name, &queue->name);
   HY_KERNELS(LOAD)
+  hy_gpu_pop();
+  queue->has_kernels = err == MPI_SUCCESS;
   return err;
 }
 
 static HY_COLD int create_queue(int device) {
-  int err = hy_gpu_push(device);
-  if (err != MPI_SUCCESS) return err;
   hy_gpu_queue *queue = hy_allocate_or_abort(sizeof *queue);
   queue->device = device;
-  err = load_kernels(queue);
+  int err = MPI_SUCCESS;
   for (int i = 0; i < HY_LANES && err == MPI_SUCCESS; i++)
     err = hy_gpu_stream_create(device, &queue->lanes[i]);
-  hy_gpu_pop();
   if (err == MPI_SUCCESS) {
     queues[device] = queue;
     return MPI_SUCCESS;
@@ -63,14 +66,16 @@ static HY_COLD int create_queue(int device) {
   return err;
 }
 
-int hy_gpu_prepare(int device) {
-  return HY_LIKELY(queues[device] != NULL) ? MPI_SUCCESS : create_queue(device);
-}
-
 int hy_gpu_queue_of(int device, hy_gpu_queue **out) {
-  int err = hy_gpu_prepare(device);
+  int err = HY_LIKELY(queues[device] != NULL) ? MPI_SUCCESS : create_queue(device);
   if (err == MPI_SUCCESS) *out = queues[device];
   return err;
+}
+
+int hy_gpu_prepare(int device) {
+  hy_gpu_queue *queue = NULL;
+  int err = hy_gpu_queue_of(device, &queue);
+  return err != MPI_SUCCESS ? err : require_kernels(queue);
 }
 
 static int launch(const hy_gpu_queue *queue, CUfunction kernel, void *parameters, int64_t threads) {
@@ -128,7 +133,8 @@ static int64_t threads_for(int64_t bytes, int step) {
 static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
   hy_copy_job job = {.bytes = bytes};
   uint64_t bits = bytes;
-  int err = to_kernel_span(queue, to, &bits, &job.to);
+  int err = require_kernels(queue);
+  if (err == MPI_SUCCESS) err = to_kernel_span(queue, to, &bits, &job.to);
   if (err == MPI_SUCCESS) err = to_kernel_span(queue, from, &bits, &job.from);
   if (err != MPI_SUCCESS) return err;
   hy_copy_batch *batch = &queue->batch;
@@ -140,19 +146,21 @@ static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, 
 }
 
 /* HY_LANES stands for the copy kernel. A copy engine reads for the host without taking the GPU from another
- * process that shares it. */
-static hy_lane engine_lane(const hy_span *to, const hy_span *from, int64_t bytes) {
+ * process that shares it. Loading the kernels waits for the whole GPU, which contiguous data need not risk.
+ */
+static hy_lane engine_lane(const hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
   if (to->layout != NULL || from->layout != NULL) return HY_LANES;
   if (!hy_memory_on_device(to->memory)) return HY_LANE_TO_HOST;
-  if (!hy_memory_on_device(from->memory))
-    return bytes > LONGEST_READ_FROM_HOST ? HY_LANE_FROM_HOST : HY_LANES;
-  return bytes > LONGEST_BATCHED_BYTES || to->memory.device != from->memory.device ? HY_LANE_KERNELS
-                                                                                   : HY_LANES;
+  bool from_host = !hy_memory_on_device(from->memory);
+  bool shares_launch = from_host ? bytes <= LONGEST_READ_FROM_HOST
+                                 : bytes <= LONGEST_BATCHED_BYTES && to->memory.device == from->memory.device;
+  if (shares_launch && (queue->has_kernels || hy_gpu_wait_is_safe())) return HY_LANES;
+  return from_host ? HY_LANE_FROM_HOST : HY_LANE_KERNELS;
 }
 
 int hy_gpu_queue_copy(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes,
                       uint32_t *flag, uint32_t value, hy_completion *done) {
-  hy_lane lane = engine_lane(to, from, bytes);
+  hy_lane lane = engine_lane(queue, to, from, bytes);
   int err = lane == HY_LANES
                 ? add_job(queue, to, from, bytes)
                 : HY_CUDA_ON(queue->device, cuMemcpyAsync, (CUdeviceptr)hy_span_address(to),
@@ -197,8 +205,8 @@ int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, cons
       .arithmetic = arithmetic, .source_count = source_count, .target_count = target_count, .bytes = bytes};
   job.step = HY_WORD_BYTES - HY_WORD_BYTES % number_bytes[arithmetic];
   uint64_t bits = bytes | job.step;
-  hy_gpu_queue *queue = NULL;
-  int err = hy_gpu_queue_of(targets[0].memory.device, &queue);
+  int err = hy_gpu_prepare(targets[0].memory.device);
+  hy_gpu_queue *queue = queues[targets[0].memory.device];
   for (int i = 0; i < source_count && err == MPI_SUCCESS; i++)
     err = to_kernel_span(queue, &sources[i], &bits, &job.sources[i]);
   for (int i = 0; i < target_count && err == MPI_SUCCESS; i++)

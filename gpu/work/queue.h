@@ -10,6 +10,7 @@ typedef enum hy_lane { HY_LANE_KERNELS, HY_LANE_TO_HOST, HY_LANE_FROM_HOST, HY_L
 #define HY_KERNEL_FIELD(name, parameters, body) CUfunction name;
 typedef struct hy_gpu_queue {
   int device;
+  bool has_kernels;
   hy_gpu_stream *lanes[HY_LANES];
   HY_KERNELS(HY_KERNEL_FIELD)
   hy_copy_batch batch;

@@ -87,6 +87,7 @@ static const char *map_device_memory(hy_rma_call *call, hy_grant *grant, hy_ipc_
   if (device < 0) return "this process uses no GPU";
   const char *refusal = hy_ipc_acquire(grant->ipc_key, device, map);
   if (refusal != NULL) return refusal;
+  access->owner->win->maps_devices = true;
   access->target.base =
       hy_ipc_address(*map, call->reach.start + grant->owner_shift) + (call->address - call->reach.start);
   access->target.memory = hy_gpu_memory(device);

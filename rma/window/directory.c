@@ -160,7 +160,7 @@ int hy_directory_locate(hy_win *win, int64_t address, const hy_layout *layout, i
 }
 
 /* Returns the size of the UCX key that follows the description. */
-static size_t describe(attached *source, const hy_peer *reader, hy_grant_text *text) {
+static size_t describe(attached *source, const hy_member *reader, hy_grant_text *text) {
   const hy_win_region *region = &source->region;
   void *base = (void *)(region->range.start + region->shift);
   int64_t bytes = region->range.end - region->range.start;
@@ -168,9 +168,10 @@ static size_t describe(attached *source, const hy_peer *reader, hy_grant_text *t
   text->range = (hy_range){region->range.start, region->range.end};
   text->owner_shift = region->shift;
   text->on_device = hy_memory_on_device(region->memory);
-  if (hy_peer_is_local(reader)) {
+  if (hy_peer_is_local(reader->peer)) {
     text->place = hy_heap_place(base, bytes);
     text->has_ipc_key = text->on_device && hy_ipc_export(base, bytes, &text->ipc_key) == NULL;
+    if (reader->win->flavor != MPI_WIN_FLAVOR_DYNAMIC) text->ipc_key.use = HY_IPC_WINDOW;
     return 0;
   }
   if (!text->on_device && source->registration == NULL) source->registration = hy_ucx_register(base, bytes);
@@ -190,7 +191,7 @@ void hy_directory_grant(hy_member *origin, int64_t address) {
   }
   source->holders[source->holder_count++] = origin->rank;
   hy_grant_text text;
-  size_t key_bytes = describe(source, origin->peer, &text);
+  size_t key_bytes = describe(source, origin, &text);
   hy_record record = {.kind = HY_RECORD_GRANT, .payload_bytes = sizeof text + key_bytes};
   char *payload = hy_channel_append(hy_channel_of(origin), &record);
   memcpy(payload, &text, sizeof text);

@@ -4,7 +4,7 @@
  *            reference to a revoked grant goes, the target is told.
  * Threads:   the caller holds the engine lock. */
 #pragma once
-#include "gpu/ipc.h"
+#include "gpu/ipc/ipc.h"
 #include "rma/window/window.h"
 #include "transports/ucx/rma.h"
 

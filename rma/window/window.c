@@ -6,6 +6,7 @@
 
 #include "coll/comm/create.h"
 #include "coll/internal.h"
+#include "gpu/gpu.h"
 #include "rma/channel/channel.h"
 #include "rma/memory/heap.h"
 #include "rma/sync/epoch.h"
@@ -82,6 +83,7 @@ static void dismantle(hy_win *win) {
   if (win->holds_helper) hy_helper_release();
   if (win->borrowed.key != 0) hy_mapping_release(win->borrowed);
   hy_free_mem(win->allocation);
+  if (win->maps_devices) hy_gpu_close_kept_mappings();
   hy_info_release(win->hints);
   free(win->neighbours);
   free(win->members);

@@ -84,6 +84,7 @@ struct hy_win {
   int64_t revocations; /* that have not been answered */
   uint64_t devices;    /* a bit for each GPU that has held a region */
   bool holds_helper;
+  bool maps_devices; /* this rank has reached another's device memory through a mapping */
 };
 
 /* NULL if the slot holds no window. */

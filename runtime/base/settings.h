@@ -14,7 +14,7 @@ enum { HY_TRANSPORT_AUTO, HY_TRANSPORT_UCX };
 enum { HY_LOG_PATHS = 1 };
 enum { HY_GPU_ORDER_DEFAULT, HY_GPU_ORDER_NONE };
 enum { HY_GPU_IPC_ON, HY_GPU_IPC_OFF };
-enum { HY_GPU_RELEASE_EARLY, HY_GPU_RELEASE_LATE };
+enum { HY_GPU_RELEASE_AUTO, HY_GPU_RELEASE_EARLY, HY_GPU_RELEASE_LATE };
 enum { HY_GPU_FALLBACK_WARN, HY_GPU_FALLBACK_QUIET, HY_GPU_FALLBACK_ERROR };
 enum { HY_SHARED_AUTO, HY_SHARED_ALWAYS, HY_SHARED_NEVER };
 enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
@@ -47,8 +47,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "How many of one peer's allocations stay mapped between transfers.") \
   X(gpu_scratch_limit, "GPU_SCRATCH_LIMIT", NUMBER, "", "256M", \
     "Bytes of Halyard's own long buffers that are kept for reuse on each GPU.") \
-  X(gpu_release, "GPU_RELEASE", CHOICE, "early,late", "early", \
-    "late: mappings and Halyard's own device buffers stay until MPI ends, for kernels that wait for MPI calls.") \
+  X(gpu_release, "GPU_RELEASE", CHOICE, "auto,early,late", "auto", \
+    "When caches give device memory back. auto: on a GPU proven idle. early: if its default stream is. late: in calls that free.") \
   X(shared_collectives, "SHARED_COLLECTIVES", CHOICE, "auto,always,never", "auto", \
     "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \

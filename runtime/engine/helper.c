@@ -112,6 +112,7 @@ void hy_helper_watch(hy_bell *bell) {
   if (__atomic_exchange_n(&bell->watched, 1, __ATOMIC_RELAXED) == 0) hy_futex_wake(&bell->watched);
 }
 
+bool hy_helper_is_running_this(void) { return is_helper; }
 bool hy_helper_must_defer(void) { return is_helper && hy_helper_exemptions == 0; }
 
 static bool poll_deferred(void);

@@ -16,7 +16,7 @@ enum {
 };
 
 HY_THREAD_LOCAL hy_thread_state hy_thread = {.is_new = true};
-bool hy_lock_enabled;
+bool hy_lock_enabled, hy_program_has_threads;
 void (*hy_call_observer)(bool entering);
 
 static struct HY_CACHE_ALIGNED {

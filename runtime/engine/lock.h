@@ -15,6 +15,8 @@ typedef struct hy_thread_state {
 } hy_thread_state;
 extern HY_THREAD_LOCAL hy_thread_state hy_thread;
 extern bool hy_lock_enabled;
+/* Whether the world model or any session has had a level above MPI_THREAD_SINGLE. */
+extern bool hy_program_has_threads;
 
 /* While the lock is enabled, it is told when a thread enters and leaves the library. */
 extern void (*hy_call_observer)(bool entering);

@@ -112,6 +112,8 @@ void hy_helper_pause(void);
  */
 int hy_helper_start_watch(void);
 void hy_helper_watch(hy_bell *bell);
+/* Whether the caller is one of these two threads. */
+bool hy_helper_is_running_this(void);
 
 /* An application's functions must not run on the helper: they may rely on their thread, or on a lock of their
  * language. A deferred completion runs in the application's next poll. Stream-ordered calls cannot wait for

@@ -5,6 +5,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/pool.h"
+#include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
 #include "runtime/object/errhandler.h"
 #include "runtime/object/info.h"
@@ -21,9 +22,11 @@ static const char *const pset_names[PSETS] = {"mpi://WORLD", "mpi://SELF"};
 static int grant_thread_level(hy_info *hints, const char *asked) {
   static const char *const levels[] = {"MPI_THREAD_MULTIPLE", "MPI_THREAD_SERIALIZED", "MPI_THREAD_FUNNELED",
                                        "MPI_THREAD_SINGLE"};
-  for (size_t i = 0; i < HY_LENGTH(levels); i++)
-    if (asked == NULL || strcasecmp(asked, levels[i]) == 0)
-      return hy_info_set(hints, "thread_level", levels[i]);
+  for (size_t i = 0; i < HY_LENGTH(levels); i++) {
+    if (asked != NULL && strcasecmp(asked, levels[i]) != 0) continue;
+    hy_program_has_threads |= i + 1 < HY_LENGTH(levels);
+    return hy_info_set(hints, "thread_level", levels[i]);
+  }
   return hy_fail(MPI_ERR_ARG, "thread_level is \"%s\", not a level such as MPI_THREAD_MULTIPLE", asked);
 }
 

@@ -14,6 +14,12 @@ halyard_mpi_test(gpu_test RANKS 2 ON ucx ENV ${limits})
 halyard_mpi_test(gpu_test RANKS 4 ON nodes LABEL defaults FILTER *Stream*:*Queued*:*Reused*:*Full* ENV STANDIN_GPUS=4
                  TEST_GPU_EACH=1 HALYARD_GPU_FALLBACK=quiet OWN_THREADS)
 
+halyard_mpi_program(gpu_release_test release_test.cc)
+target_link_libraries(gpu_release_test PRIVATE test_cuda)
+list(APPEND limits HALYARD_GPU_SCRATCH_LIMIT=2M)
+halyard_mpi_test(gpu_release_test RANKS 2 ON shm ENV ${limits})
+halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL threads ENV ${limits} TEST_GPU_EACH=1 STANDIN_GPUS=3 THREADS)
+
 add_executable(gpu_start start.c)
 target_include_directories(gpu_start SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_link_libraries(gpu_start PRIVATE mpi_abi ${CMAKE_DL_LIBS})

@@ -11,11 +11,18 @@
 #define EXPECT_CUDA(call) EXPECT_EQ(call, CUDA_SUCCESS)
 
 using Ints = std::vector<int>;
+constexpr int kMiB = (1 << 20) / sizeof(int);
 
 inline Ints counting(size_t count, int first) {
   Ints values(count);
   std::iota(values.begin(), values.end(), first);
   return values;
+}
+
+inline size_t free_device_bytes() {
+  size_t free = 0, total = 0;
+  EXPECT_CUDA(cuMemGetInfo(&free, &total));
+  return free;
 }
 
 // Ranks 0 and 1 of every four share a GPU, unless TEST_GPU_EACH gives neighbours different ones.

@@ -64,16 +64,15 @@ class Start(unittest.TestCase):
         self.assertIn("through host memory", result.stderr)
 
     @on_standin
-    def test_a_stream_that_waits_for_mpi_needs_late_release_and_is_told_so(self):
+    def test_only_early_release_waits_for_a_stream_and_says_so(self):
         command = [PREFIX / "bin/mpirun", "-n", "2", PREFIX / "tests/bin/gpu_start", "late", "waiting"]
-        for mappings in "128", "0":
-            result = launch(command, HALYARD_GPU_RELEASE="late", HALYARD_GPU_IPC_MAPPINGS=mappings)
-            self.check(result, "1 1 mpi,system,cuda")
-        with subprocess.Popen(command, env={**os.environ, "HALYARD_STALL_SECONDS": "1"}, text=True,
-                              stderr=subprocess.PIPE) as job:
+        for settings in {}, {"HALYARD_GPU_IPC_MAPPINGS": "0"}, {"HALYARD_GPU_RELEASE": "late"}:
+            self.check(launch(command, **settings), "1 1 mpi,system,cuda")
+        early = {**os.environ, "HALYARD_GPU_RELEASE": "early", "HALYARD_STALL_SECONDS": "1"}
+        with subprocess.Popen(command, env=early, text=True, stderr=subprocess.PIPE) as job:
             notice = job.stderr.readline()
             job.terminate()
-        self.assertRegex(notice, "rank 0: releasing device memory .* HALYARD_GPU_RELEASE=late")
+        self.assertRegex(notice, "rank 0: releasing device memory .* HALYARD_GPU_RELEASE=early")
 
     @on_standin
     def test_each_rank_sees_only_its_own_gpu(self):

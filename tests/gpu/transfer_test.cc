@@ -11,8 +11,6 @@
 
 namespace {
 
-constexpr int kMiB = (1 << 20) / sizeof(int);
-
 int exchange(const void *out, void *in, int count, MPI_Datatype type, int partner) {
   return MPI_Sendrecv(out, count, type, partner, 0, in, count, type, partner, 0, MPI_COMM_WORLD,
                       MPI_STATUS_IGNORE);
@@ -20,12 +18,6 @@ int exchange(const void *out, void *in, int count, MPI_Datatype type, int partne
 
 bool all_are(const Ints &values, int want) {
   return std::all_of(values.begin(), values.end(), [&](int value) { return value == want; });
-}
-
-size_t free_device_bytes() {
-  size_t free = 0, total = 0;
-  EXPECT_CUDA(cuMemGetInfo(&free, &total));
-  return free;
 }
 
 TEST_F(Gpu, MessagesCrossAllocatorsAndShapes) {

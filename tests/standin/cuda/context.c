@@ -150,8 +150,9 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
 
 CUresult cuCtxSynchronize(void) {
   CALL(NEEDS_CONTEXT | UNSAFE);
-  if (!refusal) queue_finish_context(current_context(), false);
-  return refusal;
+  CUresult result = refusal ? refusal : capture_check_context(current_context());
+  if (!result) queue_finish_context(current_context(), false);
+  return result;
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {

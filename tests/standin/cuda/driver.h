@@ -156,5 +156,7 @@ CUresult capture_add(CUgraph graph, operation *work);
 CUresult capture_refuse(CUgraph graph, CUresult result);
 CUresult capture_check_unsafe_call(void);
 CUresult capture_check_legacy(CUstream stream);
+/* For calls that take in a whole context: spoils its captures, whatever the modes. */
+CUresult capture_check_context(CUcontext context);
 uint64_t capture_id(CUgraph graph);
 CUgraph capture_find(uint64_t id); /* NULL once it has ended */

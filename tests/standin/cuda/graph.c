@@ -73,6 +73,14 @@ CUresult capture_check_unsafe_call(void) {
   return CUDA_SUCCESS;
 }
 
+CUresult capture_check_context(CUcontext context) {
+  CUresult result = CUDA_SUCCESS;
+  for (CUstream stream = streams; stream != NULL; stream = stream->next)
+    if (stream->capture != NULL && stream->context == context)
+      result = capture_refuse(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  return result;
+}
+
 /* The capture that forbids the use of this stream, because it is the legacy stream. */
 static CUgraph capture_against(CUstream legacy) {
   if (capture_count == 0 || legacy != legacy->context->legacy) return NULL;
@@ -175,12 +183,10 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   return refusal ? refusal : find_status(&stream, status);
 }
 
-CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                CUgraph *graph, const CUgraphNode **nodes,
-#if CUDA_VERSION >= 13000
-                                __attribute__((unused)) const CUgraphEdgeData **edges,
-#endif
-                                size_t *node_count) {
+CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **nodes,
+                                   __attribute__((unused)) const CUgraphEdgeData **edges,
+                                   size_t *node_count) {
   CALL(NEEDS_INIT);
   if (nodes != NULL || node_count != NULL) report("graph nodes are not modelled");
   CUresult result = refusal ? refusal : find_status(&stream, status);

@@ -114,7 +114,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   static CUmodule modules;
   if (refusal) return refusal;
   if (image == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  queue_finish_context(current_context(), false);
+  queue_finish_context_alone(current_context());
   *module = static_cast<CUmodule>(zeroed(sizeof **module));
   for (size_t i = 0; i < HY_LENGTH(kernels); i++) (*module)->functions[i] = {current_context()->id, i};
   (*module)->next = modules;

@@ -165,6 +165,18 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
   return allocate_on_device(POOLED, stream->context, bytes, address);
 }
 
+/* Pools keep nothing, so a handle only has to differ from NULL. */
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, properties->location.id);
+  if (!result) *pool = (CUmemoryPool)gpu_at(properties->location.id);
+  return result;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool, CUstream stream) {
+  return pool == NULL ? CUDA_ERROR_INVALID_VALUE : cuMemAllocAsync(address, bytes, stream);
+}
+
 static bool run_free(void *address) {
   range *row = range_find(&ranges, *(CUdeviceptr *)address);
   if (row == NULL) report("device memory was freed twice");

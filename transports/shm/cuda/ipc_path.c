@@ -15,7 +15,7 @@
 
 /* A sender that shows no sign of life for about as long as the GPU needs to switch between processes is
  * taken to be outside MPI. */
-enum { PATIENCE_NS = 100 * 1000, SCRATCH_PIECE_BYTES = 32 << 20 };
+enum { PATIENCE_NS = 100 * 1000 };
 
 typedef struct offer {
   bool shared; /* `source` follows */
@@ -41,7 +41,7 @@ typedef struct intake {
   int64_t moved_bytes, asked_bytes;
   hy_ipc_map *map;
   hy_span scratch;
-  bool may_pull, may_ask;
+  bool may_pull, may_ask, may_aim_directly;
   const char *refusal;
   bool set_up_at_fault;
   offer offer;
@@ -173,7 +173,8 @@ static void copied(hy_completion *completion, int err) {
     go_on(in);
     return;
   }
-  hy_trace(HY_PATH_CUDA_IPC, in->receive->peer->world_rank, in->moved_bytes, NULL);
+  hy_trace(HY_PATH_CUDA_IPC, in->receive->peer->world_rank, in->moved_bytes,
+           in->scratch.base != NULL ? in->refusal : NULL);
   hy_rendezvous_taken(destroy_intake(in), err);
 }
 
@@ -200,9 +201,9 @@ static bool pull(intake *in) {
 }
 
 static bool aim_at_scratch(intake *in, request *r, size_t capacity) {
-  r->bytes = hy_min(r->bytes, SCRATCH_PIECE_BYTES);
+  r->bytes = hy_min(r->bytes, HY_GPU_INBOX_BYTES);
   if (in->scratch.base == NULL &&
-      hy_gpu_scratch_acquire(in->receive->buffer.memory.device, r->bytes, &in->scratch) != MPI_SUCCESS) {
+      hy_gpu_inbox_acquire(in->receive->buffer.memory.device, r->bytes, &in->scratch) != MPI_SUCCESS) {
     refused(in, "there is no device memory to stage the message in", false);
     return false;
   }
@@ -238,8 +239,9 @@ static bool ask(intake *in) {
   r->bytes = in->receive->length - r->position;
 
   hy_span to = hy_buffer_span(&in->receive->buffer, r->position);
-  bool direct = in->scratch.base == NULL && hy_gpu_place_export(&to, r->bytes, capacity, &r->target) == NULL;
-  if (!direct && (could_pull || !aim_at_scratch(in, r, capacity))) return false;
+  if (in->may_aim_directly)
+    in->may_aim_directly = hy_gpu_place_export(&to, r->bytes, capacity, &r->target) == NULL;
+  if (!in->may_aim_directly && (could_pull || !aim_at_scratch(in, r, capacity))) return false;
   if (!hy_claim_open(&r->claim)) {
     refused(in, "too many messages are on their way", false);
     return false;
@@ -276,7 +278,7 @@ static void take_offer(hy_transfer *receive, const void *data, size_t bytes) {
   in->copied.run = copied;
   in->receive = receive;
   in->may_pull = in->offer.shared;
-  in->may_ask = true;
+  in->may_ask = in->may_aim_directly = true;
   bool sender_drives = in->offer.shared && receive->peer->local_rank < hy_peers.self->local_rank &&
                        hy_gpu_same(&in->offer.source.key.gpu, hy_gpu_uuid_of(memory.device));
   if (!(sender_drives && ask(in))) go_on(in);
@@ -298,7 +300,8 @@ static bool check_claim(intake *in, int64_t now_ns) {
   } else if (state == HY_CLAIM_DONE) {
     copied(&in->copied, MPI_SUCCESS);
   } else {
-    in->may_ask = taken_back;
+    in->may_ask = taken_back || (state == HY_CLAIM_REFUSED && in->may_aim_directly);
+    in->may_aim_directly &= taken_back;
     if (!taken_back && !in->set_up_at_fault)
       refused(in, "the sender cannot map this rank's GPU memory", state == HY_CLAIM_UNREACHABLE);
     go_on(in);

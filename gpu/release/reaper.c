@@ -1,4 +1,4 @@
-#include "gpu/memory/reaper.h"
+#include "gpu/release/reaper.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -10,6 +10,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
+#include "runtime/base/settings.h"
 #include "runtime/base/thread.h"
 #include "runtime/job/job.h"
 
@@ -25,8 +26,7 @@ typedef struct remains {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t stopped = PTHREAD_COND_INITIALIZER;
 static hy_link queue = HY_LIST_INIT(queue);
-static uint64_t queued_devices; /* a bit for each */
-static int64_t retry_at_ns, closing_bytes;
+static int64_t retry_at_ns;
 static uint64_t runs; /* of the thread, that have ended */
 static bool running;
 static bool stuck; /* a wait for this run of the thread has already run out */
@@ -76,31 +76,37 @@ static void *explain_delay(void *unused) {
   if (!await_stop(seconds * SECOND_NS))
     dprintf(STDERR_FILENO,
             "halyard: rank %d: releasing device memory has waited %d s for the GPU, and holds up other CUDA "
-            "calls. "
-            "If a kernel there waits for an MPI call, set HALYARD_GPU_RELEASE=late.\n",
+            "calls. No kernel may wait for an MPI call while device memory is freed through MPI, or with "
+            "HALYARD_GPU_RELEASE=early.\n",
             hy_job.rank, (int)seconds);
   pthread_mutex_unlock(&lock);
   return unused;
 }
 
-static bool default_streams_idle(void) {
-  for (uint64_t rest = queued_devices; rest != 0; rest &= rest - 1)
-    if (hy_gpu_has_context(__builtin_ctzll(rest)) && !hy_gpu_default_stream_idle(__builtin_ctzll(rest)))
-      return false;
-  return true;
+/* Beside a helper, the application could queue work between the look at its stream and the call. */
+static bool may_start(void) {
+  return !running && hy_device_holds == 0 && !hy_helper_is_running_this() &&
+         hy_gpu_in_all_contexts(hy_gpu_default_stream_idle);
+}
+
+bool hy_reaper_ready(void) {
+  pthread_mutex_lock(&lock);
+  bool ready = hy_list_empty(&queue) && may_start();
+  pthread_mutex_unlock(&lock);
+  return ready;
 }
 
 static bool poll_queue(void) {
-  if (hy_clock_ns() >= retry_at_ns) hy_gpu_await_frees();
+  if (hy_clock_ns() >= retry_at_ns) hy_reaper_run();
   return false;
 }
 static hy_poller poller = {.poll = poll_queue};
 
-bool hy_gpu_await_frees(void) {
+void hy_reaper_run_here(void) { reap(NULL); }
+
+bool hy_reaper_run(void) {
   pthread_mutex_lock(&lock);
-  /* Beside a helper, the application could queue work between the look at its stream and the call. */
-  if (!running && hy_device_holds == 0 && !hy_list_empty(&queue) && !hy_helper_must_defer() &&
-      default_streams_idle())
+  if (!hy_list_empty(&queue) && may_start())
     running = hy_thread_start("halyard-free", reap, NULL) == MPI_SUCCESS;
   if (!stuck && !await_stop(PATIENCE_NS)) {
     stuck = true;
@@ -108,7 +114,6 @@ bool hy_gpu_await_frees(void) {
   }
   bool finished = !running && hy_list_empty(&queue);
   pthread_mutex_unlock(&lock);
-  if (finished) queued_devices = closing_bytes = 0;
   (finished ? hy_poller_remove : hy_poller_add)(&poller);
   retry_at_ns = finished ? 0 : hy_clock_ns() + RETRY_NS;
   return finished;
@@ -120,18 +125,10 @@ static void hand_over(int device, void *address, bool mapping) {
   pthread_mutex_lock(&lock);
   hy_list_append(&queue, &r->link);
   pthread_mutex_unlock(&lock);
-  queued_devices |= (uint64_t)1 << device;
-  hy_gpu_await_frees();
 }
 
-void hy_gpu_free(int device, void *address) { hand_over(device, address, false); }
-
-void hy_gpu_close_mapping(int device, void *address, int64_t bytes) {
-  closing_bytes += bytes;
-  hand_over(device, address, true);
-}
-
-int64_t hy_gpu_closing_bytes(void) { return closing_bytes; }
+void hy_reaper_free(int device, void *address) { hand_over(device, address, false); }
+void hy_reaper_close(int device, void *address) { hand_over(device, address, true); }
 
 static void change_holds(int change) {
   pthread_mutex_lock(&lock);

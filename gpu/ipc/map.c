@@ -1,32 +1,33 @@
-#include "gpu/ipc.h"
-
+/* The peer's half: the cache of mappings. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "gpu/driver.h"
-#include "gpu/memory/reaper.h"
-#include "gpu/memory/scratch.h"
+#include "gpu/ipc/ipc.h"
+#include "gpu/release/reaper.h"
+#include "gpu/release/release.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/trace.h"
-#include "runtime/engine/peer.h"
 #include "runtime/job/job.h"
 
-enum { EXPORTS = 256, BUCKETS = 256, RETRY_NS = 1000 * 1000 * 1000 };
+enum { BUCKETS = 256, RETRY_NS = 1000 * 1000 * 1000 };
 
-/* One GPU of another process, as one of ours sees it. */
+/* The memory for one use on one GPU of another process, as one of our GPUs sees it. The limits hold for each.
+ */
 typedef struct owner {
   hy_link link;
   uint64_t process;
+  hy_ipc_use use;
   hy_gpu_uuid gpu;
   int device;
   hy_link maps; /* least recently used first */
   int64_t count, bytes;
-  char refusal[128]; /* set while none of its memory can be mapped */
+  int64_t awaited_bytes; /* of an allocation that waits for room, or 0 */
+  char refusal[128];     /* set while none of its memory can be mapped */
   int64_t retry_at_ns;
 } owner;
 
@@ -37,46 +38,13 @@ struct hy_ipc_map {
   uint64_t buffer_id, base, bytes;
   char *address;
   int64_t holders;
+  bool in_the_way; /* of a newer allocation */
 };
 
-static hy_ipc_key exports[EXPORTS];
 static hy_link owners = HY_LIST_INIT(owners);
 static hy_ipc_map *buckets[BUCKETS];
-static hy_ipc_map own_memory; /* maps every address to itself */
-
-static uint64_t this_process(void) {
-  static uint64_t name;
-  if (name == 0) name = hy_hash(hy_hash(hy_hash(hy_job.id, hy_job.rank), getpid()), hy_clock_ns());
-  return name;
-}
-
-const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out) {
-  static CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-                                        CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                        CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-  unsigned capable = 0;
-  unsigned long long id = 0;
-  CUdeviceptr first = (CUdeviceptr)address, base = 0;
-  size_t size = 0;
-  int device = 0;
-  void *answers[] = {&capable, &id, &base, &size, &device};
-  if (hy_settings.gpu_ipc == HY_GPU_IPC_OFF) return "HALYARD_GPU_IPC is off";
-  if (hy_cuda.cuPointerGetAttributes(HY_LENGTH(asked), asked, answers, first) != CUDA_SUCCESS || !capable)
-    return "CUDA IPC cannot share memory from this allocator";
-  if (first + bytes > base + size) return "the data spans several allocations";
-
-  hy_ipc_key *known = &exports[id % EXPORTS];
-  if (known->base != base || known->buffer_id != id) {
-    CUipcMemHandle handle;
-    _Static_assert(sizeof handle == sizeof known->handle, "a key holds a handle");
-    if (HY_CUDA_ON(device, cuIpcGetMemHandle, &handle, base) != MPI_SUCCESS)
-      return "cuIpcGetMemHandle failed";
-    *known = (hy_ipc_key){this_process(), id, base, size, *hy_gpu_uuid_of(device), {0}};
-    memcpy(known->handle, &handle, sizeof handle);
-  }
-  *out = *known;
-  return NULL;
-}
+static uint64_t blocked[BUCKETS]; /* the names of allocations that only an eviction can let in */
+static hy_ipc_map own_memory;     /* maps every address to itself */
 
 static bool same_owner(const owner *o, const hy_ipc_key *key, int device) {
   return o->process == key->process && o->device == device && hy_gpu_same(&o->gpu, &key->gpu);
@@ -84,10 +52,11 @@ static bool same_owner(const owner *o, const hy_ipc_key *key, int device) {
 
 static owner *owner_of(const hy_ipc_key *key, int device) {
   HY_LIST_EACH (link, &owners) {
-    if (same_owner(HY_CONTAINER(link, owner, link), key, device)) return HY_CONTAINER(link, owner, link);
+    owner *o = HY_CONTAINER(link, owner, link);
+    if (same_owner(o, key, device) && o->use == key->use) return o;
   }
   owner *o = hy_allocate_or_abort(sizeof *o);
-  *o = (owner){.process = key->process, .gpu = key->gpu, .device = device};
+  *o = (owner){.process = key->process, .use = key->use, .gpu = key->gpu, .device = device};
   hy_list_init(&o->maps);
   hy_list_append(&owners, &o->link);
   return o;
@@ -104,36 +73,64 @@ static void evict(hy_ipc_map *map) {
   hy_list_remove(&map->link);
   map->owner->count--;
   map->owner->bytes -= map->bytes;
-  hy_gpu_close_mapping(map->owner->device, map->address, (int64_t)map->bytes);
+  hy_reaper_close(map->owner->device, map->address);
   free(map);
+  memset(blocked, 0, sizeof blocked);
 }
 
-static bool is_within_limits(const owner *o) {
-  return o->count <= hy_settings.gpu_ipc_mappings && o->bytes <= hy_settings.gpu_ipc_limit;
+/* With one more allocation, unless its size is 0. */
+static bool is_within_limits(const owner *o, int64_t more_bytes) {
+  if (o->use == HY_IPC_INBOX) return true;
+  return o->count + (more_bytes > 0) <= hy_settings.gpu_ipc_mappings &&
+         o->bytes + more_bytes <= hy_settings.gpu_ipc_limit;
+}
+
+static bool all_are_held(const owner *o) {
+  HY_LIST_EACH (link, &o->maps)
+    if (HY_CONTAINER(link, hy_ipc_map, link)->holders == 0) return false;
+  return true;
 }
 
 /* The newest mapping stays whatever its size, or a long allocation would be opened for every message. */
-static void trim(owner *o) {
+static void shrink(owner *o) {
   HY_LIST_EACH (link, &o->maps) {
-    if (is_within_limits(o) || link == o->maps.prev) return;
+    hy_ipc_map *map = HY_CONTAINER(link, hy_ipc_map, link);
+    if (map->holders == 0 && map->in_the_way) evict(map);
+  }
+  HY_LIST_EACH (link, &o->maps) {
+    if (is_within_limits(o, o->awaited_bytes) || (link == o->maps.prev && o->awaited_bytes == 0)) break;
     hy_ipc_map *map = HY_CONTAINER(link, hy_ipc_map, link);
     if (map->holders == 0) evict(map);
   }
+  o->awaited_bytes = 0;
 }
 
-static void evict_range(owner *o, uint64_t low, uint64_t high) {
-  HY_LIST_EACH (link, &o->maps) {
-    hy_ipc_map *map = HY_CONTAINER(link, hy_ipc_map, link);
-    if (map->holders == 0 && map->base < high && low < map->base + map->bytes) evict(map);
+void hy_ipc_shrink(void) {
+  HY_LIST_EACH (link, &owners) shrink(HY_CONTAINER(link, owner, link));
+}
+
+void hy_ipc_close_all(void) {
+  HY_LIST_EACH (link, &owners) {
+    HY_LIST_EACH (entry, &HY_CONTAINER(link, owner, link)->maps) {
+      hy_ipc_map *map = HY_CONTAINER(entry, hy_ipc_map, link);
+      if (map->holders == 0) evict(map);
+    }
   }
 }
 
-/* An allocation at the addresses of a newer one has been freed, whichever GPU it was on. */
-static void evict_of_process(uint64_t process, uint64_t low, uint64_t high) {
+/* Marks a process's mappings between two of its addresses, whichever GPU they are on. Returns whether there
+ * are any. */
+static bool mark_in_the_way(uint64_t process, uint64_t low, uint64_t high) {
+  bool found = false;
   HY_LIST_EACH (link, &owners) {
     owner *o = HY_CONTAINER(link, owner, link);
-    if (o->process == process) evict_range(o, low, high);
+    if (o->process != process) continue;
+    HY_LIST_EACH (entry, &o->maps) {
+      hy_ipc_map *map = HY_CONTAINER(entry, hy_ipc_map, link);
+      if (map->base < high && low < map->base + map->bytes) found = map->in_the_way = true;
+    }
   }
+  return found;
 }
 
 static CUresult open_handle(const hy_ipc_key *key, int device, CUdeviceptr *out) {
@@ -150,24 +147,39 @@ static bool passing(CUresult result) {
   return result == CUDA_ERROR_ALREADY_MAPPED || result == CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult open_making_room(const hy_ipc_key *key, int device, CUdeviceptr *out) {
-  CUresult result = CUDA_ERROR_ALREADY_MAPPED;
-  for (int attempt = 0; attempt < 3 && passing(result); attempt++) {
-    if (attempt == 0) evict_of_process(key->process, key->base, key->base + key->bytes);
-    if (attempt == 2) evict_of_process(key->process, 0, UINT64_MAX);
-    if ((attempt > 0 || hy_gpu_closing_bytes() > hy_settings.gpu_ipc_limit) && !hy_gpu_await_frees()) break;
+/* An allocation at the addresses of a newer one has been freed. Returns whether all went that had to. */
+static bool make_room(owner *o, const hy_ipc_key *key) {
+  bool replaces = mark_in_the_way(key->process, key->base, key->base + key->bytes);
+  if (!replaces && is_within_limits(o, (int64_t)key->bytes)) return true;
+  o->awaited_bytes = (int64_t)key->bytes;
+  return hy_gpu_release_excess();
+}
+
+/* The limits may be passed by what will be closed in time. */
+static bool admits(const owner *o, int64_t bytes) {
+  if (is_within_limits(o, bytes)) return true;
+  return hy_gpu_keeps_memory() ? o->use == HY_IPC_WINDOW && hy_device_holds == 0 : all_are_held(o);
+}
+
+static CUresult open_unless_blocked(const hy_ipc_key *key, int device, bool has_room, CUdeviceptr *out) {
+  uint64_t name = hy_hash(key->process, key->buffer_id);
+  if (blocked[name % BUCKETS] == name) return CUDA_ERROR_ALREADY_MAPPED;
+  CUresult result = open_handle(key, device, out);
+  if (passing(result) && has_room && mark_in_the_way(key->process, 0, UINT64_MAX) && hy_gpu_release_excess())
     result = open_handle(key, device, out);
-  }
+  if (result == CUDA_ERROR_ALREADY_MAPPED &&
+      (hy_gpu_keeps_memory() || mark_in_the_way(key->process, key->base, key->base + key->bytes)))
+    blocked[name % BUCKETS] = name;
   return result;
 }
 
 static HY_COLD const char *open_mapping(owner *o, const hy_ipc_key *key, hy_ipc_map **out) {
   if (o->refusal[0] != '\0' && hy_clock_ns() < o->retry_at_ns) return o->refusal;
   o->refusal[0] = '\0';
-  bool early = hy_gpu_releases_early();
-  if (!early && !is_within_limits(o)) return "the cache of mappings is full, and HALYARD_GPU_RELEASE is late";
+  bool has_room = make_room(o, key);
+  if (!admits(o, (int64_t)key->bytes)) return "the cache of mappings is full, and none can be closed safely";
   CUdeviceptr address = 0;
-  CUresult result = (early ? open_making_room : open_handle)(key, o->device, &address);
+  CUresult result = open_unless_blocked(key, o->device, has_room, &address);
   if (passing(result)) return "mappings of the peer's freed memory have yet to be closed";
   if (result != CUDA_SUCCESS) {
     hy_job_suspect_loss(); /* the owner may have died */
@@ -187,13 +199,14 @@ static HY_COLD const char *open_mapping(owner *o, const hy_ipc_key *key, hy_ipc_
                       .address = (char *)address};
   *bucket = *out = map;
   hy_list_append(&o->maps, &map->link);
+  o->awaited_bytes = 0;
   o->count++;
   o->bytes += map->bytes;
   return NULL;
 }
 
 const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out) {
-  if (key->process == this_process()) {
+  if (key->process == hy_ipc_process()) {
     if (!hy_gpu_same(&key->gpu, hy_gpu_uuid_of(device)))
       return "the memory is on another GPU of this process";
     *out = &own_memory;
@@ -206,6 +219,7 @@ const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out) 
   const char *refusal = map != NULL ? NULL : open_mapping(owner_of(key, device), key, &map);
   if (refusal != NULL) return refusal;
   map->holders++;
+  map->in_the_way = false;
   hy_list_remove(&map->link);
   hy_list_append(&map->owner->maps, &map->link);
   *out = map;
@@ -217,7 +231,8 @@ char *hy_ipc_address(const hy_ipc_map *map, uint64_t owner_address) {
 }
 
 void hy_ipc_release(hy_ipc_map *map) {
-  if (map != &own_memory && --map->holders == 0 && hy_gpu_releases_early()) trim(map->owner);
+  if (map == &own_memory || --map->holders > 0) return;
+  if (map->owner->count > 1 && !is_within_limits(map->owner, 0)) hy_gpu_release_excess();
 }
 
 bool hy_ipc_unreachable(const hy_ipc_key *key, int device) {
@@ -228,10 +243,4 @@ int hy_ipc_local_device(const hy_gpu_uuid *gpu) {
   for (int device = 0; hy_device != NULL && device < HY_GPU_DEVICES; device++)
     if (hy_gpu_has_context(device) && hy_gpu_same(gpu, hy_gpu_uuid_of(device))) return device;
   return -1;
-}
-
-void hy_gpu_trim(void) {
-  HY_LIST_EACH (link, &owners) evict_range(HY_CONTAINER(link, owner, link), 0, UINT64_MAX);
-  hy_gpu_scratch_trim();
-  hy_gpu_await_frees();
 }

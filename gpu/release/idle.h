@@ -1,0 +1,11 @@
+/* gpu/release/idle.h: finds out whether this process has any work on its GPUs, in whatever stream.
+ * The only calls that tell, cuCtxRecordEvent and cuCtxSynchronize, ruin a graph capture that is under way,
+ * and nothing tells whether one is. So the question is asked only in a program that has never begun one.
+ * Threads: the caller holds the engine lock, and no other thread may use CUDA. */
+#pragma once
+#include "gpu/gpu.h"
+
+/* Whether hy_gpu_proven_idle may still succeed. Any thread may ask. */
+bool hy_gpu_idleness_provable(void);
+/* Waits a moment for short work. After a wait in vain it says no at once for some milliseconds. */
+bool hy_gpu_proven_idle(void);

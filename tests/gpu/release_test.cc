@@ -1,0 +1,217 @@
+// When mappings and scratch memory go back to the driver. The tests run with the limits below, with and
+// without threads. The first needs a fresh process, and the last begins a capture, which has lasting effects.
+#include <unistd.h>
+
+#include <deque>
+#include <memory>
+#include <random>
+
+#include "tests/gpu/buffer.h"
+
+namespace {
+
+constexpr size_t kMappedLimit = 16 << 20, kScratchLimit = 2 << 20;
+
+// A non-blocking stream that waits for as long as the object lives, like a kernel that needs a later MPI
+// call.
+class WaitingStream {
+ public:
+  WaitingStream() {
+    EXPECT_CUDA(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
+    EXPECT_CUDA(cuStreamWaitValue32(stream_, reinterpret_cast<CUdeviceptr>(flag_.data()), 1,
+                                    CU_STREAM_WAIT_VALUE_EQ));
+  }
+  WaitingStream(const WaitingStream &) = delete;
+  WaitingStream &operator=(const WaitingStream &) = delete;
+  ~WaitingStream() {
+    __atomic_store_n(flag_.data(), 1, __ATOMIC_RELEASE);
+    EXPECT_CUDA(cuStreamSynchronize(stream_));
+    EXPECT_CUDA(cuStreamDestroy(stream_));
+  }
+
+ private:
+  Buffer flag_{From::pinned, Ints{0}};
+  CUstream stream_ = nullptr;
+};
+
+bool has_threads() {
+  int level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&level);
+  return level != MPI_THREAD_SINGLE;
+}
+
+// Whether the condition comes true on all ranks while they are in MPI.
+template <typename Condition>
+bool eventually(Condition condition) {
+  int met = 0;
+  for (int tries = 0; tries < 2000 && !met; tries++) {
+    usleep(1000);
+    int flag = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
+    met = condition();
+    MPI_Allreduce(MPI_IN_PLACE, &met, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  }
+  return met;
+}
+
+class Release : public Gpu {
+ protected:
+  // A reduction loads Halyard's kernels. Freeing through MPI empties a cache that cannot do so itself.
+  void prepare() {
+    Buffer pair(From::device, Ints{1, 2});
+    ASSERT_OK(MPI_Reduce_local(pair.data(), pair.data() + 1, 1, MPI_INT, MPI_SUM));
+    MPI_Info info = MPI_INFO_NULL;
+    void *memory = nullptr;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "halyard_memory_kind", "cuda:device");
+    ASSERT_OK(MPI_Alloc_mem(1, info, &memory));
+    ASSERT_OK(MPI_Free_mem(memory));
+    MPI_Info_free(&info);
+  }
+
+  // Sends the lower half to the next rank's upper half.
+  void swap(const Buffer &buffer) {
+    int count = buffer.size() / 2, next = (rank_ + 1) % size_, previous = (rank_ + size_ - 1) % size_;
+    turn_++;
+    buffer.set(counting(buffer.size(), turn_ + rank_));
+    ASSERT_OK(MPI_Sendrecv(buffer.data(), count, MPI_INT, next, 0, buffer.data() + count, count, MPI_INT,
+                           previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    Ints got = buffer.get();
+    ASSERT_TRUE(Ints(&got[count], &got[count] + count) == counting(count, turn_ + previous))
+        << "turn " << turn_;
+  }
+
+  // An in-place scan needs scratch memory as long as its data.
+  void scan(const Buffer &buffer) {
+    buffer.set(Ints(buffer.size(), ++turn_));
+    ASSERT_OK(MPI_Scan(MPI_IN_PLACE, buffer.data(), buffer.size(), MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+    ASSERT_TRUE(buffer.get() == Ints(buffer.size(), turn_ * (rank_ + 1))) << "turn " << turn_;
+  }
+
+  void sum(const Buffer &buffer) {
+    buffer.set(Ints(buffer.size(), ++turn_));
+    ASSERT_OK(MPI_Allreduce(MPI_IN_PLACE, buffer.data(), buffer.size(), MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+    ASSERT_TRUE(buffer.get() == Ints(buffer.size(), turn_ * size_)) << "turn " << turn_;
+  }
+
+  int turn_ = 0;
+};
+
+TEST_F(Release, FirstMessagesPassAWaitingStream) {
+  Buffer small(From::device, 2), medium(From::device, 4000), large(From::device, 2 * kMiB);
+  WaitingStream waiting;
+  for (const Buffer *buffer : {&small, &medium, &large}) swap(*buffer);
+  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_EQ(standin_count("cuModuleLoadData"), 0);
+}
+
+TEST_F(Release, NewAllocationsStayOnTheDeviceBesideAWaitingStream) {
+  prepare();
+  for (int round = 0; round < 3; round++) {
+    std::deque<Buffer> buffers;
+    for (int count : {kMiB, 2000, 5 * kMiB, kMiB, kMiB / 2, 2 * kMiB})
+      buffers.emplace_back(From::device, count);
+    Variable on_device("halyard_cuda_ipc_operations");
+    WaitingStream waiting;
+    for (const Buffer &buffer : buffers)
+      if (buffer.size() >= kMiB / 2) swap(buffer);
+    EXPECT_TRUE(!on_one_node() || on_device.value() == 5) << on_device.value() << " in round " << round;
+    swap(buffers[1]);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
+TEST_F(Release, RandomProgramsNeverWaitForTheirStreams) {
+  prepare();
+  std::mt19937 shared(11), own(rank_);
+  std::vector<std::unique_ptr<Buffer>> buffers(7);
+  for (int phase = 0; phase < 12; phase++) {
+    for (auto &buffer : buffers) {
+      if (buffer != nullptr && shared() % 2 == 0) continue;
+      buffer.reset();
+      buffer = std::make_unique<Buffer>(From::device, 2 + (shared() % (3 * kMiB) >> shared() % 3 * 4));
+    }
+    auto waiting = own() % 3 > 0 ? std::make_unique<WaitingStream>() : nullptr;
+    for (int step = 0; step < 6; step++) {
+      const Buffer &buffer = *buffers[shared() % buffers.size()];
+      unsigned call = shared() % 4;
+      ASSERT_NO_FATAL_FAILURE(call == 0 ? scan(buffer) : call == 1 ? sum(buffer) : swap(buffer));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
+TEST_F(Release, FreedMemoryStaysWithinTheLimits) {
+  prepare();
+  MPI_Barrier(MPI_COMM_WORLD);
+  size_t before = free_device_bytes(), slack = 4 << 20;
+  for (int count = kMiB; count <= 10 * kMiB; count += kMiB) {
+    Buffer buffer(From::device, count);
+    WaitingStream waiting;
+    scan(buffer);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  // Without threads, the newest mapping of each use stays whatever its size.
+  for (int count : {kMiB, kMiB / 2}) scan(Buffer(From::device, count));
+  size_t each = (size_ - 1) * (kMappedLimit + (has_threads() ? 0 : kMappedLimit)) + kScratchLimit + slack;
+  EXPECT_TRUE(eventually([&] { return free_device_bytes() + (on_standin() ? 1 : size_) * each >= before; }));
+}
+
+TEST_F(Release, MappingsCloseOnceTheGpuIsIdle) {
+  if (!counts_ipc()) GTEST_SKIP() << "needs the stand-in's counters, and one node";
+  prepare();
+  swap(Buffer(From::device, kMiB));
+  Buffer successor(From::device, kMiB);
+  long closes = standin_count("cuIpcCloseMemHandle");
+  {
+    WaitingStream waiting;
+    swap(successor);
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_EQ(standin_count("cuIpcCloseMemHandle"), closes);
+  }
+  if (has_threads()) {
+    swap(successor);
+    EXPECT_EQ(standin_count("cuCtxRecordEvent") + standin_count("cuStreamBeginCapture"), 0);
+  } else {
+    EXPECT_TRUE(eventually([&] { return rank_ > 0 || standin_count("cuIpcCloseMemHandle") > closes; }));
+  }
+}
+
+TEST_F(Release, WindowsOverTheLimitAreMappedUntilTheyAreFreed) {
+  prepare();
+  for (int round = 1; round <= 3; round++) {
+    Buffer memory(From::device, Ints(20 * kMiB, 0)), data(From::device, Ints(kMiB, round));
+    Variable mapped("halyard_rma_cuda_ipc_operations");
+    MPI_Win win = MPI_WIN_NULL;
+    ASSERT_OK(MPI_Win_create(memory.data(), memory.size() * sizeof(int), sizeof(int), MPI_INFO_NULL,
+                             MPI_COMM_WORLD, &win));
+    ASSERT_OK(MPI_Win_fence(0, win));
+    auto puts_directly = [&] {
+      EXPECT_EQ(MPI_Put(data.data(), kMiB, MPI_INT, (rank_ + 1) % size_, 0, kMiB, MPI_INT, win), MPI_SUCCESS);
+      EXPECT_EQ(MPI_Win_fence(0, win), MPI_SUCCESS);
+      return mapped.take() == 1 || !counts_ipc();
+    };
+    EXPECT_TRUE(eventually(puts_directly)) << "round " << round;
+    EXPECT_EQ(memory.get()[kMiB - 1], round);
+    ASSERT_OK(MPI_Win_free(&win));
+    EXPECT_TRUE(!has_threads() || standin_count("mappings") == 0 || !on_one_node());
+  }
+}
+
+TEST_F(Release, ACaptureOutlivesMessagesFromNewAllocations) {
+  prepare();
+  for (int round = 0; round < 3; round++) {
+    Buffer buffer(From::device, kMiB);
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
+    ASSERT_CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    ASSERT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    swap(buffer);
+    MPI_Barrier(MPI_COMM_WORLD);
+    ASSERT_CUDA(cuStreamEndCapture(stream, &graph));
+    ASSERT_CUDA(cuGraphDestroy(graph));
+    ASSERT_CUDA(cuStreamDestroy(stream));
+  }
+}
+
+}  // namespace
