@@ -101,49 +101,44 @@ void standin_plan_failure(const char *call, long nth, int result) {
   pthread_mutex_unlock(&driver_lock);
 }
 
-#define ERROR(name, text) \
-  { CUDA_ERROR_##name, "CUDA_ERROR_" #name, text }
+#define ERROR(name) \
+  { CUDA_ERROR_##name, "CUDA_ERROR_" #name }
 static const struct {
   CUresult result;
-  const char *name, *text;
+  const char *name;
 } errors[] = {
-    {CUDA_SUCCESS, "CUDA_SUCCESS", "no error"},
-    ERROR(INVALID_VALUE, "invalid argument"),
-    ERROR(OUT_OF_MEMORY, "out of memory"),
-    ERROR(NOT_INITIALIZED, "not initialized"),
-    ERROR(NO_DEVICE, "no device"),
-    ERROR(INVALID_DEVICE, "invalid device ordinal"),
-    ERROR(INVALID_CONTEXT, "invalid context"),
-    ERROR(ALREADY_MAPPED, "already mapped"),
-    ERROR(PEER_ACCESS_UNSUPPORTED, "no peer access between these devices"),
-    ERROR(INVALID_HANDLE, "invalid handle"),
-    ERROR(ILLEGAL_STATE, "illegal state"),
-    ERROR(NOT_FOUND, "name not found"),
-    ERROR(NOT_READY, "not ready"),
-    ERROR(ILLEGAL_ADDRESS, "illegal memory access"),
-    ERROR(PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled"),
-    ERROR(CONTEXT_IS_DESTROYED, "context is destroyed"),
-    ERROR(HOST_MEMORY_ALREADY_REGISTERED, "host memory is already registered"),
-    ERROR(HOST_MEMORY_NOT_REGISTERED, "host memory is not registered"),
-    ERROR(LAUNCH_FAILED, "launch failure"),
-    ERROR(NOT_PERMITTED, "not permitted"),
-    ERROR(NOT_SUPPORTED, "not supported"),
-    ERROR(STREAM_CAPTURE_UNSUPPORTED, "not permitted during a capture"),
-    ERROR(STREAM_CAPTURE_INVALIDATED, "an earlier error spoiled the capture"),
-    ERROR(STREAM_CAPTURE_MERGE, "would merge two captures"),
-    ERROR(STREAM_CAPTURE_UNMATCHED, "the capture began in another stream"),
-    ERROR(STREAM_CAPTURE_ISOLATION, "would depend on uncaptured work"),
-    ERROR(STREAM_CAPTURE_IMPLICIT, "the legacy stream would depend on a capturing stream"),
-    ERROR(CAPTURED_EVENT, "the event was recorded in a capture"),
-    ERROR(UNKNOWN, "unknown error"),
+    {CUDA_SUCCESS, "CUDA_SUCCESS"},
+    ERROR(INVALID_VALUE),
+    ERROR(OUT_OF_MEMORY),
+    ERROR(NOT_INITIALIZED),
+    ERROR(NO_DEVICE),
+    ERROR(INVALID_DEVICE),
+    ERROR(INVALID_CONTEXT),
+    ERROR(ALREADY_MAPPED),
+    ERROR(PEER_ACCESS_UNSUPPORTED),
+    ERROR(INVALID_HANDLE),
+    ERROR(ILLEGAL_STATE),
+    ERROR(NOT_FOUND),
+    ERROR(NOT_READY),
+    ERROR(ILLEGAL_ADDRESS),
+    ERROR(CONTEXT_IS_DESTROYED),
+    ERROR(HOST_MEMORY_ALREADY_REGISTERED),
+    ERROR(LAUNCH_FAILED),
+    ERROR(NOT_PERMITTED),
+    ERROR(NOT_SUPPORTED),
+    ERROR(STREAM_CAPTURE_UNSUPPORTED),
+    ERROR(STREAM_CAPTURE_INVALIDATED),
+    ERROR(STREAM_CAPTURE_MERGE),
+    ERROR(STREAM_CAPTURE_UNMATCHED),
+    ERROR(STREAM_CAPTURE_ISOLATION),
+    ERROR(STREAM_CAPTURE_IMPLICIT),
+    ERROR(CAPTURED_EVENT),
+    ERROR(UNKNOWN),
 };
 
-static CUresult describe(CUresult result, bool by_name, const char **out) {
-  *out = NULL;
+CUresult cuGetErrorName(CUresult result, const char **name) {
+  *name = NULL;
   for (size_t i = 0; i < HY_LENGTH(errors); i++)
-    if (errors[i].result == result) *out = by_name ? errors[i].name : errors[i].text;
-  return *out != NULL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    if (errors[i].result == result) *name = errors[i].name;
+  return *name != NULL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
-
-CUresult cuGetErrorName(CUresult result, const char **name) { return describe(result, true, name); }
-CUresult cuGetErrorString(CUresult result, const char **text) { return describe(result, false, text); }

@@ -1,13 +1,11 @@
-/* Contexts, and each thread's stack of them. */
+/* Primary contexts, and each thread's stack of them. */
 #include "tests/standin/cuda/driver.h"
 
-enum { STACK_DEPTH = 16, MAX_CONTEXTS = 256 };
+enum { STACK_DEPTH = 16 };
 static __thread CUcontext stack[STACK_DEPTH];
 static __thread int depth;
 
-/* The primary contexts come first. A handle is never reused. */
-static struct CUctx_st contexts[MAX_CONTEXTS];
-static int contexts_made = MAX_GPUS;
+static struct CUctx_st contexts[MAX_GPUS];
 
 CUcontext current_context(void) { return depth > 0 ? stack[depth - 1] : NULL; }
 
@@ -19,7 +17,6 @@ static void push(CUcontext context) {
 static void open_context(CUcontext context, int device) {
   static uint64_t last_id;
   context->device = device;
-  context->peers = 0;
   context->id = ++last_id;
   context->legacy = queue_create(context, true);
   ++*counter("contexts");
@@ -66,34 +63,8 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
   CALL(NEEDS_INIT);
   CUresult result = device_check(refusal, device);
   if (result) return result;
-  *flags = contexts[device].flags;
+  *flags = 0;
   *active = contexts[device].id != 0;
-  return CUDA_SUCCESS;
-}
-
-#if CUDA_VERSION >= 13000
-CUresult cuCtxCreate(CUcontext *context, __attribute__((unused)) CUctxCreateParams *options, unsigned flags,
-                     CUdevice device) {
-#else
-CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) {
-#endif
-  CALL(NEEDS_INIT);
-  CUresult result = device_check(refusal, device);
-  if (result) return result;
-  if (contexts_made == MAX_CONTEXTS) return CUDA_ERROR_OUT_OF_MEMORY;
-  *context = &contexts[contexts_made++];
-  (*context)->flags = flags;
-  open_context(*context, device);
-  push(*context);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxDestroy(CUcontext context) {
-  CALL(NEEDS_INIT);
-  if (refusal) return refusal;
-  if (context == NULL || context < contexts + MAX_GPUS || context->id == 0) return CUDA_ERROR_INVALID_CONTEXT;
-  close_context(context);
-  if (current_context() == context) depth--;
   return CUDA_SUCCESS;
 }
 
@@ -153,15 +124,4 @@ CUresult cuCtxSynchronize(void) {
   CUresult result = refusal ? refusal : capture_check_context(current_context());
   if (!result) queue_finish_context(current_context(), false);
   return result;
-}
-
-CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
-  CALL(NEEDS_CONTEXT);
-  if (refusal) return refusal;
-  CUcontext context = current_context();
-  if (flags != 0 || peer == NULL) return CUDA_ERROR_INVALID_VALUE;
-  if (peer->device == context->device || !host.peer_access) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
-  if (context->peers >> peer->device & 1) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
-  context->peers |= 1U << peer->device;
-  return CUDA_SUCCESS;
 }

@@ -82,18 +82,9 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
   return cuMemcpy((uintptr_t)to, from, bytes);
 }
-CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) { return cuMemcpy(to, from, bytes); }
-
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
-  return cuMemcpyAsync(to, (uintptr_t)from, bytes, stream);
-}
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return cuMemcpyAsync((uintptr_t)to, from, bytes, stream);
-}
-
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return cuMemcpyAsync(to, from, bytes, stream);
 }
 
 typedef struct fill {

@@ -35,9 +35,7 @@ CUresult device_check(CUresult refusal, CUdevice device);
 
 struct CUctx_st {
   int device, users;
-  unsigned flags;
-  uint32_t peers; /* a bit for each device whose memory its kernels may touch */
-  uint64_t id;    /* 0 while it is destroyed; a primary context comes back with a new one */
+  uint64_t id; /* 0 while it is destroyed; a primary context comes back with a new one */
   CUstream legacy;
 };
 CUcontext current_context(void);
@@ -63,7 +61,7 @@ typedef struct range {
   char *storage;
   range_kind kind;
   int device;
-  uint32_t access; /* a bit for each device that may touch it, whatever its context's peers are */
+  uint32_t access; /* a bit for each device that may touch it */
   CUcontext context;
   uint64_t id;
   struct block *block;

@@ -197,8 +197,6 @@ CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned flags) {
   return refusal ? refusal : allocate_on_host(PINNED, bytes, address);
 }
 
-CUresult cuMemAllocHost(void **address, size_t bytes) { return cuMemHostAlloc(address, bytes, 0); }
-
 CUresult cuMemFreeHost(void *address) {
   CALL(NEEDS_CONTEXT | UNSAFE);
   return refusal ? refusal : synchronize_and_release((uintptr_t)address, 1 << PINNED);
@@ -212,13 +210,6 @@ CUresult cuMemHostRegister(void *address, size_t bytes, unsigned flags) {
   if (address == NULL || bytes == 0 || !range_pageable((uintptr_t)address)) return CUDA_ERROR_INVALID_VALUE;
   add_host_range(REGISTERED, address, bytes);
   return CUDA_SUCCESS;
-}
-
-CUresult cuMemHostUnregister(void *address) {
-  CALL(NEEDS_CONTEXT | UNSAFE);
-  if (refusal) return refusal;
-  return synchronize_and_release((uintptr_t)address, 1 << REGISTERED) ? CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED
-                                                                      : CUDA_SUCCESS;
 }
 
 static bool on_host(const range *row) { return row->kind == PINNED || row->kind == REGISTERED; }
@@ -237,16 +228,6 @@ CUresult cuMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
   if (refusal) return refusal;
   *free_bytes = device_free_bytes(current_context()->device);
   *total_bytes = host.memory_bytes;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *bytes, CUdeviceptr address) {
-  CALL(NEEDS_CONTEXT);
-  if (refusal) return refusal;
-  const range *row = range_find(&ranges, address);
-  if (row == NULL) return CUDA_ERROR_NOT_FOUND;
-  if (start != NULL) *start = row->start;
-  if (bytes != NULL) *bytes = row->bytes;
   return CUDA_SUCCESS;
 }
 

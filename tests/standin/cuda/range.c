@@ -98,8 +98,7 @@ const range *range_for_kernel(uintptr_t address) {
   if (row == NULL)
     report("the GPU touched %p, which is %s", (void *)address,
            range_pageable(address) ? "pageable host memory" : "not mapped");
-  bool as_peer = row->kind == PLAIN && (running_context->peers >> row->device & 1);
-  if (!as_peer && !(row->access >> running_context->device & 1))
+  if (!(row->access >> running_context->device & 1))
     report("device %d touched %p on device %d without access", running_context->device, (void *)address,
            row->device);
   return row;

@@ -124,14 +124,6 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *properties,
-                                       CUmemAllocationGranularity_flags option) {
-  CALL(NEEDS_INIT);
-  (void)option;
-  *bytes = GRANULE_BYTES;
-  return device_check(refusal, properties->location.id);
-}
-
 static bool granular(size_t bytes) { return bytes > 0 && bytes % GRANULE_BYTES == 0; }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,

@@ -142,7 +142,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-#if CUDA_VERSION >= 12050
+#if CUDA_VERSION < 12050
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event);
+#endif
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   CALL(NEEDS_INIT);
   CUresult result = refusal ? refusal : capture_check_context(context);
@@ -156,20 +158,11 @@ CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   *event = (struct CUevent_st){context->id, queue_end(joined), 0};
   return CUDA_SUCCESS;
 }
-#endif
 
 CUresult cuEventQuery(CUevent event) {
   CALL(NEEDS_INIT | UNSAFE);
   if (refusal || event->point.stream == NULL) return refusal;
   return event->capture != 0 ? CUDA_ERROR_CAPTURED_EVENT : queue_query(event->point);
-}
-
-CUresult cuEventSynchronize(CUevent event) {
-  CALL(NEEDS_INIT | UNSAFE);
-  if (refusal || event->point.stream == NULL) return refusal;
-  if (event->capture != 0) return CUDA_ERROR_CAPTURED_EVENT;
-  queue_finish(event->point);
-  return CUDA_SUCCESS;
 }
 
 /* A graph keeps its work in the order of capture, so joining the capture is all the waiting it needs. */
@@ -248,19 +241,9 @@ CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t v
   return refusal ? refusal : submit_word(stream, run_write, (word){address, 4, value, flags});
 }
 
-CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags) {
-  CALL(NEEDS_CONTEXT);
-  return refusal ? refusal : submit_word(stream, run_write, (word){address, 8, value, flags});
-}
-
 CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags) {
   CALL(NEEDS_CONTEXT);
   return refusal ? refusal : submit_word(stream, run_compare, (word){address, 4, value, flags});
-}
-
-CUresult cuStreamWaitValue64(CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags) {
-  CALL(NEEDS_CONTEXT);
-  return refusal ? refusal : submit_word(stream, run_compare, (word){address, 8, value, flags});
 }
 
 static CUresult submit_batched(CUstream stream, const CUstreamBatchMemOpParams *item) {
