@@ -1,5 +1,6 @@
 #include "gpu/driver.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,6 +8,8 @@
 #include "gpu/memory/kind.h"
 #include "runtime/base/error.h"
 #include "runtime/base/library.h"
+#include "runtime/base/settings.h"
+#include "runtime/job/job.h"
 
 #define QUOTE(name) #name
 #define SYMBOL(call) {QUOTE(call), &hy_cuda.call, false},
@@ -26,13 +29,26 @@ int hy_cuda_fail(const char *call, CUresult result) {
   return hy_fail(error_class, "%s failed with %s (%d)", call, hy_cuda_error_name(result), (int)result);
 }
 
+/* A device buffer would crash the program without a word. */
+static void explain_old_driver(int err) {
+  if (hy_job.rank != 0 || hy_settings.gpu_fallback == HY_GPU_FALLBACK_QUIET) return;
+  char cause[MPI_MAX_ERROR_STRING];
+  hy_error_cause(err, cause, sizeof cause);
+  fprintf(stderr,
+          "halyard: device memory cannot be used, because %s. Install a driver for CUDA 12.4 or later. "
+          "HALYARD_GPU_FALLBACK=quiet hides this notice.\n",
+          cause);
+}
+
 bool hy_gpu_start(void) {
   static const hy_symbol symbols[] = {{"cuCtxRecordEvent", &hy_cuda.cuCtxRecordEvent, true},
                                       HY_CUDA_CALLS(SYMBOL)};
   static bool tried;
-  if (!tried && hy_library_load("libcuda.so.1", symbols, HY_LENGTH(symbols)) == MPI_SUCCESS)
-    hy_gpu_kind_install();
+  if (tried) return hy_device != NULL;
   tried = true;
+  int err = hy_library_load("libcuda.so.1", symbols, HY_LENGTH(symbols));
+  if (err == MPI_SUCCESS) hy_gpu_kind_install();
+  if (err == MPI_ERR_UNSUPPORTED_OPERATION) explain_old_driver(err);
   return hy_device != NULL;
 }
 

@@ -26,8 +26,8 @@ static inline hy_memory hy_gpu_memory(int device) {
   return memory;
 }
 
-/* Loads the driver, if there is one, and sets hy_device. It is silent, never calls cuInit and may be
- * repeated. Returns whether this process has a driver. */
+/* Loads the driver, if there is one, and sets hy_device. It speaks only of one that is too old, never calls
+ * cuInit and may be repeated. Returns whether this process has a driver. */
 bool hy_gpu_start(void);
 
 /* For finalizing: gives back the mappings and the device memory that are kept for reuse. */

@@ -11,7 +11,7 @@ int hy_library_load(const char *soname, const hy_symbol *symbols, size_t count) 
   for (size_t i = 0; i < count; i++) {
     void *address = dlsym(library, symbols[i].name);
     if (address == NULL && !symbols[i].optional)
-      return hy_fail(MPI_ERR_OTHER, "%s is too old: it lacks %s", soname, symbols[i].name);
+      return hy_fail(MPI_ERR_UNSUPPORTED_OPERATION, "%s is too old: it lacks %s", soname, symbols[i].name);
     memcpy(symbols[i].slot, &address, sizeof address);
   }
   return MPI_SUCCESS;

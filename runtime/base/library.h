@@ -10,5 +10,6 @@ typedef struct hy_symbol {
 } hy_symbol;
 
 /* A library that the process already holds under this soname is the one used.
- * Fails with MPI_ERR_OTHER and the loader's reason. */
+ * Fails with MPI_ERR_OTHER and the loader's reason, or with MPI_ERR_UNSUPPORTED_OPERATION if a symbol is
+ * missing. */
 int hy_library_load(const char *soname, const hy_symbol *symbols, size_t count);

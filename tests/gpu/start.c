@@ -1,6 +1,6 @@
 /* A program that does not link the CUDA driver, as with a static CUDA runtime or a plug-in. It starts CUDA
  * "early" or "late", relative to MPI, or "never", and prints what the queries say. A second argument adds a
- * stream that waits. */
+ * stream that waits, and if it is "reset", then resets the device. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define QUOTE(name) #name
 #define DRIVER(call, ...) \
@@ -72,6 +73,17 @@ static void receive_beside_a_waiting_stream(CUdeviceptr data, int rank) {
   DRIVER(cuStreamSynchronize, stream);
 }
 
+/* The barriers let the library notice that the GPU is idle, while it has mappings to close. */
+static void reset_device(void) {
+  CUdevice device = 0;
+  DRIVER(cuCtxGetDevice, &device);
+  DRIVER(cuDevicePrimaryCtxReset, device);
+  for (int round = 0; round < 10; round++) {
+    usleep(1000);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
 static void print_queries(void) {
   char kinds[MPI_MAX_INFO_VAL];
   int length = sizeof kinds, found = 0, supported = 0;
@@ -103,6 +115,7 @@ int main(int argc, char **argv) {
     exchange(data, rank, rank, 8 << shift);
   }
   if (argc > 2) receive_beside_a_waiting_stream(data, rank);
+  if (argc > 2 && strcmp(argv[2], "reset") == 0) reset_device();
   if (rank == 0) print_queries();
   return MPI_Finalize();
 }

@@ -1,6 +1,7 @@
 """When CUDA starts, machines without a GPU, and the notice about data that goes through the host."""
 import os
 import subprocess
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -41,6 +42,18 @@ class Start(unittest.TestCase):
     @on_standin
     def test_no_driver(self):
         self.check(run("never", "-memory-alloc-kinds", "cuda", LD_LIBRARY_PATH=""), "0 0 mpi,system")
+
+    def test_an_old_driver_is_named_once(self):
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["cc", "-shared", "-x", "c", "-", "-o", f"{folder}/libcuda.so.1"], check=True,
+                           input=b"int cuInit(unsigned flags) { return 0; }")
+            result = run("never", LD_LIBRARY_PATH=folder)
+        self.assertEqual((result.returncode, result.stdout), (0, "0 0 mpi,system\n"))
+        self.assertRegex(result.stderr, r"\Ahalyard: device memory cannot be used.* too old.*CUDA 12.4.*\n\Z")
+
+    def test_the_device_may_be_reset_before_mpi_ends(self):
+        command = [PREFIX / "bin/mpirun", "-n", "2", PREFIX / "tests/bin/gpu_start", "late", "reset"]
+        self.check(launch(command), "1 1 mpi,system,cuda")
 
     @on_standin
     def test_the_job_says_once_why_data_goes_through_the_host(self):
