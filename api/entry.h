@@ -4,7 +4,7 @@
 #include "runtime/diagnosis/leaks.h"
 #include "runtime/engine/lock.h"
 #include "runtime/object/check.h"
-#include "runtime/object/errhandler.h"
+#include "runtime/object/errors/errhandler.h"
 #include "runtime/object/scope.h"
 #include "runtime/p2p/request.h"
 

@@ -7,11 +7,11 @@
 
 #include "config.h"
 #include "gpu/gpu.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 
 static int own_argc;
 static char **own_argv;

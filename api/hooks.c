@@ -1,10 +1,10 @@
 #include "api/hooks.h"
 
-#include "coll/comm/topology.h"
+#include "coll/comm/topology/topology.h"
 #include "runtime/base/error.h"
 #include "runtime/datatype/op.h"
 #include "runtime/engine/lock.h"
-#include "runtime/object/errhandler.h"
+#include "runtime/object/errors/errhandler.h"
 
 /* A Fortran op's count has one of two widths, and its buffers' addresses come by value or by reference. */
 #define OP_CALLER(name, count_type, take)                                                                   \

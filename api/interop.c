@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "runtime/base/error.h"
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 
 /* The Fortran library points these at its sentinels. */
 HY_EXPORT MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "api/environment.h"
+#include "coll/calls/inspect.h"
+#include "coll/calls/internal.h"
 #include "coll/comm/dynamic/dynamic.h"
-#include "coll/inspect.h"
-#include "coll/internal.h"
 #include "coll/nccl/offload.h"
 #include "gpu/gate.h"
 #include "runtime/base/error.h"
@@ -21,7 +21,7 @@
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
 #include "runtime/object/attribute.h"
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 #include "runtime/p2p/calls/p2p.h"
 #include "topo/job_seats.h"
 #include "transports/transports.h"

@@ -2,7 +2,7 @@
  * The runtime starts once, on first need, and stays until the process exits.
  * Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/object/session.h"
+#include "runtime/object/kinds/session.h"
 
 /* `provided` may be NULL. */
 int hy_init(int required, int *provided);

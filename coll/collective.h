@@ -3,7 +3,7 @@
  * caller holds the engine lock. */
 #pragma once
 #include "coll/algorithms/algorithms.h"
-#include "coll/call.h"
+#include "coll/calls/call.h"
 
 /* The fields of a hy_coll_side that a call has, besides the address. */
 typedef enum hy_side_form {
@@ -29,10 +29,10 @@ typedef struct hy_collective {
   int root;
   bool in_place;
   int64_t common_bytes;   /* of a block or a reduction, where all ranks must agree on that; else -1 */
-  int64_t sizes;          /* for the report on a hang: see coll/sizes.h */
+  int64_t sizes;          /* for the report on a hang: see coll/calls/sizes.h */
   int64_t profiled_bytes; /* 0 unless it has been inspected */
   int listed_sends, listed_receives; /* the length of the user's arrays that were read */
-  struct hy_origin *origin;          /* for coll/recent.h */
+  struct hy_origin *origin;          /* for coll/calls/recent.h */
   bool blocking;                     /* the caller waits for it */
   bool offloaded;                    /* its steps are the offload's */
   bool expects_gpus;                 /* all ranks know that some earlier call had device buffers */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
-#include "runtime/base/pool.h"
+#include "runtime/base/memory/pool.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/lock.h"
 #include "runtime/memory/memory.h"

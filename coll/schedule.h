@@ -6,7 +6,7 @@
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/request.h"
 
 typedef struct hy_schedule hy_schedule;

@@ -2,7 +2,7 @@
  * All members of a team see the same facts about it, so they may choose algorithms by them.
  * Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 
 typedef struct hy_team {
   int rank; /* of this process, or MPI_UNDEFINED */

@@ -1,11 +1,11 @@
-target_sources(halyard_core PRIVATE place.c)
+target_sources(halyard_core PRIVATE ipc/place.c)
 if(NOT HALYARD_HAVE_GPU)
   target_sources(halyard_core PRIVATE absent.c)
   return()
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/gpu/(absent|place)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/gpu/(absent|ipc/place)\\.c$")
 target_sources(halyard_core PRIVATE ${sources})
 target_include_directories(halyard_core SYSTEM PUBLIC ${CUDA_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 

@@ -7,8 +7,8 @@
 
 #include "gpu/memory/kind.h"
 #include "runtime/base/error.h"
-#include "runtime/base/library.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/library.h"
 #include "runtime/job/job.h"
 
 #define QUOTE(name) #name

@@ -7,8 +7,8 @@
 #include "gpu/driver.h"
 #include "gpu/memory/kind.h"
 #include "gpu/work/work.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"
 
 /* The GPU stores REACHED. At a gate that holds it, it waits for OPEN and then stores IDLE. At any other, the

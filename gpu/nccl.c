@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "gpu/gpu.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
-#include "runtime/base/library.h"
 #include "runtime/base/list.h"
-#include "runtime/base/thread.h"
+#include "runtime/base/system/clock.h"
+#include "runtime/base/system/library.h"
+#include "runtime/base/system/thread.h"
 
 #define SONAME "libnccl.so.2"
 // clang-format off

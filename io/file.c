@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "coll/internal.h"
+#include "coll/calls/internal.h"
 #include "io/posix/worker.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/lock.h"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "io/file.h"
-#include "runtime/object/info.h"
-#include "runtime/object/memory_kinds.h"
+#include "runtime/object/kinds/info.h"
+#include "runtime/object/kinds/memory_kinds.h"
 
 enum {
   LOCAL_WINDOW_BYTES = 512 << 10, /* stays in the cache on its way to the kernel's */

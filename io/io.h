@@ -2,7 +2,7 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "runtime/memory/buffer.h"
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/request.h"
 
 typedef struct hy_file hy_file;

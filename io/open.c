@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "coll/calls/internal.h"
 #include "coll/comm/create.h"
-#include "coll/internal.h"
 #include "io/file.h"
 #include "runtime/base/error.h"
-#include "runtime/object/errhandler.h"
-#include "runtime/object/info.h"
+#include "runtime/object/errors/errhandler.h"
+#include "runtime/object/kinds/info.h"
 #include "runtime/object/scope.h"
 
 hy_link hy_open_files = HY_LIST_INIT(hy_open_files);

@@ -1,7 +1,7 @@
 /* The shared file pointer: a counter in shared memory on rank 0's node, which other nodes reach by packet. */
 #include <string.h>
 
-#include "coll/internal.h"
+#include "coll/calls/internal.h"
 #include "io/file.h"
 #include "runtime/base/error.h"
 

@@ -3,7 +3,7 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "runtime/datatype/op.h"
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/request.h"
 
 /* Starts with a hy_scope. */

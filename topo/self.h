@@ -1,7 +1,7 @@
 /* topo/self.h: where this process is at the moment. The machine is loaded on first need and kept.
  * Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 #include "topo/resource.h"
 
 typedef struct hy_whereabouts {

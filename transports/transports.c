@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/job/job.h"
 #include "transports/shm/cuda/ipc_path.h"

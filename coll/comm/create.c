@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coll/calls/internal.h"
 #include "coll/comm/identity.h"
-#include "coll/comm/shape.h"
-#include "coll/internal.h"
+#include "coll/comm/topology/shape.h"
 #include "coll/schedule.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/check.h"
-#include "runtime/object/errhandler.h"
+#include "runtime/object/errors/errhandler.h"
 
 int hy_comm_clone(hy_comm *comm, hy_comm **out) {
   return hy_comm_assemble(comm->group, comm->remote_group, hy_comm_next_context(comm), comm->scope.errhandler,

@@ -2,7 +2,7 @@
  * Ownership: *out is a new reference, or NULL for MPI_COMM_NULL. An `info` may be NULL.
  * Threads:   the caller holds the engine lock. */
 #pragma once
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/request.h"
 
 int hy_comm_dup(hy_comm *comm, hy_comm **out);

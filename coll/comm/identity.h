@@ -1,7 +1,7 @@
 /* coll/comm/identity.h: names for processes and contexts that mean the same in every process.
  * Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 
 typedef struct hy_identity {
   uint64_t job;

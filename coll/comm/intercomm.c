@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coll/calls/internal.h"
 #include "coll/comm/create.h"
 #include "coll/comm/identity.h"
-#include "coll/internal.h"
 #include "runtime/object/check.h"
 #include "runtime/p2p/awaited.h"
 #include "transports/transports.h"

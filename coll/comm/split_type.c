@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coll/calls/internal.h"
 #include "coll/comm/create.h"
-#include "coll/internal.h"
 #include "runtime/base/error.h"
-#include "runtime/object/session.h"
+#include "runtime/object/kinds/session.h"
 #include "topo/self.h"
 
 static const char TYPE_KEY[] = "mpi_hw_resource_type", PSET_KEY[] = "mpi_pset_name";

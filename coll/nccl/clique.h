@@ -3,7 +3,7 @@
  * references. Threads: the caller holds the engine lock. */
 #pragma once
 #include "gpu/nccl.h"
-#include "runtime/object/group.h"
+#include "runtime/object/kinds/group.h"
 
 typedef struct hy_clique {
   hy_link link;

@@ -8,7 +8,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/job/job.h"
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 
 /* Programs with host buffers or short blocks should not pay for votes. After a few refusals in a row, a kind
  * of collective goes without for twice as many calls each time. */

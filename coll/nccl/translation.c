@@ -1,6 +1,6 @@
 #include "coll/nccl/translation.h"
 
-#include "coll/comm/shape.h"
+#include "coll/comm/topology/shape.h"
 #include "coll/nccl/vote.h"
 
 /* NCCL's fast copy loops need addresses aligned to 16 bytes. */

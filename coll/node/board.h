@@ -7,7 +7,7 @@
 #pragma once
 #include "coll/schedule.h"
 #include "coll/team.h"
-#include "runtime/base/copy.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/memory/buffer.h"
 #include "runtime/memory/lookout.h"
 #include "runtime/memory/writer.h"

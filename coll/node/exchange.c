@@ -152,9 +152,8 @@ static void take(exchange *self, const hy_board *board, int from, const hy_note 
     return;
   }
   block data = block_at(&self->in, from, offset);
-  if (HY_UNLIKELY(length != data.bytes))
-    hy_schedule_note(self->schedule, hy_block_mismatch(self->schedule, hy_team_comm_rank(self->team, from),
-                                                       length, data.bytes));
+  hy_schedule_note(self->schedule,
+                   hy_block_check(self->schedule, hy_team_comm_rank(self->team, from), length, data.bytes));
   hy_board_unpack(&self->copies, data.span, share, piece_of(hy_min(length, data.bytes), offset, note->piece));
 }
 

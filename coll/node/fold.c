@@ -2,7 +2,7 @@
  * folds all of it. Long data is dealt out, so that each rank folds one part, and the parts are then posted.
  */
 #include "coll/node/node.h"
-#include "runtime/base/copy.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/base/trace.h"
 
 enum {

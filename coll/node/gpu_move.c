@@ -2,7 +2,7 @@
 
 #include "coll/node/board.h"
 #include "coll/node/gpu.h"
-#include "gpu/place.h"
+#include "gpu/ipc/place.h"
 #include "runtime/base/trace.h"
 
 /* The first rank reads a description of every block, so the work grows with the square of this. */

@@ -1,5 +1,5 @@
 #include "coll/node/gpu.h"
-#include "gpu/place.h"
+#include "gpu/ipc/place.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
 #include "runtime/base/trace.h"

@@ -2,7 +2,7 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "coll/algorithms/algorithms.h"
-#include "coll/comm/shape.h"
+#include "coll/comm/topology/shape.h"
 #include "coll/node/board.h"
 
 void hy_node_barrier(hy_schedule *schedule);

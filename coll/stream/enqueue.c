@@ -4,7 +4,7 @@
 #include "coll/stream/stream.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/lock.h"
-#include "runtime/object/errhandler.h"
+#include "runtime/object/errors/errhandler.h"
 #include "runtime/p2p/calls/completion.h"
 
 enum { STARTS = 1, WAITS = 2 };

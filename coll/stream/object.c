@@ -8,7 +8,7 @@
 #include "coll/stream/stream.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/peer.h"
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 
 typedef struct attachment {
   hy_extension extension;

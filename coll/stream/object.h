@@ -3,7 +3,7 @@
  * Threads:   the caller holds the engine lock. */
 #pragma once
 #include "gpu/gate.h"
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 
 typedef struct hy_stream {
   hy_object object;

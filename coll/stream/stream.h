@@ -2,7 +2,7 @@
  * call and started when the CUDA stream reaches its gate, so a graph can replay it.
  * Threads: the caller holds the engine lock. One thread at a time queues to a stream. */
 #pragma once
-#include "coll/call.h"
+#include "coll/calls/call.h"
 #include "runtime/p2p/calls/p2p.h"
 
 int hy_info_set_hex(hy_info *info, const char *key, const void *value, int bytes);

@@ -5,9 +5,9 @@
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
 #include "gpu/memory/scratch.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/job/job.h"
 
 enum { EXPORTS = 256 };

@@ -7,10 +7,10 @@
 #include "gpu/ipc/ipc.h"
 #include "gpu/release/reaper.h"
 #include "gpu/release/release.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
 

@@ -2,8 +2,8 @@
 
 #include "gpu/driver.h"
 #include "gpu/stream.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 
 /* The patience covers our own copies, and a switch between processes that share the GPU. */
 enum { PATIENCE_NS = 1000 * 1000, LONGEST_PAUSE_NS = 128 * PATIENCE_NS };

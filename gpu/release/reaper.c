@@ -7,11 +7,11 @@
 
 #include "gpu/driver.h"
 #include "gpu/memory/kind.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
 #include "runtime/base/settings.h"
-#include "runtime/base/thread.h"
+#include "runtime/base/system/clock.h"
+#include "runtime/base/system/thread.h"
 #include "runtime/job/job.h"
 
 enum { PATIENCE_NS = 100 * 1000 * 1000, RETRY_NS = 1000 * 1000, SECOND_NS = 1000 * 1000 * 1000 };

@@ -5,8 +5,8 @@
 #include "gpu/memory/scratch.h"
 #include "gpu/release/idle.h"
 #include "gpu/release/reaper.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"
 
 enum { RETRY_NS = 1000 * 1000 };

@@ -1,7 +1,7 @@
 /* A collective access: the ranks compare their regions, aggregate if that pays, and agree on the outcome. */
 #include <stdlib.h>
 
-#include "coll/call.h"
+#include "coll/calls/call.h"
 #include "io/access/exchange.h"
 #include "runtime/base/error.h"
 

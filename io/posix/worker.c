@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "runtime/base/thread.h"
+#include "runtime/base/system/thread.h"
 
 static struct {
   pthread_mutex_t mutex; /* guards the lists */

@@ -2,7 +2,7 @@
 #include "rma/access/host.h"
 #include "rma/access/operation.h"
 #include "rma/channel/channel.h"
-#include "runtime/base/pool.h"
+#include "runtime/base/memory/pool.h"
 #include "runtime/base/trace.h"
 #include "runtime/object/check.h"
 

@@ -2,7 +2,7 @@
 
 #include "rma/channel/channel.h"
 #include "runtime/base/error.h"
-#include "runtime/base/pool.h"
+#include "runtime/base/memory/pool.h"
 
 static hy_pool pool = HY_POOL_INIT(sizeof(hy_operation));
 

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "runtime/base/copy.h"
 #include "runtime/base/error.h"
-#include "runtime/base/pool.h"
+#include "runtime/base/memory/copy.h"
+#include "runtime/base/memory/pool.h"
 
 typedef struct packet_head {
   uint32_t slot;

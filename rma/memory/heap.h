@@ -3,7 +3,7 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "rma/memory/mapping.h"
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 
 #define HY_KEY_MEMORY_KIND "halyard_memory_kind"
 

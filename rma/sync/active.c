@@ -1,5 +1,5 @@
 /* Active target synchronisation: fence, and post, start, complete and wait. */
-#include "coll/internal.h"
+#include "coll/calls/internal.h"
 #include "rma/channel/channel.h"
 #include "rma/sync/epoch.h"
 #include "rma/sync/flush.h"

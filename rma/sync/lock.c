@@ -1,6 +1,6 @@
 #include "rma/sync/lock.h"
 
-#include "runtime/base/clock.h"
+#include "runtime/base/system/clock.h"
 
 enum { WRITER = 1 << 30, PATIENCE_NS = 10 * 1000 * 1000 };
 

@@ -6,7 +6,7 @@
 #include "rma/channel/channel.h"
 #include "rma/memory/heap.h"
 #include "rma/window/grant.h"
-#include "runtime/base/pool.h"
+#include "runtime/base/memory/pool.h"
 #include "runtime/object/check.h"
 
 typedef struct attached {

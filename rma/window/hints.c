@@ -3,7 +3,7 @@
 
 #include "rma/memory/heap.h"
 #include "rma/window/window.h"
-#include "runtime/object/memory_kinds.h"
+#include "runtime/object/kinds/memory_kinds.h"
 
 static bool is_flag(const char *value) { return strcmp(value, "true") == 0 || strcmp(value, "false") == 0; }
 

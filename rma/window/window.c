@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coll/calls/internal.h"
 #include "coll/comm/create.h"
-#include "coll/internal.h"
 #include "gpu/gpu.h"
 #include "rma/channel/channel.h"
 #include "rma/memory/heap.h"
@@ -15,7 +15,7 @@
 #include "rma/window/grant.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/check.h"
-#include "runtime/object/errhandler.h"
+#include "runtime/object/errors/errhandler.h"
 #include "runtime/object/scope.h"
 
 /* A constructor's arguments, and what follows from them. */

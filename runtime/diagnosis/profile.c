@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/base/trace.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/bytes.h"
 #include "runtime/job/job.h"
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/awaited.h"
 
 enum { CALL_SLOTS = 2048 /* over twice the number of functions */, ROWS = HY_PATH_COUNT + CALL_SLOTS };

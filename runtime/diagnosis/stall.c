@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "runtime/base/clock.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/services.h"
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/message.h"
 
 enum { MESSAGES_SHOWN = 3, MESSAGES_SEARCHED = 1000, MILLISECOND_NS = 1000 * 1000 };

@@ -1,12 +1,12 @@
 /* The helper threads. One serves the engine while the application is away, and naps while the application
  * polls, so that the two do not fight over the lock or the core. The other keeps a slow watch. */
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
-#include "runtime/base/futex.h"
-#include "runtime/base/thread.h"
+#include "runtime/base/system/clock.h"
+#include "runtime/base/system/futex.h"
+#include "runtime/base/system/thread.h"
 #include "runtime/engine/lock.h"
 #include "runtime/engine/progress.h"
-#include "runtime/object/session.h"
+#include "runtime/object/kinds/session.h"
 
 enum { FIRST_NAP_NS = 250 * 1000, LONGEST_NAP_NS = 4000 * 1000 };
 enum { WATCH_EVERY_NS = 250 * 1000 * 1000, WATCH_LINGERS_NS = 5 * 1000 * 1000 };

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
-#include "runtime/base/futex.h"
+#include "runtime/base/system/clock.h"
+#include "runtime/base/system/futex.h"
 #include "runtime/engine/progress.h"
 
 enum {

@@ -2,8 +2,8 @@
 
 #include <sched.h>
 
-#include "runtime/base/clock.h"
-#include "runtime/base/futex.h"
+#include "runtime/base/system/clock.h"
+#include "runtime/base/system/futex.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/crowd.h"
 #include "runtime/engine/lock.h"

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/job/launcher.h"
 #include "runtime/job/pmi/connection.h"
 #include "runtime/job/store.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
-#include "runtime/base/library.h"
+#include "runtime/base/system/library.h"
 #include "runtime/job/launcher.h"
 
 #define CALLS(X) \

@@ -1,7 +1,7 @@
 /* runtime/memory/memory.h: kinds of memory, and copies between any two. gpu/ provides the device kind.
  * Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/base/copy.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/datatype/layout.h"
 #include "runtime/engine/progress.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/base/clock.h"
+#include "runtime/base/system/clock.h"
 
 static void pack_plainly(char *to, const hy_span *from, int64_t bytes) {
   hy_layout_pack(to, from->base, from->layout, from->offset, bytes);

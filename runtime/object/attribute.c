@@ -4,7 +4,7 @@
 
 #include "runtime/job/job.h"
 #include "runtime/object/check.h"
-#include "runtime/object/error_code.h"
+#include "runtime/object/errors/error_code.h"
 
 typedef int c_copy_function(void *handle, int keyval, void *extra_state, void *in, void *out, int *flag);
 typedef int c_delete_function(void *handle, int keyval, void *value, void *extra_state);

@@ -8,7 +8,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/datatype/section.h"
-#include "runtime/object/session.h"
+#include "runtime/object/kinds/session.h"
 
 enum { HY_TAG_UB = INT_MAX };
 

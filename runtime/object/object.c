@@ -1,8 +1,8 @@
 #include "runtime/object/object.h"
 
-#include "runtime/object/errhandler.h"
-#include "runtime/object/info.h"
-#include "runtime/object/session.h"
+#include "runtime/object/errors/errhandler.h"
+#include "runtime/object/kinds/info.h"
+#include "runtime/object/kinds/session.h"
 
 hy_object *hy_predefined[HY_PREDEFINED_HANDLES];
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "runtime/object/attribute.h"
-#include "runtime/object/errhandler.h"
-#include "runtime/object/session.h"
+#include "runtime/object/errors/errhandler.h"
+#include "runtime/object/kinds/session.h"
 
 hy_scope hy_file_defaults = {.object = {HY_KIND_FILE, HY_ABI_VALUE(MPI_FILE_NULL), 1, NULL},
                              .errhandler = &hy_errors_return};

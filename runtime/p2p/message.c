@@ -1,8 +1,8 @@
 #include "runtime/p2p/message.h"
 
 #include "runtime/base/error.h"
-#include "runtime/base/pool.h"
-#include "runtime/base/recycle.h"
+#include "runtime/base/memory/pool.h"
+#include "runtime/base/memory/recycle.h"
 #include "runtime/base/settings.h"
 
 /* Short messages come in floods. The C library would give their memory back to the kernel after each. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/clock.h"
-#include "runtime/object/info.h"
+#include "runtime/base/system/clock.h"
+#include "runtime/object/kinds/info.h"
 #include "runtime/tool/common.h"
 
 typedef struct elements {

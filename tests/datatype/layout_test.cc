@@ -4,7 +4,7 @@
 #include "tests/datatype/model.h"
 
 extern "C" {
-#include "runtime/base/copy.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/datatype/type.h"
 }
 

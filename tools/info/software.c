@@ -8,7 +8,7 @@
 
 #include "config.h"
 #include "gpu/gpu.h"
-#include "runtime/base/library.h"
+#include "runtime/base/system/library.h"
 #include "tools/info/info.h"
 
 enum { VERSION_TEXT = 64 };

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "runtime/base/error.h"
-#include "runtime/base/library.h"
+#include "runtime/base/system/library.h"
 #include "topo/machine/sources.h"
 
 #define FIELD(name, optional, parameters) nvmlReturn_t(*name) parameters;

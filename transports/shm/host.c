@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 
 #include "runtime/base/error.h"
-#include "runtime/base/futex.h"
+#include "runtime/base/system/futex.h"
 #include "runtime/engine/crowd.h"
 #include "runtime/job/job.h"
 #include "transports/shm/handover.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "runtime/base/error.h"
-#include "runtime/base/pool.h"
+#include "runtime/base/memory/pool.h"
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
 #include "transports/ucx/layouts.h"

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
-#include "runtime/base/library.h"
-#include "runtime/base/thread.h"
+#include "runtime/base/system/library.h"
+#include "runtime/base/system/thread.h"
 #include "runtime/job/job.h"
 #include "transports/ucx/ucx.h"
 

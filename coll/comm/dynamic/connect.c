@@ -1,15 +1,15 @@
 /* Connecting and disconnecting groups. Once their roots have met, it is an ordinary join. */
 #include <sys/socket.h>
 
+#include "coll/calls/internal.h"
 #include "coll/comm/create.h"
 #include "coll/comm/dynamic/dynamic.h"
 #include "coll/comm/dynamic/port.h"
-#include "coll/internal.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/object/check.h"
-#include "runtime/object/errhandler.h"
-#include "runtime/object/info.h"
+#include "runtime/object/errors/errhandler.h"
+#include "runtime/object/kinds/info.h"
 #include "transports/transports.h"
 
 typedef int meet_function(const char *port_name, int64_t deadline_ns, hy_meeting *out);

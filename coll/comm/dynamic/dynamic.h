@@ -3,7 +3,7 @@
  * Ownership: *out is a new reference.
  * Threads:   the caller holds the engine lock. */
 #pragma once
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 
 int hy_open_port(char *port_name);
 int hy_close_port(const char *port_name);

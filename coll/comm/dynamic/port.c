@@ -13,8 +13,8 @@
 #include "coll/comm/dynamic/dynamic.h"
 #include "coll/comm/dynamic/name.h"
 #include "coll/comm/identity.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 #include "transports/transports.h"
 
 enum { MAX_CARD_BYTES = 1 << 20, CARD_MARK = 0x48594331 };

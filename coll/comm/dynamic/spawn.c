@@ -4,14 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "coll/calls/internal.h"
 #include "coll/comm/dynamic/dynamic.h"
 #include "coll/comm/dynamic/port.h"
-#include "coll/internal.h"
 #include "runtime/job/job.h"
 #include "runtime/job/pmi/wire.h"
 #include "runtime/job/services.h"
 #include "runtime/object/check.h"
-#include "runtime/object/info.h"
+#include "runtime/object/kinds/info.h"
 #include "runtime/object/scope.h"
 
 #define PARENT_KEY "parent_port"

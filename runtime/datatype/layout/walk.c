@@ -1,7 +1,7 @@
 /* Packs, unpacks and copies host memory by walking a layout down to the loops of move.c. */
 #include <string.h>
 
-#include "runtime/base/copy.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/datatype/layout.h"
 #include "runtime/datatype/layout/move.h"
 

@@ -3,7 +3,7 @@
 #include "runtime/base/error.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/progress.h"
-#include "runtime/object/errhandler.h"
+#include "runtime/object/errors/errhandler.h"
 
 static void write_empty(MPI_Status *status) {
   hy_status_write(&HY_STATUS_EMPTY, status);

@@ -1,8 +1,8 @@
 /* Nonblocking and persistent sends and receives: a request around one transfer. */
 #include "runtime/base/error.h"
-#include "runtime/base/pool.h"
+#include "runtime/base/memory/pool.h"
 #include "runtime/diagnosis/stall.h"
-#include "runtime/object/errhandler.h"
+#include "runtime/object/errors/errhandler.h"
 #include "runtime/p2p/calls/p2p.h"
 
 typedef struct p2p_request {

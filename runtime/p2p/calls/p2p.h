@@ -1,7 +1,7 @@
 /* runtime/p2p/calls/p2p.h: MPI's sends, receives and probes (MPI-5.0 chapters 3 and 4), on transfers.
  * Arguments have been checked by the entry points. Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/object/session.h"
+#include "runtime/object/kinds/session.h"
 #include "runtime/p2p/message.h"
 
 /* A ready send is a standard one. */

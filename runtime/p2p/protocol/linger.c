@@ -1,7 +1,7 @@
 /* A short device message waits for its receive if a path offers to move it, which is fastest. But programs
  * count on short sends that end by themselves. So an offer that stays unmatched is turned into one whose data
  * is sent unasked. */
-#include "runtime/base/clock.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/p2p/protocol/protocol.h"
 
 /* An offer is turned at the second look. Looks through a long queue are spaced further apart. */

@@ -8,8 +8,8 @@
 #pragma once
 #include <string.h>
 
-#include "runtime/base/copy.h"
 #include "runtime/base/error.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/p2p/message.h"
 #include "runtime/p2p/path.h"
 

@@ -1,7 +1,7 @@
 /* The sending side of a transfer. */
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
-#include "runtime/object/comm.h"
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/protocol/protocol.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "runtime/base/clock.h"
+#include "runtime/base/system/clock.h"
 #include "tools/mpirun/agent/branches.h"
 #include "tools/mpirun/agent/ranks.h"
 #include "tools/mpirun/process.h"

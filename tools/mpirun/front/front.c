@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/front/events.h"

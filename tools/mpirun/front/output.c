@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/clock.h"
 #include "tools/mpirun/front/front.h"
 
 enum {

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/job/pmi/wire.h"
 

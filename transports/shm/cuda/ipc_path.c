@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/place.h"
+#include "gpu/ipc/place.h"
 #include "gpu/work/work.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/clock.h"
 #include "runtime/base/trace.h"
 #include "runtime/p2p/path.h"
 #include "transports/shm/cuda/claim.h"

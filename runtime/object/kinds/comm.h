@@ -1,0 +1,84 @@
+/* runtime/object/kinds/comm.h: the communicator as a local object. Making one collectively is the job of
+ * coll/comm. Threads: the caller holds the engine lock. */
+#pragma once
+#include "runtime/object/kinds/group.h"
+
+/* A context is a 64-bit number whose low bits choose one of these independent streams of messages. */
+enum { HY_STREAM_USER, HY_STREAM_COLLECTIVE, HY_STREAM_PARTITIONED, HY_STREAM_INTERNAL, HY_STREAMS };
+
+/* All members compute a new context from what they already agree on, so it takes no message. */
+static inline uint64_t hy_context_derive(uint64_t parent, uint64_t number) {
+  return hy_hash(parent, number) & ~(uint64_t)(HY_STREAMS - 1);
+}
+
+/* State that another module keeps on a communicator, destroyed with it. */
+typedef struct hy_extension {
+  void (*destroy)(struct hy_extension *self);
+} hy_extension;
+enum {
+  HY_COMM_BUFFER,
+  HY_COMM_COLLECTIVES,
+  HY_COMM_TOPOLOGY,
+  HY_COMM_NCCL,
+  HY_COMM_STREAM,
+  HY_COMM_EXTENSIONS
+};
+
+/* A flag for a new communicator: true acts as HALYARD_NCCL=always, and false as never. */
+#define HY_NCCL_HINT "halyard_nccl"
+
+typedef struct hy_comm {
+  hy_scope scope;
+  uint64_t context;
+  int rank, size;
+  int peer_count;  /* the ranks that a send may name: the remote group if there is one, else the local */
+  hy_peer **peers; /* their processes; borrowed from that group */
+  hy_group *group;
+  hy_group *remote_group; /* NULL for an intra-communicator */
+  uint64_t derived;       /* contexts derived so far, in collective order */
+  hy_info *hints;         /* the hints in effect, or NULL */
+  bool gpu_synchronized;  /* one of them: calls need not wait for the default stream */
+  hy_extension *extensions[HY_COMM_EXTENSIONS];
+  uint64_t collectives; /* begun so far */
+  hy_link link;         /* in hy_comms */
+} hy_comm;
+
+/* All that exist, oldest first. */
+extern hy_link hy_comms;
+
+/* For messages. */
+static inline const char *hy_comm_label(const hy_comm *comm) {
+  return comm->scope.name[0] != '\0' ? comm->scope.name : "an unnamed communicator";
+}
+
+/* Acquires the groups and the handler. remote_group may be NULL. */
+int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, hy_errhandler *errhandler,
+                     hy_comm **out);
+
+/* Every member must call it, in collective order. */
+static inline uint64_t hy_comm_next_context(hy_comm *comm) {
+  return hy_context_derive(comm->context, comm->derived++);
+}
+
+/* NULL outside the world model. */
+extern hy_comm *hy_comm_world, *hy_comm_self;
+int hy_comm_predefine(void);
+void hy_comm_withdraw(void);
+/* What MPI_Comm_get_parent returns, or NULL. Freeing it clears this. */
+extern hy_comm *hy_comm_parent;
+
+/* Takes the hints that we know from `info`, which may be NULL, at creation. */
+int hy_comm_adopt_hints(hy_comm *comm, const hy_info *info);
+/* Sets a hint of the library's own, which MPI_Comm_get_info reports. */
+int hy_comm_set_hint(hy_comm *comm, const char *key, const char *value);
+
+int hy_comm_free(hy_comm **comm);
+int hy_comm_rank(const hy_comm *comm, int *rank);
+int hy_comm_size(const hy_comm *comm, int *size);
+int hy_comm_remote_size(const hy_comm *comm, int *size);
+int hy_comm_test_inter(const hy_comm *comm, int *flag);
+int hy_comm_group(const hy_comm *comm, hy_group **out);
+int hy_comm_remote_group(const hy_comm *comm, hy_group **out);
+int hy_comm_compare(const hy_comm *a, const hy_comm *b, int *result);
+int hy_comm_set_info(hy_comm *comm, const hy_info *info);
+int hy_comm_get_info(const hy_comm *comm, hy_info **out);
