@@ -12,8 +12,8 @@
   X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) \
   X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) \
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxGetState) \
-  X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuCtxGetStreamPriorityRange) \
-  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuCtxGetCurrent) X(cuCtxGetId) X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
+  X(cuCtxGetStreamPriorityRange) X(cuThreadExchangeStreamCaptureMode) \
   X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
   X(cuMemPoolCreate) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemcpyAsync) \
   X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \

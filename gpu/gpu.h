@@ -50,6 +50,8 @@ void hy_gpu_pop(void);
 /* Makes our streams and loads our kernels, which waits for the whole GPU. Work that needs them does it
  * otherwise. */
 int hy_gpu_prepare(int device);
+/* The same, if that wait cannot deadlock. */
+void hy_gpu_prepare_if_safe(int device);
 
 /* A non-blocking stream, whose progress the engine watches. */
 typedef struct hy_gpu_stream hy_gpu_stream;
@@ -75,6 +77,6 @@ void hy_gpu_scratch_release(const hy_span *scratch);
 /* Memory that the application asks for, such as a window's. Peers can map it. */
 int hy_gpu_allocate(int device, int64_t bytes, void **out);
 /* These two are for calls that free device memory or a window on it. They wait for the whole GPU, as cudaFree
- * does, and make progress meanwhile. During a hold, the first is put off and the second does nothing. */
+ * does, and make progress meanwhile. A hold puts their work off. */
 void hy_gpu_free(int device, void *address);
 void hy_gpu_close_kept_mappings(void);

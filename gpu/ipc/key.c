@@ -42,6 +42,7 @@ const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out) {
     if (HY_CUDA_ON(device, cuIpcGetMemHandle, &handle, base) != MPI_SUCCESS)
       return "cuIpcGetMemHandle failed";
     hy_gpu_inbox_reserve(device);
+    hy_gpu_prepare_if_safe(device); /* the peer may make all copies for now */
     hy_ipc_use use = hy_gpu_scratch_use_of(device, address);
     *known = (hy_ipc_key){hy_ipc_process(), id, base, size, use, *hy_gpu_uuid_of(device), {0}};
     memcpy(known->handle, &handle, sizeof handle);

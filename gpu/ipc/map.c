@@ -158,7 +158,8 @@ static bool make_room(owner *o, const hy_ipc_key *key) {
 /* The limits may be passed by what will be closed in time. */
 static bool admits(const owner *o, int64_t bytes) {
   if (is_within_limits(o, bytes)) return true;
-  return hy_gpu_keeps_memory() ? o->use == HY_IPC_WINDOW && hy_device_holds == 0 : all_are_held(o);
+  if (!hy_gpu_keeps_memory() && !all_are_held(o)) return false;
+  return !hy_gpu_would_keep(o->device) || (o->use == HY_IPC_WINDOW && hy_gpu_frees_on_request());
 }
 
 static CUresult open_unless_blocked(const hy_ipc_key *key, int device, bool has_room, CUdeviceptr *out) {

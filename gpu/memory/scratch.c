@@ -132,23 +132,36 @@ static int acquire_cut(int device, int64_t bytes, block **out) {
   return MPI_SUCCESS;
 }
 
-static int acquire_whole(int device, int64_t bytes, bool may_pool, block **out) {
-  store *s = store_of(device);
-  bytes = hy_round_up(bytes, bytes < SLAB_BYTES ? LONGEST_CUT_BYTES : SLAB_BYTES);
+/* The shortest spare block that is long enough, or NULL. */
+static block *best_spare(const store *s, int64_t bytes) {
   block *best = NULL;
   HY_LIST_EACH (link, &s->whole) {
     block *b = HY_CONTAINER(link, block, link);
-    if (b->bytes >= bytes && b->bytes <= 2 * bytes && (best == NULL || b->bytes <= best->bytes)) best = b;
+    if (b->bytes >= bytes && (best == NULL || b->bytes <= best->bytes)) best = b;
   }
-  if (best != NULL) {
+  return best;
+}
+
+/* Whether a new block might stay beyond the limit. */
+static bool would_overflow(int device, int64_t bytes) {
+  const store *s = stores[device];
+  int64_t limit = hy_settings.gpu_scratch_limit;
+  return s->spare_bytes > limit || (s->whole_bytes + bytes > limit && hy_gpu_would_keep(device));
+}
+
+static int acquire_whole(int device, int64_t bytes, bool may_pool, block **out) {
+  store *s = store_of(device);
+  bytes = hy_round_up(bytes, bytes < SLAB_BYTES ? LONGEST_CUT_BYTES : SLAB_BYTES);
+  block *best = best_spare(s, bytes);
+  bool suits = best != NULL && best->bytes <= 2 * bytes;
+  bool pooled = !suits && would_overflow(device, bytes);
+  if (suits || (pooled && best != NULL)) {
     hy_list_remove(&best->link);
     s->spare_bytes -= best->bytes;
     *out = best;
     return MPI_SUCCESS;
   }
   void *address = NULL;
-  int64_t kept_bytes = hy_gpu_keeps_memory() ? s->whole_bytes + bytes : s->spare_bytes;
-  bool pooled = kept_bytes > hy_settings.gpu_scratch_limit;
   if (pooled && !may_pool) return MPI_ERR_NO_MEM;
   int err = (pooled ? hy_gpu_pool_allocate : hy_gpu_allocate)(device, bytes, &address);
   if (err != MPI_SUCCESS) return err;

@@ -9,8 +9,13 @@
 enum { PATIENCE_NS = 1000 * 1000, LONGEST_PAUSE_NS = 128 * PATIENCE_NS };
 
 static bool may_have_captured;
-static int64_t pause_ns, paused_until_ns;  /* so that a GPU which is never idle costs little waiting */
-static CUevent unfinished[HY_GPU_DEVICES]; /* marks the work that an earlier attempt found */
+static int64_t pause_ns, paused_until_ns; /* so that a GPU which is never idle costs little waiting */
+
+/* Marks the work that an earlier attempt found. A reset of the device takes the event with it. */
+static struct {
+  CUevent event;
+  unsigned long long context_id;
+} unfinished[HY_GPU_DEVICES];
 
 bool hy_gpu_idleness_provable(void) { return !may_have_captured && hy_cuda.cuCtxRecordEvent != NULL; }
 
@@ -28,13 +33,16 @@ static cuuint64_t draw_capture_id(CUstream stream) {
 
 /* Ids are unique in a process, so while ours count up from 1 nobody else has drawn one. A driver that numbers
  * them in another way is never asked. */
-static bool never_captured(int device) {
+void hy_gpu_look_for_captures(int device) {
   static cuuint64_t own_captures;
   hy_gpu_stream *stream = NULL;
-  if (hy_gpu_stream_create(device, &stream) != MPI_SUCCESS) return false;
-  if (draw_capture_id(stream->handle) != ++own_captures) may_have_captured = true;
-  hy_gpu_stream_destroy(stream);
-  return !may_have_captured;
+  cuuint64_t id = 0;
+  if (hy_gpu_stream_create(device, &stream) == MPI_SUCCESS && hy_gpu_push(device) == MPI_SUCCESS) {
+    id = draw_capture_id(stream->handle);
+    hy_gpu_pop();
+  }
+  if (stream != NULL) hy_gpu_stream_destroy(stream);
+  if (id != ++own_captures) may_have_captured = true;
 }
 
 static bool finishes_by(CUevent *event, int64_t end_ns) {
@@ -51,11 +59,16 @@ static bool finishes_by(CUevent *event, int64_t end_ns) {
 
 /* Nothing is queued behind work that is known to be stuck. */
 static bool context_idle(int device) {
-  CUevent *event = &unfinished[device];
+  CUevent *event = &unfinished[device].event;
   CUcontext context = NULL;
-  if ((*event != NULL && !finishes_by(event, 0)) || !never_captured(device)) return false;
-  if (hy_cuda.cuCtxGetCurrent(&context) != CUDA_SUCCESS ||
-      hy_cuda.cuEventCreate(event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
+  unsigned long long id = 0;
+  if (hy_cuda.cuCtxGetCurrent(&context) != CUDA_SUCCESS || hy_cuda.cuCtxGetId(context, &id) != CUDA_SUCCESS)
+    return false;
+  if (*event != NULL && unfinished[device].context_id == id && !finishes_by(event, 0)) return false;
+  *event = NULL;
+  unfinished[device].context_id = id;
+  hy_gpu_look_for_captures(device);
+  if (may_have_captured || hy_cuda.cuEventCreate(event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
     return false;
   bool recorded = hy_cuda.cuCtxRecordEvent(context, *event) == CUDA_SUCCESS;
   if (finishes_by(event, hy_clock_ns() + PATIENCE_NS) && recorded) return true;

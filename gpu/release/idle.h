@@ -7,5 +7,7 @@
 
 /* Whether hy_gpu_proven_idle may still succeed. Any thread may ask. */
 bool hy_gpu_idleness_provable(void);
+/* Brings that answer up to date. */
+void hy_gpu_look_for_captures(int device);
 /* Waits a moment for short work. After a wait in vain it says no at once for some milliseconds. */
 bool hy_gpu_proven_idle(void);

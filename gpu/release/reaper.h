@@ -8,11 +8,11 @@
 void hy_reaper_free(int device, void *address);
 void hy_reaper_close(int device, void *address);
 
-/* Whether it has nothing queued, and would start at once. It does not start on a helper thread, during a
+/* Whether it would start at once. It does not start on a helper thread, during a
  * hold, or while a default stream is busy. */
 bool hy_reaper_ready(void);
 
-/* Starts on the queue if it can, and else later. It waits for a moment, so that the application queues
+/* Starts on the queue if it can. It waits for a moment, so that the application queues
  * nothing ahead of it, and returns whether all is done. */
 bool hy_reaper_run(void);
 /* Works off the queue on this thread, after hy_reaper_ready. For GPUs that are known to be idle. */

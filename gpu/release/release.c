@@ -9,9 +9,10 @@
 #include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"
 
-enum { RETRY_NS = 1000 * 1000 };
+enum { RETRY_NS = 1000 * 1000, HOLD_PATIENCE_NS = 1000 * 1000 * 1000 };
 
 static int64_t retry_at_ns;
+static bool overdue; /* a hold kept the latest freeing call from its work */
 
 /* Another thread could queue work just after the proof. */
 bool hy_gpu_keeps_memory(void) {
@@ -21,9 +22,19 @@ bool hy_gpu_keeps_memory(void) {
 
 static bool needs_proof(void) { return hy_settings.gpu_release == HY_GPU_RELEASE_AUTO; }
 
+bool hy_gpu_would_keep(int device) {
+  if (needs_proof() && !hy_gpu_keeps_memory() && !hy_helper_is_running_this())
+    hy_gpu_look_for_captures(device);
+  return hy_gpu_keeps_memory();
+}
+
+bool hy_gpu_frees_on_request(void) { return hy_device_holds == 0 && !overdue; }
+
 bool hy_gpu_wait_is_safe(void) {
   return !hy_gpu_keeps_memory() && hy_reaper_ready() && (!needs_proof() || hy_gpu_proven_idle());
 }
+
+bool hy_gpu_may_load_unasked(void) { return !needs_proof() || hy_gpu_wait_is_safe(); }
 
 static bool poll_excess(void) {
   if (hy_clock_ns() >= retry_at_ns) hy_gpu_release_excess();
@@ -31,34 +42,45 @@ static bool poll_excess(void) {
 }
 static hy_poller poller = {.poll = poll_excess};
 
-bool hy_gpu_release_excess(void) {
-  bool safe = hy_gpu_wait_is_safe();
-  (safe || hy_gpu_keeps_memory() ? hy_poller_remove : hy_poller_add)(&poller);
+static bool retry_unless(bool done) {
+  (done || hy_gpu_keeps_memory() ? hy_poller_remove : hy_poller_add)(&poller);
   retry_at_ns = hy_clock_ns() + RETRY_NS;
-  if (!safe) return false;
+  return done;
+}
+
+bool hy_gpu_release_excess(void) {
+  if (!hy_gpu_wait_is_safe()) return retry_unless(false);
   hy_ipc_shrink();
   hy_gpu_scratch_shrink();
   if (needs_proof()) hy_reaper_run_here();
-  return hy_reaper_run();
+  return retry_unless(hy_reaper_run());
 }
 
-/* A stream-ordered call or an offloaded collective may be waiting for something that follows this call. */
-static void finish_reaping(void) { HY_WAIT_UNTIL(hy_reaper_run() || hy_device_holds > 0); }
+/* What holds the GPU may be waiting for something that follows this call. So the work is put off: at once if
+ * another chance will come, or if the hold has outlasted a wait before. */
+static void release_on_request(void) {
+  bool keeps = hy_gpu_keeps_memory();
+  int64_t end_ns = keeps && !overdue ? hy_clock_ns() + HOLD_PATIENCE_NS : 0;
+  HY_WAIT_UNTIL(hy_device_holds == 0 || hy_clock_ns() >= end_ns);
+  if (keeps && hy_device_holds == 0) {
+    hy_ipc_close_all();
+    hy_gpu_scratch_shrink();
+  }
+  HY_WAIT_UNTIL(hy_device_holds > 0 || hy_reaper_run());
+  overdue = !retry_unless(hy_device_holds == 0);
+}
 
 void hy_gpu_close_kept_mappings(void) {
-  if (!hy_gpu_keeps_memory() || hy_device_holds > 0) return;
-  hy_ipc_close_all();
-  finish_reaping();
+  if (hy_gpu_keeps_memory()) release_on_request();
 }
 
 void hy_gpu_free(int device, void *address) {
   hy_reaper_free(device, address);
-  finish_reaping();
-  hy_gpu_close_kept_mappings();
+  release_on_request();
 }
 
 void hy_gpu_trim(void) {
   hy_ipc_close_all();
   hy_gpu_scratch_free_spares();
-  hy_reaper_run();
+  retry_unless(hy_reaper_run());
 }

@@ -8,9 +8,15 @@
 
 /* Whether what a cache takes now may have to stay until such a call. */
 bool hy_gpu_keeps_memory(void);
+/* The same, after a fresh look that takes some microseconds. For anything over a limit. */
+bool hy_gpu_would_keep(int device);
+/* Whether the next call that frees a window can be expected to close its mappings. */
+bool hy_gpu_frees_on_request(void);
 
 /* Whether a driver call that waits for the whole GPU may be made now, on this thread. */
 bool hy_gpu_wait_is_safe(void);
+/* Whether a copy that could do without the kernels may load them, which is such a call. */
+bool hy_gpu_may_load_unasked(void);
 
 /* Has the caches shrink, if that is safe now, and returns whether they did. If not, it keeps trying. */
 bool hy_gpu_release_excess(void);

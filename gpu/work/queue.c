@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/release/delay.h"
 #include "gpu/release/release.h"
 #include "gpu/work/layouts.h"
 #include "gpu/work/work.h"
@@ -41,11 +42,15 @@ static int require_kernels(hy_gpu_queue *queue) {
   if (HY_LIKELY(queue->has_kernels)) return MPI_SUCCESS;
   int err = hy_gpu_push(queue->device);
   if (err != MPI_SUCCESS) return err;
+  hy_gpu_delay *delay = hy_gpu_delay_begin("loading Halyard's kernels",
+                                           "If a kernel there waits for an MPI call, call MPI_Reduce_local "
+                                           "on that GPU's memory before starting it.");
   CUmodule module = NULL;
   err = HY_CUDA(cuModuleLoadData, &module, hy_kernel_image);
 #define LOAD(name, parameters, body) \
   if (err == MPI_SUCCESS) err = load_kernel(module, #name, &queue->name);
   HY_KERNELS(LOAD)
+  hy_gpu_delay_end(delay);
   hy_gpu_pop();
   queue->has_kernels = err == MPI_SUCCESS;
   return err;
@@ -70,6 +75,11 @@ int hy_gpu_queue_of(int device, hy_gpu_queue **out) {
   int err = HY_LIKELY(queues[device] != NULL) ? MPI_SUCCESS : create_queue(device);
   if (err == MPI_SUCCESS) *out = queues[device];
   return err;
+}
+
+void hy_gpu_prepare_if_safe(int device) {
+  if ((queues[device] == NULL || !queues[device]->has_kernels) && hy_gpu_wait_is_safe())
+    hy_gpu_prepare(device);
 }
 
 int hy_gpu_prepare(int device) {
@@ -146,25 +156,26 @@ static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, 
 }
 
 /* HY_LANES stands for the copy kernel. A copy engine reads for the host without taking the GPU from another
- * process that shares it. Loading the kernels waits for the whole GPU, which contiguous data need not risk.
- */
+ * process that shares it. */
 static hy_lane engine_lane(const hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
   if (to->layout != NULL || from->layout != NULL) return HY_LANES;
   if (!hy_memory_on_device(to->memory)) return HY_LANE_TO_HOST;
   bool from_host = !hy_memory_on_device(from->memory);
   bool shares_launch = from_host ? bytes <= LONGEST_READ_FROM_HOST
                                  : bytes <= LONGEST_BATCHED_BYTES && to->memory.device == from->memory.device;
-  if (shares_launch && (queue->has_kernels || hy_gpu_wait_is_safe())) return HY_LANES;
+  if (shares_launch && queue->has_kernels) return HY_LANES;
   return from_host ? HY_LANE_FROM_HOST : HY_LANE_KERNELS;
 }
 
 int hy_gpu_queue_copy(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes,
                       uint32_t *flag, uint32_t value, hy_completion *done) {
+  int err =
+      HY_UNLIKELY(!queue->has_kernels) && hy_gpu_may_load_unasked() ? require_kernels(queue) : MPI_SUCCESS;
+  if (err != MPI_SUCCESS) return err;
   hy_lane lane = engine_lane(queue, to, from, bytes);
-  int err = lane == HY_LANES
-                ? add_job(queue, to, from, bytes)
-                : HY_CUDA_ON(queue->device, cuMemcpyAsync, (CUdeviceptr)hy_span_address(to),
-                             (CUdeviceptr)hy_span_address(from), bytes, queue->lanes[lane]->handle);
+  err = lane == HY_LANES ? add_job(queue, to, from, bytes)
+                         : HY_CUDA_ON(queue->device, cuMemcpyAsync, (CUdeviceptr)hy_span_address(to),
+                                      (CUdeviceptr)hy_span_address(from), bytes, queue->lanes[lane]->handle);
   if (err != MPI_SUCCESS) return err;
   if (lane == HY_LANE_TO_HOST || lane == HY_LANE_FROM_HOST)
     return hy_gpu_stream_wait(queue->lanes[lane], done);

@@ -40,6 +40,46 @@ bool has_threads() {
   return level != MPI_THREAD_SINGLE;
 }
 
+void *allocate_through_mpi() {
+  MPI_Info info = MPI_INFO_NULL;
+  void *memory = nullptr;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "halyard_memory_kind", "cuda:device");
+  EXPECT_EQ(MPI_Alloc_mem(1, info, &memory), MPI_SUCCESS);
+  MPI_Info_free(&info);
+  return memory;
+}
+
+// A stream-ordered receive that is pending for as long as the object lives. Collective.
+class PendingReceive {
+ public:
+  PendingReceive() {
+    MPI_Info info = MPI_INFO_NULL;
+    EXPECT_CUDA(cuStreamCreate(&cuda_, CU_STREAM_NON_BLOCKING));
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "type", "cudaStream_t");
+    MPIX_Info_set_hex(info, "value", &cuda_, sizeof(CUstream));
+    EXPECT_EQ(MPIX_Stream_create(info, &stream_), MPI_SUCCESS);
+    MPI_Info_free(&info);
+    EXPECT_EQ(MPIX_Stream_comm_create(MPI_COMM_WORLD, stream_, &comm_), MPI_SUCCESS);
+    EXPECT_EQ(MPIX_Recv_enqueue(nullptr, 0, MPI_INT, rank_in(), 0, comm_, MPI_STATUS_IGNORE), MPI_SUCCESS);
+  }
+  PendingReceive(const PendingReceive &) = delete;
+  PendingReceive &operator=(const PendingReceive &) = delete;
+  ~PendingReceive() {
+    EXPECT_EQ(MPI_Send(nullptr, 0, MPI_INT, rank_in(), 0, comm_), MPI_SUCCESS);
+    EXPECT_CUDA(cuStreamSynchronize(cuda_));
+    MPI_Comm_free(&comm_);
+    MPIX_Stream_free(&stream_);
+    EXPECT_CUDA(cuStreamDestroy(cuda_));
+  }
+
+ private:
+  CUstream cuda_ = nullptr;
+  MPIX_Stream stream_ = MPIX_STREAM_NULL;
+  MPI_Comm comm_ = MPI_COMM_NULL;
+};
+
 // Whether the condition comes true on all ranks while they are in MPI.
 template <typename Condition>
 bool eventually(Condition condition) {
@@ -60,13 +100,7 @@ class Release : public Gpu {
   void prepare() {
     Buffer pair(From::device, Ints{1, 2});
     ASSERT_OK(MPI_Reduce_local(pair.data(), pair.data() + 1, 1, MPI_INT, MPI_SUM));
-    MPI_Info info = MPI_INFO_NULL;
-    void *memory = nullptr;
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "halyard_memory_kind", "cuda:device");
-    ASSERT_OK(MPI_Alloc_mem(1, info, &memory));
-    ASSERT_OK(MPI_Free_mem(memory));
-    MPI_Info_free(&info);
+    ASSERT_OK(MPI_Free_mem(allocate_through_mpi()));
   }
 
   // Sends the lower half to the next rank's upper half.
@@ -94,6 +128,20 @@ class Release : public Gpu {
     ASSERT_TRUE(buffer.get() == Ints(buffer.size(), turn_ * size_)) << "turn " << turn_;
   }
 
+  static MPI_Win window_over(const Buffer &memory) {
+    MPI_Win win = MPI_WIN_NULL;
+    EXPECT_EQ(MPI_Win_create(memory.data(), memory.size() * sizeof(int), sizeof(int), MPI_INFO_NULL,
+                             MPI_COMM_WORLD, &win),
+              MPI_SUCCESS);
+    EXPECT_EQ(MPI_Win_fence(0, win), MPI_SUCCESS);
+    return win;
+  }
+
+  void put_to_next(const Buffer &data, MPI_Win win) const {
+    ASSERT_OK(MPI_Put(data.data(), data.size(), MPI_INT, (rank_ + 1) % size_, 0, data.size(), MPI_INT, win));
+    ASSERT_OK(MPI_Win_fence(0, win));
+  }
+
   int turn_ = 0;
 };
 
@@ -103,6 +151,15 @@ TEST_F(Release, FirstMessagesPassAWaitingStream) {
   for (const Buffer *buffer : {&small, &medium, &large}) swap(*buffer);
   MPI_Barrier(MPI_COMM_WORLD);
   EXPECT_EQ(standin_count("cuModuleLoadData"), 0);
+}
+
+TEST_F(Release, AMessageLoadsTheKernelsOnBothSidesIfThatIsSafe) {
+  if (has_threads()) GTEST_SKIP() << "it never is";
+  usleep(200000);  // outlasts the pause after the previous test's attempts
+  swap(Buffer(From::device, 10 * kMiB));
+  Buffer buffer(From::device, kMiB);
+  WaitingStream waiting;
+  scan(buffer);
 }
 
 TEST_F(Release, NewAllocationsStayOnTheDeviceBesideAWaitingStream) {
@@ -142,6 +199,7 @@ TEST_F(Release, RandomProgramsNeverWaitForTheirStreams) {
 }
 
 TEST_F(Release, FreedMemoryStaysWithinTheLimits) {
+  swap(Buffer(From::device, kMiB));  // makes the inbox
   prepare();
   MPI_Barrier(MPI_COMM_WORLD);
   size_t before = free_device_bytes(), slack = 4 << 20;
@@ -182,13 +240,9 @@ TEST_F(Release, WindowsOverTheLimitAreMappedUntilTheyAreFreed) {
   for (int round = 1; round <= 3; round++) {
     Buffer memory(From::device, Ints(20 * kMiB, 0)), data(From::device, Ints(kMiB, round));
     Variable mapped("halyard_rma_cuda_ipc_operations");
-    MPI_Win win = MPI_WIN_NULL;
-    ASSERT_OK(MPI_Win_create(memory.data(), memory.size() * sizeof(int), sizeof(int), MPI_INFO_NULL,
-                             MPI_COMM_WORLD, &win));
-    ASSERT_OK(MPI_Win_fence(0, win));
+    MPI_Win win = window_over(memory);
     auto puts_directly = [&] {
-      EXPECT_EQ(MPI_Put(data.data(), kMiB, MPI_INT, (rank_ + 1) % size_, 0, kMiB, MPI_INT, win), MPI_SUCCESS);
-      EXPECT_EQ(MPI_Win_fence(0, win), MPI_SUCCESS);
+      put_to_next(data, win);
       return mapped.take() == 1 || !counts_ipc();
     };
     EXPECT_TRUE(eventually(puts_directly)) << "round " << round;
@@ -198,20 +252,57 @@ TEST_F(Release, WindowsOverTheLimitAreMappedUntilTheyAreFreed) {
   }
 }
 
-TEST_F(Release, ACaptureOutlivesMessagesFromNewAllocations) {
+TEST_F(Release, AFreeThatWasPutOffWaitsForNoLaterStream) {
   prepare();
+  Buffer buffer(From::device, kMiB);
+  void *memory = allocate_through_mpi();
+  auto pending = std::make_unique<PendingReceive>();
+  long frees = standin_count("cuMemFree");
+  ASSERT_OK(MPI_Free_mem(memory));
+  {
+    WaitingStream waiting;
+    pending.reset();
+    for (int round = 0; round < 5; round++) swap(buffer);
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_EQ(standin_count("cuMemFree"), frees);
+  }
+  if (has_threads()) MPI_Free_mem(allocate_through_mpi());
+  EXPECT_TRUE(
+      eventually([&] { return !on_standin() || standin_count("cuMemFree") > frees + has_threads(); }));
+}
+
+TEST_F(Release, WindowsThatAreFreedDuringHoldsDoNotPileUp) {
+  if (!has_threads()) GTEST_SKIP() << "the limits see to that";
+  prepare();
+  std::deque<Buffer> memories;
+  Variable mapped("halyard_rma_cuda_ipc_operations");
+  for (int round = 0; round < 4; round++) {
+    Buffer data(From::device, kMiB);
+    MPI_Win win = window_over(memories.emplace_back(From::device, 20 * kMiB));
+    put_to_next(data, win);
+    PendingReceive pending;
+    ASSERT_OK(MPI_Win_free(&win));
+  }
+  EXPECT_LE(mapped.value(), 1);
+}
+
+TEST_F(Release, ACaptureOutlivesCallsOnNewAllocations) {
+  prepare();
+  long allocations = standin_count("allocations");
   for (int round = 0; round < 3; round++) {
-    Buffer buffer(From::device, kMiB);
+    Buffer buffer(From::device, 8 * kMiB);
     CUstream stream = nullptr;
     CUgraph graph = nullptr;
     ASSERT_CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     ASSERT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    scan(buffer);
     swap(buffer);
     MPI_Barrier(MPI_COMM_WORLD);
     ASSERT_CUDA(cuStreamEndCapture(stream, &graph));
     ASSERT_CUDA(cuGraphDestroy(graph));
     ASSERT_CUDA(cuStreamDestroy(stream));
   }
+  EXPECT_LE(standin_count("allocations"), allocations) << "scratch memory over the limit was kept";
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 /* A program that does not link the CUDA driver, as with a static CUDA runtime or a plug-in. It starts CUDA
- * "early" or "late", relative to MPI, or "never", and prints what the queries say. A second argument adds a
- * stream that waits, and if it is "reset", then resets the device. */
+ * "early" or "late", relative to MPI, or "never" for its first messages, and prints what the queries say. A
+ * second argument adds a stream that waits, and if it is "reset", then resets the device. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -114,7 +114,7 @@ int main(int argc, char **argv) {
     exchange(data, rank, rank ^ 1, 8 << shift);
     exchange(data, rank, rank, 8 << shift);
   }
-  if (argc > 2) receive_beside_a_waiting_stream(data, rank);
+  if (argc > 2) receive_beside_a_waiting_stream(data != 0 ? data : allocate(rank), rank);
   if (argc > 2 && strcmp(argv[2], "reset") == 0) reset_device();
   if (rank == 0) print_queries();
   return MPI_Finalize();

@@ -6,6 +6,7 @@ import unittest
 from pathlib import Path
 
 PREFIX = Path(os.environ["TEST_PREFIX"])
+PAIR = [PREFIX / "bin/mpirun", "-n", "2", PREFIX / "tests/bin/gpu_start"]
 STANDIN = "standin" in os.environ.get("LD_LIBRARY_PATH", "")
 on_standin = unittest.skipUnless(STANDIN, "describes a machine to the stand-in")
 
@@ -52,8 +53,7 @@ class Start(unittest.TestCase):
         self.assertRegex(result.stderr, r"\Ahalyard: device memory cannot be used.* too old.*CUDA 12.4.*\n\Z")
 
     def test_the_device_may_be_reset_before_mpi_ends(self):
-        command = [PREFIX / "bin/mpirun", "-n", "2", PREFIX / "tests/bin/gpu_start", "late", "reset"]
-        self.check(launch(command), "1 1 mpi,system,cuda")
+        self.check(launch([*PAIR, "late", "reset"]), "1 1 mpi,system,cuda")
 
     @on_standin
     def test_the_job_says_once_why_data_goes_through_the_host(self):
@@ -77,15 +77,21 @@ class Start(unittest.TestCase):
         self.assertIn("through host memory", result.stderr)
 
     @on_standin
-    def test_only_early_release_waits_for_a_stream_and_says_so(self):
-        command = [PREFIX / "bin/mpirun", "-n", "2", PREFIX / "tests/bin/gpu_start", "late", "waiting"]
-        for settings in {}, {"HALYARD_GPU_IPC_MAPPINGS": "0"}, {"HALYARD_GPU_RELEASE": "late"}:
-            self.check(launch(command, **settings), "1 1 mpi,system,cuda")
+    def test_messages_pass_a_waiting_stream(self):
+        for when, settings in (("never", {}), ("late", {}), ("late", {"HALYARD_GPU_IPC_MAPPINGS": "0"}),
+                               ("late", {"HALYARD_GPU_RELEASE": "late"})):
+            self.check(launch([*PAIR, when, "waiting"], **settings), "1 1 mpi,system,cuda")
+
+    @on_standin
+    def test_a_wait_for_the_whole_gpu_is_explained(self):
         early = {**os.environ, "HALYARD_GPU_RELEASE": "early", "HALYARD_STALL_SECONDS": "1"}
-        with subprocess.Popen(command, env=early, text=True, stderr=subprocess.PIPE) as job:
-            notice = job.stderr.readline()
-            job.terminate()
-        self.assertRegex(notice, "rank 0: releasing device memory .* HALYARD_GPU_RELEASE=early")
+        cases = {"late": "releasing device memory .*RELEASE=early", "never": "loading .*MPI_Reduce_local"}
+        for when, explanation in cases.items():
+            with subprocess.Popen([*PAIR, when, "waiting"], env=early, text=True,
+                                  stderr=subprocess.PIPE) as job:
+                notice = job.stderr.readline()
+                job.terminate()
+            self.assertRegex(notice, f"rank 0: {explanation}")
 
     @on_standin
     def test_each_rank_sees_only_its_own_gpu(self):
