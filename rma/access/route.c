@@ -16,7 +16,6 @@ enum {
   EMULATED_GET_BYTES = 64 << 10,
   /* Keeps finished GPU work from piling up in an epoch that has no flush. */
   OPERATIONS_PER_POLL = 256,
-
 };
 
 static void trace(const hy_rma_call *call, hy_path_id path) {

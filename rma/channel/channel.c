@@ -70,7 +70,7 @@ bool hy_channel_stream(hy_channel *channel, const hy_record *record, const hy_sp
   hy_channel_push(channel);
   packet_head *packet = hy_packet_reserve(peer, bytes);
   if (packet == NULL) return false;
-  hy_writer_pack(&peer->writer, (char *)(packet + 1) + sizeof *record, from, record->payload_bytes);
+  hy_packet_fill(peer, (char *)(packet + 1) + sizeof *record, from, record->payload_bytes);
   memcpy(packet + 1, record, sizeof *record);
   *packet = next_head(channel);
   hy_packet_commit(peer, HY_PACKET_RMA, bytes);

@@ -36,12 +36,16 @@ static void send_layout(hy_channel *channel, hy_type *type) {
   channel->described = type;
 }
 
-/* Inside a node an operand streams through the packets, so that the target reduces one piece while the origin
- * writes the next. */
+/* An operand streams through long packets, so that the target reduces one piece while the origin writes the
+ * next. Between nodes that also saves the request a packet of its own, and is for operands that need not
+ * wait. */
 static int choose_flags(const hy_access *access, bool to_device) {
   bool gives = hy_access_gives(access->kind), takes = hy_access_takes(access->kind);
   bool on_host = !hy_memory_on_device(access->operand.memory) && !hy_memory_on_device(access->result.memory);
-  bool streams = gives && on_host && !to_device && access->owner->control != NULL;
+  bool suits_packets =
+      access->owner->control != NULL || (access->owner->peer->transport->max_packet_bytes > HY_PACKET_BYTES &&
+                                         !takes && access->bytes <= UNACKNOWLEDGED_BYTES);
+  bool streams = gives && on_host && !to_device && suits_packets;
   bool in_records = streams || access->bytes <= HY_RECORD_PAYLOAD;
   int flags = access->target.layout != NULL ? HY_USES_LAYOUT : 0;
   if (gives && (!in_records || hy_memory_on_device(access->operand.memory))) flags |= HY_OPERAND_APART;
@@ -101,8 +105,9 @@ static void send_records(hy_channel *channel, const hy_rma_call *call, int flags
   }
   /* A piece that fetches is answered by one record. */
   int64_t room = channel->member->peer->transport->max_packet_bytes - PIECE_OVERHEAD_BYTES;
-  int64_t piece = hy_min(hy_max(hy_round_up(total / PIECES, HY_CACHE_LINE), HY_RECORD_PAYLOAD),
-                         hy_min(LONGEST_PIECE_BYTES, room));
+  int64_t piece =
+      hy_min(hy_max(hy_round_up(total / PIECES, HY_CACHE_LINE), HY_RECORD_PAYLOAD), LONGEST_PIECE_BYTES);
+  if (piece > room || channel->member->control == NULL) piece = room;
   if (flags & HY_RESULT_IN_RECORDS) piece = HY_RECORD_PAYLOAD;
   if (hy_access_atomic(access->kind)) piece -= piece % access->basic->size;
   while (from.offset < total) {

@@ -11,7 +11,7 @@
   X(SHM_DIRECT, "shm-direct", "long messages copied once, between two processes' memory") \
   X(SHM_COLLECTIVE, "shm-collective", "steps of collectives that ran on shared slots, without messages") \
   X(SELF_COPY, "self-copy", "long messages from a rank to itself") \
-  X(UCX_EAGER, "ucx-eager", "short messages that travel with their envelope through UCX") \
+  X(UCX_EAGER, "ucx-eager", "messages that travel with their envelope through UCX") \
   X(UCX_RENDEZVOUS, "ucx-rendezvous", "long messages that UCX moves between the users' buffers") \
   X(PIPELINE, "pipeline", "messages staged piece by piece through host buffers") \
   X(CUDA_IPC, "cuda-ipc", "messages copied by the GPU through a CUDA IPC mapping") \

@@ -83,6 +83,9 @@ typedef void hy_block_handler(hy_peer *from, const hy_block_label *label, void *
                               bool held);
 extern hy_block_handler *hy_block_arrived;
 
+/* From here a round trip costs less than the copies of a message that comes unasked. */
+enum { HY_HELD_BLOCK_BYTES = 256 * 1024 };
+
 /* A span in host memory may have any layout. */
 typedef struct hy_block_calls {
   /* Call it when there is room for a packet. With `hold`, it completes only after the receiver has accepted
@@ -117,6 +120,15 @@ static inline void *hy_packet_reserve(hy_peer *peer, size_t bytes) {
 
 static inline void hy_packet_commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
   peer->transport->commit(peer, type, bytes);
+}
+
+/* Fills part of a long packet from host memory. */
+static inline void hy_packet_fill(hy_peer *peer, void *room, const hy_span *from, int64_t bytes) {
+  hy_span to = hy_span_of_host(room);
+  if (hy_peer_is_local(peer))
+    hy_writer_pack(&peer->writer, room, from, bytes);
+  else
+    hy_copy_on_host(&to, from, bytes);
 }
 
 /* Sends head and body as one packet. If there is no room, a copy waits in the backlog. */

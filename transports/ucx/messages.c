@@ -5,6 +5,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/memory/pool.h"
+#include "runtime/base/memory/recycle.h"
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
 #include "transports/ucx/layouts.h"
@@ -13,6 +14,8 @@ enum {
   MESSAGE_ID = 0,
   BLOCK = HY_PACKET_TYPES, /* the frame type of a block */
   SEQUENCE_MASK = (1 << 24) - 1,
+  LONG_BLOCK_BYTES = 64 << 10,
+  LONG_PACKET_BYTES = LONG_BLOCK_BYTES - 256, /* over TCP, where it is one segment and one system call */
   PACKETS_IN_FLIGHT = 64, /* to one peer; it bounds what a sender queues for a receiver that is away */
 };
 
@@ -42,9 +45,13 @@ typedef struct outbound_packet {
   hy_completion sent;
   connection *link;
   ucp_dt_iov_t vector;
+  bool is_long;
   frame frame;
-  char data[HY_PACKET_BYTES];
+  char data[];
 } outbound_packet;
+
+_Static_assert(sizeof(outbound_packet) + LONG_PACKET_BYTES <= LONG_BLOCK_BYTES,
+               "a long packet fits its block");
 
 typedef struct moving_block {
   hy_completion moved;
@@ -61,7 +68,7 @@ typedef struct arrival {
   char data[];
 } arrival;
 
-static hy_pool packets = HY_POOL_INIT(sizeof(outbound_packet));
+static hy_pool packets = HY_POOL_INIT(sizeof(outbound_packet) + HY_PACKET_BYTES);
 static hy_pool blocks = HY_POOL_INIT(sizeof(moving_block));
 static outbound_packet *reserved;
 static hy_link waiting = HY_LIST_INIT(waiting);
@@ -117,9 +124,19 @@ static frame next_frame(connection *link, unsigned type) {
   return (frame){hy_job.id, hy_job.rank, (type == HY_PACKET_SKIP ? 0 : link->sent++) & SEQUENCE_MASK, type};
 }
 
-static void *take_packet(const hy_peer *peer) {
-  if (reserved == NULL) reserved = hy_pool_acquire(&packets);
+static void release_packet(outbound_packet *packet) {
+  if (packet->is_long)
+    hy_recycle_release(packet, LONG_BLOCK_BYTES);
+  else
+    hy_pool_release(&packets, packet);
+}
+
+static void *take_packet(const hy_peer *peer, size_t bytes) {
+  bool is_long = bytes > HY_PACKET_BYTES;
+  if (reserved != NULL) release_packet(reserved);
+  reserved = is_long ? hy_recycle_acquire(LONG_BLOCK_BYTES) : hy_pool_acquire(&packets);
   if (reserved == NULL) hy_fatal("out of memory for a packet to rank %d", peer->world_rank);
+  reserved->is_long = is_long;
   return reserved->data;
 }
 
@@ -129,7 +146,7 @@ static void on_packet_sent(hy_completion *completion, int err) {
   if (err != MPI_SUCCESS && packet->link->peer->job == hy_job.id) lose(packet->link->peer, err);
   packet->link->in_flight--;
   packet->link->open = true;
-  hy_pool_release(&packets, packet);
+  release_packet(packet);
 }
 
 static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
@@ -164,15 +181,15 @@ static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
 /* Connecting takes polls on both sides. A packet that UCX queued meanwhile would count as sent, and then stay
  * here for as long as the application computes. So an empty one goes first, and the rest wait for it. */
 static void *reserve(hy_peer *peer, size_t bytes) {
-  (void)bytes;
   connection *link = connection_of(peer);
   if (HY_UNLIKELY(!link->greeted)) {
     if (hy_ucx.polling) return NULL; /* see hy_ucx_endpoint; the backlog tries again */
     link->greeted = true;
-    take_packet(peer);
+    take_packet(peer, 0);
     commit(peer, HY_PACKET_SKIP, 0);
   }
-  return link->open && link->in_flight < PACKETS_IN_FLIGHT ? take_packet(peer) : NULL;
+  int most_in_flight = bytes > HY_PACKET_BYTES ? 1 : PACKETS_IN_FLIGHT;
+  return link->open && link->in_flight < most_in_flight ? take_packet(peer, bytes) : NULL;
 }
 
 static void on_block_moved(hy_completion *completion, int err) {
@@ -234,7 +251,7 @@ static void dispatch(connection *link, const block_header *header, void *data, s
     hy_block_arrived(link->peer, &header->label, data, (int64_t)bytes, held);
     return;
   }
-  uint64_t aligned[HY_PACKET_BYTES / sizeof(uint64_t)];
+  static uint64_t aligned[LONG_PACKET_BYTES / sizeof(uint64_t)];
   if ((uintptr_t)data % sizeof(uint64_t) != 0) data = memcpy(aligned, data, bytes);
   hy_packet_handlers[header->frame.type](link->peer, data, bytes);
 }
@@ -299,7 +316,7 @@ static ucs_status_t on_message(void *unused, const void *ucx_header, size_t head
     memcpy(&header, ucx_header, sizeof header);
     header.frame.type = BLOCK;
   } else {
-    if (held || bytes < sizeof(frame) || bytes > sizeof(frame) + HY_PACKET_BYTES) return UCS_OK;
+    if (held || bytes < sizeof(frame) || bytes > sizeof(frame) + LONG_PACKET_BYTES) return UCS_OK;
     memcpy(&header.frame, data, sizeof(frame));
     if (header.frame.type >= HY_PACKET_TYPES || hy_packet_handlers[header.frame.type] == NULL) return UCS_OK;
     data = (char *)data + sizeof(frame);
@@ -318,15 +335,19 @@ static ucs_status_t on_message(void *unused, const void *ucx_header, size_t head
 
 static hy_block_calls block_calls = {.send = send_block, .accept = accept_block, .refuse = refuse_block};
 
-const hy_transport hy_ucx_transport = {.reserve = reserve,
-                                       .commit = commit,
-                                       .max_packet_bytes = HY_PACKET_BYTES,
-                                       .eager_bytes = 4096,
-                                       .eager_path = HY_PATH_UCX_EAGER,
-                                       .blocks = &block_calls};
+hy_transport hy_ucx_transport = {.reserve = reserve,
+                                 .commit = commit,
+                                 .max_packet_bytes = HY_PACKET_BYTES,
+                                 .eager_bytes = 4096,
+                                 .eager_path = HY_PATH_UCX_EAGER,
+                                 .blocks = &block_calls};
 
 int hy_ucx_messages_start(void) {
   block_calls.reaches_devices = hy_ucx.reaches_devices;
+  if (hy_ucx.over_tcp) {
+    hy_ucx_transport.max_packet_bytes = LONG_PACKET_BYTES;
+    hy_ucx_transport.push_bytes = HY_HELD_BLOCK_BYTES - 1;
+  }
   ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
                                                   UCP_AM_HANDLER_PARAM_FIELD_CB |
                                                   UCP_AM_HANDLER_PARAM_FIELD_FLAGS,

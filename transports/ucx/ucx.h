@@ -32,7 +32,7 @@ typedef struct hy_ucx_state {
   bool polling;         /* so our code runs in UCX's callbacks */
 } hy_ucx_state;
 extern hy_ucx_state hy_ucx;
-extern const hy_transport hy_ucx_transport;
+extern hy_transport hy_ucx_transport;
 
 /* It is local, and may be repeated. */
 int hy_ucx_start(void);

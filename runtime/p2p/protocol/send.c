@@ -16,7 +16,6 @@ enum {
   /* A receiver on a device may have to hold a block whole. Past this size an offer costs too little to
      matter. */
   BLOCK_BYTES = 4 << 20,
-  HELD_BLOCK_BYTES = 256 * 1024, /* from here a round trip costs less than the copies of an unasked block */
   /* A sender that never polls would never hear that it is throttled. */
   BYTES_BETWEEN_POLLS = 1 << 20,
   BYTES_PER_ENVELOPE = 512,
@@ -68,18 +67,23 @@ static int64_t fragment_bytes(const hy_peer *peer, int64_t length) {
   return hy_min(hy_max(hy_round_up(bytes + 1, 1024), SHORTEST_FRAGMENT_BYTES), LONGEST_FRAGMENT_BYTES);
 }
 
+static int64_t fragment_room(const hy_peer *peer) {
+  return (int64_t)(peer->transport->max_packet_bytes - sizeof(hy_fragment));
+}
+
+static hy_path_id fragment_path(const hy_peer *peer) {
+  return hy_peer_is_local(peer) ? HY_PATH_SHM_RING : HY_PATH_UCX_EAGER;
+}
+
 static bool send_fragment(hy_transfer *send, hy_packet_type type) {
   hy_peer *peer = send->peer;
-  int64_t limit = hy_min(fragment_bytes(peer, send->length),
-                         (int64_t)(peer->transport->max_packet_bytes - sizeof(hy_fragment)));
+  int64_t limit = fragment_room(peer);
+  if (hy_peer_is_local(peer)) limit = hy_min(limit, fragment_bytes(peer, send->length));
   int64_t bytes = hy_min(limit, send->length - send->moved);
   hy_fragment *packet = peer->transport->reserve(peer, sizeof *packet + bytes);
   if (packet == NULL) return false;
   hy_span from = hy_buffer_span(&send->buffer, send->moved);
-  if (hy_peer_is_local(peer))
-    hy_writer_pack(&peer->writer, packet + 1, &from, bytes);
-  else
-    hy_buffer_read(&send->buffer, send->moved, packet + 1, bytes);
+  hy_packet_fill(peer, packet + 1, &from, bytes);
   packet->receive = (hy_transfer *)send->partner;
   packet->envelope = send->envelope;
   packet->bytes = send->length;
@@ -96,7 +100,7 @@ static bool push(hy_outgoing *outgoing, hy_peer *peer) {
   while (send->moved < send->length)
     if (!send_fragment(send, send->moved == 0 ? HY_PACKET_PUSH : HY_PACKET_FRAGMENT))
       return send->moved > before;
-  hy_trace(HY_PATH_SHM_RING, peer->world_rank, send->length, NULL);
+  hy_trace(fragment_path(peer), peer->world_rank, send->length, NULL);
   finish_outgoing(send);
   return true;
 }
@@ -120,6 +124,13 @@ static void on_block_sent(hy_completion *step, int err) {
   hy_transfer_end(send, err);
 }
 
+/* A block needs one copy less than a packet. But the receiver starts on one only when all of it is there. */
+static bool suits_push(const hy_transfer *send) {
+  const hy_transport *transport = send->peer->transport;
+  return !send->synchronous && may_go_unasked(&send->buffer, send->peer, transport->push_bytes) &&
+         (transport->blocks == NULL || (send->length > fragment_room(send->peer) && !send->whole));
+}
+
 static bool suits_block(const hy_transfer *send) {
   const hy_transport *transport = send->peer->transport;
   if (transport->blocks == NULL || send->length <= transport->eager_bytes) return false;
@@ -136,7 +147,7 @@ static void send_block(hy_transfer *send) {
   send->stage = HY_STAGE_OFFERED;
   send->step.run = on_block_sent;
   hy_backlog_remove(&send->outgoing);
-  bool hold = send->synchronous || peer->throttled || send->length >= HELD_BLOCK_BYTES;
+  bool hold = send->synchronous || peer->throttled || send->length >= HY_HELD_BLOCK_BYTES;
   hy_completion_follow(&send->step,
                        peer->transport->blocks->send(peer, &label, &from, send->length, hold, &send->step));
 }
@@ -215,7 +226,7 @@ static bool send_first(hy_outgoing *outgoing, hy_peer *peer) {
     finish_outgoing(send);
     return true;
   }
-  if (!send->synchronous && may_go_unasked(&send->buffer, peer, peer->transport->push_bytes)) {
+  if (suits_push(send)) {
     outgoing->send = push;
     return push(outgoing, peer);
   }
@@ -272,8 +283,7 @@ static void fall_back(hy_transfer *send, const hy_reply *reply) {
   send->partner = (uint64_t)reply->receive;
   send->length = reply->length;
   if (reply->kind == HY_REPLY_STREAM) {
-    hy_path_id path = hy_peer_is_local(send->peer) ? HY_PATH_SHM_RING : HY_PATH_UCX_EAGER;
-    if (!offered) hy_trace(path, send->peer->world_rank, send->length, send->path_state);
+    if (!offered) hy_trace(fragment_path(send->peer), send->peer->world_rank, send->length, send->path_state);
     send->moved = reply->moved;
     send->outgoing.send = stream;
     send->stage = HY_STAGE_STREAMING;
