@@ -22,6 +22,9 @@ static int load(void) {
   setenv("UCX_HANDLE_ERRORS", "none", 0);
   setenv("UCX_DEBUG_SIGNO", "0", 0);
   setenv("UCX_MEMTYPE_CACHE", "n", 0);
+  /* It would patch mmap and its kin for a cache of registrations, which takes UCX 1.22 0.4 s and serves only
+   * RDMA. */
+  if (access("/dev/infiniband", F_OK) != 0) setenv("UCX_MEM_EVENTS", "n", 0);
 #define SYMBOL(name) {#name, &hy_ucx.name, false},
   static const hy_symbol symbols[] = {HY_UCX_CALLS(SYMBOL)};
   return hy_library_load("libucp.so.0", symbols, HY_LENGTH(symbols));
