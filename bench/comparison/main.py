@@ -255,7 +255,7 @@ class Comparison:
         if distance is not None:
             self.results.facts["cores"] = (
                 f"a cache line takes {distance:g} us between them; "
-                f"{self.count(unlike)} of the times that count were taken at another distance"
+                f"{self.count(unlike)} measurements had no turn at that distance"
             )
         return self.results
 

@@ -69,7 +69,17 @@ class Row:
         self.failures[name] = reason
         self.samples.pop(name, None)
 
-    def settle(self, distance: Optional[float]) -> None:
+    def settle(self, usual: Optional[float]) -> None:
+        """Counts the turns at the usual distance, or else at one that all who are in the race have met."""
+        self.settle_at(usual)
+        rivals = [name for name in self.times if self.in_race(name)]
+        met = [each for name in rivals for turn in self.samples[name] for each in turn[1:]]
+        for distance in [usual, *met]:
+            if all(self.comparable(name, distance) for name in rivals):
+                self.settle_at(distance)
+                return
+
+    def settle_at(self, distance: Optional[float]) -> None:
         """Each one's time is its best comparable turn, or failing that its best."""
         self.times = {
             name: min(self.comparable(name, distance) or self.comparable(name, None)) for name in self.samples

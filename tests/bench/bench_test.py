@@ -162,6 +162,13 @@ class Compare(unittest.TestCase):
         self.assertEqual(results.Results({}, [row]).settle(), 0.2)
         self.assertEqual((row.times, row.floor), ({"halyard": 3, "intel": 6, "ompi-sm": 8}, 0.2))
 
+    def test_a_case_falls_back_on_a_distance_that_all_met(self):
+        usual = results.Row("pair", "coll/barrier", 0, samples={"halyard": [[1, 0.2, 0.2]] * 3})
+        samples = {"halyard": [[11, 0.2, 0.2], [8, 0.07, 0.07]], "intel": [[9, 0.06, 0.07]]}
+        row = results.Row("pair", "p2p/latency", 8, samples=samples)
+        self.assertEqual(results.Results({}, [usual, row]).settle(), 0.2)
+        self.assertEqual(row.times, {"halyard": 8, "intel": 9})
+
     def test_mistakes_are_named(self):
         (self.folder / "bad.json").write_text("[]")
         for arguments, words in (
