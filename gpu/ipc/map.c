@@ -16,8 +16,7 @@
 
 enum { BUCKETS = 256, RETRY_NS = 1000 * 1000 * 1000 };
 
-/* The memory for one use on one GPU of another process, as one of our GPUs sees it. The limits hold for each.
- */
+/* The memory for one use on one GPU of another process, as one of ours sees it. The limits hold for each. */
 typedef struct owner {
   hy_link link;
   uint64_t process;

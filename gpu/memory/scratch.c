@@ -146,7 +146,8 @@ static block *best_spare(const store *s, int64_t bytes) {
 static bool would_overflow(int device, int64_t bytes) {
   const store *s = stores[device];
   int64_t limit = hy_settings.gpu_scratch_limit;
-  return s->spare_bytes > limit || (s->whole_bytes + bytes > limit && hy_gpu_would_keep(device));
+  return s->spare_bytes > limit ||
+         (s->whole_bytes + bytes > limit && (hy_device_holds > 0 || hy_gpu_would_keep(device)));
 }
 
 static int acquire_whole(int device, int64_t bytes, bool may_pool, block **out) {

@@ -73,21 +73,21 @@ static void await_stop(void) {
 }
 
 /* Beside a helper, the application could queue work between the look at its stream and the call. */
-static bool may_start(void) {
+static bool may_start(bool insist) {
   return !running && hy_device_holds == 0 && !hy_helper_is_running_this() &&
-         hy_gpu_in_all_contexts(hy_gpu_default_stream_idle);
+         (insist || hy_gpu_in_all_contexts(hy_gpu_default_stream_idle));
 }
 
 bool hy_reaper_ready(void) {
   pthread_mutex_lock(&lock);
-  bool ready = may_start();
+  bool ready = may_start(false);
   pthread_mutex_unlock(&lock);
   return ready;
 }
 
-bool hy_reaper_run(void) {
+bool hy_reaper_run(bool insist) {
   pthread_mutex_lock(&lock);
-  if (!hy_list_empty(&queue) && may_start())
+  if (!hy_list_empty(&queue) && may_start(insist))
     running = hy_thread_start("halyard-free", reap, NULL) == MPI_SUCCESS;
   await_stop();
   bool finished = !running && hy_list_empty(&queue);

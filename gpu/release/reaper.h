@@ -12,8 +12,8 @@ void hy_reaper_close(int device, void *address);
  * hold, or while a default stream is busy. */
 bool hy_reaper_ready(void);
 
-/* Starts on the queue if it can. It waits for a moment, so that the application queues
- * nothing ahead of it, and returns whether all is done. */
-bool hy_reaper_run(void);
+/* Starts on the queue if it can, and with `insist` even beside a busy default stream. It waits for a moment,
+ * so that the application queues nothing ahead of it, and returns whether all is done. */
+bool hy_reaper_run(bool insist);
 /* Works off the queue on this thread, after hy_reaper_ready. For GPUs that are known to be idle. */
 void hy_reaper_run_here(void);

@@ -9,7 +9,7 @@
 #include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"
 
-enum { RETRY_NS = 1000 * 1000, HOLD_PATIENCE_NS = 1000 * 1000 * 1000 };
+enum { RETRY_NS = 1000 * 1000, PATIENCE_NS = 1000 * 1000 * 1000 };
 
 static int64_t retry_at_ns;
 static bool overdue; /* a hold kept the latest freeing call from its work */
@@ -22,8 +22,9 @@ bool hy_gpu_keeps_memory(void) {
 
 static bool needs_proof(void) { return hy_settings.gpu_release == HY_GPU_RELEASE_AUTO; }
 
+/* The look must not meet a call that waits for the GPU, on the application's thread or on NCCL's. */
 bool hy_gpu_would_keep(int device) {
-  if (needs_proof() && !hy_gpu_keeps_memory() && !hy_helper_is_running_this())
+  if (needs_proof() && !hy_gpu_keeps_memory() && !hy_helper_is_running_this() && hy_device_holds == 0)
     hy_gpu_look_for_captures(device);
   return hy_gpu_keeps_memory();
 }
@@ -53,20 +54,22 @@ bool hy_gpu_release_excess(void) {
   hy_ipc_shrink();
   hy_gpu_scratch_shrink();
   if (needs_proof()) hy_reaper_run_here();
-  return retry_unless(hy_reaper_run());
+  return retry_unless(hy_reaper_run(false));
 }
 
 /* What holds the GPU may be waiting for something that follows this call. So the work is put off: at once if
  * another chance will come, or if the hold has outlasted a wait before. */
 static void release_on_request(void) {
   bool keeps = hy_gpu_keeps_memory();
-  int64_t end_ns = keeps && !overdue ? hy_clock_ns() + HOLD_PATIENCE_NS : 0;
+  int64_t end_ns = keeps && !overdue ? hy_clock_ns() + PATIENCE_NS : 0;
   HY_WAIT_UNTIL(hy_device_holds == 0 || hy_clock_ns() >= end_ns);
   if (keeps && hy_device_holds == 0) {
     hy_ipc_close_all();
     hy_gpu_scratch_shrink();
   }
-  HY_WAIT_UNTIL(hy_device_holds > 0 || hy_reaper_run());
+  /* Another thread may keep the default stream busy for good. */
+  end_ns = hy_clock_ns() + PATIENCE_NS;
+  HY_WAIT_UNTIL(hy_device_holds > 0 || hy_reaper_run(hy_program_has_threads && hy_clock_ns() >= end_ns));
   overdue = !retry_unless(hy_device_holds == 0);
 }
 
@@ -82,5 +85,5 @@ void hy_gpu_free(int device, void *address) {
 void hy_gpu_trim(void) {
   hy_ipc_close_all();
   hy_gpu_scratch_free_spares();
-  retry_unless(hy_reaper_run());
+  retry_unless(hy_reaper_run(false));
 }
