@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <mpi.h>
 #include <signal.h>
+#include <stdbool.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "tests/robust/require.h"
@@ -44,6 +46,9 @@ int main(int argc, char **argv) {
   sigprocmask(SIG_BLOCK, NULL, &blocked);
   for (int number = 1; number < NSIG; number++) sigaction(number, NULL, &actions[number]);
 
+  char mmap_code[16];
+  memcpy(mmap_code, dlsym(RTLD_DEFAULT, "mmap"), sizeof mmap_code);
+
   void *library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL);
   REQUIRE(library != NULL, "%s", dlerror());
   check_signals("loading");
@@ -52,6 +57,9 @@ int main(int argc, char **argv) {
   int ranks = 1;
   CALL(MPI_Allreduce, MPI_IN_PLACE, &ranks, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   check_signals("MPI_Allreduce");
+  bool has_rdma = access("/dev/infiniband", F_OK) == 0;
+  REQUIRE(has_rdma || memcmp(mmap_code, dlsym(RTLD_DEFAULT, "mmap"), sizeof mmap_code) == 0,
+          "mmap was patched on a host without RDMA");
   CALL(MPI_Finalize);
   check_signals("MPI_Finalize");
   printf("%d\n", ranks);
