@@ -81,7 +81,7 @@ class Surroundings(Case):
                 status, _, err = self.execute(*confined, MPIRUN, "-n", 2, SITUATIONS, "children", "true")
                 self.assertEqual((status, len(re.findall("by shm-direct|may not read", err))), (0, 4), err)
 
-    def test_signal_handlers_stay_the_programs(self):
+    def test_signal_handlers_and_mmap_stay_the_programs(self):
         for setup in "shm", "ucx":
             with self.subTest(setup):
                 result = self.mpirun("-n", 2, GUEST, LIBRARY, env=self.on(setup))
@@ -218,6 +218,9 @@ class Failures(Case):
         out_of_memory, unknown = 2, 999
         plans = [(nth % 2, [f"STANDIN_FAIL={call}:{nth}:{out_of_memory if 'Alloc' in call else unknown}"])
                  for call in calls for nth in range(1, OPTIONS.depth + 1)]
+        for _, variables in plans:
+            if "Destroy" in variables[0]:
+                variables.append("LSAN_OPTIONS=detect_leaks=0")  # the driver keeps what it refuses to destroy
         # The first few of these ask about host memory.
         plans += [(1, [f"STANDIN_FAIL=cuPointerGetAttributes:{nth}:{unknown}"]) for nth in range(2, 7)]
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
