@@ -18,6 +18,8 @@ int hy_gpu_current(void) { return -1; }
 int hy_gpu_push(int device) { return refuse(); }
 void hy_gpu_pop(void) {}
 int hy_gpu_prepare(int device) { return refuse(); }
+void hy_gpu_prepare_if_safe(int device) {}
+bool hy_gpu_lacks_kernels(int device) { return true; }
 int hy_gpu_stream_create(int device, hy_gpu_stream **out) { return refuse(); }
 void hy_gpu_stream_destroy(hy_gpu_stream *stream) {}
 struct CUstream_st *hy_gpu_stream_handle(const hy_gpu_stream *stream) {

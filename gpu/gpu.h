@@ -48,10 +48,12 @@ int hy_gpu_current(void);
 int hy_gpu_push(int device);
 void hy_gpu_pop(void);
 /* Makes our streams and loads our kernels, which waits for the whole GPU. Work that needs them does it
- * otherwise. */
+ * otherwise, unless hy_gpu_lacks_kernels says that it must do without. */
 int hy_gpu_prepare(int device);
 /* The same, if that wait cannot deadlock. */
 void hy_gpu_prepare_if_safe(int device);
+/* Whether the kernels are missing, and the GPU may be stuck. Finding out can take a second. */
+bool hy_gpu_lacks_kernels(int device);
 
 /* A non-blocking stream, whose progress the engine watches. */
 typedef struct hy_gpu_stream hy_gpu_stream;

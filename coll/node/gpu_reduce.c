@@ -92,7 +92,7 @@ static bool map_all(fusion *self, const hy_team *team) {
       self->map_count++;
     }
   }
-  return hy_gpu_prepare(device) == MPI_SUCCESS;
+  return !hy_gpu_lacks_kernels(device) && hy_gpu_prepare(device) == MPI_SUCCESS;
 }
 
 /* Reduces a range of the input into the targets. */

@@ -132,6 +132,7 @@ void hy_gpu_kind_install(void) {
                                       .order = order,
                                       .copy = hy_gpu_copy,
                                       .reduce = reduce,
+                                      .lacks_kernels = hy_gpu_lacks_kernels,
                                       .pin = pin,
                                       .present = hy_gpu_present};
   find_heap_and_stack();

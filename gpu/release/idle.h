@@ -11,3 +11,5 @@ bool hy_gpu_idleness_provable(void);
 void hy_gpu_look_for_captures(int device);
 /* Waits a moment for short work. After a wait in vain it says no at once for some milliseconds. */
 bool hy_gpu_proven_idle(void);
+/* The same for one GPU, while that is provable. Once in ten seconds it may wait for a second. */
+bool hy_gpu_falls_idle(int device);

@@ -12,7 +12,8 @@
 enum { RETRY_NS = 1000 * 1000, PATIENCE_NS = 1000 * 1000 * 1000 };
 
 static int64_t retry_at_ns;
-static bool overdue; /* a hold kept the latest freeing call from its work */
+static bool overdue;      /* a hold kept the latest freeing call from its work */
+static uint64_t unloaded; /* the devices whose work has had to do without the kernels */
 
 /* Another thread could queue work just after the proof. */
 bool hy_gpu_keeps_memory(void) {
@@ -44,13 +45,27 @@ static bool poll_excess(void) {
 static hy_poller poller = {.poll = poll_excess};
 
 static bool retry_unless(bool done) {
-  (done || hy_gpu_keeps_memory() ? hy_poller_remove : hy_poller_add)(&poller);
+  ((done && unloaded == 0) || hy_gpu_keeps_memory() ? hy_poller_remove : hy_poller_add)(&poller);
   retry_at_ns = hy_clock_ns() + RETRY_NS;
   return done;
 }
 
+/* A program that gives no proof gets the kernels unchecked: without them it would be slow for good. */
+bool hy_gpu_load_must_wait(int device) {
+  if (!needs_proof() || hy_gpu_keeps_memory()) return false;
+  if (!hy_helper_is_running_this() && hy_device_holds == 0 &&
+      (hy_gpu_falls_idle(device) || hy_gpu_keeps_memory()))
+    return false;
+  unloaded |= (uint64_t)1 << device;
+  hy_poller_add(&poller);
+  return true;
+}
+
 bool hy_gpu_release_excess(void) {
   if (!hy_gpu_wait_is_safe()) return retry_unless(false);
+  /* The application may have reset a device since. */
+  for (; unloaded != 0; unloaded &= unloaded - 1)
+    if (hy_gpu_has_context(__builtin_ctzll(unloaded))) hy_gpu_prepare(__builtin_ctzll(unloaded));
   hy_ipc_shrink();
   hy_gpu_scratch_shrink();
   if (needs_proof()) hy_reaper_run_here();

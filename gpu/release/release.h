@@ -17,6 +17,8 @@ bool hy_gpu_frees_on_request(void);
 bool hy_gpu_wait_is_safe(void);
 /* Whether a copy that could do without the kernels may load them, which is such a call. */
 bool hy_gpu_may_load_unasked(void);
+/* Whether even work that would be slow without them must not. They are then loaded at the next safe time. */
+bool hy_gpu_load_must_wait(int device);
 
 /* Has the caches shrink, if that is safe now, and returns whether they did. If not, it keeps trying. */
 bool hy_gpu_release_excess(void);

@@ -77,10 +77,13 @@ int hy_gpu_queue_of(int device, hy_gpu_queue **out) {
   return err;
 }
 
+static bool has_kernels(int device) { return queues[device] != NULL && queues[device]->has_kernels; }
+
 void hy_gpu_prepare_if_safe(int device) {
-  if ((queues[device] == NULL || !queues[device]->has_kernels) && hy_gpu_wait_is_safe())
-    hy_gpu_prepare(device);
+  if (!has_kernels(device) && hy_gpu_wait_is_safe()) hy_gpu_prepare(device);
 }
+
+bool hy_gpu_lacks_kernels(int device) { return !has_kernels(device) && hy_gpu_load_must_wait(device); }
 
 int hy_gpu_prepare(int device) {
   hy_gpu_queue *queue = NULL;
@@ -158,7 +161,8 @@ static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, 
 /* HY_LANES stands for the copy kernel. A copy engine reads for the host without taking the GPU from another
  * process that shares it. */
 static hy_lane engine_lane(const hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
-  if (to->layout != NULL || from->layout != NULL) return HY_LANES;
+  if (to->layout != NULL || from->layout != NULL)
+    return hy_gpu_lacks_kernels(queue->device) ? HY_LANE_KERNELS : HY_LANES;
   if (!hy_memory_on_device(to->memory)) return HY_LANE_TO_HOST;
   bool from_host = !hy_memory_on_device(from->memory);
   bool shares_launch = from_host ? bytes <= LONGEST_READ_FROM_HOST
@@ -167,15 +171,33 @@ static hy_lane engine_lane(const hy_gpu_queue *queue, const hy_span *to, const h
   return from_host ? HY_LANE_FROM_HOST : HY_LANE_KERNELS;
 }
 
+/* One copy for each stretch that is contiguous on both sides. */
+static int copy_runs(const hy_gpu_stream *lane, const hy_span *to, const hy_span *from, int64_t bytes) {
+  int err = hy_gpu_push(lane->device);
+  if (err != MPI_SUCCESS) return err;
+  hy_cursor targets = hy_cursor_over(to->layout, to->offset, bytes);
+  hy_run target, source;
+  for (int64_t done = 0; err == MPI_SUCCESS && hy_cursor_next(&targets, &target);) {
+    hy_cursor sources = hy_cursor_over(from->layout, from->offset + done, target.bytes);
+    CUdeviceptr at = (CUdeviceptr)to->base + target.displacement;
+    for (; err == MPI_SUCCESS && hy_cursor_next(&sources, &source); at += source.bytes)
+      err = HY_CUDA(cuMemcpyAsync, at, (CUdeviceptr)from->base + source.displacement, source.bytes,
+                    lane->handle);
+    done += target.bytes;
+  }
+  /* The caller gives the memory back at once. */
+  if (err != MPI_SUCCESS) hy_cuda.cuStreamSynchronize(lane->handle);
+  hy_gpu_pop();
+  return err;
+}
+
 int hy_gpu_queue_copy(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes,
                       uint32_t *flag, uint32_t value, hy_completion *done) {
   int err =
       HY_UNLIKELY(!queue->has_kernels) && hy_gpu_may_load_unasked() ? require_kernels(queue) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
   hy_lane lane = engine_lane(queue, to, from, bytes);
-  err = lane == HY_LANES ? add_job(queue, to, from, bytes)
-                         : HY_CUDA_ON(queue->device, cuMemcpyAsync, (CUdeviceptr)hy_span_address(to),
-                                      (CUdeviceptr)hy_span_address(from), bytes, queue->lanes[lane]->handle);
+  err = lane == HY_LANES ? add_job(queue, to, from, bytes) : copy_runs(queue->lanes[lane], to, from, bytes);
   if (err != MPI_SUCCESS) return err;
   if (lane == HY_LANE_TO_HOST || lane == HY_LANE_FROM_HOST)
     return hy_gpu_stream_wait(queue->lanes[lane], done);

@@ -9,7 +9,7 @@ int hy_gpu_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_comple
 
 /* One launch that combines the sources, for a device row of runtime/datatype/arithmetic.h, and gives every
  * target the result. The order is that of the collectives: a full binary tree whose first leaves are pairs.
- * All spans are on one GPU, or mapped for it. A target may be a source. */
+ * All spans are on one GPU, or mapped for it. A target may be a source. Ask hy_gpu_lacks_kernels first. */
 enum { HY_GPU_REDUCE_WAYS = 16 };
 int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, const hy_span *targets,
                   int target_count, int64_t bytes, hy_completion *done);

@@ -48,6 +48,7 @@ int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes) {
     win->devices |= (uint64_t)1 << memory.device;
     int err = hy_directory_settle(win);
     if (err != MPI_SUCCESS) return err;
+    hy_gpu_prepare_if_safe(memory.device); /* the helper that serves the window may not */
   }
   attached *added = hy_pool_acquire(&pool);
   if (added == NULL) return refuse_for_memory();

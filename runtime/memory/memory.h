@@ -61,6 +61,8 @@ typedef struct hy_device_kind {
    * number may straddle runs. `out` may be `a` or `b`. It does not wait for the application's streams. */
   int (*reduce)(int arithmetic, const hy_span *out, const hy_span *a, const hy_span *b, int64_t bytes,
                 hy_completion *done);
+  /* Whether `reduce` must not be called on that GPU for now. */
+  bool (*lacks_kernels)(int device);
   /* Makes host memory reachable by every GPU, for good. `near` is the device memory that it will serve. */
   int (*pin)(void *address, size_t bytes, hy_memory near);
   /* Whether the process has a GPU. Unless asked to be `sure`, it does not start the driver to find out. */

@@ -20,6 +20,11 @@ list(APPEND limits HALYARD_GPU_SCRATCH_LIMIT=2M)
 halyard_mpi_test(gpu_release_test RANKS 2 ON shm ENV ${limits})
 halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL threads ENV ${limits} TEST_GPU_EACH=1 STANDIN_GPUS=3 THREADS)
 
+halyard_mpi_program(gpu_load_test load_test.cc)
+target_link_libraries(gpu_load_test PRIVATE test_cuda)
+halyard_mpi_test(gpu_load_test RANKS 2 LABEL waiting FILTER *Waiting* ENV ${limits} OWN_THREADS)
+halyard_mpi_test(gpu_load_test RANKS 1 ON shm LABEL busy FILTER *Awaited)
+
 add_executable(gpu_start start.c)
 target_include_directories(gpu_start SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_link_libraries(gpu_start PRIVATE mpi_abi ${CMAKE_DL_LIBS})

@@ -180,7 +180,7 @@ HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy
   int arithmetic = hy_op_arithmetic(op, type);
   bool one_gpu =
       on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
-  if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END)
+  if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END && !hy_device->lacks_kernels(out->memory.device))
     return hy_device->reduce(arithmetic, out, a, b, bytes, done);
   return start_relay(op, type, out, a, b, bytes, done);
 }
