@@ -143,7 +143,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 }
 
 #if CUDA_VERSION < 12050
-CUresult cuCtxRecordEvent(CUcontext context, CUevent event);
+__attribute__((visibility("default"))) CUresult cuCtxRecordEvent(CUcontext context, CUevent event);
 #endif
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   CALL(NEEDS_INIT);
