@@ -1,8 +1,7 @@
 // The first work that needs Halyard's kernels, on a GPU that is not idle. Each test needs a fresh process.
-#include <unistd.h>
-
 #include <memory>
 
+#include "tests/gpu/eventually.h"
 #include "tests/gpu/waiting_stream.h"
 
 namespace {
@@ -57,10 +56,7 @@ TEST_F(Load, WorkPassesAWaitingStreamAndLoadsAfterIt) {
     EXPECT_TRUE(in_->get() == gapped.element(0, 0));
     EXPECT_EQ(loads(), 0);
   }
-  for (int tries = 0, flag = 0; tries < 5000 && loads() < on_standin(); tries++) {
-    usleep(1000);
-    MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
-  }
+  EXPECT_TRUE(eventually([] { return loads() >= on_standin(); }));
   EXPECT_EQ(loads(), on_standin());
   ASSERT_OK(MPI_Win_free(&win));
   sum();

@@ -6,6 +6,7 @@
 #include <memory>
 #include <random>
 
+#include "tests/gpu/eventually.h"
 #include "tests/gpu/waiting_stream.h"
 
 namespace {
@@ -57,20 +58,6 @@ class PendingReceive {
   MPIX_Stream stream_ = MPIX_STREAM_NULL;
   MPI_Comm comm_ = MPI_COMM_NULL;
 };
-
-// Whether the condition comes true on all ranks while they are in MPI.
-template <typename Condition>
-bool eventually(Condition condition) {
-  int met = 0;
-  for (int tries = 0; tries < 2000 && !met; tries++) {
-    usleep(1000);
-    int flag = 0;
-    MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
-    met = condition();
-    MPI_Allreduce(MPI_IN_PLACE, &met, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  }
-  return met;
-}
 
 class Release : public Gpu {
  protected:
