@@ -60,7 +60,20 @@ static void hide_launcher(void) {
   unsetenv(HY_WIRE_SOCKET);
 }
 
+/* Whether a user typed this program into the shell of `srun --pty bash`. The shell has the step's variables,
+ * but its other tasks do not run this program. An interactive shell gives each command a process group. */
+static bool is_typed_into_step(void) {
+  int task = 0;
+  if (getenv("SLURM_PTY_PORT") == NULL) return false;
+  /* A launcher that was typed into that shell has started a job of its own. */
+  if (getenv("MPI_LOCALRANKID") != NULL || getenv("PMI_PORT") != NULL) return false;
+  const char *job = getenv("PMIX_NAMESPACE");
+  if (job != NULL && strncmp(job, "slurm.", strlen("slurm.")) != 0) return false;
+  return !hy_wire_number(getenv("SLURM_TASK_PID"), 1, INT_MAX, &task) || getpgid(task) != getpgrp();
+}
+
 static int choose_launcher(void) {
+  if (is_typed_into_step()) return MPI_SUCCESS;
   if (getenv("PMI_FD") != NULL || getenv("PMI_PORT") != NULL) {
     bool taken = false;
     int err = hy_pmi_connect(&taken);
@@ -87,16 +100,6 @@ static void flush_output_by_line(void) {
   fflush(stdout);
 }
 
-/* Gives the host with this name the next free number when it is first seen. */
-static int number_host(hy_store *seen, int *count, const char *name) {
-  int number = *count;
-  if (hy_wire_number(hy_store_get(seen, name), 0, INT_MAX, &number)) return number;
-  char text[16];
-  snprintf(text, sizeof text, "%d", (*count)++);
-  hy_store_set(seen, name, text);
-  return number;
-}
-
 static int exchange_host_names(void) {
   char name[HOST_NAME_MAX + 1] = "";
   gethostname(name, sizeof name);
@@ -117,7 +120,7 @@ static int find_hosts(void) {
       hy_bytes_format(&name, "%d", hosts[rank]);
     else
       err = launcher->get(rank, "host", &name);
-    hosts[rank] = number_host(&seen, &count, hy_bytes_front(&name));
+    hosts[rank] = hy_store_number(&seen, hy_bytes_front(&name), &count);
     hy_bytes_clear(&name);
   }
   hy_bytes_free(&name);

@@ -1,16 +1,18 @@
-/* The client of PMIx, which PRRTE and Slurm's pmix plug-in serve. It uses none of PMIx's macros, because
- * those of version 5 call functions that version 4 lacks. */
+/* The client of PMIx, which PRRTE and Slurm's pmix plug-in serve. It uses none of PMIx's macros or helper
+ * functions, because each version lacks some of those of the next. */
 #include <pmix.h>
 #include <semaphore.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
 #include "runtime/base/system/library.h"
 #include "runtime/job/launcher.h"
+#include "runtime/job/store.h"
 
 #define CALLS(X) \
   X(Init)        \
-  X(Finalize) X(Abort) X(Put) X(Commit) X(Fence_nb) X(Get) X(Info_load) X(Value_destruct) X(Error_string)
+  X(Finalize) X(Abort) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
 #define FIELD(name) __typeof__(PMIx_##name) *name;
 #define SYMBOL(name) {"PMIx_" #name, &pmix.name, false},
 
@@ -23,30 +25,35 @@ static int check(pmix_status_t status, const char *call) {
 }
 
 static pmix_info_t flag(const char *key) {
-  pmix_info_t info = {0};
-  pmix.Info_load(&info, key, &(bool){true}, PMIX_BOOL);
+  pmix_info_t info = {.value = {.type = PMIX_BOOL, .data.flag = true}};
+  snprintf(info.key, sizeof info.key, "%s", key);
   return info;
 }
 
-/* Returns NULL unless the rank has a value of that type under the key. */
-static pmix_value_t *acquire(pmix_rank_t rank, const char *key, pmix_data_type_t type, bool optional) {
+static void release(pmix_value_t *value) {
+  if (value->type == PMIX_STRING) free(value->data.string);
+  if (value->type == PMIX_BYTE_OBJECT) free(value->data.bo.bytes);
+  free(value);
+}
+
+/* Returns NULL unless the rank has a value of that type under the key. With PMIX_OPTIONAL as `reach` it looks
+ * only in this process, and with PMIX_IMMEDIATE also at the server. Neither waits for a key to appear. */
+static pmix_value_t *acquire(pmix_rank_t rank, const char *key, pmix_data_type_t type, const char *reach) {
   pmix_proc_t owner = self;
   owner.rank = rank;
-  pmix_info_t info = flag(PMIX_OPTIONAL);
+  pmix_info_t info = flag(reach);
   pmix_value_t *value = NULL;
-  if (pmix.Get(&owner, key, optional ? &info : NULL, optional, &value) != PMIX_SUCCESS || value == NULL)
-    return NULL;
+  if (pmix.Get(&owner, key, &info, 1, &value) != PMIX_SUCCESS || value == NULL) return NULL;
   if (value->type == type) return value;
-  pmix.Value_destruct(value);
-  free(value);
+  release(value);
   return NULL;
 }
 
-static bool get_number(pmix_rank_t rank, const char *key, bool optional, int *out) {
-  pmix_value_t *value = acquire(rank, key, PMIX_UINT32, optional);
+static bool get_number(pmix_rank_t rank, const char *key, const char *reach, int *out) {
+  pmix_value_t *value = acquire(rank, key, PMIX_UINT32, reach);
   if (value == NULL) return false;
   *out = (int)value->data.uint32;
-  free(value);
+  release(value);
   return true;
 }
 
@@ -56,18 +63,26 @@ static int start(hy_bytes *name) {
   if (err == MPI_SUCCESS) err = check(pmix.Init(&self, NULL, 0), "PMIx_Init");
   if (err != MPI_SUCCESS) return err;
   hy_job.rank = (int)self.rank;
-  if (!get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, false, &hy_job.size))
+  if (!get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_IMMEDIATE, &hy_job.size))
     return hy_fail(MPI_ERR_OTHER, "the PMIx server does not give the size of the job");
-  get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, true, &hy_job.universe_size);
-  get_number(self.rank, PMIX_APPNUM, true, &hy_job.appnum);
+  get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, PMIX_OPTIONAL, &hy_job.universe_size);
+  get_number(self.rank, PMIX_APPNUM, PMIX_OPTIONAL, &hy_job.appnum);
   hy_bytes_format(name, "%s", self.nspace);
   return MPI_SUCCESS;
 }
 
+/* By name, because Slurm up to 24.11 gives every rank the PMIX_NODEID of the node that asks. */
 static bool locate(int *hosts) {
-  for (int rank = 0; rank < hy_job.size; rank++)
-    if (!get_number(rank, PMIX_NODEID, true, &hosts[rank])) return false;
-  return true;
+  hy_store seen = {0};
+  int rank = 0, count = 0;
+  for (pmix_value_t *name = NULL;
+       rank < hy_job.size && (name = acquire(rank, PMIX_HOSTNAME, PMIX_STRING, PMIX_OPTIONAL)) != NULL;
+       rank++) {
+    hosts[rank] = hy_store_number(&seen, name->data.string, &count);
+    release(name);
+  }
+  hy_store_clear(&seen);
+  return rank == hy_job.size;
 }
 
 /* A last byte is added, because PMIx takes an empty value for a missing one. */
@@ -81,11 +96,10 @@ static int put(const char *key, const void *data, size_t bytes) {
 }
 
 static int get(int rank, const char *key, hy_bytes *out) {
-  pmix_value_t *value = acquire(rank, key, PMIX_BYTE_OBJECT, false);
+  pmix_value_t *value = acquire(rank, key, PMIX_BYTE_OBJECT, PMIX_IMMEDIATE);
   if (value == NULL) return hy_fail(MPI_ERR_OTHER, "the launcher did not give rank %d's \"%s\"", rank, key);
   hy_bytes_append(out, value->data.bo.bytes, value->data.bo.size - 1);
-  pmix.Value_destruct(value);
-  free(value);
+  release(value);
   return MPI_SUCCESS;
 }
 

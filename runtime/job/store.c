@@ -1,6 +1,7 @@
 #include "runtime/job/store.h"
 
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +24,15 @@ void hy_store_set(hy_store *store, const char *key, const char *value) {
 const char *hy_store_get(const hy_store *store, const char *key) {
   char **found = tfind(key, &store->tree, compare);
   return found != NULL ? *found + strlen(key) + 1 : NULL;
+}
+
+int hy_store_number(hy_store *store, const char *name, int *count) {
+  const char *known = hy_store_get(store, name);
+  if (known != NULL) return (int)strtol(known, NULL, 10);
+  char text[16];
+  snprintf(text, sizeof text, "%d", *count);
+  hy_store_set(store, name, text);
+  return (*count)++;
 }
 
 void hy_store_clear(hy_store *store) {
