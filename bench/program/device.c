@@ -44,7 +44,6 @@ static void find(void *library, const char *name, void *slot) {
  */
 static int local_rank(void) {
   static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"};
-  if (getenv("HALYARD_ASSIGNED_GPU") != NULL) return 0;
   for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
     const char *value = getenv(names[i]);
     if (value != NULL) return (int)bench_clamp(strtol(value, NULL, 10), 0, INT32_MAX);

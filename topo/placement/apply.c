@@ -18,24 +18,13 @@ static int name_domain(const hy_machine_gpu *gpu) {
   return set_variable("HALYARD_ASSIGNED_NVLINK", name, true);
 }
 
-/* A rank's own device comes first, so that it is device 0. Other whole GPUs stay visible, or CUDA IPC could
- * not reach them. A MIG instance stays alone: CUDA would use it in place of any other. */
-static void list_devices(const hy_placement *plan, int own, char *list, size_t capacity) {
-  const hy_visible_gpus *visible = &plan->visible;
-  int used = snprintf(list, capacity, "%s", visible->word[own]);
-  for (int i = 1; i < visible->count && plan->machine->gpus[visible->gpu[own]].mig_count == 0; i++) {
-    int other = (own + i) % visible->count;
-    if (plan->machine->gpus[visible->gpu[other]].mig_count == 0)
-      used += snprintf(list + used, capacity - used, ",%s", visible->word[other]);
-  }
-}
-
+/* A rank sees its own device alone, so device 0 and device `local_rank % count` are the same. CUDA IPC
+ * reaches the GPUs that this hides. */
 static int give_device(const hy_placement *plan, const hy_rank_place *place) {
   int gpu = hy_place_gpu(plan, place);
-  char list[HY_MAX_GPUS * HY_GPU_TEXT + 1], cards[HY_CARDS_TEXT];
-  list_devices(plan, place->device, list, sizeof list);
+  char cards[HY_CARDS_TEXT];
   hy_machine_nearest_cards(plan->machine, gpu, cards);
-  int err = set_variable("CUDA_VISIBLE_DEVICES", list, true);
+  int err = set_variable("CUDA_VISIBLE_DEVICES", plan->visible.word[place->device], true);
   if (err == MPI_SUCCESS) err = set_variable("HALYARD_ASSIGNED_GPU", plan->machine->gpus[gpu].uuid, true);
   if (err == MPI_SUCCESS) err = name_domain(&plan->machine->gpus[gpu]);
   if (err == MPI_SUCCESS && cards[0] != '\0') err = set_variable("UCX_NET_DEVICES", cards, false);
