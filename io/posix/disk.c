@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/system/streams.h"
 
 enum {
   LOCAL_PIECE_BYTES = 128 * 1024, /* stays in the second-level cache */
@@ -33,6 +34,7 @@ int hy_disk_error(const char *verb, const char *name, int code) {
 int hy_disk_open(hy_disk *disk, int flags, int permissions) {
   /* A mapping needs read access too, where the file grants it. */
   int widened = (flags & O_ACCMODE) == O_WRONLY ? (flags & ~O_ACCMODE) | O_RDWR : flags;
+  hy_reserve_standard_streams();
   disk->fd = open(disk->name, widened | O_CLOEXEC, permissions);
   disk->mappable = disk->fd >= 0 && (widened & O_ACCMODE) == O_RDWR;
   if (disk->fd < 0 && errno == EACCES && widened != flags)

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/system/streams.h"
 
 int hy_library_load(const char *soname, const hy_symbol *symbols, size_t count) {
+  hy_reserve_standard_streams();
   void *library = dlopen(soname, RTLD_NOW | RTLD_NODELETE);
   if (library == NULL) return hy_fail(MPI_ERR_OTHER, "cannot load %s", dlerror());
   for (size_t i = 0; i < count; i++) {
