@@ -14,12 +14,14 @@
 #include "gpu/gate.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/base/system/streams.h"
 #include "runtime/base/trace.h"
 #include "runtime/datatype/type.h"
 #include "runtime/diagnosis/leaks.h"
 #include "runtime/diagnosis/profile.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
+#include "runtime/job/services.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/kinds/info.h"
 #include "runtime/p2p/calls/p2p.h"
@@ -31,16 +33,18 @@ static enum { BEFORE_INIT, INITIALIZED, FINALIZING, FINALIZED } world;
 static int thread_level = MPI_THREAD_MULTIPLE;
 static pthread_t main_thread;
 static pid_t session_owner; /* the process that first used a session, or 0 */
+static enum { NOT_EXITING, EXITING, EXITING_WITH_FAILURE } exiting;
 
 /* In order. Everything that peers need must be published before the transports' fence. */
 static int start_parts(void) {
+  hy_reserve_standard_streams();
   int err = hy_settings_load();
   if (err == MPI_SUCCESS) err = hy_job_start();
   if (err == MPI_SUCCESS && hy_job.rank == 0) hy_settings_warn_unknown();
   if (err == MPI_SUCCESS) err = hy_types_start();
   if (err == MPI_SUCCESS) err = hy_peers_create();
   if (err == MPI_SUCCESS && (hy_settings.log & HY_LOG_PATHS) != 0 && hy_trace_observer == NULL)
-    hy_trace_observer = hy_trace_print;
+    hy_trace_observer = hy_trace_report;
   if (err == MPI_SUCCESS) hy_transfers_start();
   hy_object_predefine(&hy_message_no_proc.object);
   if (err == MPI_SUCCESS) hy_gpu_start();
@@ -77,13 +81,16 @@ static int leave_job(void) {
 }
 
 /* A first session may follow MPI_Finalize, and need addresses from a launcher that has hung up by then.
- * Staying in its job until exit is no way out: Hydra kills all ranks if one then calls _exit or exec. */
-static int keep_job_values(void) {
+ * Staying in its job until exit is no way out: Hydra kills all ranks if one then calls _exit or exec. So the
+ * ranks also agree here to leave now, unless one has a session open. */
+static int keep_job_values(bool *stays) {
   const hy_bytes *own = hy_job_values_at_risk();
   if (own == NULL) return MPI_SUCCESS;
-  int64_t stride = (int64_t)hy_bytes_size(own);
-  int err = hy_coll_allreduce(hy_comm_world, &stride, 1, MPI_MAX);
-  if (err != MPI_SUCCESS) return err;
+  int64_t most[] = {(int64_t)hy_bytes_size(own), hy_active_models};
+  int err = hy_coll_allreduce(hy_comm_world, most, HY_LENGTH(most), MPI_MAX);
+  *stays = most[1] > 1;
+  if (err != MPI_SUCCESS || *stays) return err;
+  int64_t stride = most[0];
   char *table = hy_allocate_or_abort(hy_job.size * stride);
   memcpy(table + hy_job.rank * stride, hy_bytes_front(own), hy_bytes_size(own));
   err = hy_coll_allgather(hy_comm_world, MPI_IN_PLACE, stride, table);
@@ -94,24 +101,38 @@ static int keep_job_values(void) {
   return err;
 }
 
-/* A process may open another session at any time, so only its exit ends its part in the job. One that fails,
- * or leaves MPI open, must not wait for the others. */
-static void leave_job_at_exit(int status, void *unused) {
+/* A process may open another session at any time, so only its exit ends its part in the job. The program's
+ * own exit handlers may run before ours or after it, so it leaves at the later of the exit and the last
+ * finalization. One that fails must not wait for the others. */
+static void note_models(void) {
+  static bool was_idle;
+  if (runtime != RUNNING || getpid() != session_owner) return;
+  bool idle = hy_active_models == 0;
+  if (idle != was_idle) hy_job_tell_idle(idle);
+  was_idle = idle;
+  if (!idle || exiting == NOT_EXITING) return;
+  if (exiting == EXITING) leave_job();
+  hy_job_finish();
+  runtime = LEFT_JOB;
+}
+
+static void note_exit(int status, void *unused) {
   (void)unused;
   if (getpid() != session_owner) return;
   hy_enter_any_time("exit");
-  if (runtime == RUNNING && hy_active_models == 0) {
-    if (status == 0) leave_job();
-    hy_job_finish();
-  }
+  exiting = status == 0 ? EXITING : EXITING_WITH_FAILURE;
+  note_models();
   hy_leave();
 }
+
+static void note_quick_exit(void) { note_exit(0, NULL); }
 
 /* Follows the end of the world model or of a session. */
 static void settle(void) {
   hy_transports_flush();
   if (hy_active_models == 0) hy_nccl_offload_stop();
   if (hy_active_models == 0) hy_gpu_trim();
+  note_models();
 }
 
 static int grant_level(int required) {
@@ -131,6 +152,7 @@ int hy_init(int required, int *provided) {
   if (err != MPI_SUCCESS) return err;
   world = INITIALIZED;
   hy_active_models++;
+  note_models();
   main_thread = pthread_self();
   thread_level = level;
   hy_program_has_threads |= level != MPI_THREAD_SINGLE;
@@ -150,8 +172,9 @@ int hy_finalize(void) {
     return err;
   }
   if (hy_settings.check != 0) hy_coll_inspect_end(hy_comm_world);
-  err = keep_job_values();
-  if (err == MPI_SUCCESS && session_owner == 0) err = leave_job();
+  bool stays = session_owner != 0;
+  err = keep_job_values(&stays);
+  if (err == MPI_SUCCESS && !stays) err = leave_job();
   if (err == MPI_SUCCESS && hy_active_models == 1) err = hy_leaks_check();
   hy_comm_withdraw();
   world = FINALIZED;
@@ -190,9 +213,12 @@ int hy_session_init(const hy_info *info, hy_errhandler *errhandler, hy_session *
   hy_lock_enable();
   int err = start_runtime();
   if (err != MPI_SUCCESS) return err;
-  if (session_owner == 0 && on_exit(leave_job_at_exit, NULL) != 0) return hy_fail_memory("an exit handler");
+  if (session_owner == 0 && (on_exit(note_exit, NULL) != 0 || at_quick_exit(note_quick_exit) != 0))
+    return hy_fail_memory("an exit handler");
   session_owner = getpid();
-  return hy_session_create(info, errhandler, out);
+  err = hy_session_create(info, errhandler, out);
+  note_models();
+  return err;
 }
 
 int hy_session_finalize(hy_session **session) {

@@ -30,16 +30,32 @@ static int find_choice(const char *choices, const char *word, size_t length) {
   return -1;
 }
 
+/* Such words as 1 and false stand for the choice that switches a setting on or off, or for all flags or none.
+ * Returns -1 for another word, or if there is no such choice. */
+static int read_boolean(const hy_setting *setting, const char *word, size_t length) {
+  static const char *const meanings[2][3] = {{"off", "never", "none"}, {"on", "always", "default"}};
+  bool yes = find_choice("1,on,true,yes,y,t,enable,enabled", word, length) >= 0;
+  if (!yes && find_choice("0,off,false,no,n,f,disable,disabled", word, length) < 0) return -1;
+  int found = -1, flags = 1;
+  for (size_t i = 0; i < HY_LENGTH(meanings[yes]) && found < 0; i++)
+    found = find_choice(setting->choices, meanings[yes][i], strlen(meanings[yes][i]));
+  for (const char *comma = setting->choices; (comma = strchr(comma + 1, ',')) != NULL;) flags = 2 * flags + 1;
+  return setting->type == HY_SETTING_FLAGS ? yes * flags : found;
+}
+
 static int parse_words(const hy_setting *setting, const char *text) {
   int64_t value = 0;
   int words = 0;
   for (const char *word = text + strspn(text, SEPARATORS); *word != '\0'; word += strspn(word, SEPARATORS)) {
     size_t length = strcspn(word, SEPARATORS);
     int position = find_choice(setting->choices, word, length);
-    if (position < 0 || (setting->type == HY_SETTING_CHOICE && ++words > 1))
+    int meant = position < 0                        ? read_boolean(setting, word, length)
+                : setting->type == HY_SETTING_FLAGS ? 1 << position
+                                                    : position;
+    if (meant < 0 || (setting->type == HY_SETTING_CHOICE && ++words > 1))
       return hy_fail(MPI_ERR_ARG, "%s is \"%.64s\"; the choices are %s", setting->name, text,
                      setting->choices);
-    value |= setting->type == HY_SETTING_FLAGS ? 1 << position : position;
+    value |= meant;
     word += length;
   }
   *setting->value = value;

@@ -32,6 +32,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "Make errors of collectives that differ between ranks, and of handles left at the end. Set it on all ranks.") \
   X(profile, "PROFILE", CHOICE, "off,on", "off", \
     "Print time and bytes for each call and path at the end. Set it on all ranks.") \
+  X(reorder, "REORDER", CHOICE, "off,on", "off", \
+    "Whether topology constructors may move ranks when their reorder argument allows it. Set it on all ranks.") \
   X(stall_seconds, "STALL_SECONDS", NUMBER, "", "60", \
     "mpirun says once what the ranks wait for when all have waited this long with no traffic. 0: never.") \
   X(unexpected_limit, "UNEXPECTED_LIMIT", NUMBER, "", "32M", \

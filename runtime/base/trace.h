@@ -38,8 +38,10 @@ extern hy_path_id hy_trace_latest;
 /* Called for each operation while it is set. */
 typedef void hy_trace_listener(hy_path_id path, int world_rank, int64_t bytes, const char *reason);
 extern hy_trace_listener *hy_trace_observer;
-/* The listener of HALYARD_LOG=paths. */
-hy_trace_listener hy_trace_print;
+/* The listener that serves HALYARD_LOG=paths and the profile. Any other must call it. */
+hy_trace_listener hy_trace_report;
+/* Has it pass each operation's peer and size on. */
+void hy_trace_count_peers(void (*count)(int world_rank, int64_t bytes));
 
 /* world_rank is the other side, or -1. reason says why a faster path was not taken, or is NULL. */
 static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {

@@ -14,7 +14,9 @@
 #include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/awaited.h"
 
-enum { CALL_SLOTS = 2048 /* over twice the number of functions */, ROWS = HY_PATH_COUNT + CALL_SLOTS };
+/* The rows: the paths, the bytes between ranks of topologies, then the calls by hash. */
+enum { IN_TOPOLOGY = HY_PATH_COUNT, IN_NODE, IN_DOMAIN, IN_NODE_REORDERED, IN_DOMAIN_REORDERED, FIXED_ROWS };
+enum { CALL_SLOTS = 2048 /* over twice the number of functions */, ROWS = FIXED_ROWS + CALL_SLOTS };
 
 typedef struct row {
   char name[40];
@@ -28,7 +30,13 @@ typedef struct total {
   int most_rank, least_rank, ranks;
 } total;
 
-static row *rows; /* the paths, then the calls by hash */
+typedef struct comparison {
+  bool known, allowed;
+  hy_nearness given, reordered;
+} comparison;
+
+static row *rows;
+static comparison *comparisons; /* by world rank */
 static int64_t started_ns;
 static HY_THREAD_LOCAL struct {
   const char *name;
@@ -39,7 +47,7 @@ static row *row_of(row *table, size_t stride, const char *name) {
   uint64_t slot = 0;
   for (const char *at = name; *at != '\0'; at++) slot = slot * 31 + (unsigned char)*at;
   for (;; slot++) {
-    row *found = (row *)(void *)((char *)table + (HY_PATH_COUNT + slot % CALL_SLOTS) * stride);
+    row *found = (row *)(void *)((char *)table + (FIXED_ROWS + slot % CALL_SLOTS) * stride);
     if (found->name[0] == '\0') snprintf(found->name, sizeof found->name, "%s", name);
     if (strncmp(found->name, name, sizeof found->name - 1) == 0) return found;
   }
@@ -61,7 +69,25 @@ static void on_call(bool entering) {
   }
 }
 
+static void on_traffic(int world_rank, int64_t bytes) {
+  if (world_rank < 0 || world_rank >= hy_job.size || !comparisons[world_rank].known) return;
+  const comparison *peer = &comparisons[world_rank];
+  rows[IN_TOPOLOGY].bytes += bytes;
+  rows[IN_NODE].bytes += bytes * peer->given.node;
+  rows[IN_DOMAIN].bytes += bytes * peer->given.domain;
+  rows[IN_NODE_REORDERED].bytes += bytes * peer->reordered.node;
+  rows[IN_DOMAIN_REORDERED].bytes += bytes * peer->reordered.domain;
+}
+
+void hy_profile_compare_orders(const hy_peer *peer, bool allowed, hy_nearness given, hy_nearness reordered) {
+  if (comparisons == NULL || peer->job != hy_job.id || peer == hy_peers.self) return;
+  comparison *own = &comparisons[peer->world_rank];
+  if (allowed || !own->allowed) *own = (comparison){true, allowed, given, reordered};
+}
+
 void hy_profile_start(void) {
+  comparisons = hy_allocate_or_abort(hy_job.size * sizeof *comparisons);
+  hy_trace_count_peers(on_traffic);
   rows = hy_allocate_or_abort(ROWS * sizeof *rows);
   started_ns = hy_clock_ns();
   hy_lock_enable();
@@ -113,13 +139,28 @@ static void put_table(hy_bytes *out, const char *title, const char *unit, total 
                       one->most_rank);
 }
 
+static void put_orders(hy_bytes *out, const total *totals) {
+  double percent = (double)totals[IN_TOPOLOGY].sum.bytes / 100;
+  if (percent == 0) return;
+  hy_bytes_format(out, "  Reordering: of %" PRId64 " bytes between the ranks of topologies,\n",
+                  totals[IN_TOPOLOGY].sum.bytes);
+  for (int kind = IN_NODE; kind <= IN_DOMAIN; kind++) {
+    int64_t given = totals[kind].sum.bytes, reordered = totals[kind - IN_NODE + IN_NODE_REORDERED].sum.bytes;
+    if (kind == IN_NODE || given + reordered > 0)
+      hy_bytes_format(out, "    %.0f%% stay inside %s in the order given, and %.0f%% with mpirun --reorder\n",
+                      (double)given / percent, kind == IN_NODE ? "nodes" : "NVLink domains",
+                      (double)reordered / percent);
+  }
+}
+
 static void print(total *totals, const total *whole, int64_t elapsed_ns) {
   hy_bytes out = {0};
   hy_bytes_format(&out,
                   "halyard: profile of %d ranks over %.4f s. Counts are sums; seconds are for one rank.\n",
                   hy_job.size, seconds(elapsed_ns));
-  put_table(&out, "Call", "calls", totals + HY_PATH_COUNT, CALL_SLOTS);
+  put_table(&out, "Call", "calls", totals + FIXED_ROWS, CALL_SLOTS);
   put_table(&out, "Path", "operations", totals, HY_PATH_COUNT);
+  put_orders(&out, totals);
   hy_bytes_format(&out,
                   "  Imbalance: %.4f s. Rank %d spent least time in MPI, %.4f s, and rank %d most, %.4f s.\n",
                   seconds(whole->most_ns - whole->least_ns), whole->least_rank, seconds(whole->least_ns),
@@ -129,13 +170,13 @@ static void print(total *totals, const total *whole, int64_t elapsed_ns) {
 }
 
 void hy_profile_finish(void) {
-  int64_t elapsed_ns = hy_clock_ns() - started_ns, count = HY_PATH_COUNT;
+  int64_t elapsed_ns = hy_clock_ns() - started_ns, count = FIXED_ROWS;
   hy_call_observer = NULL;
   for (int path = 0; path < HY_PATH_COUNT; path++) {
     rows[path].count = hy_path_rows[path].operations;
     rows[path].bytes = hy_path_rows[path].bytes;
   }
-  for (int slot = HY_PATH_COUNT; slot < ROWS; slot++)
+  for (int slot = FIXED_ROWS; slot < ROWS; slot++)
     if (rows[slot].count > 0) rows[count++] = rows[slot];
   if (hy_job.rank != 0) {
     exchange(hy_job.rank, count);
@@ -148,9 +189,9 @@ void hy_profile_finish(void) {
     row inside = {0};
     if (rank > 0) count = exchange(rank, ROWS);
     for (int i = 0; i < count; i++) {
-      add(i < HY_PATH_COUNT ? &totals[i] : (total *)row_of(&totals->sum, sizeof *totals, rows[i].name),
-          &rows[i], rank);
-      if (i >= HY_PATH_COUNT) inside.ns += rows[i].ns;
+      add(i < FIXED_ROWS ? &totals[i] : (total *)row_of(&totals->sum, sizeof *totals, rows[i].name), &rows[i],
+          rank);
+      if (i >= FIXED_ROWS) inside.ns += rows[i].ns;
     }
     add(&whole, &inside, rank);
   }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/system/streams.h"
 #include "runtime/job/launcher.h"
 #include "runtime/job/pmi/connection.h"
 
@@ -23,6 +24,7 @@ static int start_mpirun(int error_class) {
   snprintf(path, sizeof path, "%s/../bin/mpirun", folder);
 
   int ends[2];
+  hy_reserve_standard_streams();
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
     return hy_fail(error_class, "cannot make a socket for mpirun: %m");
   posix_spawn_file_actions_t actions;
@@ -47,6 +49,10 @@ void hy_job_tell_stall(const hy_bytes *record) {
   hy_wire_encode(&line, hy_bytes_front(record), hy_bytes_size(record));
   hy_pmi_tell(hy_bytes_front(&line));
   hy_bytes_free(&line);
+}
+
+void hy_job_tell_idle(bool idle) {
+  if (hy_job_is_mpiruns()) hy_pmi_tell(idle ? "cmd=idle" : "cmd=resume");
 }
 
 static int reach_mpirun(int error_class, const char *purpose) {

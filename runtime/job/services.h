@@ -12,6 +12,10 @@ int hy_job_spawn(const hy_bytes *request, void (*idle)(void), int program_count,
 /* Passes a record of runtime/diagnosis/stall.h on. Under another launcher it does nothing. */
 void hy_job_tell_stall(const hy_bytes *record);
 
+/* An idle process has finalized all that it had opened, and stays in the job for a later session. mpirun
+ * counts any way out of it as clean. Under another launcher it does nothing. */
+void hy_job_tell_idle(bool idle);
+
 /* All jobs of one mpirun see the same names. */
 int hy_job_publish(const char *service, const char *port);
 int hy_job_unpublish(const char *service, const char *port);

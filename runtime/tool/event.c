@@ -63,7 +63,7 @@ static void report_drops(MPI_T_event_registration registration, int level) {
 }
 
 static void raise_event(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
-  if (hy_settings.log & HY_LOG_PATHS) hy_trace_print(path, world_rank, bytes, reason);
+  hy_trace_report(path, world_rank, bytes, reason);
   struct MPI_ABI_T_event_instance event = {{bytes, world_rank, reason != NULL}, hy_clock_ns()};
   current_event = &event;
   HY_LIST_EACH (link, &registrations) {
@@ -81,7 +81,8 @@ static void raise_event(hy_path_id path, int world_rank, int64_t bytes, const ch
 }
 
 static void choose_observer(void) {
-  hy_trace_listener *printer = hy_settings.log & HY_LOG_PATHS ? hy_trace_print : NULL;
+  hy_trace_listener *printer =
+      (hy_settings.log & HY_LOG_PATHS) || hy_settings.profile ? hy_trace_report : NULL;
   hy_trace_observer = hy_list_empty(&registrations) ? printer : raise_event;
 }
 

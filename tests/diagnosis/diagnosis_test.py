@@ -27,7 +27,8 @@ class Hangs(LaunchCase):
         cases = [
             (5, "ring", [
                 f"ranks 0-4{SECONDS}MPI_Send on MPI_COMM_WORLD, sending 4194304 bytes of host memory "
-                r"with tag 7 to rank \+1, modulo 5", "cycle of waits: rank 0 -> 1 -> 2 -> 3 -> 4 -> 0"]),
+                "with tag 7 to ranks 1, 2, 3, 4, 0 respectively",
+                "cycle of waits: rank 0 -> 1 -> 2 -> 3 -> 4 -> 0"]),
             (3, "tag", [
                 f"rank 0{SECONDS}MPI_Recv on MPI_COMM_WORLD, receiving 8 bytes .* tag 5 from rank 1",
                 f"ranks 1-2{SECONDS}MPI_Finalize; not joined by rank 0",
@@ -91,6 +92,12 @@ class Hangs(LaunchCase):
 class Checks(LaunchCase):
     def test_a_right_program_passes(self):
         self.assertEqual(self.lines(self.mpirun("-n", 3, "--check", MISTAKES, "none")), ["ready"] * 3)
+
+    def test_a_switch_takes_the_usual_words(self):
+        for word, on in zip(["1", "Yes", "TRUE", "0", "no", "false"], [True] * 3 + [False] * 3):
+            self.env.update(HALYARD_CHECK=word, HALYARD_NCCL=word, HALYARD_GPU_IPC=word, HALYARD_LOG="0")
+            status, _, err = self.mpirun("-n", 1, MISTAKES, "leak")
+            self.assertEqual((status != 0, "not freed" in err), (on, on), err)
 
     def test_mistakes_are_named(self):
         cases = {

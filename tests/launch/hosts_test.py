@@ -51,6 +51,17 @@ class Hosts(LaunchCase):
         self.assertEqual(sorted(host for _, host in calls), sorted(names))
         self.assertEqual(sum(caller == "front" for caller, _ in calls), 16)
 
+    def test_a_dry_run_visits_no_host(self):
+        table = self.lines(self.mpirun("--dry-run", "--svg", "a.svg", "-H", "a:2,down", "true"))
+        self.assertEqual([line.split()[:2] for line in table if "rank" not in line],
+                         [["0", "a"], ["1", "a"], ["2", "down"]])
+        self.assertEqual(sorted(os.listdir(self.folder)), ["a.svg", "shell"])
+
+    def test_each_program_has_its_own_variables(self):
+        show = "-n", 1, "sh", "-c", "echo $PMI_RANK $V $W"
+        result = self.mpirun("-x", "V=1", *show, ":", "-x", "V=2", "-x", "W=3", *show, ":", *show)
+        self.assertEqual(self.lines(result), ["0 1", "1 2 3", "2 1"])
+
     def test_local_ranks(self):
         names = ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
                  "MPI_LOCALRANKID",

@@ -1,11 +1,13 @@
 """Other launchers: a plain one, and other MPIs' where they are on PATH. Slurm is in cluster_test.py."""
+import os
 import shutil
 import socket
 import threading
 import unittest
 
-from launching import LIFECYCLE, PARTNER, PATIENCE, PROBE, LaunchCase
+from launching import LIFECYCLE, PARTNER, PATIENCE, PREFIX, PROBE, LaunchCase
 
+EXITS = PREFIX / "tests/bin/launch_exits"
 HYDRA, PRRTE = shutil.which("mpiexec.hydra"), shutil.which("prterun")
 
 
@@ -23,6 +25,8 @@ class Launchers(LaunchCase):
         result = self.execute(*launcher, "-n", 3, "env", "HALYARD_TRANSPORT=ucx", LIFECYCLE,
                               "sessions_after_world")
         self.assertEqual(self.lines(result), ["3"] * 9)
+        for use, way in ("world", "_exit"), ("session", "handler"), ("both", "quick_exit"):
+            self.assertEqual(self.lines(self.execute(*launcher, "-n", 2, EXITS, use, way, -1)), [])
 
     @unittest.skipUnless(HYDRA, "mpiexec.hydra is not on PATH")
     def test_hydra(self):
@@ -42,6 +46,41 @@ class Launchers(LaunchCase):
             status, out, err = self.execute(PROBE, env={**self.env, **variables})
             self.assertEqual((status != 0, out), (True, ""))
             self.assertRegex(err, pattern)
+
+    def test_a_program_typed_into_an_interactive_step_is_one_rank(self):
+        self.env.update(SLURM_STEP_NUM_TASKS="4", SLURM_PTY_PORT="4000", SLURM_TASK_PID=str(os.getpid()))
+        pmi2 = {"PMI_FD": "9", "PMI_RANK": "0", "PMI_SIZE": "4"}
+        for plugin in {}, {"PMIX_NAMESPACE": "slurm.pmix.1.0"}, pmi2:
+            typed = {"env": {**self.env, **plugin}, "start_new_session": True}
+            self.assertEqual(self.lines(self.execute(PROBE, **typed)), ["hello 0 of 1"])
+            self.assertEqual(self.lines(self.mpirun("-n", 2, PROBE, "sum", **typed)), ["2 ranks"])
+        self.assertIn("--mpi=pmix", self.execute(PROBE)[2])  # the step's own task
+
+
+class SlurmsPmix(LaunchCase):
+    """Two nodes of two ranks, under a stand-in for Slurm's server."""
+
+    def srun(self, *words):
+        lines = self.lines(self.execute(PREFIX / "tests/bin/pmix_server", 2, 2, *words))
+        self.fences = [int(line.split()[1]) for line in lines if line.startswith("fence")]
+        return [line for line in lines if not line.startswith("fence")]
+
+    def test_ranks_know_their_nodes(self):
+        lines = self.srun(PROBE, "exchange")
+        self.assertEqual([line.split()[::2] for line in lines], [[rank, "2"] for rank in "0123"])
+
+    def test_a_first_session_may_follow_finalize(self):
+        self.assertEqual(self.srun(LIFECYCLE, "sessions_after_world"), ["4"] * 12)
+
+    def test_closed_streams_are_not_reused(self):
+        self.assertEqual(self.srun(EXITS, "streams"), [])
+
+
+@unittest.skipUnless(os.getenv("TEST_PMIX_LIBRARY_DIR"), "TEST_PMIX_LIBRARY_DIR names no second PMIx")
+class SlurmsOtherPmix(SlurmsPmix):
+    def setUp(self):
+        super().setUp()
+        self.env["LD_LIBRARY_PATH"] = self.env["TEST_PMIX_LIBRARY_DIR"]
 
 
 class PlainLauncher(LaunchCase):

@@ -208,16 +208,21 @@ TEST(Reorder, PutsTiedVerticesOnOneNode) {
         return MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &rank, &one, &to, &weight, MPI_INFO_NULL, reorder,
                                      out);
       }};
-  for (const auto &make : makers) {
-    for (int reorder : {0, 1}) {
+  MPI_Info info;
+  MPI_Info_create(&info);
+  for (auto [allowed, asked] : {std::pair(1, false), std::pair(0, true), std::pair(1, true)}) {
+    if (asked) MPI_Info_set(info, "halyard_reorder", "true");
+    ASSERT_OK(MPI_Comm_set_info(MPI_COMM_WORLD, info));
+    for (const auto &make : makers) {
+      bool reorder = allowed && asked;
       MPI_Comm comm;
-      ASSERT_OK(make(reorder, &comm));
+      ASSERT_OK(make(allowed, &comm));
       int vertex = rank_in(comm), other = -1, got[4] = {0};
       ASSERT_OK(MPI_Neighbor_allgather(&rank, 1, MPI_INT, &other, 1, MPI_INT, comm));
       EXPECT_TRUE(reorder && node < size ? other / node == rank / node : vertex == rank);
       if (&make == makers) {
         ASSERT_OK(MPI_Graph_map(MPI_COMM_WORLD, size, index.data(), edges.data(), got));
-        EXPECT_TRUE(!reorder || got[0] == vertex);
+        EXPECT_TRUE(!allowed || got[0] == vertex);
       } else {
         ASSERT_OK(MPI_Dist_graph_neighbors(comm, 1, got, got + 1, 1, got + 2, got + 3));
         EXPECT_EQ(std::vector<int>(got, got + 4),
@@ -226,6 +231,12 @@ TEST(Reorder, PutsTiedVerticesOnOneNode) {
       MPI_Comm_free(&comm);
     }
   }
+  MPI_Comm kept;
+  MPI_Info_set(info, "halyard_reorder", "false");
+  ASSERT_OK(MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &rank, &one, &to, &weight, info, 1, &kept));
+  EXPECT_EQ(rank_in(kept), rank);
+  MPI_Comm_free(&kept);
+  MPI_Info_free(&info);
 }
 
 #if HALYARD_HAVE_GPU

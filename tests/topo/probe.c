@@ -80,6 +80,14 @@ static void walk(void) {
   }
 }
 
+static void pass_megabytes_on(MPI_Comm grid, int ndims) {
+  static char data[1 << 20];
+  for (int i = 0, from = 0, to = 0; i < ndims; i++) {
+    MPI_Cart_shift(grid, i, 1, &from, &to);
+    MPI_Sendrecv_replace(data, sizeof data, MPI_CHAR, to, 0, from, 0, grid, MPI_STATUS_IGNORE);
+  }
+}
+
 static void grid(int ndims, char **lengths) {
   int dims[MOST_DIMS], periods[MOST_DIMS] = {0}, mapped = 0, created = MPI_UNDEFINED;
   for (int i = 0; i < ndims; i++) dims[i] = (int)strtol(lengths[i], NULL, 10);
@@ -87,6 +95,7 @@ static void grid(int ndims, char **lengths) {
   MPI_Cart_map(MPI_COMM_WORLD, ndims, dims, periods, &mapped);
   MPI_Cart_create(MPI_COMM_WORLD, ndims, dims, periods, 1, &comm);
   if (comm != MPI_COMM_NULL) MPI_Comm_rank(comm, &created);
+  if (comm != MPI_COMM_NULL) pass_megabytes_on(comm, ndims);
   if (comm != MPI_COMM_NULL) MPI_Comm_free(&comm);
   answer_number("map", mapped);
   answer_number("create", created);

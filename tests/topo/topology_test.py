@@ -177,12 +177,12 @@ class Placement(Case):
                     plan, [f"{cpus(first, count)} {gpu} {cards[gpu]}" for first, count, gpu in want]
                 )
 
-    def test_a_rank_has_its_gpu_first_and_sees_the_others(self):
+    def test_a_rank_sees_only_its_own_gpu(self):
         show = ["--map-by", "gpu", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES $UCX_NET_DEVICES"]
         lines = self.output("pcie", MPIRUN, *show, unset=["UCX_NET_DEVICES"], CUDA_VISIBLE_DEVICES="0,3,4")
-        self.assertEqual(sorted(lines.splitlines()), ["0,3,4 mlx5_0:1", "3,4,0 mlx5_1:1", "4,0,3 mlx5_2:1"])
+        self.assertEqual(sorted(lines.splitlines()), ["0 mlx5_0:1", "3 mlx5_1:1", "4 mlx5_2:1"])
         lines = self.output("pcie", MPIRUN, "-n", "2", *show, UCX_NET_DEVICES="lo").splitlines()
-        self.assertEqual(sorted(lines)[1], ",".join(machines.uuid(gpu % 8) for gpu in range(1, 9)) + " lo")
+        self.assertEqual(sorted(lines)[1], machines.uuid(1) + " lo")
 
     @unittest.skipUnless(STANDIN, "needs the NVML stand-in")
     def test_a_mig_instance_is_assigned_alone(self):
@@ -195,7 +195,7 @@ class Placement(Case):
         self.assertEqual(len(migs), 3)
         old = [f"MIG-{cut}/{instance}/0" for instance in (1, 2)]
         for options, visible, want in (
-            ("--map-by gpu", None, [f"{first},{last}", *migs, f"{last},{first}"]),
+            ("--map-by gpu", None, [first, *migs, last]),
             ("--map-by gpu", f"{migs[2]},{migs[0]},{migs[0]},0", [migs[2], migs[0]]),
             ("--map-by ppr:2:gpu", ",".join(old), [old[0], old[0], old[1], old[1]]),
             ("-n 3 --map-by gpu_locality", f"{migs[1]},2", [migs[1], "2", migs[1]]),
@@ -296,7 +296,7 @@ class Calls(Case):
 
     def test_a_grid_keeps_neighbours_in_a_domain(self):
         for machine, nodes in (("interleaved", "0"), ("fabric", "2")):
-            got = self.probe(machine, "--map-by gpu", "grid 4 2", HALYARD_SIMULATED_NODE_SIZE=nodes)
+            got = self.probe(machine, "--reorder --map-by gpu", "grid 4 2", HALYARD_SIMULATED_NODE_SIZE=nodes)
             self.assertEqual(got["map"], got["create"])
             places = list(map(int, got["create"].split()))
             self.assertEqual(sorted(places), list(range(8)))
@@ -304,12 +304,33 @@ class Calls(Case):
                 self.assertEqual(sorted(places[::2]), [0, 1, 2, 3])
             else:  # blocks of one domain would cut more edges between hosts than the order given
                 self.assertEqual(places, list(range(8)))
-        self.assertEqual(self.probe("interleaved", "-n 5 --map-by gpu", "grid 4")["create"], "0 2 1 3 -")
+        got = self.probe("interleaved", "-n 5 --reorder --map-by gpu", "grid 4")
+        self.assertEqual(got["create"], "0 2 1 3 -")
+
+    def test_ranks_keep_their_order_unless_asked(self):
+        got = self.probe("interleaved", "-n 5 --map-by gpu", "grid 4")
+        self.assertEqual(got, {"map": "0 1 2 3 -", "create": "0 1 2 3 -"})
+
+    def test_the_profile_says_what_reordering_keeps_near(self):
+        """A line of 4 has 3 edges, and a grid of 2 by 8 has 22, of which 4 nodes hold 12 or 16."""
+        for machine, options, grid, want in (
+            ("interleaved", "-n 4 --map-by gpu", "4",
+             "0% stay inside NVLink domains in the order given, and 67%"),
+            (None, "-n 16 -x HALYARD_SIMULATED_NODE_SIZE=4", "2 8",
+             "55% stay inside nodes in the order given, and 73%"),
+        ):
+            for asked, order in ([], self.assertEqual), (["--reorder"], self.assertNotEqual):
+                done = self.attempt(machine, MPIRUN, "--profile", *asked, *options.split(), PROBE, "grid",
+                                    *grid.split())
+                self.assertIn(" " + want, done.stderr)
+                places = list(map(int, done.stdout.split("create:")[1].split()))
+                order(places, sorted(places))
 
     @unittest.skipUnless(STANDIN and (PREFIX / "tests/standin/lib/libcuda.so.1").exists(), "needs a driver")
     def test_a_grid_follows_gpus_that_a_wrapper_chose(self):
         wrapper = ["sh", "-c", 'CUDA_VISIBLE_DEVICES=$PMI_RANK exec "$0" grid 4', PROBE]
-        lines = self.output(None, MPIRUN, "-n", "4", *wrapper, STANDIN_GPUS="4", STANDIN_NVLINK="0,1,0,1")
+        lines = self.output(None, MPIRUN, "--reorder", "-n", "4", *wrapper, STANDIN_GPUS="4",
+                            STANDIN_NVLINK="0,1,0,1")
         self.assertEqual(lines, "map: 0 2 1 3\ncreate: 0 2 1 3\n")
 
 

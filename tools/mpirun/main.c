@@ -16,6 +16,7 @@
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/front/front.h"
 #include "tools/mpirun/front/guest.h"
+#include "tools/mpirun/preview.h"
 
 /* Only numeric addresses are compared: a name lookup can take seconds. */
 static void add_own_addresses(hy_arena *arena, hy_words *names) {
@@ -107,10 +108,10 @@ int main(int argc, char **argv) {
   if (err == MPI_SUCCESS) err = hy_settings_load();
   if (err == MPI_SUCCESS) err = take_defaults(options);
   if (err == MPI_SUCCESS) err = survey(arena, &hy_front.site);
+  if (err == MPI_SUCCESS && options->dry_run) err = hy_preview(arena, options, &hy_front.site);
   if (err != MPI_SUCCESS) {
     fprintf(stderr, "mpirun: %s\n", hy_text_cause(arena, err));
     return 1;
   }
-
-  return hy_front_run();
+  return options->dry_run ? 0 : hy_front_run();
 }

@@ -39,17 +39,13 @@ static bool needs_devices(const hy_placement_rule *rule) {
   return is_gpu_type(rule->map_by) || is_gpu_type(rule->bind_to);
 }
 
-/* Loading is most of a launch. So a count of slots leaves its machine, if that has no devices, to the next
- * plan. */
-static hy_machine *spare;
-
+/* Loading is most of a launch, so the machine is kept for later plans, with its devices and without. */
 static int survey(const hy_placement_rule *rule, hy_placement *plan) {
-  if (!needs_devices(rule)) {
-    plan->machine = spare;
-    spare = NULL;
-  }
-  int err = plan->machine != NULL ? MPI_SUCCESS : load_without_plugins(needs_devices(rule), &plan->machine);
+  static hy_machine *machines[2];
+  hy_machine **machine = &machines[needs_devices(rule)];
+  int err = *machine != NULL ? MPI_SUCCESS : load_without_plugins(needs_devices(rule), machine);
   if (err != MPI_SUCCESS) return err;
+  plan->machine = *machine;
   hwloc_topology_t topology = plan->machine->hwloc;
   plan->allowed = hwloc_bitmap_alloc_full();
   if (plan->allowed == NULL) return hy_fail_memory("the placement");
@@ -299,7 +295,6 @@ void hy_placement_destroy(hy_placement *plan) {
     hwloc_bitmap_free(plan->places[rank].cpus);
   free(plan->places);
   hwloc_bitmap_free(plan->allowed);
-  hy_machine_destroy(plan->machine);
   free(plan);
 }
 
@@ -314,10 +309,6 @@ int hy_placement_slots(const hy_placement_rule *rule, int *out) {
   hy_placement *plan = hy_allocate_or_abort(sizeof *plan);
   int err = open_plan(rule, plan);
   if (err == MPI_SUCCESS) *out = count_slots(rule, plan);
-  if (!needs_devices(rule)) {
-    spare = plan->machine;
-    plan->machine = NULL;
-  }
   hy_placement_destroy(plan);
   return err;
 }

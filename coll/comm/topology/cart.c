@@ -51,7 +51,7 @@ int hy_cart_create(hy_comm *comm, int ndims, const int *dims, const int *periods
                    hy_comm **out) {
   hy_grid grid = {ndims, dims, periods};
   int size = 0, *order = NULL, err = check_grid(comm, &grid, &size);
-  if (err == MPI_SUCCESS && reorder) err = hy_order_for_grid(comm, &grid, size, HY_ASK_RANKS, &order);
+  if (err == MPI_SUCCESS) err = hy_order_for_grid(comm, &grid, size, hy_order_use_of(reorder), &order);
   if (err == MPI_SUCCESS) err = make_grid(comm, &grid, size, order, out);
   free(order);
   return err;
@@ -60,7 +60,7 @@ int hy_cart_create(hy_comm *comm, int ndims, const int *dims, const int *periods
 int hy_cart_map(hy_comm *comm, int ndims, const int *dims, const int *periods, int *newrank) {
   hy_grid grid = {ndims, dims, periods};
   int size = 0, *order = NULL, err = check_grid(comm, &grid, &size);
-  if (err == MPI_SUCCESS) err = hy_order_for_grid(comm, &grid, size, HY_ASK_LAUNCHER, &order);
+  if (err == MPI_SUCCESS) err = hy_order_for_grid(comm, &grid, size, HY_ORDER_MAP, &order);
   if (err == MPI_SUCCESS) *newrank = hy_order_find(order, size, comm->rank);
   free(order);
   return err;

@@ -36,7 +36,8 @@ static int make_dist_graph(hy_comm *comm, hy_neighbors sources, hy_neighbors des
                            bool reorder, const hy_info *info, hy_comm **out) {
   hy_comm *made = NULL;
   int *order = NULL;
-  int err = reorder ? hy_order_for_dist_graph(comm, weighted, &sources, &destinations, &order) : MPI_SUCCESS;
+  int err = hy_order_for_dist_graph(comm, info, hy_order_use_of(reorder), weighted, &sources, &destinations,
+                                    &order);
   if (err == MPI_SUCCESS)
     err = order != NULL ? hy_comm_select(comm, comm->size, order, &made) : hy_comm_clone(comm, &made);
   if (made != NULL) err = attach_dist_graph(made, sources, destinations, weighted);

@@ -38,8 +38,8 @@ int hy_graph_create(hy_comm *comm, int nnodes, const int *index, const int *edge
                     hy_comm **out) {
   hy_comm *made = NULL;
   int *order = NULL, err = check_graph(comm, nnodes, index, edges);
-  if (err == MPI_SUCCESS && reorder)
-    err = hy_order_for_graph(comm, nnodes, index, edges, HY_ASK_RANKS, &order);
+  if (err == MPI_SUCCESS)
+    err = hy_order_for_graph(comm, nnodes, index, edges, hy_order_use_of(reorder), &order);
   if (err == MPI_SUCCESS) err = hy_comm_select(comm, nnodes, order, &made);
   free(order);
   if (made != NULL) err = attach_graph(made, index, edges);
@@ -48,7 +48,7 @@ int hy_graph_create(hy_comm *comm, int nnodes, const int *index, const int *edge
 
 int hy_graph_map(hy_comm *comm, int nnodes, const int *index, const int *edges, int *newrank) {
   int *order = NULL, err = check_graph(comm, nnodes, index, edges);
-  if (err == MPI_SUCCESS) err = hy_order_for_graph(comm, nnodes, index, edges, HY_ASK_LAUNCHER, &order);
+  if (err == MPI_SUCCESS) err = hy_order_for_graph(comm, nnodes, index, edges, HY_ORDER_MAP, &order);
   if (err == MPI_SUCCESS) *newrank = hy_order_find(order, nnodes, comm->rank);
   free(order);
   return err;

@@ -5,6 +5,9 @@
 
 #include "coll/calls/internal.h"
 #include "runtime/base/error.h"
+#include "runtime/base/settings.h"
+#include "runtime/diagnosis/profile.h"
+#include "runtime/object/kinds/info.h"
 #include "topo/job_seats.h"
 #include "topo/reorder.h"
 
@@ -28,38 +31,29 @@ static void ask_launcher(const hy_comm *comm, int count, hy_seat *seats) {
   }
 }
 
-/* Gives the seats of the first `count` ranks, or NULL if they are all alike. The caller frees them. */
-static int find_seats(hy_comm *comm, int count, hy_inquiry inquiry, hy_seat **out) {
+typedef struct search {
+  hy_comm *comm;
+  int count; /* of vertices */
+  hy_order_use use;
+  bool moves;     /* otherwise the order is worked out only for the profile */
+  hy_seat *seats; /* of the first `count` ranks; NULL if there is nothing to work out */
+  int *order;
+} search;
+
+static int begin_search(hy_comm *comm, const hy_info *info, int count, hy_order_use use, search *out) {
+  bool asked = hy_info_flag(info, HY_REORDER_HINT,
+                            hy_info_flag(comm->hints, HY_REORDER_HINT, hy_settings.reorder != 0));
+  *out = (search){.comm = comm, .count = count, .use = use, .moves = asked && use != HY_ORDER_FORBIDDEN};
+  if (!out->moves && (use == HY_ORDER_MAP || hy_settings.profile == 0)) return MPI_SUCCESS;
   hy_seat *seats = hy_allocate_or_abort(comm->size * sizeof *seats);
-  if (inquiry == HY_ASK_LAUNCHER) ask_launcher(comm, count, seats);
-  int err = inquiry == HY_ASK_RANKS ? ask_ranks(comm, seats) : MPI_SUCCESS;
-  *out = err == MPI_SUCCESS && hy_seats_differ(seats, count) ? seats : NULL;
-  if (*out == NULL) free(seats);
-  return err;
-}
-
-int hy_order_for_grid(hy_comm *comm, const hy_grid *grid, int size, hy_inquiry inquiry, int **order) {
-  hy_seat *seats = NULL;
-  int err = find_seats(comm, size, inquiry, &seats);
-  *order = seats != NULL ? hy_allocate_or_abort(size * sizeof **order) : NULL;
-  if (seats != NULL) hy_reorder_grid(grid, seats, size, *order);
-  free(seats);
-  return err;
-}
-
-int hy_order_for_graph(hy_comm *comm, int nnodes, const int *index, const int *edges, hy_inquiry inquiry,
-                       int **order) {
-  hy_seat *seats = NULL;
-  int err = find_seats(comm, nnodes, inquiry, &seats);
-  *order = NULL;
-  if (seats == NULL) return err;
-  hy_edge *list = hy_allocate_or_abort((index[nnodes - 1] + (size_t)1) * sizeof *list);
-  for (int node = 0, edge = 0; node < nnodes; node++)
-    for (; edge < index[node]; edge++) list[edge] = (hy_edge){node, edges[edge], 1};
-  *order = hy_allocate_or_abort(nnodes * sizeof **order);
-  hy_reorder_graph(list, index[nnodes - 1], seats, nnodes, *order);
-  free(list);
-  free(seats);
+  if (use == HY_ORDER_MAP) ask_launcher(comm, count, seats);
+  int err = use != HY_ORDER_MAP ? ask_ranks(comm, seats) : MPI_SUCCESS;
+  if (err != MPI_SUCCESS || !hy_seats_differ(seats, count)) {
+    free(seats);
+    return err;
+  }
+  out->seats = seats;
+  out->order = hy_allocate_or_abort(count * sizeof *out->order);
   return MPI_SUCCESS;
 }
 
@@ -67,6 +61,50 @@ static int place_of(const int *order, int rank) {
   int place = 0;
   while (order[place] != rank) place++;
   return place;
+}
+
+static hy_nearness nearness(hy_seat a, hy_seat b) {
+  return (hy_nearness){a.host == b.host, a.domain != 0 && a.domain == b.domain};
+}
+
+/* Tells the profile how near each other vertex is to this rank's, in the order given and in the new one. */
+static void tell_profile(const search *s) {
+  if (s->comm->rank >= s->count) return;
+  int own = s->moves ? place_of(s->order, s->comm->rank) : s->comm->rank;
+  for (int vertex = 0; vertex < s->count; vertex++)
+    hy_profile_compare_orders(s->comm->peers[s->moves ? s->order[vertex] : vertex],
+                              s->use == HY_ORDER_ALLOWED, nearness(s->seats[own], s->seats[vertex]),
+                              nearness(s->seats[s->order[own]], s->seats[s->order[vertex]]));
+}
+
+/* Hands the order over if ranks are to move, and returns `err`. */
+static int end_search(search *s, int err, int **order) {
+  if (err == MPI_SUCCESS && s->order != NULL && s->use != HY_ORDER_MAP && hy_settings.profile != 0)
+    tell_profile(s);
+  *order = err == MPI_SUCCESS && s->moves ? s->order : NULL;
+  if (*order == NULL) free(s->order);
+  free(s->seats);
+  return err;
+}
+
+int hy_order_for_grid(hy_comm *comm, const hy_grid *grid, int size, hy_order_use use, int **order) {
+  search s;
+  int err = begin_search(comm, NULL, size, use, &s);
+  if (s.order != NULL) hy_reorder_grid(grid, s.seats, size, s.order);
+  return end_search(&s, err, order);
+}
+
+int hy_order_for_graph(hy_comm *comm, int nnodes, const int *index, const int *edges, hy_order_use use,
+                       int **order) {
+  search s;
+  int err = begin_search(comm, NULL, nnodes, use, &s);
+  if (s.order == NULL) return end_search(&s, err, order);
+  hy_edge *list = hy_allocate_or_abort((index[nnodes - 1] + (size_t)1) * sizeof *list);
+  for (int node = 0, edge = 0; node < nnodes; node++)
+    for (; edge < index[node]; edge++) list[edge] = (hy_edge){node, edges[edge], 1};
+  hy_reorder_graph(list, index[nnodes - 1], s.seats, nnodes, s.order);
+  free(list);
+  return end_search(&s, err, order);
 }
 
 int hy_order_find(const int *order, int size, int rank) {
@@ -139,22 +177,20 @@ static int hand_over(hy_comm *comm, const degrees *all, bool weighted, hy_neighb
   return err;
 }
 
-int hy_order_for_dist_graph(hy_comm *comm, bool weighted, hy_neighbors *sources, hy_neighbors *destinations,
-                            int **order) {
-  hy_seat *seats = NULL;
-  int err = find_seats(comm, comm->size, HY_ASK_RANKS, &seats);
-  *order = NULL;
-  if (seats == NULL) return err;
+int hy_order_for_dist_graph(hy_comm *comm, const hy_info *info, hy_order_use use, bool weighted,
+                            hy_neighbors *sources, hy_neighbors *destinations, int **order) {
+  search s;
+  int err = begin_search(comm, info, comm->size, use, &s);
+  if (s.order == NULL) return end_search(&s, err, order);
   degrees own = {sources->count, destinations->count}, *all = hy_allocate_or_abort(comm->size * sizeof *all);
   err = hy_coll_allgather(comm, &own, sizeof own, all);
   int64_t total = 0;
   for (int rank = 0; rank < comm->size; rank++) total += all[rank].out;
-  if (err == MPI_SUCCESS && total <= MOST_GATHERED_EDGES) {
-    *order = hy_allocate_or_abort(comm->size * sizeof **order);
-    err = cut_at_root(comm, seats, all, weighted, destinations, *order);
-    if (err == MPI_SUCCESS) err = hand_over(comm, all, weighted, sources, destinations, order);
-  }
+  for (int rank = 0; rank < comm->size; rank++) s.order[rank] = rank;
+  if (err == MPI_SUCCESS && total <= MOST_GATHERED_EDGES)
+    err = cut_at_root(comm, s.seats, all, weighted, destinations, s.order);
+  err = end_search(&s, err, order);
+  if (*order != NULL) err = hand_over(comm, all, weighted, sources, destinations, order);
   free(all);
-  free(seats);
   return err;
 }

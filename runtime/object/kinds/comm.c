@@ -156,8 +156,15 @@ int hy_comm_set_hint(hy_comm *comm, const char *key, const char *value) {
   return err == MPI_SUCCESS ? hy_info_set(comm->hints, key, value) : err;
 }
 
+/* A flag that overrides a setting is absent until it is given. */
+static int take_override(hy_comm *comm, const hy_info *info, const char *key) {
+  bool flag = hy_info_flag(info, key, false);
+  return flag == hy_info_flag(info, key, true) ? hy_comm_set_hint(comm, key, flag ? "true" : "false")
+                                               : MPI_SUCCESS;
+}
+
 int hy_comm_set_info(hy_comm *comm, const hy_info *info) {
-  int err = MPI_SUCCESS;
+  int err = take_override(comm, info, HY_REORDER_HINT);
   for (size_t i = 0; err == MPI_SUCCESS && i < HY_LENGTH(flag_hints); i++) {
     const char *key = flag_hints[i];
     if (hy_info_find(info, key) == NULL) continue;
@@ -172,9 +179,7 @@ int hy_comm_adopt_hints(hy_comm *comm, const hy_info *info) {
   if (hy_info_count(info) == 0) return MPI_SUCCESS;
   int err = make_hints(comm);
   if (err == MPI_SUCCESS) err = hy_memory_kinds_inherit(comm->hints, comm->scope.session, info);
-  bool nccl = hy_info_flag(info, HY_NCCL_HINT, false);
-  if (err == MPI_SUCCESS && nccl == hy_info_flag(info, HY_NCCL_HINT, true))
-    err = hy_comm_set_hint(comm, HY_NCCL_HINT, nccl ? "true" : "false");
+  if (err == MPI_SUCCESS) err = take_override(comm, info, HY_NCCL_HINT);
   return err == MPI_SUCCESS ? hy_comm_set_info(comm, info) : err;
 }
 

@@ -27,6 +27,9 @@ enum {
 /* A flag for a new communicator: true acts as HALYARD_NCCL=always, and false as never. */
 #define HY_NCCL_HINT "halyard_nccl"
 
+/* A flag that overrides HALYARD_REORDER for the topologies that are made from a communicator. */
+#define HY_REORDER_HINT "halyard_reorder"
+
 typedef struct hy_comm {
   hy_scope scope;
   uint64_t context;

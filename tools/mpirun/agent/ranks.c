@@ -57,15 +57,14 @@ static int report_placement(void) {
   int err = MPI_SUCCESS;
   if (plan->svg != NULL && own.host.ranks[0] == 0)
     err = hy_placement_draw(own.host.placement, hy_agent.host_name, own.host.ranks, plan->svg);
-  if (err != MPI_SUCCESS || !(plan->dry_run || plan->report_bindings)) return err;
+  if (err != MPI_SUCCESS || !plan->report_bindings) return err;
   char *text = NULL;
   size_t length = 0;
   FILE *out = open_memstream(&text, &length);
   if (out == NULL) return hy_fail_memory("the report");
   err = hy_placement_print(own.host.placement, hy_agent.host_name, own.host.ranks, out);
   fclose(out);
-  hy_channel_send_text(&hy_agent.parent, HY_FRAME_OUTPUT, -1, plan->dry_run ? STDOUT_FILENO : STDERR_FILENO,
-                       text);
+  hy_channel_send_text(&hy_agent.parent, HY_FRAME_OUTPUT, -1, STDERR_FILENO, text);
   free(text);
   return err;
 }
@@ -139,12 +138,7 @@ void hy_ranks_start(void) {
   own.host.socket = hy_server_start(own.clients, own.count);
   bool opened = own.host.socket != NULL && pipe2(own.lifeline, O_CLOEXEC) == 0;
   int err = opened ? place() : hy_fail(MPI_ERR_OTHER, "cannot make a local socket or pipe: %m");
-  for (int i = 0; i < own.count && err == MPI_SUCCESS; i++) {
-    if (hy_agent.plan.dry_run)
-      report_exit(&own.ranks[i], 0);
-    else
-      err = start(i);
-  }
+  for (int i = 0; i < own.count && err == MPI_SUCCESS; i++) err = start(i);
   if (err != MPI_SUCCESS)
     hy_agent_fail(1, "on %s: %s", hy_agent.host_name, hy_text_cause(&hy_agent.arena, err));
 }
@@ -241,7 +235,8 @@ void hy_ranks_reap(pid_t pid, int wait_status) {
 /* A wrapper may outlive its MPI program. If it exits soon, its status makes the better report. */
 void hy_ranks_tick(void) {
   for (rank_process *r = own.ranks; r < own.ranks + own.count; r++)
-    if (r->pid != 0 && r->client->initialized && r->client->fd < 0 && ++r->deserted_ticks == 2)
+    if (r->pid != 0 && r->client->initialized && !r->client->idle && r->client->fd < 0 &&
+        ++r->deserted_ticks == 2)
       hy_agent_fail(1, "rank %d on %s ended without calling MPI_Finalize", r->client->rank,
                     hy_agent.host_name);
 }

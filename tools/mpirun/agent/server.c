@@ -137,6 +137,8 @@ bool hy_server_serve(hy_client *client) {
     hy_wire_split(hy_bytes_front(&copy), &request);
     client->initialized =
         hy_wire_is(&request, "init") || (client->initialized && !hy_wire_is(&request, "finalize"));
+    if (hy_wire_is(&request, "idle")) client->idle = true;
+    if (hy_wire_is(&request, "resume") || hy_wire_is(&request, "init")) client->idle = false;
     if (answer(&request, client->rank, &client->unsent))
       hy_channel_send_text(&hy_agent.parent, HY_FRAME_REQUEST, client->rank, 0, line);
   }

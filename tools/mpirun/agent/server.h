@@ -9,6 +9,7 @@ typedef struct hy_client {
   int rank;
   int fd;           /* -1 once closed */
   bool initialized; /* and not yet finalized */
+  bool idle;        /* it has finalized its sessions, and may open another */
   hy_bytes received, unsent;
 } hy_client;
 

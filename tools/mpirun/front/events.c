@@ -26,12 +26,12 @@ static void fail_rank(hy_run *run, int rank, int status, int signal_number, cons
 
 /* A fence can never end once a rank has left. */
 static void check_fence(hy_run *run) {
-  if (run->fencing > 0 && run->exited > 0) {
-    bool finalized = run->states[run->first_exited] == HY_RANK_FINALIZED;
-    fail_rank(run, run->first_exited, 1, SIGTERM,
+  if (run->fencing > 0 && run->exited > run->excused) {
+    bool finalized = run->states[run->first_missed] != HY_RANK_STARTED;
+    fail_rank(run, run->first_missed, 1, SIGTERM,
               finalized ? "exited while the other ranks wait for it"
                         : "exited without calling MPI_Init, and the other ranks wait for it");
-  } else if (run->fencing == run->plan.size) {
+  } else if (run->fencing > 0 && run->fencing + run->excused == run->plan.size) {
     hy_channel_send_text(&run->channel, HY_FRAME_FENCE, -1, 0, hy_bytes_front(&run->puts));
     hy_bytes_free(&run->puts);
     run->fencing = 0;
@@ -59,6 +59,7 @@ static void serve(hy_run *run, int rank, char *line) {
     hy_bytes_format(&run->puts, "key=%s value=%s\n", hy_wire_field(&request, "key"),
                     hy_wire_field(&request, "value"));
   } else if (hy_wire_is(&request, "barrier_in")) {
+    if (run->states[rank] == HY_RANK_IDLE) run->states[rank] = HY_RANK_FINALIZED; /* it is leaving */
     run->fencing++;
     check_fence(run);
   } else if (hy_wire_is(&request, "init")) {
@@ -67,7 +68,11 @@ static void serve(hy_run *run, int rank, char *line) {
                 "started a second MPI program before the first had called MPI_Finalize");
     run->states[rank] = HY_RANK_INITIALIZED;
   } else if (hy_wire_is(&request, "finalize")) {
-    run->states[rank] = HY_RANK_FINALIZED;
+    if (run->states[rank] != HY_RANK_IDLE) run->states[rank] = HY_RANK_FINALIZED;
+  } else if (hy_wire_is(&request, "idle")) {
+    run->states[rank] = HY_RANK_IDLE;
+  } else if (hy_wire_is(&request, "resume")) {
+    run->states[rank] = HY_RANK_INITIALIZED;
   } else if (hy_wire_is(&request, "stall")) {
     hy_report_hear(run, rank, hy_wire_field(&request, "record"));
   } else if (hy_wire_is(&request, "abort")) {
@@ -78,17 +83,23 @@ static void serve(hy_run *run, int rank, char *line) {
   }
 }
 
-/* Nobody depends on a rank that has finalized, so the others may finish what they are writing. */
+/* Nobody depends on a rank that has finalized, so the others may finish what they are writing. One that
+ * crashes while idle may have been due in another session. */
 static void note_exit(hy_run *run, int rank, int wait_status) {
   int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
   hy_rank_state state = run->states[rank];
+  bool finished = state == HY_RANK_FINALIZED || (state == HY_RANK_IDLE && !WIFSIGNALED(wait_status));
   if (status != 0)
-    fail_rank(run, rank, status, state == HY_RANK_FINALIZED ? 0 : SIGTERM, hy_process_describe(wait_status));
+    fail_rank(run, rank, status, finished ? 0 : SIGTERM, hy_process_describe(wait_status));
   else if (state == HY_RANK_INITIALIZED)
     fail_rank(run, rank, 1, SIGTERM, "exited without calling MPI_Finalize");
   else if (run->spawner_waits)
     fail_rank(run, rank, 1, SIGTERM, "exited without calling MPI_Init");
-  if (run->exited++ == 0) run->first_exited = rank;
+  if (state == HY_RANK_IDLE)
+    run->excused++;
+  else if (run->exited == run->excused)
+    run->first_missed = rank;
+  run->exited++;
   check_fence(run);
   if (run->exited == run->plan.size && !run->ending) hy_front_end(run, 0);
 }

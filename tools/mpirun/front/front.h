@@ -5,7 +5,12 @@
 #include "tools/mpirun/front/output.h"
 #include "tools/mpirun/plan/plan.h"
 
-typedef enum hy_rank_state { HY_RANK_STARTED, HY_RANK_INITIALIZED, HY_RANK_FINALIZED } hy_rank_state;
+typedef enum hy_rank_state {
+  HY_RANK_STARTED,
+  HY_RANK_INITIALIZED,
+  HY_RANK_FINALIZED,
+  HY_RANK_IDLE, /* it has finalized its sessions, and may open another */
+} hy_rank_state;
 
 /* Who made a request: a rank, or the guest if `run` is NULL. */
 typedef struct hy_caller {
@@ -21,7 +26,9 @@ typedef struct hy_run {
   hy_channel channel;
   hy_stream *streams; /* two for each rank */
   hy_rank_state *states;
-  int exited, first_exited, fencing;
+  int exited, fencing;
+  int excused;              /* ranks that exited while idle, for which no fence waits */
+  int first_missed;         /* the first rank that exited otherwise */
   struct hy_waiting *waits; /* for each rank, once any has waited long */
   bool reported;            /* as hanging */
   hy_bytes puts;            /* since the last fence */

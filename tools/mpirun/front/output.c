@@ -167,8 +167,7 @@ int hy_output_create(int job, int size, hy_stream **out) {
   int err = MPI_SUCCESS;
   for (int i = 0; i < 2 * size && err == MPI_SUCCESS; i++) {
     streams[i] = (hy_stream){.job = job, .rank = i / 2, .fd = 1 + i % 2, .alone = size == 1};
-    if (hy_front.options.output_folder != NULL && !hy_front.options.dry_run)
-      err = save(&streams[i], O_TRUNC, "", 0);
+    if (hy_front.options.output_folder != NULL) err = save(&streams[i], O_TRUNC, "", 0);
   }
   return err;
 }

@@ -82,23 +82,17 @@ static void put_ranks(hy_bytes *out, const int *ranks, int count) {
   if (i < count) hy_bytes_format(out, " and %d more", count - i);
 }
 
-static void put_peers(hy_bytes *out, waiting *const *group, int count, int size) {
-  int offset = (group[0]->peer - group[0]->rank + size) % size;
-  bool one_peer = true, one_offset = true;
-  for (int i = 0; i < count; i++) {
-    one_peer &= group[i]->peer == group[0]->peer;
-    one_offset &= group[i]->peer == (group[i]->rank + offset) % size;
-  }
+static void put_peers(hy_bytes *out, waiting *const *group, int count) {
+  bool one_peer = true;
+  for (int i = 0; i < count; i++) one_peer &= group[i]->peer == group[0]->peer;
   hy_bytes_format(out, group[0]->kind == HY_STALL_SEND ? " to " : " from ");
   if (one_peer) {
     hy_bytes_format(out, "rank %d", group[0]->peer);
-  } else if (one_offset) {
-    hy_bytes_format(out, "rank %+d, modulo %d", offset > size / 2 ? offset - size : offset, size);
-  } else {
-    for (int i = 0; i < hy_min(count, ITEMS_SHOWN); i++)
-      hy_bytes_format(out, "%s %d", i > 0 ? "," : "ranks", group[i]->peer);
-    hy_bytes_format(out, count > ITEMS_SHOWN ? " and so on" : " respectively");
+    return;
   }
+  for (int i = 0; i < hy_min(count, ITEMS_SHOWN); i++)
+    hy_bytes_format(out, "%s %d", i > 0 ? "," : "ranks", group[i]->peer);
+  hy_bytes_format(out, count > ITEMS_SHOWN ? " and so on" : " respectively");
 }
 
 /* Ranks do not count the starts of a persistent request. */
@@ -226,7 +220,7 @@ static void put_group(hy_bytes *out, const hy_run *run, waiting *const *group, i
   hy_bytes_format(out, "  ");
   put_ranks(out, ranks, count);
   hy_bytes_format(out, ", for %.1f s: %s", (double)(hy_clock_ms() - since_ms) / 1000, group[0]->text);
-  if (group[0]->peer >= 0) put_peers(out, group, count, run->plan.size);
+  if (group[0]->peer >= 0) put_peers(out, group, count);
   int absent = find_members(run, group[0], is_absent, ranks), blocker = -1;
   if (absent > 0) {
     hy_bytes_format(out, "; not joined by ");
@@ -283,7 +277,8 @@ static void put_unmatched(hy_bytes *out, const hy_run *run) {
 static void put_others(hy_bytes *out, const hy_run *run, int *ranks) {
   static const char *const doings[] = {[HY_RANK_STARTED] = "has not called MPI_Init",
                                        [HY_RANK_INITIALIZED] = "not waiting in MPI",
-                                       [HY_RANK_FINALIZED] = "past MPI_Finalize"};
+                                       [HY_RANK_FINALIZED] = "past MPI_Finalize",
+                                       [HY_RANK_IDLE] = "no session is open"};
   for (size_t state = 0; state < HY_LENGTH(doings); state++) {
     int count = 0;
     for (int rank = 0; rank < run->plan.size; rank++)

@@ -16,8 +16,9 @@ const char hy_options_help[] =
     "  --bind-to WHAT          core, socket, numa, none...; default: an equal share of the cores\n"
     "  --report-bindings       print where each rank runs; --dry-run: that, and start nothing\n"
     "  --svg FILE              draw this host's placement\n"
-    "  -x NAME[=value]         set a variable for all ranks; also -genv NAME value\n"
-    "  -env NAME value         set a variable for this program\n"
+    "  --reorder               let topology constructors with reorder=true move ranks\n"
+    "  -x NAME[=value]         set a variable: for all programs, or after a colon for that one\n"
+    "  -genv, -env NAME value  set a variable for all programs, or for this one\n"
     "  -wdir DIR, -path DIRS   where this program runs, and where to look for it first\n"
     "  -l, --tag-output        start each line of output with its rank\n"
     "  --output-filename DIR   write output to DIR/rank.N/stdout and stderr\n"
@@ -29,6 +30,11 @@ const char hy_options_help[] =
     "  -h, --help, -V, --version\n"
     "Options take one dash or two, and --option=value. The manual is docs/running.md.\n";
 
+typedef struct choice {
+  const char *value;
+  int section;
+} choice;
+
 typedef struct parser {
   hy_arena *arena;
   hy_line_reader *read_lines;
@@ -37,32 +43,38 @@ typedef struct parser {
   bool section_begun, in_file;
   size_t bytes_read;  /* from all files */
   const char *option; /* as the user spelled it */
+  choice *choices;    /* for each row, its latest value */
 } parser;
 
 /* `field` is where the row says the result goes. */
 typedef int action(parser *p, const char *const *values, void *field);
 static action set_flag, set_text, set_count, set_errhandler, add_hosts, add_hostfile, add_variable, add_pair,
-    add_check, add_profile, read_config;
+    add_check, add_profile, add_reorder, read_config;
 
-#define JOB(field) false, offsetof(hy_options, field)
-#define SECTION(field) true, offsetof(hy_section, field)
+/* Whom an option is for. A leading one is for the job up to the first program, and after that for one. */
+typedef enum scope { OF_JOB, OF_SECTION, LEADING } scope;
+#define JOB(field) OF_JOB, offsetof(hy_options, field), 0
+#define SECTION(field) OF_SECTION, 0, offsetof(hy_section, field)
+#define FIRST_OR_OWN(field) LEADING, offsetof(hy_options, field), offsetof(hy_section, field)
 static const struct row {
   const char *names; /* each between blanks */
   int value_count;
   action *act;
-  bool in_section;
-  size_t offset;
+  scope scope;
+  size_t in_job, in_section;
 } ROWS[] = {
     {" n np c ", 1, set_count, SECTION(count)},
-    {" H host hosts ", 1, add_hosts, SECTION(hosts)},
-    {" f hostfile machinefile machine ", 1, add_hostfile, JOB(hosts)},
+    {" H host ", 1, add_hosts, SECTION(hosts)},
+    {" hosts ", 1, add_hosts, JOB(hosts)},
+    {" f machine ", 1, add_hostfile, JOB(hosts)},
+    {" hostfile machinefile ", 1, add_hostfile, FIRST_OR_OWN(hosts)},
     {" N ppn npernode perhost ", 1, set_count, JOB(per_host)},
     {" map-by ", 1, set_text, JOB(map_by)},
     {" bind-to ", 1, set_text, JOB(bind_to)},
     {" report-bindings ", 0, set_flag, JOB(report_bindings)},
     {" dry-run ", 0, set_flag, JOB(dry_run)},
     {" svg ", 1, set_text, JOB(svg)},
-    {" x ", 1, add_variable, JOB(environment)},
+    {" x ", 1, add_variable, FIRST_OR_OWN(environment)},
     {" genv ", 2, add_pair, JOB(environment)},
     {" env ", 2, add_pair, SECTION(environment)},
     {" wdir wd ", 1, set_text, SECTION(directory)},
@@ -72,6 +84,7 @@ static const struct row {
     {" configfile app ", 1, read_config, JOB(sections)},
     {" check ", 0, add_check, JOB(environment)},
     {" profile ", 0, add_profile, JOB(environment)},
+    {" reorder ", 0, add_reorder, JOB(environment)},
     {" timeout ", 1, set_count, JOB(timeout_s)},
     {" remote-shell launcher-exec ", 1, set_text, JOB(remote_shell)},
     {" soft ", 1, set_text, SECTION(soft)},
@@ -83,8 +96,8 @@ static const struct row {
     {" memory-alloc-kinds ", 1, set_text, SECTION(memory_kinds)},
     {" h help ", 0, set_flag, JOB(help)},
     {" V version ", 0, set_flag, JOB(version)},
-    {" allow-run-as-root oversubscribe genvall envall q quiet ", 0, NULL, false, 0},
-    {" mca gmca prtemca pmixmca ", 2, NULL, false, 0},
+    {" allow-run-as-root oversubscribe genvall envall q quiet ", 0, NULL, OF_JOB, 0, 0},
+    {" mca gmca prtemca pmixmca ", 2, NULL, OF_JOB, 0, 0},
 };
 
 static int bad_value(parser *p, const char *wanted, const char *value) {
@@ -160,11 +173,28 @@ static int add_profile(parser *p, const char *const *values, void *field) {
   return add_variable(p, (const char *[]){"HALYARD_PROFILE=on"}, field);
 }
 
+static int add_reorder(parser *p, const char *const *values, void *field) {
+  (void)values;
+  return add_variable(p, (const char *[]){"HALYARD_REORDER=on"}, field);
+}
+
 static const struct row *find_row(const char *name, size_t length) {
   for (size_t i = 0; i < HY_LENGTH(ROWS); i++)
     for (const char *word = ROWS[i].names + 1; *word != '\0'; word = strchr(word, ' ') + 1)
       if (strcspn(word, " ") == length && memcmp(word, name, length) == 0) return &ROWS[i];
   return NULL;
+}
+
+/* A job has one placement, so a later program must not silently replace an earlier one's. */
+static int check_unopposed(parser *p, const struct row *row, const char *value) {
+  if (row->act != set_text && row->act != set_count) return MPI_SUCCESS;
+  choice *earlier = &p->choices[row - ROWS];
+  if (earlier->value != NULL && earlier->section < p->options->section_count &&
+      strcmp(earlier->value, value) != 0)
+    return hy_fail(MPI_ERR_ARG, "%s is for the whole job, and an earlier program has given it \"%s\"",
+                   p->option, hy_text_shown(p->arena, earlier->value));
+  *earlier = (choice){value, p->options->section_count};
+  return MPI_SUCCESS;
 }
 
 /* Reads the option at *next, and steps over it and its values. */
@@ -192,9 +222,11 @@ static int parse_option(parser *p, const hy_words *words, int *next) {
     if (*next == words->count) return hy_fail(MPI_ERR_ARG, "%s lacks its value", p->option);
     values[given] = words->items[(*next)++];
   }
-  p->section_begun |= row->in_section;
-  char *base = row->in_section ? (char *)&p->section : (char *)p->options;
-  return act != NULL ? act(p, values, base + row->offset) : MPI_SUCCESS;
+  bool own = row->scope == OF_SECTION || (row->scope == LEADING && p->options->section_count > 0);
+  p->section_begun |= own;
+  void *field = own ? (char *)&p->section + row->in_section : (char *)p->options + row->in_job;
+  int err = own ? MPI_SUCCESS : check_unopposed(p, row, values[0]);
+  return err == MPI_SUCCESS && act != NULL ? act(p, values, field) : err;
 }
 
 static int no_program(void) { return hy_fail(MPI_ERR_ARG, "no program was given; see mpirun --help"); }
@@ -270,7 +302,10 @@ static int read_config(parser *p, const char *const *values, void *field) {
 int hy_options_parse(hy_arena *arena, const hy_words *arguments, hy_line_reader *read_lines,
                      hy_options *out) {
   *out = (hy_options){0};
-  parser p = {.arena = arena, .read_lines = read_lines, .options = out};
+  parser p = {.arena = arena,
+              .read_lines = read_lines,
+              .options = out,
+              .choices = hy_arena_allocate(arena, HY_LENGTH(ROWS) * sizeof(choice))};
   int err = parse_words(&p, arguments);
   if (err != MPI_SUCCESS || out->help || out->version) return err;
   return p.section_begun || out->section_count == 0 ? no_program() : MPI_SUCCESS;

@@ -208,8 +208,7 @@ int hy_plan_make(hy_arena *arena, const hy_options *options, const hy_site *site
                    .map_by = options->map_by,
                    .bind_to = options->bind_to,
                    .svg = options->svg,
-                   .report_bindings = options->report_bindings,
-                   .dry_run = options->dry_run};
+                   .report_bindings = options->report_bindings};
   planner p = {.arena = arena, .options = options, .site = site, .plan = out};
   number_host(&p, site->names.items[0]);
   add_variables(&p, &options->environment, &out->variables);

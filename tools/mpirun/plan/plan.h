@@ -23,7 +23,7 @@ typedef struct hy_plan {
   hy_words variables;                 /* for all programs, before their own */
   hy_words remote_shell;              /* empty for srun */
   const char *map_by, *bind_to, *svg; /* each may be NULL */
-  int report_bindings, dry_run, host_timeout_s;
+  int report_bindings, host_timeout_s;
 } hy_plan;
 
 /* What mpirun finds around itself. */

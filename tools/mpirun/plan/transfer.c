@@ -37,7 +37,7 @@ static void words(walk *w, hy_words *list) {
 static void walk_plan(walk *w, hy_plan *plan) {
   const char **texts[] = {&plan->name,   &plan->directory, &plan->executable,
                           &plan->map_by, &plan->bind_to,   &plan->svg};
-  int *numbers[] = {&plan->universe_size, &plan->report_bindings, &plan->dry_run, &plan->host_timeout_s};
+  int *numbers[] = {&plan->universe_size, &plan->report_bindings, &plan->host_timeout_s};
   for (size_t i = 0; i < HY_LENGTH(texts); i++) text(w, texts[i]);
   for (size_t i = 0; i < HY_LENGTH(numbers); i++) number(w, numbers[i], INT32_MAX);
   words(w, &plan->hosts);
