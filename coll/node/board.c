@@ -165,7 +165,7 @@ static bool attach(setup *self) {
   board->current = hy_board_cells(board, 1);
   board->own_mark = mark_of(board, board->rank);
   board->all_wait = board->speaks = false;
-  board->traded = 0;
+  board->trade = board->traded = 0;
   board->cell_bytes = HY_CACHE_LINE;
   board->short_slot_bytes = 0;
   board->round = 1;

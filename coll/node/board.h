@@ -8,6 +8,7 @@
 #include "coll/schedule.h"
 #include "coll/team.h"
 #include "runtime/base/memory/copy.h"
+#include "runtime/base/system/memcheck.h"
 #include "runtime/memory/buffer.h"
 #include "runtime/memory/lookout.h"
 #include "runtime/memory/writer.h"
@@ -260,6 +261,9 @@ static inline const char *hy_board_share(const hy_board *board, int member) {
 static inline void hy_board_finish(hy_board *board, bool saw_all) {
   if (hy_board_converses(board) && hy_board_spoken->short_slot_bytes - 1 < HY_QUICK_ANSWER_BYTES)
     hy_board_claim_cell(hy_board_spoken, hy_board_answer_round(board));
+  /* The other member writes this slot next, and Valgrind would go on seeing what this one wrote. */
+  if (board->trade != 0)
+    hy_memcheck_define(hy_board_traded_slot(board, board->shelf, board->rank), board->shelf->bytes);
   if (hy_board_trades(board)) board->traded ^= board->trade | board->current[!board->rank].note.trade;
   hy_board_spoken = board->speaks ? board : NULL;
   board->all_wait = board->speaks = false;

@@ -22,7 +22,7 @@ static hy_task *take(hy_link *list) {
 
 static void *work(void *unused) {
   pthread_mutex_lock(&worker.mutex);
-  for (;;) {
+  while (!hy_threads_ending()) {
     if (hy_list_empty(&worker.waiting)) {
       pthread_cond_wait(&worker.wake, &worker.mutex);
       continue;
@@ -35,7 +35,14 @@ static void *work(void *unused) {
     __atomic_add_fetch(&worker.finished_count, 1, __ATOMIC_RELAXED);
     hy_bell_ring(hy_own_bell);
   }
+  pthread_mutex_unlock(&worker.mutex);
   return unused;
+}
+
+static void wake(void) {
+  pthread_mutex_lock(&worker.mutex);
+  pthread_cond_signal(&worker.wake);
+  pthread_mutex_unlock(&worker.mutex);
 }
 
 static bool collect(void);
@@ -53,7 +60,7 @@ static bool collect(void) {
 }
 
 int hy_task_start(hy_task *task, bool background, hy_completion *done) {
-  if (background && !worker.started) worker.started = hy_thread_start("halyard-io", work, NULL) == 0;
+  if (background && !worker.started) worker.started = hy_thread_start_lasting("halyard-io", work, wake) == 0;
   if (!background || !worker.started) return task->run(task);
   task->done = done;
   worker.pending++;

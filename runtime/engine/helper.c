@@ -21,7 +21,7 @@ static HY_THREAD_LOCAL bool is_helper;
 static hy_deferred *deferred;
 int hy_helper_exemptions;
 
-static bool needed(void) { return holders > 0 && !paused; }
+static bool needed(void) { return holders > 0 && !paused && !hy_threads_ending(); }
 
 /* Returns when the application is back in the library, with the time to stay away. */
 static int64_t serve(int64_t last_nap_ns) {
@@ -36,37 +36,47 @@ static int64_t serve(int64_t last_nap_ns) {
 
 /* Returns after a nap in which the application did not poll, or on a nudge. */
 static int64_t nap(int64_t nap_ns) {
-  for (;; nap_ns = hy_min(2 * nap_ns, LONGEST_NAP_NS)) {
+  for (; !hy_threads_ending(); nap_ns = hy_min(2 * nap_ns, LONGEST_NAP_NS)) {
     uint64_t polls = hy_bell_polls(hy_own_bell);
     hy_futex_wait(&napping, 1, nap_ns);
     if (__atomic_load_n(&napping, __ATOMIC_RELAXED) == 0) return FIRST_NAP_NS;
     if (hy_bell_polls(hy_own_bell) == polls) return nap_ns;
     if (__atomic_load_n(&holders, __ATOMIC_RELAXED) == 0) return nap_ns;
   }
+  return nap_ns;
 }
 
 static void *run(void *unused) {
   is_helper = true;
-  for (int64_t nap_ns = FIRST_NAP_NS;; nap_ns = nap(nap_ns)) {
+  for (int64_t nap_ns = FIRST_NAP_NS; !hy_threads_ending(); nap_ns = nap(nap_ns)) {
     hy_enter(NULL);
     __atomic_store_n(&napping, 0, __ATOMIC_RELAXED);
     nap_ns = serve(nap_ns);
-    __atomic_store_n(&napping, 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&napping, 1, __ATOMIC_SEQ_CST);
     hy_leave();
   }
   return unused;
 }
 
+static void end_nap(void) {
+  if (__atomic_exchange_n(&napping, 0, __ATOMIC_SEQ_CST) != 0) hy_futex_wake(&napping);
+}
+
+static void wake_helper(void) {
+  end_nap();
+  hy_bell_wake(hy_own_bell);
+}
+
 int hy_helper_acquire(void) {
   if (!started) {
     hy_lock_enable();
-    int err = hy_thread_start("halyard-helper", run, NULL);
+    int err = hy_thread_start_lasting("halyard-helper", run, wake_helper);
     if (err != MPI_SUCCESS) return err;
     started = true;
   }
   paused = false;
   __atomic_store_n(&holders, holders + 1, __ATOMIC_RELAXED);
-  if (__atomic_exchange_n(&napping, 0, __ATOMIC_RELAXED) != 0) hy_futex_wake(&napping);
+  end_nap();
   return MPI_SUCCESS;
 }
 
@@ -85,24 +95,38 @@ static void serve_until_quiet(void) {
   }
 }
 
+static uint32_t watch_ends; /* a futex word */
+
 static void *watch(void *unused) {
   is_helper = true;
   hy_bell *bell = hy_own_bell;
   while (__atomic_load_n(&bell->watched, __ATOMIC_RELAXED) == 0)
     hy_futex_wait(&bell->watched, 0, UNNEEDED_NS);
-  for (;;) {
+  while (!hy_threads_ending()) {
     uint64_t polls = hy_bell_polls(bell);
-    usleep(WATCH_EVERY_NS / 1000);
-    if (hy_bell_polls(bell) != polls || !hy_lock_borrow()) continue;
+    hy_futex_wait(&watch_ends, 0, WATCH_EVERY_NS);
+    if (hy_threads_ending() || hy_bell_polls(bell) != polls || !hy_lock_borrow()) continue;
     serve_until_quiet();
     hy_lock_return();
   }
   return unused;
 }
 
+static void wake_watch(void) {
+  hy_helper_watch(hy_own_bell);
+  __atomic_store_n(&watch_ends, 1, __ATOMIC_RELAXED);
+  hy_futex_wake(&watch_ends);
+}
+
+/* It runs after the program's exit handlers, which may still use MPI. A process that exits with MPI open, or
+ * from inside a call, must not wait for threads that may be busy. */
+__attribute__((destructor)) static void end_threads(void) {
+  if (hy_active_models == 0 && hy_thread.depth == 0) hy_threads_end();
+}
+
 int hy_helper_start_watch(void) {
   static bool watching;
-  int err = watching ? MPI_SUCCESS : hy_thread_start("halyard-watch", watch, NULL);
+  int err = watching ? MPI_SUCCESS : hy_thread_start_lasting("halyard-watch", watch, wake_watch);
   watching = err == MPI_SUCCESS;
   return err;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/system/memcheck.h"
 #include "runtime/base/trace.h"
 #include "runtime/memory/lookout.h"
 #include "transports/shm/host.h"
@@ -109,6 +110,13 @@ static void commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
   if (HY_UNLIKELY(!__atomic_load_n(&control_of(out)->watched, __ATOMIC_RELAXED))) knock(peer);
   hy_bell_ring(peer->bell);
   hy_expected_bell = peer->bell;
+}
+
+/* Old payload may be uninitialised, and commit looks at it. */
+static void commit_under_memcheck(hy_peer *peer, hy_packet_type type, size_t bytes) {
+  const ring_end *out = &((connection *)peer->connection)->out;
+  hy_memcheck_define(mark_at(out, out->position + footprint(bytes)), sizeof(uint64_t));
+  commit(peer, type, bytes);
 }
 
 /* Maps the ring, learns what the receiver has consumed, and wraps. out_limit never passes the end of a lap.
@@ -274,6 +282,7 @@ int hy_shm_start(void) {
   while (ring_bytes > SMALLEST_RING_BYTES && ring_bytes * count > RINGS_BUDGET_BYTES) ring_bytes /= 2;
   pair_bytes = hy_round_up((int64_t)(ring_bytes + sizeof(control)), getpagesize());
   transport.max_packet_bytes = ring_bytes / 4 - sizeof(uint64_t);
+  if (hy_memcheck_running()) transport.commit = commit_under_memcheck;
   transport.eager_bytes = EAGER_BYTES;
   transport.push_bytes = hy_max(64 * 1024, (int64_t)ring_bytes / 8);
 

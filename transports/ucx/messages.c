@@ -6,6 +6,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/memory/pool.h"
 #include "runtime/base/memory/recycle.h"
+#include "runtime/base/system/memcheck.h"
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
 #include "transports/ucx/layouts.h"
@@ -236,6 +237,8 @@ static void on_block_received(void *request, ucs_status_t status, size_t bytes, 
 }
 
 static int accept_block(void *token, const hy_span *to, int64_t bytes, hy_completion *done) {
+  /* UCX may have the network card or the sender write there. */
+  if (to->layout == NULL && !hy_memory_on_device(to->memory)) hy_memcheck_define(hy_span_address(to), bytes);
   moving_block *block = take_block(to, bytes, done);
   ucp_request_param_t parameters = hy_ucx_parameters(to->memory, &block->moved);
   parameters.cb.recv_am = on_block_received;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/base/system/memcheck.h"
 #include "transports/ucx/ucx.h"
 
 static const hy_memory host = {HY_MEMORY_HOST, 0};
@@ -47,6 +48,7 @@ int hy_ucx_put(hy_peer *owner, hy_ucx_key *key, void *buffer, uint64_t address, 
 int hy_ucx_get(hy_peer *owner, hy_ucx_key *key, void *buffer, uint64_t address, int64_t bytes,
                hy_completion *done) {
   ucp_request_param_t parameters = hy_ucx_parameters(host, done);
+  hy_memcheck_define(buffer, bytes);
   return hy_ucx_started(hy_ucx.ucp_get_nbx(hy_ucx_endpoint(owner), buffer, bytes, address, key, &parameters));
 }
 

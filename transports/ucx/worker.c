@@ -74,9 +74,15 @@ bool hy_ucx_poll(void) {
 
 /* A futex and a descriptor cannot be awaited together, so this thread turns one into the other. */
 static void *watch_events(void *unused) {
-  for (struct epoll_event event; epoll_wait(watcher_fd, &event, 1, -1) >= 0 || errno == EINTR;)
+  for (struct epoll_event event;
+       !hy_threads_ending() && (epoll_wait(watcher_fd, &event, 1, -1) >= 0 || errno == EINTR);)
     hy_bell_wake(hy_own_bell);
   return unused;
+}
+
+static void wake_watcher(void) {
+  epoll_ctl(watcher_fd, EPOLL_CTL_MOD, event_fd, &(struct epoll_event){.events = EPOLLIN});
+  hy_ucx.ucp_worker_signal(hy_ucx.worker);
 }
 
 static bool arm_worker(void) {
@@ -87,7 +93,7 @@ static bool arm_worker(void) {
     watcher_fd = epoll_create1(EPOLL_CLOEXEC);
     watching = hy_ucx.ucp_worker_get_efd(hy_ucx.worker, &event_fd) == UCS_OK &&
                epoll_ctl(watcher_fd, EPOLL_CTL_ADD, event_fd, &event) == 0 &&
-               hy_thread_start("halyard-ucx", watch_events, NULL) == MPI_SUCCESS;
+               hy_thread_start_lasting("halyard-ucx", watch_events, wake_watcher) == MPI_SUCCESS;
   }
   return watching && hy_ucx.ucp_worker_arm(hy_ucx.worker) == UCS_OK &&
          epoll_ctl(watcher_fd, EPOLL_CTL_MOD, event_fd, &event) == 0;

@@ -84,9 +84,7 @@ static bool send_fragment(hy_transfer *send, hy_packet_type type) {
   if (packet == NULL) return false;
   hy_span from = hy_buffer_span(&send->buffer, send->moved);
   hy_packet_fill(peer, packet + 1, &from, bytes);
-  packet->receive = (hy_transfer *)send->partner;
-  packet->envelope = send->envelope;
-  packet->bytes = send->length;
+  *packet = (hy_fragment){(hy_transfer *)send->partner, send->envelope, send->length, {0}};
   hy_packet_commit(peer, type, sizeof *packet + bytes);
   send->moved += bytes;
   send->stage = HY_STAGE_STREAMING;
