@@ -33,6 +33,8 @@ halyard_manual(halyard-bench)
 
 configure_file(modulefile.in modulefile @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefile DESTINATION share/modulefiles/halyard RENAME ${PROJECT_VERSION})
+configure_file(valgrind.supp ${PROJECT_BINARY_DIR}/share/halyard/valgrind.supp COPYONLY)
+install(FILES valgrind.supp DESTINATION share/halyard)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/halyard)
 foreach(file CHANGELOG.md CONTRIBUTING.md LICENSE README.md)
   install(FILES ${PROJECT_SOURCE_DIR}/${file} DESTINATION share/doc/halyard)

@@ -29,6 +29,16 @@ typedef struct hy_rma_call {
 /* The part of hy_rma_issue that chooses the path. */
 int hy_rma_route(hy_rma_call *call);
 
+/* An operand or a result that travels apart from its request, piece by piece. */
+typedef struct hy_piece_stream {
+  hy_transfer transfer;
+  struct hy_operation *operation;
+  bool sends;
+  hy_buffer rest; /* what has not been started */
+  int64_t piece_bytes;
+  hy_envelope envelope;
+} hy_piece_stream;
+
 typedef struct hy_operation {
   hy_link link; /* in its channel, oldest first */
   uint64_t serial;
@@ -42,7 +52,7 @@ typedef struct hy_operation {
   union {
     hy_access_job job;
     struct {
-      hy_transfer send, receive;
+      hy_piece_stream operand_stream, result_stream;
       hy_link fetch_link; /* these three are for a result that comes in records */
       hy_span result;
       int64_t result_bytes;

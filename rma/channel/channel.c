@@ -60,7 +60,7 @@ void hy_channel_push(hy_channel *channel) {
 }
 
 static void count_request(hy_channel *channel, const hy_record *record) {
-  channel->requested += hy_record_size(record);
+  channel->requested += hy_record_cost(record);
   hy_channel_mark_busy(channel);
 }
 

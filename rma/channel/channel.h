@@ -1,6 +1,6 @@
 /* rma/channel/channel.h: the ordered conversation with one member of a window.
  * A packet is a head and then records. Requests are served one at a time, in order, and acknowledged by the
- * running total of their sizes, which every head carries; so a flush sends nothing of its own. A request
+ * running total of their costs, which every head carries; so a flush sends nothing of its own. A request
  * leaves at once if none is under way, and otherwise shares the next packet. Notices act on arrival.
  * Threads: the caller holds the engine lock. */
 #pragma once
@@ -28,6 +28,7 @@ typedef enum hy_record_kind {
 
 /* Where an access's data travels. Without a flag, the operand is the payload. */
 enum { HY_USES_LAYOUT = 1, HY_OPERAND_APART = 2, HY_RESULT_APART = 4, HY_RESULT_IN_RECORDS = 8 };
+enum { HY_APART = HY_OPERAND_APART | HY_RESULT_APART };
 enum { HY_RECORD_PAYLOAD = 4096 };
 
 /* The payload follows, padded to 8 bytes. */
@@ -40,6 +41,22 @@ typedef struct hy_record {
 
 static inline size_t hy_record_size(const hy_record *record) {
   return sizeof *record + ((record->payload_bytes + 7U) & ~7U);
+}
+
+/* What a request counts against its origin's credit: all that the target may have to hold for it. A long
+ * operand that travels apart stays at the origin until the target receives it. */
+static inline size_t hy_record_cost(const hy_record *record) {
+  bool holds_operand = record->flags & HY_OPERAND_APART && record->bytes < HY_HELD_BLOCK_BYTES;
+  bool holds_result = record->flags & HY_RESULT_IN_RECORDS && record->payload_bytes == 0;
+  return hy_record_size(record) + (holds_operand || holds_result ? record->bytes : 0);
+}
+
+/* Data that travels apart is cut into pieces of this size, each a transfer. The target takes them in turn, so
+ * its memory does not grow with the access. An accumulate's piece passes through a staging buffer. */
+static inline int64_t hy_piece_bytes(const hy_access *access) {
+  enum { IN_PLACE_BYTES = 4 << 20 };
+  return hy_access_atomic(access->kind) ? HY_STAGING_BYTES - HY_STAGING_BYTES % access->basic->size
+                                        : IN_PLACE_BYTES;
 }
 
 typedef struct hy_channel {
@@ -57,7 +74,8 @@ typedef struct hy_channel {
   bool streaming; /* a thread is between the records of one access */
   bool halves_fail;
   unsigned misses;
-  hy_type *described; /* a reference to the type whose layout the target has */
+  unsigned accesses_apart; /* so far: those with data that travels apart */
+  hy_type *described;      /* a reference to the type whose layout the target has */
 
   /* This process as the target. */
   uint64_t served, reported;
@@ -102,9 +120,11 @@ void hy_channel_await(hy_channel *channel, uint64_t mark);
 /* Opens that epoch towards a member on another node. Later requests wait there until the lock is held. */
 void hy_channel_lock(hy_member *member, hy_epoch epoch);
 
-/* The envelope of an operand or a result that travels apart, from that rank. */
-static inline hy_envelope hy_channel_envelope(const hy_win *win, int rank, int flag) {
-  hy_envelope envelope = {win->comm->context | HY_STREAM_INTERNAL, rank, flag};
+/* The envelope of an operand or a result that travels apart, from that rank. Origin and target both count
+ * such accesses, and the number keeps the pieces of different ones apart. */
+static inline hy_envelope hy_channel_envelope(const hy_win *win, int rank, unsigned number, int flag) {
+  int tag = (int)(number % (1U << 28) * 2 + (flag == HY_RESULT_APART));
+  hy_envelope envelope = {win->comm->context | HY_STREAM_INTERNAL, rank, tag};
   return envelope;
 }
 

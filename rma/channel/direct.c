@@ -3,6 +3,7 @@
  * left alone. */
 #include "rma/channel/channel.h"
 #include "rma/window/directory.h"
+#include "runtime/base/system/memcheck.h"
 #include "transports/shm/remote.h"
 
 enum {
@@ -51,6 +52,7 @@ const char *hy_direct_access(const hy_rma_call *call, char *buffer, int64_t owne
   }
   bool copied = copy(target->peer, puts, buffer, remote, own_bytes);
   hy_channel_await(channel, mark);
+  if (!puts) hy_memcheck_define(buffer + own_bytes, bytes - own_bytes);
   if (copied && (mark == 0 || !channel->halves_fail)) return NULL;
   channel->halves_fail = true;
   return "the kernel refuses to copy between the processes";

@@ -5,8 +5,11 @@
 #include "runtime/base/trace.h"
 
 enum {
-  /* Bounds what a target, or the backlog to it, holds for one origin. */
-  UNACKNOWLEDGED_BYTES = 512 << 10,
+  /* An origin's credit bounds the cost of its requests that the target has yet to serve. The origins share a
+   * total, within these limits for each. */
+  TOTAL_CREDIT_BYTES = 16 << 20,
+  LEAST_CREDIT_BYTES = 16 << 10,
+  MOST_CREDIT_BYTES = 512 << 10,
   /* A stream has some pieces, so that both sides soon work at once. */
   PIECES = 3,
   LONGEST_PIECE_BYTES = 32 << 10,
@@ -15,8 +18,12 @@ enum {
   NODE_BATCH_BYTES = 384,
 };
 
+static int64_t credit(const hy_win *win) {
+  return hy_min(hy_max(TOTAL_CREDIT_BYTES / win->size, LEAST_CREDIT_BYTES), MOST_CREDIT_BYTES);
+}
+
 static bool has_room(const hy_channel *channel) {
-  return channel->requested - channel->acknowledged < UNACKNOWLEDGED_BYTES &&
+  return (int64_t)(channel->requested - channel->acknowledged) < credit(channel->member->win) &&
          hy_list_empty(&channel->member->peer->backlog);
 }
 
@@ -44,7 +51,7 @@ static int choose_flags(const hy_access *access, bool to_device) {
   bool on_host = !hy_memory_on_device(access->operand.memory) && !hy_memory_on_device(access->result.memory);
   bool suits_packets =
       access->owner->control != NULL || (access->owner->peer->transport->max_packet_bytes > HY_PACKET_BYTES &&
-                                         !takes && access->bytes <= UNACKNOWLEDGED_BYTES);
+                                         !takes && access->bytes <= credit(access->owner->win));
   bool streams = gives && on_host && !to_device && suits_packets;
   bool in_records = streams || access->bytes <= HY_RECORD_PAYLOAD;
   int flags = access->target.layout != NULL ? HY_USES_LAYOUT : 0;
@@ -55,31 +62,61 @@ static int choose_flags(const hy_access *access, bool to_device) {
   return flags;
 }
 
-static void sent(hy_completion *self, int err) {
-  hy_operation_end_part(HY_CONTAINER(self, hy_operation, send.done), err);
+static void end_piece(hy_piece_stream *stream, int err) {
+  /* A target that refuses the access sends no bytes. Its notice, with the cause, comes first. */
+  if (err == MPI_SUCCESS && !stream->sends && stream->transfer.status.bytes == 0) err = MPI_ERR_RMA_RANGE;
+  hy_operation_add(stream->operation, err);
+  stream->rest.ordered = true;
 }
 
-/* A target that refuses the access sends no bytes. Its notice, with the cause, comes first. */
-static void received(hy_completion *self, int err) {
-  hy_operation *operation = HY_CONTAINER(self, hy_operation, receive.done);
-  if (err == MPI_SUCCESS && operation->receive.status.bytes == 0) err = MPI_ERR_RMA_RANGE;
-  hy_operation_end_part(operation, err);
+static int start_piece(hy_piece_stream *stream) {
+  int64_t bytes = hy_min(stream->rest.bytes, stream->piece_bytes);
+  hy_buffer piece = hy_buffer_range(&stream->rest, 0, bytes);
+  stream->rest = hy_buffer_range(&stream->rest, bytes, stream->rest.bytes - bytes);
+  if (!stream->sends) return hy_transfer_receive(&stream->transfer, &piece, stream->envelope);
+  return hy_transfer_send(&stream->transfer, &piece, stream->operation->channel->member->peer,
+                          stream->envelope, 0);
+}
+
+/* Goes on after a piece that failed too, since the target expects them all. */
+static void continue_stream(hy_completion *self, int err) {
+  hy_piece_stream *stream = HY_CONTAINER(self, hy_piece_stream, transfer.done);
+  for (; err != HY_PENDING; err = start_piece(stream)) {
+    end_piece(stream, err);
+    if (stream->rest.bytes > 0) continue;
+    hy_operation_end_part(stream->operation, MPI_SUCCESS);
+    return;
+  }
+}
+
+static void start_stream(hy_operation *operation, const hy_rma_call *call, int flag) {
+  const hy_member *target = call->access.owner;
+  bool sends = flag == HY_OPERAND_APART;
+  hy_piece_stream *stream = sends ? &operation->operand_stream : &operation->result_stream;
+  stream->transfer.done.run = continue_stream;
+  stream->operation = operation;
+  stream->sends = sends;
+  stream->rest = hy_buffer_range(sends ? call->operand : call->result, 0, call->access.bytes);
+  stream->piece_bytes = hy_piece_bytes(&call->access);
+  stream->envelope = hy_channel_envelope(target->win, sends ? target->win->self->rank : target->rank,
+                                         operation->channel->accesses_apart, flag);
+  int started = start_piece(stream);
+  if (started != HY_PENDING && started != MPI_SUCCESS) {
+    hy_operation_add(operation, started);
+    return;
+  }
+  hy_operation_add(operation, HY_PENDING);
+  hy_completion_follow(&stream->transfer.done, started);
 }
 
 static void start_parts(hy_operation *operation, const hy_rma_call *call, int flags) {
-  const hy_member *target = call->access.owner;
-  const hy_win *win = target->win;
-  if (flags & HY_OPERAND_APART) {
-    operation->send.done.run = sent;
-    hy_operation_add(operation,
-                     hy_transfer_send(&operation->send, call->operand, target->peer,
-                                      hy_channel_envelope(win, win->self->rank, HY_OPERAND_APART), 0));
-    if (operation->err != MPI_SUCCESS) return;
-  }
+  /* Other origins may wait behind this one's pieces, so those must move while the application computes. */
+  if (flags & HY_APART) hy_operation_add(operation, hy_win_hold_helper(call->access.owner->win));
+  if (flags & HY_OPERAND_APART && operation->err == MPI_SUCCESS)
+    start_stream(operation, call, HY_OPERAND_APART);
+  if (operation->err != MPI_SUCCESS) return;
   if (flags & HY_RESULT_APART) {
-    operation->receive.done.run = received;
-    hy_operation_add(operation, hy_transfer_receive(&operation->receive, call->result,
-                                                    hy_channel_envelope(win, target->rank, HY_RESULT_APART)));
+    start_stream(operation, call, HY_RESULT_APART);
   } else if (flags & HY_RESULT_IN_RECORDS) {
     operation->result = call->access.result;
     operation->result_bytes = call->access.bytes;
@@ -96,6 +133,7 @@ static void send_records(hy_channel *channel, const hy_rma_call *call, int flags
     record.op = access->op != NULL ? access->op->object.number : 0;
     record.basic = access->basic->object.number;
   }
+  if (flags & HY_APART) channel->accesses_apart++;
   hy_span from = access->operand;
   if (total <= HY_RECORD_PAYLOAD) {
     record.payload_bytes = total;
@@ -136,8 +174,7 @@ int hy_request_access(const hy_rma_call *call, bool to_device, const char *reaso
   channel->streaming = false;
   if (atomic) channel->updated_at = channel->requested;
   size_t batch_bytes = target->control != NULL ? NODE_BATCH_BYTES : HY_RECORD_PAYLOAD;
-  if (alone || channel->filled >= batch_bytes || (flags & (HY_OPERAND_APART | HY_RESULT_APART)) != 0)
-    hy_channel_push(channel);
+  if (alone || channel->filled >= batch_bytes || (flags & HY_APART) != 0) hy_channel_push(channel);
   return operation != NULL ? hy_operation_launch(operation) : MPI_SUCCESS;
 }
 

@@ -8,12 +8,15 @@
 #include "rma/window/directory.h"
 #include "runtime/base/error.h"
 
+/* How many pieces that travel apart a window serves at once, whatever the number of origins. */
+enum { PIECES_AT_ONCE = 8 };
+
 typedef struct queued {
   hy_link link;
   hy_record record; /* and its payload */
 } queued;
 
-typedef enum stage { BEGIN, RECEIVE, APPLY, REPLY, END } stage;
+typedef enum stage { ADMIT, BEGIN, RECEIVE, APPLY, REPLY, END } stage;
 
 typedef struct hy_server {
   hy_channel *channel;
@@ -26,11 +29,15 @@ typedef struct hy_server {
   hy_access whole;
   int flags;
   bool refused;
+  unsigned accesses_apart; /* so far, this one included */
 
   /* The request at the head of the queue. transfer.done resumes it. */
   stage stage;
   hy_access piece;
-  char *scratch;
+  int64_t offset; /* of the piece, in an access whose data travels apart */
+  hy_link admission_link;
+  hy_span operand_staging, result_staging;
+  char *short_result;
   hy_type shape; /* stands for the target's layout in a transfer */
   hy_transfer transfer;
   union {
@@ -75,6 +82,7 @@ static void open_access(hy_server *server, const hy_record *record) {
   hy_access *whole = &server->whole;
   server->flags = record->flags;
   server->refused = false;
+  if (record->flags & HY_APART) server->accesses_apart++;
   whole->kind = record->kind;
   whole->bytes = record->bytes;
   whole->owner = win->self;
@@ -102,7 +110,7 @@ static void cut_piece(const hy_server *server, const hy_record *record, hy_acces
 
 static bool try_access(hy_server *server, const hy_record *record) {
   if (record->kind != HY_RECORD_MORE) open_access(server, record);
-  if (server->flags & (HY_OPERAND_APART | HY_RESULT_APART)) return false;
+  if (server->flags & HY_APART) return false;
   if (server->refused) return true;
   hy_access piece;
   cut_piece(server, record, &piece);
@@ -143,22 +151,62 @@ static bool try_request(hy_server *server, const hy_record *record) {
 
 /* A put's operand and a get's result travel straight to and from the window. */
 static bool transfers_in_place(const hy_server *server) {
-  return !hy_access_atomic(server->whole.kind) && (server->flags & (HY_OPERAND_APART | HY_RESULT_APART)) != 0;
+  return !hy_access_atomic(server->whole.kind) && (server->flags & HY_APART) != 0;
+}
+
+static int admit(hy_server *server) {
+  hy_win *win = server->channel->member->win;
+  if (!(server->flags & HY_APART)) return MPI_SUCCESS;
+  if (win->pieces_admitted < PIECES_AT_ONCE && hy_list_empty(&win->awaiting_admission)) {
+    win->pieces_admitted++;
+    return MPI_SUCCESS;
+  }
+  hy_list_append(&win->awaiting_admission, &server->admission_link);
+  return HY_PENDING;
 }
 
 static int begin(hy_server *server, const hy_record *record) {
   hy_access *piece = &server->piece;
   if (server->refused) return MPI_SUCCESS;
   cut_piece(server, record, piece);
+  if (server->flags & HY_APART && record->payload_bytes == 0) {
+    piece->target.offset = server->offset;
+    piece->bytes = hy_min(piece->bytes - server->offset, hy_piece_bytes(piece));
+  }
   if (transfers_in_place(server)) return MPI_SUCCESS;
-  int64_t operand_bytes = server->flags & HY_OPERAND_APART ? piece->bytes : 0;
-  int64_t bytes = operand_bytes + (hy_access_takes(piece->kind) ? piece->bytes : 0);
-  if (bytes == 0) return MPI_SUCCESS;
-  server->scratch = malloc(bytes);
-  if (server->scratch == NULL) return hy_fail_memory("an accumulate's data at its target");
-  if (operand_bytes > 0) piece->operand = hy_span_of_host(server->scratch);
-  piece->result = hy_span_of_host(server->scratch + operand_bytes);
-  return MPI_SUCCESS;
+  if (server->flags & HY_OPERAND_APART) {
+    int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, &server->operand_staging);
+    if (err != MPI_SUCCESS) return err;
+    piece->operand = server->operand_staging;
+  }
+  if (server->flags & HY_RESULT_APART) {
+    int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, &server->result_staging);
+    piece->result = server->result_staging;
+    return err;
+  }
+  if (!hy_access_takes(piece->kind)) return MPI_SUCCESS;
+  server->short_result = malloc(piece->bytes);
+  piece->result = hy_span_of_host(server->short_result);
+  return server->short_result != NULL ? MPI_SUCCESS : hy_fail_memory("an accumulate's result at its target");
+}
+
+static void release_staging(hy_span *staging) {
+  if (staging->base != NULL) hy_staging_release(staging);
+  staging->base = NULL;
+}
+
+/* Returns whether it was the request's last piece. */
+static bool end_piece(hy_server *server) {
+  release_staging(&server->operand_staging);
+  release_staging(&server->result_staging);
+  free(server->short_result);
+  server->short_result = NULL;
+  if (!(server->flags & HY_APART)) return true;
+  server->channel->member->win->pieces_admitted--;
+  server->offset += hy_piece_bytes(&server->whole);
+  if (server->offset < server->whole.bytes) return false;
+  server->offset = 0;
+  return true;
 }
 
 /* A refused access still takes its operand and sends its result, with no bytes, so that both sides end. */
@@ -166,22 +214,23 @@ static hy_buffer buffer_for(hy_server *server, const hy_span *copy) {
   if (server->refused) return hy_buffer_of_bytes(NULL, 0);
   const hy_span *span = transfers_in_place(server) ? &server->piece.target : copy;
   int64_t bytes = server->piece.bytes;
-  hy_buffer buffer = hy_buffer_in(span->memory, span->base, bytes, hy_type_byte);
+  hy_buffer buffer = hy_buffer_in(span->memory, span->base, span->offset + bytes, hy_type_byte);
   if (span->layout != NULL) {
     server->shape = hy_type_of_layout(span->layout);
-    buffer = hy_buffer_in(span->memory, span->base, (bytes - 1) / server->shape.size + 1, &server->shape);
-    buffer.bytes = bytes;
+    buffer = hy_buffer_in(span->memory, span->base, (span->offset + bytes - 1) / server->shape.size + 1,
+                          &server->shape);
   }
   buffer.ordered = true;
-  return buffer;
+  return hy_buffer_range(&buffer, span->offset, bytes);
 }
 
 static int receive(hy_server *server) {
   if (!(server->flags & HY_OPERAND_APART)) return MPI_SUCCESS;
   const hy_member *origin = server->channel->member;
   hy_buffer buffer = buffer_for(server, &server->piece.operand);
-  return hy_transfer_receive(&server->transfer, &buffer,
-                             hy_channel_envelope(origin->win, origin->rank, HY_OPERAND_APART));
+  return hy_transfer_receive(
+      &server->transfer, &buffer,
+      hy_channel_envelope(origin->win, origin->rank, server->accesses_apart - 1, HY_OPERAND_APART));
 }
 
 static int apply(hy_server *server) {
@@ -193,7 +242,8 @@ static int reply(hy_server *server) {
   const hy_member *origin = server->channel->member;
   if (server->flags & HY_RESULT_APART) {
     hy_buffer buffer = buffer_for(server, &server->piece.result);
-    hy_envelope envelope = hy_channel_envelope(origin->win, origin->win->self->rank, HY_RESULT_APART);
+    hy_envelope envelope = hy_channel_envelope(origin->win, origin->win->self->rank,
+                                               server->accesses_apart - 1, HY_RESULT_APART);
     return hy_transfer_send(&server->transfer, &buffer, origin->peer, envelope, 0);
   }
   if (server->flags & HY_RESULT_IN_RECORDS && !server->refused) {
@@ -210,6 +260,7 @@ static int run_stage(hy_server *server, const hy_record *record) {
     return hy_lock_claim_start(&server->claim, server->channel->member->win->self,
                                record->address == HY_EPOCH_EXCLUSIVE, &server->transfer.done);
   }
+  if (now == ADMIT) return admit(server);
   if (now == BEGIN) return begin(server, record);
   return now == RECEIVE ? receive(server) : now == APPLY ? apply(server) : reply(server);
 }
@@ -220,16 +271,14 @@ static bool advance(hy_server *server, const hy_record *record, int err) {
   for (; err != HY_PENDING; err = run_stage(server, record)) {
     if (err != MPI_SUCCESS) refuse(server, err);
     if (server->stage != END) continue;
-    free(server->scratch);
-    server->scratch = NULL;
-    server->stage = BEGIN;
-    return true;
+    server->stage = ADMIT;
+    if (record->kind == HY_RECORD_LOCK || end_piece(server)) return true;
   }
   return false;
 }
 
 static void count_served(hy_channel *channel, const hy_record *record) {
-  if (record->kind != HY_RECORD_COMPLETE) channel->served += hy_record_size(record);
+  if (record->kind != HY_RECORD_COMPLETE) channel->served += hy_record_cost(record);
 }
 
 static void drain(hy_server *server, int err) {
@@ -237,7 +286,8 @@ static void drain(hy_server *server, int err) {
   for (bool served = advance(server, &head->record, err); served;) {
     hy_link *next = head->link.next;
     count_served(server->channel, &head->record);
-    hy_list_remove(&head->link);
+    server->queue.next = next; /* spelt out, since the static analyser does not follow hy_list_remove */
+    next->prev = &server->queue;
     free(head);
     if (next == &server->queue) return;
     head = HY_CONTAINER(next, queued, link);
@@ -245,10 +295,21 @@ static void drain(hy_server *server, int err) {
   }
 }
 
+static void admit_waiting(hy_win *win) {
+  while (win->pieces_admitted < PIECES_AT_ONCE && !hy_list_empty(&win->awaiting_admission)) {
+    hy_server *server = HY_CONTAINER(win->awaiting_admission.next, hy_server, admission_link);
+    hy_list_remove(&server->admission_link);
+    win->pieces_admitted++;
+    drain(server, MPI_SUCCESS);
+    hy_channel_push(server->channel);
+  }
+}
+
 static void resume(hy_completion *self, int err) {
   hy_server *server = HY_CONTAINER(self, hy_server, transfer.done);
   drain(server, err);
   hy_channel_push(server->channel);
+  admit_waiting(server->channel->member->win);
 }
 
 HY_COLD static hy_server *create(hy_channel *channel) {

@@ -1,22 +1,28 @@
-/* Small blocks are cut from slabs, in sizes that are powers of two, because a process may hold only some tens
- * of thousands of mappings. Any other block is a slab of its own. */
+/* Blocks are cut from slabs, each of which holds one size, because a process may have only some tens of
+ * thousands of mappings. Empty slabs are kept up to a limit, so that allocating and freeing in turn makes no
+ * system call and no page fault. Device blocks, and very long or widely aligned ones, have a slab each. */
 #include "rma/memory/heap.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/gpu.h"
 #include "rma/rma.h"
 #include "rma/window/ranges.h"
+#include "runtime/engine/lock.h"
 #include "runtime/object/check.h"
-#include "transports/shm/segment.h"
 
 enum {
+  /* Sizes are multiples of 64, and eight of them lie between one power of two and the next. */
   SMALLEST_SHIFT = 6,
-  LARGEST_SHIFT = 18,
+  STEP_SHIFT = 3,
+  /* glibc's malloc also reuses blocks of up to 32 MiB, and keeps up to 64 MiB that are free. */
+  LARGEST_SHIFT = 25,
+  IDLE_BYTES = 64 << 20,
+  CLASSES = (LARGEST_SHIFT - SMALLEST_SHIFT - STEP_SHIFT + 1) << STEP_SHIFT,
   FIRST_SLAB_BYTES = 16 << 10,
-  LARGEST_SLAB_BYTES = 16 << 20,
-  SEGMENT_ALIGNMENT = 4096,
+  FULL_SLAB_BYTES = 8 << 20,
+  HOST_ALIGNMENT = 4096,
   DEVICE_ALIGNMENT = 256,
   IN_USE = -1,
 };
@@ -28,19 +34,31 @@ typedef struct size_class {
 
 typedef struct slab {
   hy_range_node range; /* its blocks */
-  hy_segment segment;  /* on a device, only the address is set */
-  int device;          /* or -1 */
-  size_class *class;   /* NULL for a single block */
-  hy_link link;
+  hy_backing backing;
+  size_class *class; /* NULL if it is freed with its one block */
+  hy_link open_link, idle_link;
   int64_t block_bytes;
   int capacity, used, first_free;
   int next_free[]; /* for each block; kept apart from the blocks, which other ranks write to */
 } slab;
 
-static size_class classes[LARGEST_SHIFT + 1];
-static hy_ranges slabs;
+static struct {
+  pthread_mutex_t mutex;
+  size_class classes[HY_BACKING_DEVICE][CLASSES];
+  hy_ranges slabs;
+  slab *recent; /* it gave the latest block, which is often the next to be freed; or NULL */
+  hy_link idle; /* the empty slabs, oldest first */
+  int64_t idle_bytes;
+} heap = {PTHREAD_MUTEX_INITIALIZER, .idle = HY_LIST_INIT(heap.idle)};
 
-int hy_heap_read_wish(const hy_info *info, hy_heap_wish *out) {
+/* Only the program's threads use the heap, and the mutex would double the cost of a short block. */
+static bool lock(void) { return hy_program_has_threads && pthread_mutex_lock(&heap.mutex) == 0; }
+
+static void unlock(bool locked) {
+  if (locked) pthread_mutex_unlock(&heap.mutex);
+}
+
+int hy_heap_read_options(const hy_info *info, hy_heap_options *out) {
   const char *kind = hy_info_find(info, HY_KEY_MEMORY_KIND);
   bool on_device = kind != NULL && strcmp(kind, "cuda:device") == 0;
   if (kind != NULL && !on_device && strcmp(kind, "system") != 0)
@@ -51,116 +69,209 @@ int hy_heap_read_wish(const hy_info *info, hy_heap_wish *out) {
   int64_t alignment = text == NULL ? 1 : hy_info_number(info, key, 0);
   if (alignment <= 0 || (alignment & (alignment - 1)) != 0)
     return hy_fail(MPI_ERR_INFO_VALUE, "%s is '%s', and must be a power of two", key, text);
-  *out = (hy_heap_wish){alignment, on_device};
+  *out = (hy_heap_options){alignment, on_device ? HY_BACKING_DEVICE : HY_BACKING_ORDINARY};
   return MPI_SUCCESS;
 }
 
-static int obtain(slab *s, int64_t bytes, bool on_device) {
-  s->device = -1;
-  if (!on_device) return hy_segment_create(bytes, true, &s->segment);
-  if (hy_gpu_count() == 0)
-    return hy_fail(MPI_ERR_NO_MEM, HY_KEY_MEMORY_KIND " asks for device memory, and this process has no GPU");
-  s->device = hy_max(hy_gpu_current(), 0);
-  return hy_gpu_allocate(s->device, bytes, &s->segment.address);
-}
+static int64_t bytes_of(const slab *s) { return s->range.end - s->range.start; }
 
-static void discard(slab *s) {
-  hy_ranges_remove(&slabs, &s->range);
-  if (s->device >= 0)
-    hy_gpu_free(s->device, s->segment.address);
-  else
-    hy_segment_destroy(&s->segment);
-  free(s);
-}
-
-static int create_slab(int64_t block_bytes, int capacity, hy_heap_wish wish, slab **out) {
+/* The slab is in no list yet. */
+static int create_slab(int64_t block_bytes, int capacity, hy_heap_options options, slab **out) {
   slab *s = calloc(1, sizeof *s + capacity * sizeof(int));
   if (s == NULL) return hy_fail_memory("the record of an allocation");
-  int64_t slack = hy_max(0, wish.alignment - (wish.on_device ? DEVICE_ALIGNMENT : SEGMENT_ALIGNMENT));
-  int err = obtain(s, block_bytes * capacity + slack, wish.on_device);
+  int64_t given = options.kind == HY_BACKING_DEVICE ? DEVICE_ALIGNMENT : HOST_ALIGNMENT;
+  int64_t bytes = block_bytes * capacity;
+  int err = hy_backing_create(options.kind, bytes + hy_max(0, options.alignment - given), &s->backing);
   if (err != MPI_SUCCESS) {
     free(s);
     return err;
   }
-  int64_t start = hy_round_up((intptr_t)s->segment.address, wish.alignment);
-  hy_ranges_insert(&slabs, &s->range, start, start + block_bytes * capacity);
+  s->range.start = hy_round_up((intptr_t)s->backing.segment.address, options.alignment);
+  s->range.end = s->range.start + bytes;
   s->block_bytes = block_bytes;
   s->capacity = capacity;
   for (int i = 0; i < capacity; i++) s->next_free[i] = i + 1;
-
   *out = s;
   return MPI_SUCCESS;
 }
 
-/* Each new slab doubles what the class holds, up to a limit. */
-static int find_open_slab(int shift, hy_heap_wish wish, slab **out) {
-  size_class *class = &classes[shift];
-  if (class->open.next == NULL) hy_list_init(&class->open);
-  if (!hy_list_empty(&class->open)) {
-    *out = HY_CONTAINER(class->open.next, slab, link);
-    return MPI_SUCCESS;
+static void destroy_slab(slab *s) {
+  hy_backing_destroy(&s->backing);
+  free(s);
+}
+
+static void begin_idling(slab *s) {
+  hy_list_append(&heap.idle, &s->idle_link);
+  heap.idle_bytes += bytes_of(s);
+}
+
+static void end_idling(slab *s) {
+  hy_list_remove(&s->idle_link);
+  heap.idle_bytes -= bytes_of(s);
+}
+
+HY_COLD static void trim(int64_t kept_bytes) {
+  HY_LIST_EACH (link, &heap.idle) {
+    if (heap.idle_bytes <= kept_bytes) return;
+    slab *s = HY_CONTAINER(link, slab, idle_link);
+    end_idling(s);
+    hy_list_remove(&s->open_link);
+    hy_ranges_remove(&heap.slabs, &s->range);
+    s->class->bytes -= bytes_of(s);
+    heap.recent = NULL;
+    destroy_slab(s);
   }
-  int capacity = hy_max(1, hy_min(hy_max(class->bytes, FIRST_SLAB_BYTES), LARGEST_SLAB_BYTES) >> shift);
-  int err = create_slab((int64_t)1 << shift, capacity, wish, out);
+}
+
+static slab *first_open(const size_class *class) {
+  return class->bytes == 0 || hy_list_empty(&class->open) ? NULL
+                                                          : HY_CONTAINER(class->open.next, slab, open_link);
+}
+
+/* Each new slab doubles what the class holds, up to a limit. */
+HY_COLD static int grow(size_class *class, int64_t block_bytes, hy_heap_options options, slab **out) {
+  /* A long block had better take an idle one of up to twice its size than fault in new pages. */
+  const size_class *end = heap.classes[options.kind] + CLASSES;
+  for (const size_class *c = class + 1; c < end && c <= class + (1 << STEP_SHIFT); c++) {
+    *out = first_open(c);
+    if (*out != NULL && (*out)->capacity == 1) return MPI_SUCCESS;
+  }
+  int capacity = hy_max(1, hy_min(hy_max(class->bytes, FIRST_SLAB_BYTES), FULL_SLAB_BYTES) / block_bytes);
+  int err = create_slab(block_bytes, capacity, options, out);
   if (err != MPI_SUCCESS) return err;
-  (*out)->class = class;
-  class->bytes += (int64_t)capacity << shift;
-  hy_list_append(&class->open, &(*out)->link);
+  slab *s = *out;
+  s->class = class;
+  if (class->bytes == 0) hy_list_init(&class->open);
+  class->bytes += bytes_of(s);
+  hy_list_append(&class->open, &s->open_link);
+  hy_ranges_insert(&heap.slabs, &s->range, s->range.start, s->range.end);
+  begin_idling(s);
   return MPI_SUCCESS;
 }
 
-int hy_heap_allocate(int64_t bytes, hy_heap_wish wish, void **out) {
-  if (hy_max(bytes, wish.alignment) > INT64_MAX / 4)
-    return hy_fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes, aligned to %" PRId64 ", exceed the address space",
-                   bytes, wish.alignment);
-  int64_t needed = hy_max(hy_max(bytes, wish.alignment), 1 << SMALLEST_SHIFT);
-  int shift = 64 - __builtin_clzll(needed - 1);
-  bool small = !wish.on_device && shift <= LARGEST_SHIFT && wish.alignment <= SEGMENT_ALIGNMENT;
-  slab *s = NULL;
-  int err = small ? find_open_slab(shift, wish, &s) : create_slab(hy_max(bytes, 1), 1, wish, &s);
-  if (err != MPI_SUCCESS) return err;
+static void *take_block(slab *s) {
   int block = s->first_free;
   s->first_free = s->next_free[block];
   s->next_free[block] = IN_USE;
-  if (++s->used == s->capacity && small) hy_list_remove(&s->link);
-  *out = (void *)(s->range.start + block * s->block_bytes);
+  s->used++;
+  return (void *)(s->range.start + block * s->block_bytes);
+}
+
+static int allocate_in_class(int64_t bytes, hy_heap_options options, void **out) {
+  int64_t last = hy_max(bytes - 1, 0) | (options.alignment - 1);
+  int shift = 63 - __builtin_clzll(last | 1 << (SMALLEST_SHIFT + STEP_SHIFT)) - STEP_SHIFT;
+  size_class *class = &heap.classes[options.kind][((shift - SMALLEST_SHIFT) << STEP_SHIFT) + (last >> shift)];
+  bool locked = lock();
+  slab *s = first_open(class);
+  int err = HY_LIKELY(s != NULL) ? MPI_SUCCESS : grow(class, ((last >> shift) + 1) << shift, options, &s);
+  if (err == MPI_SUCCESS) {
+    if (s->used == 0) end_idling(s);
+    *out = take_block(s);
+    if (s->used == s->capacity) hy_list_remove(&s->open_link);
+    heap.recent = s;
+  }
+  unlock(locked);
+  return err;
+}
+
+/* The mutex is not held while the slab is made, because the GPU's allocator may run the engine. */
+HY_NOINLINE static int allocate_alone(int64_t bytes, hy_heap_options options, void **out) {
+  if (hy_max(bytes, options.alignment) > INT64_MAX / 4)
+    return hy_fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes, aligned to %" PRId64 ", exceed the address space",
+                   bytes, options.alignment);
+  slab *s = NULL;
+  int err = create_slab(hy_max(bytes, 1), 1, options, &s);
+  if (err != MPI_SUCCESS) return err;
+  *out = take_block(s);
+  pthread_mutex_lock(&heap.mutex);
+  hy_ranges_insert(&heap.slabs, &s->range, s->range.start, s->range.end);
+  pthread_mutex_unlock(&heap.mutex);
   return MPI_SUCCESS;
 }
 
-/* A class keeps its last open slab, so that allocating and freeing in turn makes no system call. */
-static bool worth_keeping(const slab *s) {
-  return s->used > 0 || (s->class != NULL && s->link.next == s->link.prev);
+int hy_heap_allocate(int64_t bytes, hy_heap_options options, void **out) {
+  if (options.kind == HY_BACKING_DEVICE) return allocate_alone(bytes, options, out);
+  bool has_class = bytes <= 1 << LARGEST_SHIFT && options.alignment <= HOST_ALIGNMENT;
+  if (HY_LIKELY((has_class ? allocate_in_class : allocate_alone)(bytes, options, out) == MPI_SUCCESS))
+    return MPI_SUCCESS;
+  /* Close to a limit, the block alone may still fit. */
+  pthread_mutex_lock(&heap.mutex);
+  trim(0);
+  pthread_mutex_unlock(&heap.mutex);
+  return allocate_alone(bytes, options, out);
+}
+
+/* Returns whether a block that is in use starts there. */
+static bool release_block(slab *s, int64_t offset) {
+  int block = s->capacity == 1 ? 0 : (int)((uint32_t)offset / (uint32_t)s->block_bytes);
+  if (block * s->block_bytes != offset || s->next_free[block] != IN_USE) return false;
+  s->next_free[block] = s->first_free;
+  s->first_free = block;
+  if (s->class == NULL) {
+    hy_ranges_remove(&heap.slabs, &s->range);
+    return true;
+  }
+  if (s->used-- == s->capacity) hy_list_append(&s->class->open, &s->open_link);
+  if (s->used == 0) begin_idling(s);
+  return true;
 }
 
 int hy_free_mem(void *base) {
   if (base == NULL) return MPI_SUCCESS;
-  slab *s = hy_ranges_find(&slabs, (intptr_t)base);
-  int64_t offset = s == NULL ? 0 : (intptr_t)base - s->range.start;
-  if (s == NULL || offset % s->block_bytes != 0 || s->next_free[offset / s->block_bytes] != IN_USE)
-    return hy_fail(MPI_ERR_BASE, "base %p did not come from MPI_Alloc_mem, or has been freed", base);
-  int block = offset / s->block_bytes;
-  s->next_free[block] = s->first_free;
-  s->first_free = block;
-  if (s->used-- == s->capacity && s->class != NULL) hy_list_append(&s->class->open, &s->link);
-  if (worth_keeping(s)) return MPI_SUCCESS;
-  if (s->class != NULL) {
-    hy_list_remove(&s->link);
-    s->class->bytes -= s->range.end - s->range.start;
-  }
-  discard(s);
-  return MPI_SUCCESS;
+  bool locked = lock();
+  slab *s = heap.recent;
+  if (s == NULL || (intptr_t)base < s->range.start || (intptr_t)base >= s->range.end)
+    s = hy_ranges_find(&heap.slabs, (intptr_t)base);
+  bool released = s != NULL && release_block(s, (intptr_t)base - s->range.start);
+  bool alone = released && s->class == NULL;
+  if (HY_UNLIKELY(heap.idle_bytes > IDLE_BYTES)) trim(IDLE_BYTES);
+  unlock(locked);
+  if (alone) destroy_slab(s);
+  if (released) return MPI_SUCCESS;
+  return hy_fail(MPI_ERR_BASE, "base %p did not come from MPI_Alloc_mem, or has been freed", base);
 }
 
-int hy_alloc_mem(int64_t size, const hy_info *info, void *baseptr) {
-  hy_heap_wish wish;
+HY_FLATTEN int hy_alloc_mem(int64_t size, const hy_info *info, void *baseptr) {
+  hy_heap_options options = {1, HY_BACKING_ORDINARY};
   int err = hy_check_not_negative("size", size, MPI_ERR_SIZE);
-  if (err == MPI_SUCCESS) err = hy_heap_read_wish(info, &wish);
-  return err == MPI_SUCCESS ? hy_heap_allocate(size, wish, baseptr) : err;
+  if (err == MPI_SUCCESS && info != NULL) err = hy_heap_read_options(info, &options);
+  return err == MPI_SUCCESS ? hy_heap_allocate(size, options, baseptr) : err;
 }
 
 hy_shared_place hy_heap_place(const void *address, int64_t bytes) {
-  const slab *s = hy_ranges_find(&slabs, (intptr_t)address);
-  if (s == NULL || bytes > s->range.end - (intptr_t)address) return (hy_shared_place){0, 0, 0};
-  return (hy_shared_place){s->segment.key, s->segment.bytes,
-                           (intptr_t)address - (intptr_t)s->segment.address};
+  hy_shared_place place = {0, 0, 0};
+  bool locked = lock();
+  const slab *s = hy_ranges_find(&heap.slabs, (intptr_t)address);
+  if (s != NULL && bytes <= s->range.end - (intptr_t)address) {
+    const hy_segment *segment = &s->backing.segment;
+    place = (hy_shared_place){segment->key, segment->bytes, (intptr_t)address - (intptr_t)segment->address};
+  }
+  unlock(locked);
+  return place;
+}
+
+static void before_fork(void) {
+  pthread_mutex_lock(&heap.mutex);
+  hy_backing_prepare_fork();
+}
+
+static void in_parent(void) {
+  hy_backing_await_child();
+  pthread_mutex_unlock(&heap.mutex);
+}
+
+static void leave_parent(hy_range_node *node) {
+  slab *s = (slab *)node;
+  hy_backing_leave_parent(&s->backing, s->used > 0);
+}
+
+static void in_child(void) {
+  hy_ranges_visit(&heap.slabs, leave_parent);
+  hy_backing_release_parent();
+  pthread_mutex_unlock(&heap.mutex);
+}
+
+/* As the library loads, so that the child has its own memory before the program's handlers run. */
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(before_fork, in_parent, in_child);
 }

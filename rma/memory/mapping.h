@@ -1,6 +1,6 @@
 /* rma/memory/mapping.h: other ranks' segments, each mapped once however many windows and regions lie in it.
  * Ownership: each acquire needs one release.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   any. */
 #pragma once
 #include "runtime/base/compiler.h"
 
@@ -10,5 +10,7 @@ typedef struct hy_shared_place {
   int64_t segment_bytes, offset;
 } hy_shared_place;
 
-int hy_mapping_acquire(hy_shared_place place, void **out);
+/* Whether this process has a limit on its address space, under which optional mappings may be refused. */
+bool hy_mappings_are_limited(void);
+int hy_mapping_acquire(hy_shared_place place, bool optional, void **out);
 void hy_mapping_release(hy_shared_place place);

@@ -121,6 +121,7 @@ int hy_win_wait(hy_win *win) {
   if (err != MPI_SUCCESS) return err;
   HY_WAIT_UNTIL(all_complete(win));
   if (win->last_post != NULL) hy_prefetch_for_store(win->last_post);
+  if (HY_UNLIKELY(win->under_memcheck)) hy_directory_define(win);
   win->posted = false;
   return MPI_SUCCESS;
 }

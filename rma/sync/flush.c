@@ -1,6 +1,7 @@
 #include "rma/sync/flush.h"
 
 #include "rma/channel/channel.h"
+#include "rma/window/directory.h"
 
 /* A poll costs several times as much as a flush that has nothing to wait for. */
 enum { CALLS_PER_POLL = 32 };
@@ -57,6 +58,7 @@ HY_NOINLINE static void poll(void) { hy_progress_test(NULL); }
 
 int hy_win_conclude(hy_win *win) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  if (HY_UNLIKELY(win->under_memcheck)) hy_directory_define(win);
   if (++win->idle_calls % CALLS_PER_POLL == 0) poll();
   int err = win->error;
   win->error = MPI_SUCCESS;

@@ -102,6 +102,7 @@ int hy_win_lock(int lock_type, int rank, int assertions, hy_win *win) {
   win->fenced = false;
   hy_epoch epoch = lock_type == MPI_LOCK_SHARED ? HY_EPOCH_SHARED : HY_EPOCH_EXCLUSIVE;
   open_epoch(member, assertions != 0 ? HY_EPOCH_UNCHECKED : epoch);
+  if (HY_UNLIKELY(win->under_memcheck)) hy_directory_define(win);
   return MPI_SUCCESS;
 }
 
@@ -137,6 +138,7 @@ int hy_win_lock_all(int assertions, hy_win *win) {
     hy_epoch epoch = member->control != NULL ? HY_EPOCH_SHARED : HY_EPOCH_DEFERRED;
     open_epoch(member, assertions != 0 ? HY_EPOCH_UNCHECKED : epoch);
   }
+  if (HY_UNLIKELY(win->under_memcheck)) hy_directory_define(win);
   return MPI_SUCCESS;
 }
 

@@ -7,10 +7,12 @@
 #include "rma/memory/heap.h"
 #include "rma/window/grant.h"
 #include "runtime/base/memory/pool.h"
+#include "runtime/base/system/memcheck.h"
 #include "runtime/object/check.h"
 
 typedef struct attached {
   hy_win_region region;
+  hy_shared_place place;
   hy_ucx_region *registration;
   int *holders; /* the ranks that have a grant */
   int holder_count;
@@ -26,6 +28,16 @@ static hy_pool pool = HY_POOL_INIT(sizeof(attached));
 
 HY_COLD static int refuse_for_memory(void) {
   return hy_fail(MPI_ERR_RMA_ATTACH, "out of memory for the record of a region");
+}
+
+static void define_region(hy_range_node *node) {
+  const hy_win_region *region = (const hy_win_region *)node;
+  if (region->mapped && !hy_memory_on_device(region->memory))
+    hy_memcheck_define((char *)(node->start + region->shift), node->end - node->start);
+}
+
+HY_COLD void hy_directory_define(const hy_win *win) {
+  for (int i = 0; i < win->neighbour_count; i++) hy_ranges_visit(&win->neighbours[i]->regions, define_region);
 }
 
 HY_NOINLINE int hy_directory_settle(const hy_win *win) {
@@ -53,7 +65,9 @@ int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes) {
   attached *added = hy_pool_acquire(&pool);
   if (added == NULL) return refuse_for_memory();
   *added = (attached){.region = {.mapped = true, .memory = memory, .shift = (intptr_t)base - start}};
+  if (win->neighbour_count > 1) added->place = hy_heap_place(base, bytes);
   hy_ranges_insert(&win->self->regions, &added->region.range, start, start + bytes);
+  if (win->under_memcheck) define_region(&added->region.range);
   return MPI_SUCCESS;
 }
 
@@ -170,7 +184,7 @@ static size_t describe(attached *source, const hy_member *reader, hy_grant_text 
   text->owner_shift = region->shift;
   text->on_device = hy_memory_on_device(region->memory);
   if (hy_peer_is_local(reader->peer)) {
-    text->place = hy_heap_place(base, bytes);
+    text->place = source->place;
     text->has_ipc_key = text->on_device && hy_ipc_export(base, bytes, &text->ipc_key) == NULL;
     if (reader->win->flavor != MPI_WIN_FLAVOR_DYNAMIC) text->ipc_key.use = HY_IPC_WINDOW;
     return 0;

@@ -17,3 +17,6 @@ void hy_directory_grant(hy_member *origin, int64_t address);
 
 /* Waits for the application's earlier GPU work on the window's memory, which others may touch next. */
 int hy_directory_settle(const hy_win *win);
+/* Tells Valgrind that the window's memory is initialised, since it cannot see which bytes others have
+ * written. Call it under win->under_memcheck. */
+void hy_directory_define(const hy_win *win);

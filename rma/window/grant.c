@@ -20,7 +20,7 @@ void hy_grants_clear(hy_member *member) {
 
 static int map(hy_grant *grant, hy_shared_place place) {
   void *address = NULL;
-  int err = hy_mapping_acquire(place, &address);
+  int err = hy_mapping_acquire(place, grant->member->win->self->card.maps_little, &address);
   if (err != MPI_SUCCESS) return err;
   grant->place = place;
   grant->region.mapped = true;
@@ -42,7 +42,7 @@ int hy_grant_from_card(hy_member *member) {
   hy_grant *grant = create(member, (hy_range){0, card->bytes});
   int err = map(grant, card->memory);
   if (err != MPI_SUCCESS) hy_grants_clear(member);
-  return err;
+  return member->win->self->card.maps_little ? MPI_SUCCESS : err;
 }
 
 /* A key that cannot be opened is left out, and the accesses that would have used it stay requests. */

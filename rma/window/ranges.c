@@ -49,3 +49,10 @@ void *hy_ranges_take(hy_ranges *set) {
   if (node != NULL) hy_ranges_remove(set, node);
   return node;
 }
+
+void hy_ranges_visit(const hy_ranges *set, void (*visit)(hy_range_node *node)) {
+  for (hy_range_node *node = set->root; node != NULL; node = node->above) {
+    hy_ranges_visit(&(hy_ranges){node->below}, visit);
+    visit(node);
+  }
+}

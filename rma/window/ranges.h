@@ -1,6 +1,6 @@
 /* rma/window/ranges.h: a set of disjoint address ranges, with logarithmic insertion, removal and search.
  * Ownership: a node is embedded in its owner, as the first member; the set only links it.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   one at a time for each set. */
 #pragma once
 #include "runtime/base/compiler.h"
 
@@ -36,3 +36,5 @@ void hy_ranges_insert(hy_ranges *set, hy_range_node *node, int64_t start, int64_
 void hy_ranges_remove(hy_ranges *set, hy_range_node *node);
 /* Removes and returns any node, or NULL. */
 void *hy_ranges_take(hy_ranges *set);
+/* Calls `visit` for each node. It must not change the set. */
+void hy_ranges_visit(const hy_ranges *set, void (*visit)(hy_range_node *node));

@@ -13,6 +13,7 @@
 #include "rma/sync/flush.h"
 #include "rma/window/directory.h"
 #include "rma/window/grant.h"
+#include "runtime/base/system/memcheck.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/check.h"
 #include "runtime/object/errors/errhandler.h"
@@ -24,7 +25,7 @@ typedef struct plan {
   void *base;
   int64_t bytes, disp_unit;
   const hy_info *info;
-  hy_heap_wish wish;
+  hy_heap_options options;
   hy_card *cards;
 } plan;
 
@@ -121,14 +122,15 @@ static int check_plan(const hy_win *win, plan *p) {
   if (p->disp_unit <= 0 || p->disp_unit > INT_MAX)
     return hy_fail(MPI_ERR_DISP, "disp_unit is %" PRId64 ", and must be from 1 to %d", p->disp_unit, INT_MAX);
   int err = hy_check_not_negative("size", p->bytes, MPI_ERR_SIZE);
-  if (err == MPI_SUCCESS && allocates(p)) err = hy_heap_read_wish(p->info, &p->wish);
+  if (err == MPI_SUCCESS && allocates(p)) err = hy_heap_read_options(p->info, &p->options);
   if (err != MPI_SUCCESS || p->flavor != MPI_WIN_FLAVOR_SHARED) return err;
-  if (p->wish.on_device)
+  if (p->options.kind == HY_BACKING_DEVICE)
     return hy_fail(MPI_ERR_INFO_VALUE,
                    HY_KEY_MEMORY_KIND " asks for device memory, which a shared window cannot have");
   if (win->neighbour_count < win->size)
     return hy_fail(MPI_ERR_RMA_SHARED, "only %d of the %d ranks of comm can share memory with this one",
                    win->neighbour_count, win->size);
+  p->options.kind = HY_BACKING_SHARED;
   return MPI_SUCCESS;
 }
 
@@ -140,13 +142,14 @@ static int prepare(hy_win *win, plan *p) {
   if (err == MPI_SUCCESS) err = check_plan(win, p);
   if (err == MPI_SUCCESS) err = hy_win_adopt_hints(win, p->info);
   if (err == MPI_SUCCESS)
-    err = hy_heap_allocate(control_bytes, (hy_heap_wish){HY_CACHE_LINE, false}, &control);
+    err = hy_heap_allocate(control_bytes, (hy_heap_options){HY_CACHE_LINE, HY_BACKING_SHARED}, &control);
   if (err != MPI_SUCCESS) return err;
   win->self->control = memset(control, 0, control_bytes);
   hy_card *card = &win->self->card;
   card->bytes = p->bytes;
   card->disp_unit = p->disp_unit;
   card->control = hy_heap_place(control, control_bytes);
+  card->maps_little = win->flavor != MPI_WIN_FLAVOR_SHARED && hy_mappings_are_limited();
   card->padded = p->flavor != MPI_WIN_FLAVOR_SHARED || hy_info_flag(p->info, "alloc_shared_noncontig", false);
   return MPI_SUCCESS;
 }
@@ -157,7 +160,7 @@ static int exchange_cards(hy_win *win, const plan *p) {
 
 static int provide_own_memory(hy_win *win, plan *p) {
   if (allocates(p)) {
-    int err = hy_heap_allocate(p->bytes, p->wish, &win->allocation);
+    int err = hy_heap_allocate(p->bytes, p->options, &win->allocation);
     if (err != MPI_SUCCESS) return err;
     p->base = win->allocation;
   }
@@ -172,7 +175,7 @@ static int provide_contiguous_memory(hy_win *win, plan *p) {
     if (rank == win->self->rank) before = total;
     if (__builtin_add_overflow(total, p->cards[rank].bytes, &total)) total = INT64_MAX;
   }
-  int err = win->self->rank == 0 ? hy_heap_allocate(total, p->wish, &win->allocation) : MPI_SUCCESS;
+  int err = win->self->rank == 0 ? hy_heap_allocate(total, p->options, &win->allocation) : MPI_SUCCESS;
   hy_shared_place place = hy_heap_place(win->allocation, total);
   int sent = hy_coll_bcast(win->comm, &place, sizeof place, 0);
   if (err != MPI_SUCCESS || sent != MPI_SUCCESS) return err != MPI_SUCCESS ? err : sent;
@@ -180,7 +183,7 @@ static int provide_contiguous_memory(hy_win *win, plan *p) {
     return hy_fail(MPI_ERR_NO_MEM, "rank 0 could not allocate %" PRId64 " bytes of shared memory", total);
   /* Rank 0 maps it like the rest, so that it too sees all the parts side by side. */
   place.offset += before;
-  err = hy_mapping_acquire(place, &p->base);
+  err = hy_mapping_acquire(place, false, &p->base);
   if (err == MPI_SUCCESS) win->borrowed = win->self->card.memory = place;
   return err;
 }
@@ -216,7 +219,8 @@ static int meet_members(hy_win *win, const plan *p) {
     hy_member *member = win->neighbours[i];
     if (member == win->self) continue;
     void *control = NULL;
-    int err = hy_mapping_acquire(member->card.control, &control);
+    int err = member->card.maps_little ? hy_win_hold_helper(win) : MPI_SUCCESS;
+    if (err == MPI_SUCCESS) err = hy_mapping_acquire(member->card.control, false, &control);
     if (err != MPI_SUCCESS) return err;
     member->control = control;
   }
@@ -240,12 +244,14 @@ static int create(plan p, hy_comm *comm, void **base, hy_win **out) {
   if (err == MPI_SUCCESS) err = hy_comm_clone(comm, &clone);
   if (err != MPI_SUCCESS) return err;
   hy_win *win = hy_allocate_or_abort(sizeof *win);
+  win->under_memcheck = hy_memcheck_running();
   hy_scope_init(&win->scope, HY_KIND_WIN, destroy, &hy_errors_are_fatal, comm->scope.session);
   win->comm = clone;
   win->size = comm->size;
   win->flavor = p.flavor;
 
   hy_list_init(&win->busy);
+  hy_list_init(&win->awaiting_admission);
   hy_packet_handlers[HY_PACKET_RMA] = hy_channel_receive;
   err = assemble(win, &p);
   free(p.cards);

@@ -39,8 +39,9 @@ typedef enum hy_epoch {
 typedef struct hy_card {
   int64_t bytes, disp_unit;
   hy_shared_place memory, control;
-  uint32_t slot; /* names the window in packets to that member */
-  bool padded;   /* it allows a shared window to be noncontiguous */
+  uint32_t slot;    /* names the window in packets to that member */
+  bool padded;      /* it allows a shared window to be noncontiguous */
+  bool maps_little; /* its address space is limited, so it may send requests where it could have mapped */
 } hy_card;
 
 typedef struct hy_member {
@@ -73,6 +74,8 @@ struct hy_win {
   hy_link busy;                 /* channels with accesses that no flush has yet seen finished */
   uint64_t operations;
   unsigned idle_calls;
+  int pieces_admitted;        /* of long accesses, that this process is serving now */
+  hy_link awaiting_admission; /* the origins whose next piece must wait for one of those to end */
 
   hy_comm *comm;
   hy_member **neighbours; /* the members on this node, this process included */
@@ -83,7 +86,7 @@ struct hy_win {
   hy_ranges empty_regions;
   int64_t revocations; /* that have not been answered */
   uint64_t devices;    /* a bit for each GPU that has held a region */
-  bool holds_helper;
+  bool holds_helper, under_memcheck;
   bool maps_devices; /* this rank has reached another's device memory through a mapping */
 };
 

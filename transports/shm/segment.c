@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -39,7 +41,8 @@ static void give_back(uint64_t key, size_t bytes) {
       return;
 }
 
-static uint64_t take_range(size_t bytes) {
+/* Returns the key of a free range that ends by `limit`, or 0. */
+static uint64_t take_range(size_t bytes, uint64_t limit) {
   uint64_t pages = room_for(bytes) / getpagesize();
   for (uint64_t *word = hy_shm_host.spares; word < hy_shm_host.spares + HY_SHM_SPARES; word++) {
     uint64_t spare = __atomic_load_n(word, __ATOMIC_RELAXED);
@@ -47,7 +50,12 @@ static uint64_t take_range(size_t bytes) {
         __atomic_compare_exchange_n(word, &spare, 0, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
       return (spare >> LENGTH_BITS) * getpagesize();
   }
-  return hy_shm_host.first_key + __atomic_fetch_add(hy_shm_host.next_key, room_for(bytes), __ATOMIC_RELAXED);
+  uint64_t taken = __atomic_load_n(hy_shm_host.next_key, __ATOMIC_RELAXED);
+  while (hy_shm_host.first_key + taken + room_for(bytes) <= limit)
+    if (__atomic_compare_exchange_n(hy_shm_host.next_key, &taken, taken + room_for(bytes), true,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+      return hy_shm_host.first_key + taken;
+  return 0;
 }
 
 static int back(uint64_t key, size_t bytes) {
@@ -59,18 +67,41 @@ static int back(uint64_t key, size_t bytes) {
   return MPI_SUCCESS;
 }
 
-int hy_segment_create(size_t bytes, bool backed, hy_segment *out) {
-  /* The kernel would try, and kill a process when it runs out. */
-  struct sysinfo machine;
-  if (backed && sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap)
+static bool overcommit_is_strict;
+static uint64_t host_bytes = UINT64_MAX;
+
+static void read_memory_policy(void) {
+  char mode = '0';
+  int fd = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+  overcommit_is_strict = fd >= 0 && read(fd, &mode, 1) == 1 && mode == '2';
+  if (fd >= 0) close(fd);
+  struct sysinfo host;
+  if (sysinfo(&host) == 0) host_bytes = ((uint64_t)host.totalram + host.totalswap) * host.mem_unit;
+}
+
+/* The segment must end within that fraction of the limit on file size. */
+static int create(size_t bytes, bool backed, int limit_divisor, hy_segment *out) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, read_memory_policy);
+  /* The kernel refuses so much private memory. For a file it would try, and kill a process. */
+  if (bytes > host_bytes)
     return hy_fail(MPI_ERR_NO_MEM, "%zu bytes of shared memory are more than this host has", bytes);
 
-  uint64_t key = take_range(bytes);
+  struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  uint64_t key = take_range(bytes, limit.rlim_cur / limit_divisor);
+  if (key == 0) return hy_fail(MPI_ERR_NO_MEM, "shared memory would pass the limit on file size (ulimit -f)");
   int err = hy_shm_host_extend(key + room_for(bytes));
-  if (err == MPI_SUCCESS && backed) err = back(key, bytes);
+  if (err == MPI_SUCCESS && (backed || overcommit_is_strict)) err = back(key, bytes);
   if (err == MPI_SUCCESS) err = hy_segment_map(key, bytes, out);
   if (err != MPI_SUCCESS) give_back(key, bytes);
   return err;
+}
+
+int hy_segment_create(size_t bytes, bool backed, hy_segment *out) { return create(bytes, backed, 1, out); }
+
+bool hy_segment_try_create(size_t bytes, hy_segment *out) {
+  return create(bytes, false, 2, out) == MPI_SUCCESS;
 }
 
 int hy_segment_map(uint64_t key, size_t bytes, hy_segment *out) {
@@ -91,4 +122,33 @@ void hy_segment_unmap(const hy_segment *segment) { munmap(segment->address, room
 void hy_segment_destroy(const hy_segment *segment) {
   hy_segment_unmap(segment);
   give_back(segment->key, segment->bytes);
+}
+
+/* Holes in the file stay untouched pages. */
+static bool read_touched_pages(const hy_segment *segment) {
+  off_t start = (off_t)segment->key, end = start + (off_t)segment->bytes;
+  for (off_t at = start, hole = start; at < end;) {
+    if (at >= hole) {
+      at = lseek(hy_shm_host.fd, at, SEEK_DATA);
+      if (at < 0 || at >= end) return at >= 0 || errno == ENXIO;
+      hole = hy_min(lseek(hy_shm_host.fd, at, SEEK_HOLE), end);
+      if (hole < 0) return false;
+      continue;
+    }
+    ssize_t got =
+        TEMP_FAILURE_RETRY(pread(hy_shm_host.fd, (char *)segment->address + (at - start), hole - at, at));
+    if (got <= 0) return false;
+    at += got;
+  }
+  return true;
+}
+
+bool hy_segment_make_private(hy_segment *segment, bool keep_data) {
+  size_t room = room_for(segment->bytes);
+  if (mmap(segment->address, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+          MAP_FAILED ||
+      (keep_data && !read_touched_pages(segment)))
+    return false;
+  *segment = (hy_segment){0, room, segment->address};
+  return true;
 }
