@@ -7,7 +7,8 @@ list(TRANSFORM chapters REPLACE ".*/(.*)\\.rows$" "${CMAKE_CURRENT_BINARY_DIR}/e
 list(TRANSFORM entries REPLACE "/entries/([^/]*)$" "/bindings/\\1" OUTPUT_VARIABLE fortran_bindings)
 set(fortran_modules mpi_base.F90 mpi.F90 mpi_f08.F90)
 list(TRANSFORM fortran_modules PREPEND ${PROJECT_BINARY_DIR}/share/halyard/fortran/)
-set(fortran_outputs ${fortran_bindings} ${fortran_modules} ${include_dir}/mpif.h)
+set(promoted_header ${PROJECT_BINARY_DIR}/share/halyard/fortran/mpif.h)
+set(fortran_outputs ${fortran_bindings} ${fortran_modules} ${promoted_header} ${include_dir}/mpif.h)
 add_custom_command(OUTPUT generated.stamp BYPRODUCTS ${include_dir}/mpi.h ${entries} ${fortran_outputs}
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generator/main.py ${PROJECT_BINARY_DIR}
           --version ${PROJECT_VERSION} --gpu $<BOOL:${HALYARD_HAVE_GPU}>

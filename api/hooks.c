@@ -61,17 +61,13 @@ HY_EXPORT void halyard_fortran_close_sections(hy_sections *call) {
   hy_leave();
 }
 
-HY_EXPORT int halyard_fortran_refuse_buffer(const char *name, bool temporary, void *scope, const char *call) {
+HY_EXPORT int halyard_fortran_refuse_buffer(const char *name, const char *fault, void *scope,
+                                            const char *call) {
   static const hy_kind kinds[] = {HY_KIND_COMM, HY_KIND_WIN, HY_KIND_FILE, HY_KIND_SESSION};
   hy_enter_any_time(call);
   hy_scope *found = NULL;
   for (size_t i = 0; found == NULL && i < HY_LENGTH(kinds); i++)
     found = hy_object_from_handle(scope, kinds[i]);
-  const char *problem = temporary
-                            ? "is a temporary copy, which gfortran frees when this call returns. It copies "
-                              "expressions and component sections such as points(:)%x; pass points(1)%x "
-                              "and a datatype whose extent is that of a point"
-                            : "is an array section with gaps, and this call needs a contiguous array";
-  int err = hy_fail(MPI_ERR_BUFFER, "%s %s", name, problem);
+  int err = hy_fail(MPI_ERR_BUFFER, "%s %s", name, fault);
   return hy_error_raise(found, err, call);
 }

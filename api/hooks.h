@@ -18,6 +18,5 @@ void halyard_fortran_open_sections(hy_sections *call);
 void *halyard_fortran_add_section(hy_sections *call, const hy_array *array);
 void halyard_fortran_close_sections(hy_sections *call);
 
-/* Raises MPI_ERR_BUFFER on `scope`, if that is a communicator, window, file or session. The buffer is a
- * section with gaps in a call that takes plain memory, or a `temporary` in a call that it must outlive. */
-int halyard_fortran_refuse_buffer(const char *name, bool temporary, void *scope, const char *call);
+/* Raises MPI_ERR_BUFFER on `scope`, if that is a communicator, window, file or session. */
+int halyard_fortran_refuse_buffer(const char *name, const char *fault, void *scope, const char *call);

@@ -1,7 +1,16 @@
-/* api/fortran/caller.h: the stack frame of the procedure that called a binding.
+/* api/fortran/caller.h: the procedure that called a binding.
  * Threads: any. */
 #pragma once
 #include <stdbool.h>
+#include <stdint.h>
 
-/* Whether the address lies in that frame. False if the stack cannot be walked. */
-bool hy_caller_owns(const void *address);
+/* Its stack frame, with those of a profiling tool below it. All is 0 if the stack cannot be walked. */
+typedef struct hy_caller {
+  uintptr_t low, high, code;
+} hy_caller;
+
+/* `tool` is the routine that has replaced the binding's MPI_ name, or NULL. */
+hy_caller hy_caller_find(const void *tool);
+
+/* Whether the shared object with the caller's code, or one that it needs, defines the symbol. */
+bool hy_caller_defines(const hy_caller *caller, const char *symbol);

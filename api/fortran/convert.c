@@ -3,11 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-HY_EXPORT HY_CACHE_ALIGNED int mpi_fortran_buffers_[3] = {0};
-HY_EXPORT HY_CACHE_ALIGNED int mpi_fortran_arrays_[3] = {0};
-HY_EXPORT HY_CACHE_ALIGNED MPI_Status mpi_fortran_statuses_[2] = {{0}};
-HY_EXPORT HY_CACHE_ALIGNED char mpi_fortran_arguments_[2] = {0};
-
 void *hy_fortran_allocate(size_t bytes) {
   void *memory = calloc(1, bytes);
   if (memory != NULL) return memory;
@@ -33,9 +28,7 @@ void hy_fortran_pad(char *text, int length, const char *string, int limit) {
   memset(text + used, ' ', length - used);
 }
 
-static bool is_sentinel(const char *text) {
-  return text == &mpi_fortran_arguments_[0] || text == &mpi_fortran_arguments_[1];
-}
+static bool is_sentinel(const char *text) { return HY_SENTINEL(arguments, text) >= 0; }
 
 static char **strings_apart(const char *text, int length, size_t step, int count) {
   if (count < 0)

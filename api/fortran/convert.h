@@ -5,35 +5,12 @@
 #include <stdlib.h>
 
 #include "api/fortran/descriptor.h"
+#include "api/fortran/sentinel.h"
 #include "runtime/object/object.h"
 
 /* Another name for a binding. A tool may replace any of them. */
 #define HY_FORTRAN_ALIAS(name, target) HY_EXPORT __typeof__(target) name __attribute__((weak, alias(#target)))
 #define HY_SCOPED(function) __attribute__((cleanup(function)))
-
-/* The sentinels are variables in common blocks, known by their addresses (MPI-5.0 2.5.4). */
-extern int mpi_fortran_buffers_[3]; /* MPI_BOTTOM, MPI_IN_PLACE, MPI_BUFFER_AUTOMATIC: C's 0, 1 and 2 */
-extern int mpi_fortran_arrays_[3];  /* MPI_ERRCODES_IGNORE, MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY */
-extern MPI_Status mpi_fortran_statuses_[2];
-extern char mpi_fortran_arguments_[2];
-
-static inline void *hy_fortran_buffer(void *address) {
-  uintptr_t offset = (uintptr_t)address - (uintptr_t)mpi_fortran_buffers_;
-  if (HY_LIKELY(offset >= sizeof mpi_fortran_buffers_)) return address;
-  __asm__ volatile(""); /* keeps the branch: a conditional move would delay every address */
-  return (void *)(offset / sizeof(int));
-}
-
-static inline MPI_Status *hy_fortran_status(MPI_Status *status) {
-  return status == &mpi_fortran_statuses_[0] || status == &mpi_fortran_statuses_[1] ? MPI_STATUS_IGNORE
-                                                                                    : status;
-}
-
-static inline int *hy_fortran_array(int *array) {
-  if (array == &mpi_fortran_arrays_[0]) return MPI_ERRCODES_IGNORE;
-  if (array == &mpi_fortran_arrays_[1]) return MPI_UNWEIGHTED;
-  return array == &mpi_fortran_arrays_[2] ? MPI_WEIGHTS_EMPTY : array;
-}
 
 /* Handles of all kinds share one range of integers. */
 static inline void *hy_fortran_handle(int number) {

@@ -1,12 +1,10 @@
 #include "api/fortran/descriptor.h"
 
-#include <stdlib.h>
-#include <sys/uio.h>
+#include <errno.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "api/fortran/caller.h"
-
-enum { GNU_TYPE_UNKNOWN = 10 }; /* CLASS(*), whose element_bytes is that of a pointer */
 
 typedef struct flang_descriptor {
   char *address;
@@ -26,30 +24,20 @@ typedef struct intel_descriptor {
   } dimensions[];
 } intel_descriptor;
 
-extern void *glibc_malloc(size_t bytes) __asm__("__libc_malloc") __attribute__((weak));
-
-/* Whether the array is the whole of a block from glibc's malloc, whose size lies just before it. */
-static bool fills_heap_block(const hy_gnu_descriptor *array) {
-  enum { ALIGNMENT = 16, MAPPED = 2, HEAP_SLACK = 64, MAPPED_SLACK = 65536 + 64 };
-  if (malloc != glibc_malloc || !hy_gnu_strides_in_order(array)) return false;
-  const hy_gnu_dimension *last = &array->dimensions[array->rank - 1];
-  int64_t elements = last->stride * (last->upper - last->lower + 1);
-  /* The kernel reads it, since there may be no host memory there. */
-  uint64_t size = 0;
-  struct iovec to = {&size, sizeof size}, from = {array->address - sizeof size, sizeof size};
-  if ((uintptr_t)array->address % ALIGNMENT != 0 || process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0)
-    return false;
-  uint64_t slack = size - (uint64_t)(elements * array->element_bytes);
-  return slack < ((size & MAPPED) != 0 ? MAPPED_SLACK : HEAP_SLACK);
+static bool is_mapped(uintptr_t address) {
+  unsigned char resident = 0;
+  return mincore((void *)(address & -(uintptr_t)getpagesize()), 1, &resident) == 0 || errno != ENOMEM;
 }
 
-/* A span above the element's size is real for a pointer to a component of an array. But gfortran 11 and 16
- * leave it undefined in an array that they allocate for a result, as in a = RESHAPE(...). */
-HY_COLD static int64_t unusual_span(const hy_gnu_descriptor *array) {
-  int64_t bytes = array->element_bytes, alignment = hy_min(bytes & -bytes, 4);
-  bool possible =
-      bytes > 0 && array->span > bytes && array->span <= INT32_MAX && array->span % alignment == 0;
-  return possible && !fills_heap_block(array) ? array->span : bytes;
+/* Whether an array can have this span, as a pointer to a component of an array has. If it cannot, gfortran
+ * has left the span undefined. It does that only where the span is the size of an element. */
+HY_COLD static bool span_is_possible(const hy_gnu_descriptor *array) {
+  int64_t last = 0, last_byte = 0;
+  for (const hy_gnu_dimension *d = array->dimensions; d < array->dimensions + array->rank; d++)
+    last += d->stride * hy_max(d->upper - d->lower, 0);
+  if (array->span < array->element_bytes || __builtin_mul_overflow(last, array->span, &last_byte))
+    return false;
+  return is_mapped((uintptr_t)array->address + last_byte) || !is_mapped((uintptr_t)array->address);
 }
 
 typedef enum form { GNU, FLANG, INTEL } form;
@@ -75,9 +63,9 @@ static inline header header_of(const void *descriptor, form f) {
   if (f == FLANG) return (header){flang->rank, flang->element_bytes, 1};
   if (f == INTEL) return (header){(int)intel->rank, intel->element_bytes, 1};
   if (gnu->rank == 0) return (header){0, gnu->element_bytes, 0};
-  if (gnu->type == GNU_TYPE_UNKNOWN || gnu->span == gnu->element_bytes)
+  if (gnu->type >= HY_GNU_UNTYPED || gnu->span == gnu->element_bytes)
     return (header){gnu->rank, gnu->span, gnu->span};
-  return (header){gnu->rank, gnu->element_bytes, unusual_span(gnu)};
+  return (header){gnu->rank, gnu->element_bytes, span_is_possible(gnu) ? gnu->span : gnu->element_bytes};
 }
 
 static inline hy_dimension dimension_of(const void *descriptor, form f, header h, int d) {
@@ -120,17 +108,74 @@ HY_FLATTEN bool hy_descriptor_has_gaps(const hy_descriptor *descriptor) {
   return f == INTEL ? has_gaps(descriptor, INTEL) : has_gaps(descriptor, GNU);
 }
 
-/* A common block in the modules of gfortran 11 and older, which pass an array with the bounds it has. */
+/* The modules have these common blocks if their compiler is a gfortran that
+ * - passes an array with the bounds that it has (11 and older), or
+ * - may pass an undefined span for an array that it allocated for a result, as in a = RESHAPE(...) (all but
+ * 12). The weak reference finds the program's, and the caller is asked in case it is a plug-in. */
 extern int mpi_fortran_keeps_bounds_ __attribute__((weak, visibility("default")));
+extern int mpi_fortran_omits_spans_ __attribute__((weak, visibility("default")));
 
 /* gfortran 12 and later give a variable lower bounds of 1, and a temporary 0. But they hand on an
  * assumed-rank dummy's descriptor as it is, and even a temporary there outlives this call. */
-bool hy_descriptor_is_temporary(const hy_descriptor *descriptor) {
+bool hy_descriptor_is_temporary(const hy_descriptor *descriptor, const void *tool) {
   const hy_gnu_descriptor *gnu = (const hy_gnu_descriptor *)descriptor;
   if (descriptor->address == NULL || form_of(descriptor) != GNU || gnu->rank == 0) return false;
   for (int d = 0; d < gnu->rank; d++)
     if (gnu->dimensions[d].lower != 0 || gnu->dimensions[d].upper < 0) return false;
-  return &mpi_fortran_keeps_bounds_ == NULL && hy_caller_owns(descriptor);
+  if (&mpi_fortran_keeps_bounds_ != NULL) return false;
+  hy_caller caller = hy_caller_find(tool);
+  return (uintptr_t)descriptor >= caller.low && (uintptr_t)descriptor < caller.high &&
+         !hy_caller_defines(&caller, "mpi_fortran_keeps_bounds_");
+}
+
+static bool may_omit_spans(const void *tool) {
+  if (&mpi_fortran_omits_spans_ != NULL) return true;
+  hy_caller caller = hy_caller_find(tool);
+  return hy_caller_defines(&caller, "mpi_fortran_omits_spans_");
+}
+
+/* For a descriptor that two different arguments would have, says what they are. */
+static const char *ambiguity(const hy_descriptor *descriptor, hy_buffer_needs needs, const void *tool) {
+  const hy_gnu_descriptor *gnu = (const hy_gnu_descriptor *)descriptor;
+  if (descriptor->address == NULL || form_of(descriptor) != GNU) return NULL;
+  bool untyped = gnu->type >= HY_GNU_UNTYPED;
+  if (untyped && gnu->rank == 0)
+    return "is a scalar of TYPE(C_PTR) or of CLASS(*), and gfortran does not say which. Pass an array of one "
+           "C_PTR, the array that C_F_POINTER gives, or the variable inside SELECT TYPE";
+  if (gnu->rank == 0 || (needs & HY_NEEDS_ADDRESS_ONLY) != 0) return NULL;
+  if (untyped && gnu->span > (int64_t)sizeof(void *))
+    return "is an array of CLASS(*) or a pointer to a TYPE(C_PTR) component of an array, and gfortran does "
+           "not "
+           "say which. Pass the array inside SELECT TYPE";
+  header h = header_of(descriptor, GNU);
+  if (h.span != h.element_bytes && has_gaps(descriptor, GNU) && may_omit_spans(tool))
+    return "is a pointer to a component of an array, a polymorphic array, or an allocatable array that got "
+           "its "
+           "memory from assigning RESHAPE, PACK or the like, and this gfortran does not say which. ALLOCATE "
+           "such an array first; for the others, pass the first element and a datatype with the right extent";
+  return NULL;
+}
+
+const char *hy_descriptor_fault(const hy_descriptor *descriptor, hy_buffer_needs needs, const void *tool) {
+  const char *fault = ambiguity(descriptor, needs, tool);
+  if (fault != NULL) return fault;
+  if ((needs & HY_NEEDS_LASTING) != 0 && hy_descriptor_is_temporary(descriptor, tool))
+    return "is a temporary copy, which gfortran frees when this call returns. It copies expressions and "
+           "component sections such as points(:)%x; pass points(1)%x and a datatype whose extent is that of "
+           "a "
+           "point";
+  if ((needs & HY_NEEDS_NO_GAPS) != 0 && hy_descriptor_has_gaps(descriptor))
+    return "is an array section with gaps, and this call needs a contiguous array";
+  return NULL;
+}
+
+const char *hy_descriptor_type_fault(const hy_descriptor *descriptor, int64_t count, int datatype) {
+  if (count <= 0 || descriptor->address == NULL || form_of(descriptor) != GNU) return NULL;
+  if (!hy_descriptor_is_wider(descriptor, datatype)) return NULL;
+  return "has wider elements than its datatype. MPI_REAL has 4 bytes and MPI_DOUBLE_PRECISION 8, also under "
+         "flags such as -fdefault-real-8. Name the size, as in MPI_REAL8, or build modules for those flags "
+         "with "
+         "halyard-fortran-modules";
 }
 
 void *hy_descriptor_buffer(const hy_descriptor *descriptor, hy_sections *call) {

@@ -15,6 +15,23 @@ HY_EXPORT void pmpi_sizeof_ts_(const hy_descriptor *x, int *size, int *ierror) {
 }
 HY_FORTRAN_ALIAS(mpi_sizeof_ts_, pmpi_sizeof_ts_);
 
+/* The clock for programs whose flags leave them no REAL of 8 bytes, such as gfortran's -freal-8-real-4. Each
+ * name ends in the letter that C gives the constants of its type. */
+#define CLOCK(letter, type)                                                             \
+  HY_EXPORT type pmpi_wtime_##letter(void) { return (type)(PMPI_Wtime() - loaded_at); } \
+  HY_EXPORT type pmpi_wtick_##letter(void) { return (type)PMPI_Wtick(); }               \
+  HY_FORTRAN_ALIAS(mpi_wtime_##letter, pmpi_wtime_##letter);                            \
+  HY_FORTRAN_ALIAS(mpi_wtick_##letter, pmpi_wtick_##letter)
+static double loaded_at; /* a float has too few digits for the time since boot */
+CLOCK(f, float);
+CLOCK(l, long double);
+#ifdef __SIZEOF_FLOAT128__
+typedef __float128 quadruple;
+#else
+typedef long double quadruple;
+#endif
+CLOCK(q, quadruple);
+
 static void describe_types(MPI_Info info) {
   static const char *const sizes[][2] = {{"mpi_logical_size", "4"},
                                          {"mpi_integer_size", "4"},
@@ -34,10 +51,7 @@ static void describe_types(MPI_Info info) {
 
 /* Another binding in this process may have spoken first, and then it stands. */
 __attribute__((constructor)) static void introduce(void) {
-  MPI_F08_STATUS_IGNORE = &mpi_fortran_statuses_[0];
-  MPI_F08_STATUSES_IGNORE = &mpi_fortran_statuses_[1];
-  MPI_F_STATUS_IGNORE = (MPI_Fint *)MPI_F08_STATUS_IGNORE;
-  MPI_F_STATUSES_IGNORE = (MPI_Fint *)MPI_F08_STATUSES_IGNORE;
+  loaded_at = PMPI_Wtime();
 
   int yes = true, no = false, is_set = false;
   PMPI_Abi_get_fortran_booleans(sizeof yes, &yes, &no, &is_set);

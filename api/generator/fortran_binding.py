@@ -184,10 +184,10 @@ def section_statements(function: Function, target: str) -> list[str]:
             forward(function, target, addresses), "halyard_fortran_close_sections(&sections);"]
 
 
-def refusal(function: Function, buffer: Parameter, temporary: bool) -> list[str]:
+def refusal(function: Function, buffer: Parameter) -> list[str]:
     scope = next((f"hy_fortran_handle(*{p.name})" for p in function.parameters
                   if p.kind.handle in ("comm", "win", "file", "session") and p.direction == "in"), "NULL")
-    error = f'halyard_fortran_refuse_buffer("{buffer.name}", {temporary:d}, {scope}, "{function.name}")'
+    error = f'halyard_fortran_refuse_buffer("{buffer.name}", fault, {scope}, "{function.name}")'
     nothing_started = ["*request = hy_fortran_number(MPI_REQUEST_NULL);"] * rules.made_request(function)
     return [*nothing_started, f"hy_fortran_return({error}, ierror);"]
 
@@ -211,23 +211,42 @@ def define(function: Function, suffixes: list[str], statements: list[str],
             *(f"HY_FORTRAN_ALIAS({alias}, {symbols[0]});" for alias in symbols[1:])]
 
 
+def buffer_needs(function: Function) -> str:
+    address_only = rules.takes_address_only(function)
+    needs = {"HY_NEEDS_LASTING": rules.buffer_outlives_call(function), "HY_NEEDS_ADDRESS_ONLY": address_only,
+             "HY_NEEDS_NO_GAPS": not address_only and not rules.takes_sections(function)}
+    return " | ".join(name for name, wanted in needs.items() if wanted) or "0"
+
+
+def detour_statements(function: Function, symbols: list[str], target: str, direct: list[str]) -> list[str]:
+    buffers = rules.buffers(function)
+    faults = [(p, f"hy_descriptor_fault({p.name}, {buffer_needs(function)}, tool)") for p in buffers]
+    faults += [(p, f"hy_descriptor_type_fault({p.name}, *{count.name}, *{datatype.name})")
+               for p, count, datatype in rules.typed_buffers(function)]
+    cases = [(f"(fault = {fault}) != NULL", refusal(function, p)) for p, fault in faults]
+    if rules.takes_sections(function) and not rules.takes_address_only(function):
+        cases.append((" || ".join(f"hy_descriptor_has_gaps({p.name})" for p in buffers),
+                      section_statements(function, target)))
+    tool = "".join(f"{name} != p{symbols[0]} ? {name} : " for name in symbols)
+    return [f"const void *tool = {tool}NULL;", "const char *fault = NULL;", *branches(cases, direct)]
+
+
 def write_descriptor_form(function: Function) -> list[str]:
     """It hands addresses to the form that takes them. All but the usual descriptors take a detour."""
     target, detour = f"p{function.name.lower()}_f08_", f"{function.name.lower()}_detour"
     buffers, lasting = rules.buffers(function), rules.buffer_outlives_call(function)
     names = ["_f08ts"] + ["_fts"] * (rules.in_legacy(function) and lasting)
     direct = [forward(function, target, {p.name: f"{p.name}->address" for p in buffers})]
-    cases = [(f"hy_descriptor_is_temporary({p.name})", refusal(function, p, True))
-             for p in buffers if lasting]
-    if not rules.takes_address_only(function):
-        with_gaps = (section_statements(function, target) if rules.takes_sections(function)
-                     else refusal(function, buffers[0], False))
-        cases.append((" || ".join(f"hy_descriptor_has_gaps({p.name})" for p in buffers), with_gaps))
-    if not cases:
+    if rules.takes_address_only(function) and not lasting:
         return define(function, names, direct, True)
-    plain = " && ".join(f"hy_descriptor_is_plain({p.name}, {lasting:d})" for p in buffers)
-    return [*c_function("HY_NOINLINE static " + signature(function, detour, True), branches(cases, direct)),
-            *define(function, names, branches([(plain, direct)], [forward(function, detour, {})]), True)]
+    plain = [f"hy_descriptor_is_plain({p.name}, {lasting:d})" for p in buffers]
+    plain += [f"!hy_descriptor_is_wider({p.name}, *{datatype.name})"
+              for p, _, datatype in rules.typed_buffers(function)]
+    heading = "HY_NOINLINE static " + signature(function, detour, True)
+    symbols = [f"{function.name.lower()}{name}_" for name in names]
+    body = branches([(" && ".join(plain), direct)], [forward(function, detour, {})])
+    return ["", heading + ";", *define(function, names, body, True),
+            *c_function(heading, detour_statements(function, symbols, target, direct))]
 
 
 def write_function(function: Function) -> list[str]:

@@ -2,21 +2,23 @@
 import re
 import textwrap
 from pathlib import Path
+from typing import Callable
 
+import fortran_promotion as promotion
 import fortran_rules as rules
 from kinds import HANDLES
 from table import Constant, Function, Parameter
 
 INTEGERS = {
     "int": "integer", "MPI_Aint": "integer(MPI_ADDRESS_KIND)", "MPI_Count": "integer(MPI_COUNT_KIND)",
-    "MPI_Offset": "integer(MPI_OFFSET_KIND)", "double": "double precision",
+    "MPI_Offset": "integer(MPI_OFFSET_KIND)", "double": "real(selected_real_kind(15))",
 }
 FAMILY_TYPES = {
     "logical": "logical", "logical_bytes": "logical", "value": INTEGERS["MPI_Aint"], "int_value": "integer",
     "string": "character(len=*)", "strings": "character(len=*)", "string_lists": "character(len=*)",
 }
 OWN_CONSTANTS = {
-    "MPI_INTEGER_KIND": "KIND(0)", "MPI_ADDRESS_KIND": "SELECTED_INT_KIND(18)",
+    "MPI_INTEGER_KIND": "SELECTED_INT_KIND(9)", "MPI_ADDRESS_KIND": "SELECTED_INT_KIND(18)",
     "MPI_COUNT_KIND": "SELECTED_INT_KIND(18)", "MPI_OFFSET_KIND": "SELECTED_INT_KIND(18)",
     "MPI_STATUS_SIZE": "8", "MPI_SOURCE": "1", "MPI_TAG": "2", "MPI_ERROR": "3",
 }
@@ -146,38 +148,52 @@ def comparisons() -> list[str]:
 
 
 def fill(template: Path, **parts: list[str]) -> str:
-    parts["DESCRIPTORS"] = DESCRIPTORS
+    parts.update(DESCRIPTORS=DESCRIPTORS, INTEGER_CHECK=promotion.INTEGER_CHECK)
     return re.sub(r"(?m)^( *)!@(\w+)@$", lambda mark: "\n".join(indent(parts[mark[2]], mark[1])),
                   template.read_text())
 
 
+def parameter_statements(rows: list[tuple[str, str, str]]) -> list[str]:
+    return [line for kind, name, value in rows for line in (f"{kind} {name}", f"PARAMETER ({name}={value})")]
+
+
 def write_modules(templates: Path, constants: list[Constant], functions: list[Function]) -> dict[str, str]:
-    """The text of each file, by its name."""
+    """The text of each file, by its path in the build tree."""
     integers = integer_constants(constants)
-    handles = [(c.type, c.name, int(c.value, 16)) for c in constants if c.type in HANDLES.values()]
+    handles = [(c.type, c.name, str(int(c.value, 16))) for c in constants if c.type in HANDLES.values()]
+    promoted = [(kind, name, promotion.datatype(name) or value) for kind, name, value in handles]
+    tables = promotion.tables({name: value for _, name, value in handles})
     callbacks = [(c.type.rstrip(" *"), c.name) for c in constants if "_function" in c.type]
     externals = [f"EXTERNAL {name}" for _, name in callbacks if not name.endswith("_C")]
     named = [(f, prefix + f.name) for prefix in ("", "P") for f in functions]
     legacy = [(f, name) for f, name in named if rules.in_legacy(f)]
-    plain = integers + [("INTEGER", name, str(value)) for _, name, value in handles]
+
+    def header(first: list[str], rows: list[tuple[str, str, str]], clock: list[str]) -> str:
+        declared = parameter_statements(integers + [("INTEGER", name, value) for _, name, value in rows])
+        return fill(templates / "mpif.h.in", CONSTANTS=first + declared, CALLBACKS=externals, CLOCK=clock)
+
+    def interfaces(write: Callable[..., list[str]], wanted: list[tuple[Function, str]]) -> list[str]:
+        clock = [line for f, name in wanted if f.result == "double" for line in write(f, name)]
+        return [*(line for f, name in wanted if f.result != "double" for line in write(f, name)),
+                "#ifndef HALYARD_PROMOTED_CLOCK", *clock, "#endif"]
+
     return {
-        "mpif.h": fill(
-            templates / "mpif.h.in", CALLBACKS=externals,
-            CONSTANTS=[line for kind, name, value in plain
-                       for line in (f"{kind} {name}", f"PARAMETER ({name}={value})")]),
-        "mpi_base.F90": fill(
+        "include/mpif.h": header([], handles, promotion.PLAIN_CLOCK),
+        "share/halyard/fortran/mpif.h": header(tables, promoted, promotion.CLOCK),
+        "share/halyard/fortran/mpi_base.F90": fill(
             templates / "mpi_base.F90.in", HANDLE_TYPES=handle_types(), COMPARISONS=comparisons(),
-            ANY_BUFFER=any_buffer("buf"),
+            ANY_BUFFER=any_buffer("buf"), PROMOTION=tables, CLOCK=promotion.CLOCK,
             CONSTANTS=[f"{kind}, parameter :: {name} = {value}" for kind, name, value in integers]),
-        "mpi.F90": fill(
+        "share/halyard/fortran/mpi.F90": fill(
             templates / "mpi.F90.in", CALLBACKS=externals,
-            HANDLES=[f"integer, parameter :: {name} = {value}" for _, name, value in handles],
+            HANDLES=[f"integer, parameter :: {name} = {value}" for _, name, value in promoted],
             RENAMES=[f"use halyard_mpi_calls, {name} => {name}_fts" for f, name in legacy
                      if rules.buffer_outlives_call(f)],
-            INTERFACES=[line for f, name in legacy for line in legacy_interface(f, name)]),
-        "mpi_f08.F90": fill(
+            INTERFACES=interfaces(legacy_interface, legacy)),
+        "share/halyard/fortran/mpi_f08.F90": fill(
             templates / "mpi_f08.F90.in",
-            HANDLES=[f"type({kind}), parameter :: {name} = {kind}({value})" for kind, name, value in handles],
+            HANDLES=[f"type({kind}), parameter :: {name} = {kind}({value})"
+                     for kind, name, value in promoted],
             CALLBACKS=[f"procedure({kind}) :: {name}" for kind, name in callbacks if kind.count("_") > 2],
-            INTERFACES=[line for f, name in named if rules.in_f08(f) for line in f08_interface(f, name)]),
+            INTERFACES=interfaces(f08_interface, [(f, name) for f, name in named if rules.in_f08(f)])),
     }

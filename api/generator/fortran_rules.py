@@ -1,4 +1,5 @@
 """Which functions Fortran has, and what becomes of their buffers."""
+from kinds import KINDS
 from table import Function, Parameter
 
 ADDRESS_ONLY = {"MPI_Get_address", "MPI_Free_mem", "MPI_Win_detach", "MPI_Compare_and_swap"}
@@ -28,6 +29,16 @@ def parameters(function: Function) -> list[Parameter]:
 
 def buffers(function: Function) -> list[Parameter]:
     return [p for p in function.parameters if p.kind.family == "choice"]
+
+
+def typed_buffers(function: Function) -> list[tuple[Parameter, Parameter, Parameter]]:
+    """The buffers that count on every rank, each with the count and the datatype that follow it."""
+    given = function.parameters
+    if function.row != "Bcast" and any(p.name == "root" for p in given):
+        return []
+    return [(p, count, datatype) for p, count, datatype in zip(given, given[1:], given[2:])
+            if p.kind.family == "choice" and count.kind is KINDS["count"] and datatype.kind.handle == "type"
+            and not count.is_array]
 
 
 def has_ierror(function: Function) -> bool:

@@ -34,7 +34,7 @@ def main() -> None:
         update(options.build / f"api/bindings/{chapter.name}.c", write_bindings(chapter))
     functions = [function for chapter in chapters for function in chapter.functions]
     for name, text in write_modules(API / "fortran", constants, functions).items():
-        update(options.build / ("include" if name == "mpif.h" else "share/halyard/fortran") / name, text)
+        update(options.build / name, text)
 
 
 if __name__ == "__main__":

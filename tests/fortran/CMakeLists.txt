@@ -18,9 +18,12 @@ target_link_libraries(fortran_temporaries_test PRIVATE fortran_checks)
 target_compile_options(fortran_temporaries_test PRIVATE -O0) # an inlined procedure has no frame of its own
 halyard_mpi_test(fortran_temporaries_test RANKS 1 ON shm)
 
-add_executable(fortran_descriptor_test descriptor_test.c)
-target_link_libraries(fortran_descriptor_test PRIVATE mpifort_abi)
-halyard_mpi_test(fortran_descriptor_test RANKS 1 ON shm)
+foreach(name descriptor omitted_span)
+  add_executable(fortran_${name}_test descriptor_test.c)
+  target_link_libraries(fortran_${name}_test PRIVATE mpifort_abi)
+  halyard_mpi_test(fortran_${name}_test RANKS 1 ON shm)
+endforeach()
+target_compile_definitions(fortran_omitted_span_test PRIVATE OMITS_SPANS)
 
 add_library(fortran_sections OBJECT sections_test.f90)
 target_link_libraries(fortran_sections PUBLIC fortran_checks)
@@ -42,3 +45,4 @@ if(HALYARD_TEST_STANDIN)
 endif()
 
 halyard_script_test(fortran_compiler_test compiler_test.py)
+halyard_script_test(fortran_flags_test flags_test.py)

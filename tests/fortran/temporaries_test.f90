@@ -2,6 +2,7 @@
 ! get the section itself, and must take everything that only resembles a temporary.
 program temporaries_test
   use, intrinsic :: iso_fortran_env, only: compiler_version
+  use, intrinsic :: iso_c_binding, only: c_loc
   use checks
   use mpi_f08
   implicit none
@@ -19,8 +20,10 @@ program temporaries_test
   call through_a_dummy()
   if (index(compiler_version(), 'GCC') == 0) then
     call component_sections()
+    call pointers_to_components(.true.)
   else if (gcc_major() >= 12) then
     call refusals()
+    call pointers_to_components(gcc_major() == 12)
   end if
   call MPI_Finalize()
 
@@ -86,16 +89,25 @@ contains
   end subroutine
 
   subroutine through_a_dummy()
-    integer, pointer, asynchronous :: ys(:)
     points = point(1, 2)
     call receive_into(points%y)
     call check(all(points%y == sent) .and. all(points%x == 1), 'a temporary that outlives the operation')
+  end subroutine
 
-    points = point(1, 2)
-    ys => points%y
-    call start_receive(ys)
-    call deliver()
-    call check(all(points%y == sent) .and. all(points%x == 1), 'a pointer dummy to a component')
+  ! The first component of an allocated array starts where a whole allocatable array would.
+  subroutine pointers_to_components(understood)
+    logical, intent(in) :: understood
+    type(point), allocatable, target, asynchronous :: heap(:)
+    integer, pointer, asynchronous :: xs(:)
+    allocate(heap(4), source=point(1, 2))
+    xs => heap%x
+    call start_receive(xs)
+    if (understood) then
+      call deliver()
+      call check(all(heap%x == sent) .and. all(heap%y == 2), 'a pointer dummy to a component')
+    else
+      call check_refused('a pointer that may be an array with an undefined span')
+    end if
   end subroutine
 
   subroutine component_sections()
@@ -121,6 +133,10 @@ contains
     call check_refused('an expression')
     call MPI_Iallreduce(plain, points(3:0:-1)%x, 4, MPI_INTEGER, MPI_SUM, MPI_COMM_SELF, request, ierror)
     call check_refused('the second buffer of a collective')
+    call MPI_Recv_init(points%y, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, ierror)
+    call check_refused('behind a profiling tool')
+    call MPI_Send(c_loc(points), 8, MPI_BYTE, 0, 0, MPI_COMM_SELF, ierror)
+    call check_refused('a scalar C_PTR')
     call MPI_Get_address(points%y, address, ierror)
     call check_refused('an address')
     call MPI_Win_create(points%y, 16_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_SELF, win, ierror)
@@ -142,3 +158,15 @@ contains
     call check_refused('the mpi module')
   end subroutine
 end program
+
+subroutine MPI_Recv_init_f08ts(buf, count, datatype, source, tag, comm, request, ierror)
+  use mpi_f08, only: MPI_Comm, MPI_Datatype, MPI_Request, PMPI_Recv_init
+  implicit none
+  type(*), asynchronous :: buf(..)
+  integer, intent(in) :: count, source, tag
+  type(MPI_Datatype), intent(in) :: datatype
+  type(MPI_Comm), intent(in) :: comm
+  type(MPI_Request) :: request
+  integer, optional, intent(out) :: ierror
+  call PMPI_Recv_init(buf, count, datatype, source, tag, comm, request, ierror)
+end subroutine

@@ -27,7 +27,7 @@ show() {
   exit
 }
 
-action=exec compile=yes link=yes operand='' modules=''
+action=exec compile=yes link=yes operand='' modules='' promoted=''
 for argument; do
   shift
   query=${argument#-}
@@ -52,6 +52,7 @@ for argument; do
       case $argument in
         -c | -E | -S | -M | -MM | -fsyntax-only | --compile | -dc | -ptx | -cubin | -fatbin) link= ;;
         - | -l*) operand=yes ;;
+        -freal-*-real-*) promoted=$prefix/share/halyard/fortran ;; # its mpif.h follows these flags
       esac
       set -- "$@" "$argument"
       ;;
@@ -64,7 +65,7 @@ if [ $action = flags ]; then set --; fi
 # shellcheck disable=SC2086 # the compiler may come with its own arguments, as in "ccache gcc"
 {
   case $compiler in '@compiler@' | *gfortran*) ;; *) own_flags= ;; esac
-  if [ -n "$compile" ]; then set -- $own_flags ${modules:+"-I$modules"} "$@" "-I$prefix/include"; fi
+  if [ -n "$compile" ]; then set -- $own_flags ${modules:+"-I$modules"} ${promoted:+"-I$promoted"} "$@" "-I$prefix/include"; fi
   if [ -n "$link" ]; then
     case "$compiler $prefix" in
       *nvcc\ * | *,*) set -- "$@" -Xlinker -rpath -Xlinker "$prefix/lib" ;;
