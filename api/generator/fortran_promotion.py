@@ -26,7 +26,8 @@ INDEX_NAMES = {"0.0": "HALYARD_SP", "0D0": "HALYARD_DP", "0.0_4": "HALYARD_R4", 
 def require(subject: str, cause: str, one: str) -> list[str]:
     """Lines that compile only if the expression `one` is 1. The compiler's message then quotes the cause."""
     return [f"TYPE HY_{subject}_RULE", f"  INTEGER {cause}({one})", "END TYPE",
-            f"TYPE(HY_{subject}_RULE), PARAMETER :: HY_{subject}_OK=HY_{subject}_RULE((/0/))"]
+            f"TYPE HY_{subject}_CHECK", f"  TYPE(HY_{subject}_RULE) :: HOLDS=HY_{subject}_RULE((/0/))",
+            "END TYPE"]
 
 
 INTEGER_CHECK = require("INT", "MPI_NEEDS_4_BYTE_INTEGERS", "BIT_SIZE(0)-31")
