@@ -6,20 +6,33 @@
 #include "runtime/base/system/clock.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/job/job.h"
+#include "transports/ip/choice.h"
 #include "transports/shm/cuda/ipc_path.h"
 #include "transports/shm/cuda/notice.h"
 #include "transports/shm/direct.h"
 #include "transports/shm/host.h"
 #include "transports/shm/ring.h"
-#include "transports/ucx/ucx.h"
+#include "transports/ucx/address.h"
 
 enum { LONGEST_NAP_US = 20 * 1000 };
 
+static int publish_address(void) {
+  int host_count = 0;
+  for (int rank = 0; rank < hy_job.size; rank++) host_count = (int)hy_max(host_count, hy_job.hosts[rank] + 1);
+  hy_bytes address = {0};
+  int err = host_count > 1 ? hy_choice_agree(host_count) : MPI_SUCCESS;
+  if (err == MPI_SUCCESS) err = hy_ucx_start();
+  if (err == MPI_SUCCESS)
+    err = hy_ucx_address_pack(host_count > 1 ? HY_UCX_OTHER_HOSTS : HY_UCX_THIS_HOST, &address);
+  if (err == MPI_SUCCESS)
+    err = hy_job_put(HY_UCX_ADDRESS_KEY, hy_bytes_front(&address), hy_bytes_size(&address));
+  hy_bytes_free(&address);
+  return err;
+}
+
 int hy_transports_start(void) {
   int err = hy_shm_host_offer();
-  if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = hy_ucx_start();
-  if (err == MPI_SUCCESS && hy_peers.node_count > 1)
-    err = hy_job_put(HY_UCX_ADDRESS_KEY, hy_ucx.address, hy_ucx.address_bytes);
+  if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = publish_address();
   if (err == MPI_SUCCESS) err = hy_job_fence(NULL);
   if (err != MPI_SUCCESS) return err;
   for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = &hy_ucx_transport;
@@ -57,6 +70,7 @@ int hy_transports_quiesce(void) {
   hy_transports_flush();
   last_moved_ns = hy_clock_ns();
   int err = hy_job_fence(serve_peers);
+  hy_ucx_stop_monitor();
   /* UCX reports a peer's exit as an error, so nobody leaves until all have stopped polling. */
   if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = hy_job_fence(NULL);
   return err;

@@ -7,6 +7,7 @@
 #include "coll/comm/identity.h"
 #include "runtime/object/check.h"
 #include "runtime/p2p/awaited.h"
+#include "transports/ip/choice.h"
 #include "transports/transports.h"
 
 /* How the two leaders reach each other. */
@@ -54,10 +55,22 @@ static int agree_across(hy_comm *local, int leader, const bridge *across, int er
   return theirs == MPI_SUCCESS ? theirs : hy_fail(theirs, "the call failed in the remote group");
 }
 
+/* The leader has reached the other group. Members on its host that have yet to choose an interface take its.
+ */
+static int share_interface(hy_comm *local, int leader) {
+  hy_interfaces chosen;
+  hy_choice_interfaces(&chosen);
+  hy_ip address = hy_interfaces_contact(&chosen).addresses[0];
+  int err = hy_coll_bcast(local, &address, sizeof address, leader);
+  if (err == MPI_SUCCESS) hy_choice_suggest(address);
+  return err;
+}
+
 /* Groups that span jobs may hold processes that have never met. All cards of a group get the same length. */
 static int introduce_all(hy_comm *local, int leader, const bridge *across, int remote_size) {
   hy_bytes card = {0};
-  int err = agree_across(local, leader, across, hy_transports_card(&card));
+  int err = share_interface(local, leader);
+  err = agree_across(local, leader, across, err == MPI_SUCCESS ? hy_transports_card(&card) : err);
   int64_t length = (int64_t)hy_bytes_size(&card), their_length = 0;
   if (err == MPI_SUCCESS) err = hy_coll_allreduce(local, &length, 1, MPI_MAX);
   if (err == MPI_SUCCESS)

@@ -69,6 +69,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "The command with which mpirun reaches other hosts, in place of srun or ssh.") \
   X(host_timeout, "HOST_TIMEOUT", NUMBER, "", "20", \
     "Seconds of silence after which mpirun gives a host up and ends the job.") \
+  X(network_timeout, "NETWORK_TIMEOUT", NUMBER, "", "6", \
+    "Seconds without an answer from a peer's host after which a rank ends the job. 0: no limit.") \
   X(connect_timeout, "CONNECT_TIMEOUT", NUMBER, "", "180", \
     "Seconds that MPI_Comm_connect waits for the other side to accept. 0: no limit.") \
   X(cc, "CC", TEXT, "", "", "The compiler that mpicc runs.") \

@@ -10,6 +10,7 @@
 
 enum { MESSAGES_SHOWN = 3, MESSAGES_SEARCHED = 1000, MILLISECOND_NS = 1000 * 1000 };
 
+const char *hy_stall_silent_host;
 hy_stall_size_ring hy_stall_sizes;
 static hy_stall_size persistent_sizes[HY_STALL_PERSISTENT_SIZES];
 static int64_t persistent_count;
@@ -135,6 +136,8 @@ void hy_stall_note(const hy_stall *given, int64_t idle_ns) {
   if (about.request != NULL && about.request->kind->describe != NULL)
     about.request->kind->describe(about.request, &about);
   bool has_peer = (about.kind == HY_STALL_SEND || about.kind == HY_STALL_RECEIVE) && about.rank >= 0;
+  /* A wait that the network explains must not count towards a cycle of waits. */
+  if (hy_stall_silent_host != NULL) has_peer = false;
   hy_bytes record = {0}, text = {0};
   hy_bytes_put_number(&record, idle_ns / MILLISECOND_NS);
   hy_bytes_put_number(&record, about.kind);
@@ -143,6 +146,8 @@ void hy_stall_note(const hy_stall *given, int64_t idle_ns) {
   hy_bytes_put_number(&record, about.kind == HY_STALL_COLLECTIVE ? about.tag : -1);
   hy_bytes_put_number(&record, about.request != NULL && about.request->kind->start != NULL);
   describe_wait(&about, &text);
+  if (hy_stall_silent_host != NULL)
+    hy_bytes_format(&text, " (the network gives no answer from %s)", hy_stall_silent_host);
   put_text(&record, &text);
   describe_unmatched(&text);
   put_text(&record, &text);

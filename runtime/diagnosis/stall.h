@@ -22,6 +22,9 @@ typedef struct hy_stall {
   const struct hy_buffer *data; /* may be NULL */
 } hy_stall;
 
+/* A host that the network does not reach at present, or NULL. The transport keeps it up to date. */
+extern const char *hy_stall_silent_host;
+
 /* `about` may be NULL. */
 HY_COLD void hy_stall_note(const hy_stall *about, int64_t idle_ns);
 

@@ -11,8 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
   if (err != MPI_SUCCESS) return 0;
   hy_port_name_format(&name, written);
   CHECK(hy_port_name_parse(written, &again) == MPI_SUCCESS);
-  CHECK(again.number == name.number && again.address_count == name.address_count);
   CHECK(memcmp(again.secret, name.secret, sizeof name.secret) == 0);
-  CHECK(memcmp(again.addresses, name.addresses, name.address_count * sizeof *name.addresses) == 0);
+  CHECK(memcmp(&again.contact, &name.contact, sizeof name.contact) == 0);
   return 0;
 }

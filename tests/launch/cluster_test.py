@@ -70,6 +70,7 @@ class OpenSSH(ClusterCase):
 
     def test_a_silent_cut(self):
         self.env["HALYARD_HOST_TIMEOUT"] = "5"  # it also limits the login
+        self.env["HALYARD_NETWORK_TIMEOUT"] = "0"  # or the ranks might notice first
         job = self.await_ready(self.start(MPIRUN, "-H", "h1,h3", PROBE, "wait"), 2)
         cluster.shell("ip link set to-h3 nomaster")
         self.addCleanup(cluster.shell, "ip link set to-h3 master switch")

@@ -6,7 +6,7 @@
 #include "runtime/base/error.h"
 #include "runtime/job/job.h"
 #include "transports/transports.h"
-#include "transports/ucx/ucx.h"
+#include "transports/ucx/address.h"
 
 typedef struct card_head {
   uint64_t job;
@@ -18,6 +18,7 @@ typedef struct foreigner {
   hy_link link; /* in `present`, then in `vanished`, then in none */
   bool said_farewell;
   bool answered, gone;
+  size_t address_bytes;
   char address[];
 } foreigner;
 
@@ -57,16 +58,15 @@ static void on_error(void *argument, ucp_ep_h endpoint, ucs_status_t status) {
   hy_poller_add(&burial);
 }
 
-int hy_ucx_connect_foreign(hy_peer *peer, ucp_ep_h *out) {
+int hy_ucx_describe_foreign(hy_peer *peer, ucp_ep_params_t *parameters, void **address, size_t *bytes) {
   foreigner *other = foreigner_of(peer);
-  if (other->gone) return hy_fail(MPI_ERR_OTHER, "it belongs to another job, which has ended");
-  ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                              UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                              UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                                .address = (const ucp_address_t *)(void *)other->address,
-                                .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                                .err_handler = {on_error, other}};
-  return hy_ucx_error(hy_ucx.ucp_ep_create(hy_ucx.worker, &parameters, out));
+  if (other->gone) return hy_fail(MPI_ERR_OTHER, "its job has ended");
+  parameters->field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  parameters->err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  parameters->err_handler = (ucp_err_handler_t){on_error, other};
+  *bytes = other->address_bytes;
+  *address = memcpy(hy_allocate_or_abort(*bytes), other->address, *bytes);
+  return MPI_SUCCESS;
 }
 
 enum { FAREWELL, FAREWELL_AWAITING_ANSWER, ANSWER };
@@ -113,8 +113,7 @@ int hy_transports_card(hy_bytes *card) {
   if (err != MPI_SUCCESS) return err;
   hy_helper_watch(hy_own_bell);
   hy_bytes_append(card, &(card_head){hy_job.id, hy_job.rank, hy_peers.self->node}, sizeof(card_head));
-  hy_bytes_append(card, hy_ucx.address, hy_ucx.address_bytes);
-  return MPI_SUCCESS;
+  return hy_ucx_address_pack(HY_UCX_THIS_HOST | HY_UCX_OTHER_HOSTS, card);
 }
 
 int hy_transports_introduce(const void *card, size_t bytes, hy_peer **out) {
@@ -125,7 +124,8 @@ int hy_transports_introduce(const void *card, size_t bytes, hy_peer **out) {
     return hy_fail(MPI_ERR_OTHER, "another process has described itself wrongly");
   if (peer == NULL) {
     foreigner *other = hy_allocate_or_abort(sizeof *other + bytes - sizeof head);
-    memcpy(other->address, (const char *)card + sizeof head, bytes - sizeof head);
+    other->address_bytes = bytes - sizeof head;
+    memcpy(other->address, (const char *)card + sizeof head, other->address_bytes);
     hy_list_append(&present, &other->link);
     peer = &other->peer;
     hy_peer_add(peer, head.job, head.world_rank, head.node);

@@ -7,9 +7,11 @@
 #include "runtime/base/memory/pool.h"
 #include "runtime/base/memory/recycle.h"
 #include "runtime/base/system/memcheck.h"
+#include "runtime/base/system/streams.h"
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
 #include "transports/ucx/layouts.h"
+#include "transports/ucx/liveness.h"
 
 enum {
   MESSAGE_ID = 0,
@@ -35,6 +37,7 @@ typedef struct block_header {
 typedef struct connection {
   ucp_ep_h endpoint;
   hy_peer *peer;
+  hy_ucx_route route;
   uint32_t sent, received;
   int in_flight;
   bool greeted, open;
@@ -73,39 +76,42 @@ static hy_pool packets = HY_POOL_INIT(sizeof(outbound_packet) + HY_PACKET_BYTES)
 static hy_pool blocks = HY_POOL_INIT(sizeof(moving_block));
 static outbound_packet *reserved;
 static hy_link waiting = HY_LIST_INIT(waiting);
+static hy_ucx_monitor monitor = {.routes = HY_LIST_INIT(monitor.routes)};
 
 static connection *connection_of(hy_peer *peer) {
   if (HY_UNLIKELY(peer->connection == NULL)) {
     connection *link = peer->connection = hy_allocate_or_abort(sizeof *link);
-    link->peer = peer;
+    link->route.peer = link->peer = peer;
     hy_list_init(&link->early);
   }
   return peer->connection;
 }
 
 static HY_COLD __attribute__((noreturn)) void lose(const hy_peer *peer, int err) {
-  char cause[MPI_MAX_ERROR_STRING];
-  hy_error_cause(err, cause, sizeof cause);
-  hy_job_suspect_loss();
-  hy_fatal("cannot reach rank %d: %s", peer->world_rank, cause);
+  hy_ucx_route_fail(&((const connection *)peer->connection)->route, err);
 }
 
 static HY_COLD void connect_to(connection *link) {
   HY_ASSERT(!hy_ucx.polling);
-  if (link->peer->job != hy_job.id) {
-    int err = hy_ucx_connect_foreign(link->peer, &link->endpoint);
-    if (err != MPI_SUCCESS) lose(link->peer, err);
-    return;
-  }
-  void *address = NULL;
+  hy_peer *peer = link->peer;
+  ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
+  void *packed = NULL;
   size_t bytes = 0;
-  int err = hy_job_get(link->peer->world_rank, HY_UCX_ADDRESS_KEY, &address, &bytes);
-  if (err != MPI_SUCCESS) lose(link->peer, err);
-  ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
+  hy_ucx_address address;
+  int err = peer->job == hy_job.id ? hy_job_get(peer->world_rank, HY_UCX_ADDRESS_KEY, &packed, &bytes)
+                                   : hy_ucx_describe_foreign(peer, &parameters, &packed, &bytes);
+  if (err == MPI_SUCCESS) err = hy_ucx_address_unpack(packed, bytes, &address);
+  if (err != MPI_SUCCESS) lose(peer, err);
+  hy_ucx_route_open(&monitor, &link->route, &address);
+  parameters.address = address.worker;
+  hy_reserve_standard_streams();
   err = hy_ucx_error(hy_ucx.ucp_ep_create(hy_ucx.worker, &parameters, &link->endpoint));
-  free(address);
-  if (err != MPI_SUCCESS) lose(link->peer, err);
+  free(packed);
+  if (err != MPI_SUCCESS) lose(peer, err);
 }
+
+void hy_ucx_messages_idle(void) { hy_ucx_monitor_step(&monitor); }
+void hy_ucx_stop_monitor(void) { hy_ucx_monitor_stop(&monitor); }
 
 ucp_ep_h hy_ucx_endpoint(hy_peer *peer) {
   connection *link = connection_of(peer);
@@ -329,6 +335,7 @@ static ucs_status_t on_message(void *unused, const void *ucx_header, size_t head
   if (peer == NULL) return UCS_OK;
   /* A held block is accepted here too. Later, the answer could queue behind data that goes the other way. */
   connection *link = connection_of(peer);
+  link->route.heard = true;
   if (header.frame.sequence == link->received && !must_connect(link))
     dispatch(link, &header, data, bytes, held);
   else

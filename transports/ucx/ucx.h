@@ -11,9 +11,10 @@
 
 // clang-format off
 #define HY_UCX_CALLS(X) \
-  X(ucp_get_version_string) X(ucs_status_string) X(ucp_init_version) X(ucp_context_query) \
+  X(ucp_get_version) X(ucp_config_read) X(ucp_config_modify) X(ucp_config_release) \
+  X(ucp_worker_release_address) X(ucs_status_string) X(ucp_init_version) X(ucp_context_query) \
   X(ucp_context_print_info) X(ucs_global_opts_set_value) \
-  X(ucp_worker_create) X(ucp_worker_get_address) X(ucp_worker_set_am_recv_handler) X(ucp_worker_progress) \
+  X(ucp_worker_create) X(ucp_worker_query) X(ucp_worker_set_am_recv_handler) X(ucp_worker_progress) \
   X(ucp_worker_get_efd) X(ucp_worker_arm) X(ucp_worker_flush_nbx) X(ucp_ep_create) X(ucp_request_free) \
   X(ucp_am_send_nbx) X(ucp_am_recv_data_nbx) X(ucp_am_data_release) X(ucp_dt_create_generic) \
   X(ucp_mem_map) X(ucp_mem_unmap) X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) \
@@ -25,9 +26,7 @@
 typedef struct hy_ucx_state {
   HY_UCX_CALLS(HY_UCX_FIELD)
   ucp_context_h context;
-  ucp_worker_h worker; /* NULL until started */
-  ucp_address_t *address;
-  size_t address_bytes;
+  ucp_worker_h worker;  /* NULL until started */
   bool reaches_devices; /* this UCX moves CUDA memory itself */
   bool over_tcp;        /* it has TCP, and no RDMA device */
   bool polling;         /* so our code runs in UCX's callbacks */
@@ -54,11 +53,17 @@ void hy_ucx_flush(void);
 /* Tells the peers of other jobs that this process is about to exit. */
 void hy_ucx_leave_foreign(void);
 
+/* Stops looking after the network, once peers may exit. */
+void hy_ucx_stop_monitor(void);
+
 /* Between the files of this folder. */
+ucs_status_t hy_ucx_choose_devices(ucp_config_t *config);
 bool hy_ucx_poll(void);
 int hy_ucx_messages_start(void);
 bool hy_ucx_messages_release(void);
-int hy_ucx_connect_foreign(hy_peer *peer, ucp_ep_h *out);
+void hy_ucx_messages_idle(void);
+/* Gives the address from the peer's card, which the caller frees, and adds what its endpoint needs. */
+int hy_ucx_describe_foreign(hy_peer *peer, ucp_ep_params_t *parameters, void **address, size_t *bytes);
 bool hy_ucx_is_gone(const hy_peer *peer);
 /* Frees the endpoint of a peer that is gone. */
 void hy_ucx_close(hy_peer *peer);

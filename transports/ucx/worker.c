@@ -69,6 +69,7 @@ bool hy_ucx_poll(void) {
   hy_ucx.polling = true;
   bool moved = hy_ucx.ucp_worker_progress(hy_ucx.worker) != 0;
   hy_ucx.polling = false;
+  if (!moved) hy_ucx_messages_idle();
   return hy_ucx_messages_release() || moved;
 }
 
@@ -119,7 +120,13 @@ static void silence_destructors(void) { hy_ucx.ucs_global_opts_set_value("LOG_LE
 static ucs_status_t create_worker(void) {
   ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                          .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP};
-  ucs_status_t status = hy_ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, NULL, &hy_ucx.context);
+  ucp_config_t *config = NULL;
+  ucs_status_t status = hy_ucx.ucp_config_read(NULL, NULL, &config);
+  if (status != UCS_OK) return status;
+  status = hy_ucx_choose_devices(config);
+  if (status == UCS_OK)
+    status = hy_ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, config, &hy_ucx.context);
+  hy_ucx.ucp_config_release(config);
   if (status != UCS_OK) return status;
 
   ucp_context_attr_t granted = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
@@ -135,10 +142,7 @@ static ucs_status_t create_worker(void) {
 
   ucp_worker_params_t mode = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                               .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-  status = hy_ucx.ucp_worker_create(hy_ucx.context, &mode, &hy_ucx.worker);
-  return status == UCS_OK
-             ? hy_ucx.ucp_worker_get_address(hy_ucx.worker, &hy_ucx.address, &hy_ucx.address_bytes)
-             : status;
+  return hy_ucx.ucp_worker_create(hy_ucx.context, &mode, &hy_ucx.worker);
 }
 
 /* UCX fails an assertion if descriptors run out while it starts. */

@@ -1,6 +1,5 @@
 #include "coll/comm/dynamic/name.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,12 +12,8 @@ void hy_port_name_format(const hy_port_name *name, char *text) {
   hy_bytes line = {0};
   hy_bytes_format(&line, SCHEME ":");
   hy_wire_encode(&line, name->secret, sizeof name->secret);
-  hy_bytes_format(&line, ":%d", name->number);
-  for (int i = 0; i < name->address_count; i++) {
-    char address[INET_ADDRSTRLEN];
-    inet_ntop(AF_INET, &name->addresses[i], address, sizeof address);
-    hy_bytes_format(&line, "%c%s", i == 0 ? ':' : ',', address);
-  }
+  hy_bytes_format(&line, ":");
+  hy_contact_format(&name->contact, &line);
   snprintf(text, MPI_MAX_PORT_NAME, "%s", hy_bytes_front(&line));
   hy_bytes_free(&line);
 }
@@ -41,12 +36,8 @@ int hy_port_name_parse(const char *text, hy_port_name *out) {
   hy_port_name name = {0};
   bool valid = word != NULL && strcmp(word, SCHEME) == 0 &&
                parse_secret(strtok_r(NULL, separators, &rest), name.secret) &&
-               hy_wire_number(strtok_r(NULL, separators, &rest), 1, UINT16_MAX, &name.number);
-  while (valid && (word = strtok_r(NULL, separators, &rest)) != NULL)
-    valid = name.address_count < HY_PORT_MAX_ADDRESSES &&
-            inet_pton(AF_INET, word, &name.addresses[name.address_count++]) == 1;
-  if (!valid || name.address_count == 0)
-    return hy_fail(MPI_ERR_PORT, "port_name does not come from MPI_Open_port");
+               hy_contact_parse(rest, &name.contact);
+  if (!valid) return hy_fail(MPI_ERR_PORT, "port_name does not come from MPI_Open_port");
   *out = name;
   return MPI_SUCCESS;
 }

@@ -1,16 +1,12 @@
 /* coll/comm/dynamic/name.h: port names, as in "halyard:SECRET:TCP port:address,address". Pure functions. */
 #pragma once
-#include <netinet/in.h>
+#include "transports/ip/contact.h"
 
-#include "runtime/base/compiler.h"
-
-enum { HY_PORT_SECRET_BYTES = 16, HY_PORT_MAX_ADDRESSES = 32 };
+enum { HY_PORT_SECRET_BYTES = 16 };
 
 typedef struct hy_port_name {
   unsigned char secret[HY_PORT_SECRET_BYTES];
-  int number;
-  int address_count;
-  struct in_addr addresses[HY_PORT_MAX_ADDRESSES];
+  hy_contact contact;
 } hy_port_name;
 
 /* `text` has room for MPI_MAX_PORT_NAME characters. */

@@ -1,8 +1,7 @@
 #include "coll/comm/dynamic/port.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
+#include <limits.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -15,13 +14,16 @@
 #include "coll/comm/identity.h"
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
+#include "runtime/base/system/streams.h"
+#include "transports/ip/choice.h"
+#include "transports/ip/dial.h"
 #include "transports/transports.h"
 
 enum { MAX_CARD_BYTES = 1 << 20, CARD_MARK = 0x48594331 };
 #define SECOND_NS INT64_C(1000000000)
 /* A caller sends the secret as soon as it is connected, so a stranger can hold a port up only this long. */
 #define SECRET_PATIENCE_NS (2 * SECOND_NS)
-/* For an address to answer before the next is tried, and for a caller with the secret to go on. */
+/* For a caller with the secret to go on. */
 #define PATIENCE_NS (10 * SECOND_NS)
 
 typedef struct port {
@@ -98,57 +100,25 @@ static int trade_cards(int fd, const hy_bytes *card, int64_t deadline_ns, hy_mee
 
 int hy_port_meet(int fd, int64_t deadline_ns, hy_meeting *out) {
   hy_bytes card = {0};
+  hy_choice_suggest(hy_ip_of_socket(fd));
   int err = hy_transports_card(&card);
   if (err == MPI_SUCCESS) err = trade_cards(fd, &card, deadline_ns, out);
   hy_bytes_free(&card);
   return err;
 }
 
-static bool is_listed(const char *list, const char *word) {
-  size_t length = strlen(word);
-  for (const char *item = list; item != NULL; item = strchr(item + 1, ',')) {
-    const char *start = item + (*item == ',');
-    if (strcspn(start, ",") == length && strncmp(start, word, length) == 0) return true;
-    if (*item == '\0') break;
-  }
-  return false;
-}
-
-/* Lists the running interfaces named in `devices`, or else all but the loopback. */
-static void add_addresses(const struct ifaddrs *interfaces, const char *devices, hy_port_name *name) {
-  for (const struct ifaddrs *i = interfaces; i != NULL && name->address_count < HY_PORT_MAX_ADDRESSES;
-       i = i->ifa_next)
-    if (i->ifa_addr != NULL && i->ifa_addr->sa_family == AF_INET && (i->ifa_flags & IFF_RUNNING) != 0 &&
-        (devices != NULL ? is_listed(devices, i->ifa_name) : (i->ifa_flags & IFF_LOOPBACK) == 0))
-      name->addresses[name->address_count++] = ((const struct sockaddr_in *)(void *)i->ifa_addr)->sin_addr;
-}
-
-/* A port stays on the interfaces that the user has confined UCX to. */
-static void choose_addresses(hy_port_name *name) {
-  struct ifaddrs *interfaces = NULL;
-  if (getifaddrs(&interfaces) == 0) {
-    add_addresses(interfaces, getenv("UCX_NET_DEVICES"), name);
-    if (name->address_count == 0) add_addresses(interfaces, NULL, name);
-    freeifaddrs(interfaces);
-  }
-  if (name->address_count == 0) name->addresses[name->address_count++].s_addr = htonl(INADDR_LOOPBACK);
+/* A port stays on the interfaces that messages will use. */
+static hy_contact own_contact(void) {
+  hy_interfaces interfaces;
+  hy_choice_interfaces(&interfaces);
+  if (interfaces.count == 0) hy_interfaces_list(NULL, &interfaces);
+  return hy_interfaces_contact(&interfaces);
 }
 
 int hy_open_port(char *port_name) {
-  hy_port_name name = {0};
-  choose_addresses(&name);
-  struct sockaddr_in address = {.sin_family = AF_INET};
-  if (name.address_count == 1) address.sin_addr = name.addresses[0];
-  socklen_t bytes = sizeof address;
-  int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (fd < 0 || bind(fd, (struct sockaddr *)&address, bytes) != 0 || listen(fd, SOMAXCONN) != 0 ||
-      getsockname(fd, (struct sockaddr *)&address, &bytes) != 0 ||
-      getentropy(name.secret, sizeof name.secret) != 0) {
-    int err = hy_fail(MPI_ERR_PORT, "cannot open a TCP port: %m");
-    if (fd >= 0) close(fd);
-    return err;
-  }
-  name.number = ntohs(address.sin_port);
+  hy_port_name name = {.contact = own_contact()};
+  int fd = getentropy(name.secret, sizeof name.secret) == 0 ? hy_listen(&name.contact) : -1;
+  if (fd < 0) return hy_fail(MPI_ERR_PORT, "cannot open a TCP port: %m");
   port *made = hy_allocate_or_abort(sizeof *made);
   *made = (port){.name = name, .fd = fd};
   hy_list_append(&ports, &made->link);
@@ -185,26 +155,26 @@ int hy_close_port(const char *port_name) {
 
 static void send_at_once(int fd) { setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)); }
 
-/* A caller without the secret learns nothing. One that has given up is skipped. */
-static bool admit(int fd, const hy_port_name *name, const hy_bytes *card, hy_meeting *out) {
+/* A caller without the secret learns nothing. MPI_ERR_PORT means such a caller, or one that has given up. */
+static int admit(int fd, const hy_port_name *name, hy_meeting *out) {
   unsigned char secret[HY_PORT_SECRET_BYTES];
   send_at_once(fd);
-  bool met = move(fd, POLLIN, secret, sizeof secret, hy_clock_ns() + SECRET_PATIENCE_NS) &&
-             same_secret(secret, name->secret) &&
-             trade_cards(fd, card, hy_clock_ns() + PATIENCE_NS, out) == MPI_SUCCESS;
+  bool knows_secret = move(fd, POLLIN, secret, sizeof secret, hy_clock_ns() + SECRET_PATIENCE_NS) &&
+                      same_secret(secret, name->secret);
+  int err = knows_secret ? hy_port_meet(fd, hy_clock_ns() + PATIENCE_NS, out) : MPI_ERR_PORT;
   close(fd);
-  return met;
+  return err;
 }
 
 /* The port is looked up in each round, because another thread may close it. */
 int hy_port_accept(const char *port_name, int64_t deadline_ns, hy_meeting *out) {
   hy_port_name name;
-  hy_bytes card = {0};
   int err = hy_port_name_parse(port_name, &name);
-  if (err == MPI_SUCCESS) err = hy_transports_card(&card);
   for (port *found = NULL; err == MPI_SUCCESS && (err = find_port(&name, &found)) == MPI_SUCCESS;) {
+    hy_reserve_standard_streams();
     int fd = accept4(found->fd, NULL, NULL, SOCK_CLOEXEC);
-    if (fd >= 0 && admit(fd, &name, &card, out)) break;
+    int admitted = fd >= 0 ? admit(fd, &name, out) : MPI_ERR_PORT;
+    if (admitted != MPI_ERR_PORT) return admitted;
     if (fd < 0 && (errno == EMFILE || errno == ENFILE))
       err = hy_fail(MPI_ERR_PORT, "cannot accept a connection: %m");
     else if (hy_clock_ns() >= deadline_ns)
@@ -212,30 +182,65 @@ int hy_port_accept(const char *port_name, int64_t deadline_ns, hy_meeting *out) 
     else if (fd < 0)
       hy_port_idle();
   }
-  hy_bytes_free(&card);
   return err;
 }
 
-static int call(hy_port_name *name, int index, int64_t deadline_ns, hy_meeting *out) {
-  struct sockaddr_in address = {AF_INET, htons(name->number), name->addresses[index], {0}};
-  int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (fd < 0) return hy_fail(MPI_ERR_PORT, "cannot make a socket: %m");
+/* The other side will use the interface at which it is called, so the addresses that this side's interfaces
+ * lead to come first. */
+static hy_contact order_addresses(const hy_contact *all) {
+  hy_interfaces own;
+  hy_choice_interfaces(&own);
+  hy_contact ordered = {.port = all->port};
+  for (int i = 0; i < own.count; i++) {
+    hy_contact routes = hy_interface_routes(&own.entries[i], all);
+    for (int j = 0; j < routes.count; j++) hy_contact_add(&ordered, routes.addresses[j]);
+  }
+  for (int i = 0; i < all->count; i++) hy_contact_add(&ordered, all->addresses[i]);
+  return ordered;
+}
+
+static int report_no_answer(const hy_dial *dial) {
+  char host[HOST_NAME_MAX + 1] = "";
+  gethostname(host, sizeof host);
+  hy_bytes addresses = {0};
+  hy_contact_format(&dial->contact, &addresses);
+  errno = dial->error;
+  int err = hy_fail(MPI_ERR_PORT,
+                    "port %s is not open, or cannot be reached from %s: %m. " HY_CHOICE_VARIABLE
+                    " chooses the interface.",
+                    hy_bytes_front(&addresses), host);
+  hy_bytes_free(&addresses);
+  return err;
+}
+
+/* Removes the address that it called from `untried`, or all of them if none answers. */
+static int call(hy_port_name *name, hy_contact *untried, int64_t deadline_ns, hy_meeting *out) {
+  hy_dial dial;
+  hy_dial_start(&dial, untried, hy_min(deadline_ns - hy_clock_ns(), hy_dial_patience_ns()));
+  while (!hy_dial_step(&dial)) hy_port_idle();
+  int fd = dial.fd;
+  dial.fd = -1;
+  hy_dial_stop(&dial);
+  if (fd < 0) {
+    untried->count = 0;
+    return report_no_answer(&dial);
+  }
+  hy_contact_remove(untried, dial.index);
   send_at_once(fd);
-  bool reached =
-      (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 || errno == EINPROGRESS) &&
-      move(fd, POLLOUT, name->secret, sizeof name->secret, hy_min(deadline_ns, hy_clock_ns() + PATIENCE_NS));
-  int err = reached ? hy_port_meet(fd, deadline_ns, out)
-                    : hy_fail(MPI_ERR_PORT, "the port is not open, or out of reach: %m");
+  int err = move(fd, POLLOUT, name->secret, sizeof name->secret, HY_FOREVER)
+                ? hy_port_meet(fd, deadline_ns, out)
+                : broke_off();
   close(fd);
   return err;
 }
 
+/* A private address may lead to some other host, so the rest are tried if the meeting fails. */
 int hy_port_connect(const char *port_name, int64_t deadline_ns, hy_meeting *out) {
   hy_port_name name;
   int err = hy_port_name_parse(port_name, &name);
   if (err != MPI_SUCCESS) return err;
-  int index = 0;
-  do err = call(&name, index, deadline_ns, out);
-  while (err == MPI_ERR_PORT && ++index < name.address_count && hy_clock_ns() < deadline_ns);
+  hy_contact untried = order_addresses(&name.contact);
+  do err = call(&name, &untried, deadline_ns, out);
+  while (err == MPI_ERR_PORT && untried.count > 0 && hy_clock_ns() < deadline_ns);
   return err;
 }

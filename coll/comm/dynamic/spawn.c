@@ -6,6 +6,7 @@
 
 #include "coll/calls/internal.h"
 #include "coll/comm/dynamic/dynamic.h"
+#include "coll/comm/dynamic/name.h"
 #include "coll/comm/dynamic/port.h"
 #include "runtime/job/job.h"
 #include "runtime/job/pmi/wire.h"
@@ -13,6 +14,7 @@
 #include "runtime/object/check.h"
 #include "runtime/object/kinds/info.h"
 #include "runtime/object/scope.h"
+#include "transports/ip/choice.h"
 
 #define PARENT_KEY "parent_port"
 
@@ -71,6 +73,18 @@ static void put_lists(hy_bytes *request, const hy_info *info, const char *direct
   }
 }
 
+/* The children connect to the port, and choose a network that leads to it. */
+static void put_port(hy_bytes *request, const char *port) {
+  hy_bytes text = {0};
+  hy_bytes_format(&text, HY_ASKED_PREFIX PARENT_KEY "=%s", port);
+  put_option(request, "-env", &text);
+  hy_port_name name = {0};
+  hy_port_name_parse(port, &name);
+  hy_bytes_format(&text, HY_ASKED_PREFIX HY_PARENT_CONTACT_KEY "=");
+  hy_contact_format(&name.contact, &text);
+  put_option(request, "-env", &text);
+}
+
 static int put_program(hy_bytes *request, const programs *all, int index, const char *directory,
                        const char *port) {
   MPI_Info handle = all->infos[index];
@@ -97,8 +111,7 @@ static int put_program(hy_bytes *request, const programs *all, int index, const 
     put_option(request, KEYS[i].option, &text);
   }
   put_lists(request, info, directory);
-  hy_bytes_format(&text, HY_ASKED_PREFIX PARENT_KEY "=%s", port);
-  put_option(request, "-env", &text);
+  put_port(request, port);
   hy_bytes_put_text(request, NULL);
 
   hy_bytes_put_text(request, all->commands[index]);

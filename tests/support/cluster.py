@@ -103,7 +103,8 @@ def start_hosts():
             ip -n {host} link set eth0 up; ip -n {host} link set lo up
             touch {ROOT}/{host}.uts; unshare --uts={ROOT}/{host}.uts hostname {host}""")
     replace_file("/etc/hosts", names)
-    os.environ["UCX_NET_DEVICES"] = "eth0"
+    for name in [name for name in os.environ if name.startswith(("UCX_", "HALYARD_"))]:
+        del os.environ[name]
 
 
 def start_ssh():

@@ -1,0 +1,189 @@
+"""Jobs on hosts (cluster.py) whose networks are awkward or broken. No variable tells them what to use."""
+import os
+import signal
+import subprocess
+import sys
+import time
+import unittest
+
+import cluster
+from cluster import HOSTS, shell
+from launching import MPIRUN, PARTNER, PREFIX, LaunchCase, eventually
+
+RING = PREFIX / "tests/bin/network_ring"
+LOGIN = """#!/bin/sh
+host=$1
+shift
+exec ip netns exec "$host" nsenter "--uts={root}/$host.uts" {contain} sh -c "$*"
+"""
+UNREACHABLE = (r"cannot reach rank \d on (h\d) \(10\.9\.0\.\d\) from (?!\1)h\d through interface eth0: "
+               r".*no answer.* UCX_NET_DEVICES chooses the interface")
+
+
+def setUpModule():
+    cluster.start_hosts()
+
+
+def received_bytes(host, interface):
+    path = f"/sys/class/net/{interface}/statistics/rx_bytes"
+    return int(subprocess.check_output([*cluster.on(host), "cat", path]))
+
+
+class NetworkCase(LaunchCase):
+    def job(self, hosts, *words, contain="", **options):
+        """The hosts share their IPC and PID namespaces, unless the command `contain` gives them others."""
+        login = self.write("login", LOGIN.format(root=cluster.ROOT, contain=contain))
+        return self.start(MPIRUN, "--remote-shell", login, "-H", hosts, *words, **options)
+
+    def change(self, command, undo):
+        shell(command)
+        self.addCleanup(shell, undo)
+
+    def add_network(self, name, addresses, working=True):
+        """It has the default route, which makes it each host's first choice."""
+        self.change(f"ip link add name {name} up type bridge", f"ip link delete {name}")
+        for host, address in addresses.items():
+            self.change(f"""set -e
+                ip link add name {name}-{host} up type veth peer name {name} netns {host}
+                ip -n {host} address add {address} dev {name}; ip -n {host} link set {name} up
+                ip -n {host} route add default dev {name}""", f"ip link delete {name}-{host}")
+            if working:
+                self.plug(name, host)
+
+    def plug(self, name, host):
+        shell(f"ip link set {name}-{host} master {name}")
+
+    def cut(self, host):
+        self.change(f"ip link set to-{host} nomaster",
+                    f"ip link set to-{host} master switch; ip -all netns exec ip neigh flush all >/dev/null")
+
+    def assert_ring(self, **options):
+        self.assertEqual(self.lines(self.finish(self.job("h1:2,h2:1,h3:1", RING, "once", **options))), [])
+
+    def assert_spawn(self, hosts="h1:2,h2:1,h3:1"):
+        job = self.job(hosts, "-n", 2, PARTNER, "spawn", 2, "converse", "converse")
+        self.assertEqual(self.lines(self.finish(job)), [])
+
+    def assert_connect(self):
+        server = self.start(*cluster.on("h1"), MPIRUN, "-n", 2, PARTNER, "serve", 1, "converse")
+        client = self.start(*cluster.on("h3"), MPIRUN, "-n", 2, PARTNER, "call", server.stdout.readline(),
+                            "converse")
+        self.addCleanup(self.finish, server)
+        self.addCleanup(server.kill)
+        self.assertEqual(self.lines(self.finish(client)), [])
+        self.assertEqual(server.wait(), 0)
+
+    def assert_everything(self):
+        self.assert_ring()
+        self.assert_spawn()
+        self.assert_connect()
+
+
+class Working(NetworkCase):
+    def test_hosts_that_share_some_namespaces(self):
+        for contain in "", "unshare --ipc", "unshare --pid --fork --mount-proc":
+            with self.subTest(contain=contain):
+                self.assert_ring(contain=contain)
+        self.assert_spawn()
+
+    def test_equal_addresses_on_every_host(self):
+        self.add_network("docker0", {host: "172.17.0.1/16" for host in HOSTS}, working=False)
+        self.assert_everything()
+
+    def test_a_network_that_drops_the_packets_of_one_host(self):
+        self.add_network("eth1", {host: f"10.8.0.{host[1]}/24" for host in HOSTS}, working=False)
+        self.plug("eth1", "h1")
+        self.plug("eth1", "h2")
+        self.assert_everything()
+
+    def test_a_network_that_only_some_hosts_have(self):
+        self.add_network("eth1", {"h1": "10.8.0.1/24", "h2": "10.8.0.2/24"})
+        self.assert_everything()
+        self.assert_spawn("h3:2,h1:1,h2:1")
+
+    def test_the_best_network_is_used_unless_the_user_names_another(self):
+        self.add_network("eth1", {host: f"10.8.0.{host[1]}/24" for host in HOSTS})
+        self.env["UCX_NET_DEVICES"] = "eth0"
+        self.assert_ring()
+        self.assertLess(received_bytes("h2", "eth1"), 1 << 20)
+        del self.env["UCX_NET_DEVICES"]
+        self.assert_ring()
+        self.assertGreater(received_bytes("h2", "eth1"), 1 << 20)
+
+    def test_ipv6_beside_ipv4_and_alone(self):
+        for host in HOSTS:
+            self.change(f"ip -n {host} address add fd09::{host[1]}/64 dev eth0 nodad",
+                        f"ip -n {host} address delete fd09::{host[1]}/64 dev eth0")
+        for hosts in ["h3"], ["h1", "h2"]:
+            for host in hosts:
+                self.change(f"ip -n {host} address delete 10.9.0.{host[1]}/24 dev eth0",
+                            f"ip -n {host} address add 10.9.0.{host[1]}/24 dev eth0")
+            self.assert_everything()
+
+    def test_hosts_whose_address_is_on_a_bridge(self):
+        for host in HOSTS:
+            address = f"10.9.0.{host[1]}/24"
+            self.change(f"""set -e
+                ip -n {host} link add name br0 up type bridge; ip -n {host} link set eth0 master br0
+                ip -n {host} address delete {address} dev eth0; ip -n {host} address add {address} dev br0""",
+                        f"ip -n {host} link delete br0; ip -n {host} address add {address} dev eth0")
+        self.addCleanup(shell, "ip -all netns exec ip neigh flush all >/dev/null")
+        self.assert_ring()
+
+    def test_a_stopped_peer_is_not_unreachable(self):
+        self.env["HALYARD_NETWORK_TIMEOUT"] = "1"
+        job = self.job("h1,h2", RING, "stop")
+        for seconds in 2, 4:  # longer than a broken network would take to be reported
+            pid = int(job.stdout.readline())
+            time.sleep(seconds)
+            os.kill(pid, signal.SIGCONT)
+        self.assertEqual(self.lines(self.finish(job)), [])
+
+
+class Broken(NetworkCase):
+    def setUp(self):
+        super().setUp()
+        self.env["HALYARD_NETWORK_TIMEOUT"] = "1"
+
+    def assert_reported(self, job, pattern=UNREACHABLE):
+        status, out, err = self.finish(job)
+        self.assertNotEqual(status, 0)
+        self.assertRegex(err, pattern)
+        self.assertNotIn("cycle", err)
+
+    def test_a_host_that_never_answers(self):
+        self.cut("h2")
+        self.assert_reported(self.job("h1,h2", RING, "once"))
+
+    def test_a_link_that_dies(self):
+        del self.env["HALYARD_NETWORK_TIMEOUT"]
+        job = self.await_ready(self.job("h1,h2,h3", RING, "forever"), 3)
+        self.cut("h2")
+        self.assert_reported(job)
+
+    def test_the_report_on_a_hang_blames_the_network(self):
+        self.env["HALYARD_NETWORK_TIMEOUT"] = "0"
+        log = self.folder / "log"
+        with log.open("w") as stream:
+            job = self.await_ready(self.job("h1,h2", RING, "forever", stderr=stream), 2)
+        self.cut("h2")
+        eventually(lambda: time.sleep(0.5) or job.send_signal(signal.SIGQUIT) or "from h2" in log.read_text())
+        job.terminate()
+        self.finish(job)
+        self.assertIn("the network gives no answer from h2", log.read_text())
+
+    def test_a_link_to_a_connected_job_that_dies(self):
+        job = self.await_ready(self.job("h1,h2", "-n", 1, PARTNER, "spawn", 1, "wait", "wait"), 2)
+        self.cut("h2")
+        self.assert_reported(job, "cannot reach rank 0 of a connected job on h. .* interface eth0")
+
+    def test_a_port_that_never_answers(self):
+        self.cut("h2")
+        port = "halyard:" + "00" * 16 + ":4000:10.9.0.2"
+        self.assert_reported(self.start(*cluster.on("h1"), PARTNER, "call", port, "converse"),
+                             "10.9.0.2 .* cannot be reached from h1.* UCX_NET_DEVICES")
+
+
+if __name__ == "__main__":
+    cluster.isolate()
+    unittest.main(argv=sys.argv)
