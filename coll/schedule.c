@@ -57,6 +57,7 @@ void hy_schedule_fail(hy_schedule *schedule, int err) {
     hy_fatal("a collective operation cannot go on: %s", cause);
   }
   schedule->err = err;
+  schedule->cause = hy_error_keep(err);
 }
 
 static void release_owned(hy_schedule *schedule, const hy_owned *kept) {
@@ -104,7 +105,7 @@ static void finish(hy_schedule *schedule) {
     hy_list_remove(&schedule->turn);
     if (!hy_list_empty(schedule->turns)) watch(HY_CONTAINER(schedule->turns->next, hy_schedule, turn));
   }
-  hy_request_complete(&schedule->request, schedule->err);
+  hy_request_complete(&schedule->request, hy_error_recall(schedule->err, &schedule->cause));
 }
 
 static void run_steps(hy_schedule *schedule) {
@@ -262,7 +263,7 @@ int hy_schedule_run(hy_schedule *schedule) {
     describe(&schedule->request, &about);
     HY_WAIT_ABOUT(&about, schedule->request.done);
   }
-  int err = schedule->err;
+  int err = hy_error_recall(schedule->err, &schedule->cause);
   hy_object_release(&schedule->request.object);
   return err;
 }

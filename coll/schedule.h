@@ -49,6 +49,7 @@ struct hy_schedule {
   /* The rest belongs to the engine. */
   bool fence, advancing, repeating, polled;
   int err;
+  hy_cause cause;
   int pending;
   hy_step *first, **cursor;
   hy_link turn, poll;

@@ -50,6 +50,7 @@ struct hy_nccl {
   pthread_cond_t changed;
   task *task; /* NULL again once it has ended */
   int outcome;
+  hy_cause cause;
   ncclComm_t comm; /* taken by whoever shuts it down */
   bool closing, broken, abandoned;
   int threads;
@@ -217,7 +218,8 @@ static void *serve(void *argument) {
     pthread_mutex_unlock(&nccl->mutex);
     int err = device_err != MPI_SUCCESS ? device_err : next(nccl);
     pthread_mutex_lock(&nccl->mutex);
-    nccl->outcome = err;
+    nccl->outcome = MPI_SUCCESS;
+    hy_error_note(&nccl->outcome, &nccl->cause, err);
     nccl->task = NULL;
     if (!nccl->closing) hy_bell_ring(hy_own_bell);
   }
@@ -309,10 +311,10 @@ static bool advance(hy_nccl *nccl) {
   if (!ended) return false;
   if (nccl->phase != LAUNCHING) {
     if (nccl->id_out != NULL) *nccl->id_out = nccl->id;
-    complete(nccl, nccl->outcome);
+    complete(nccl, hy_error_recall(nccl->outcome, &nccl->cause));
     return true;
   }
-  if (nccl->outcome != MPI_SUCCESS) record_failure(nccl, nccl->outcome);
+  if (nccl->outcome != MPI_SUCCESS) record_failure(nccl, hy_error_recall(nccl->outcome, &nccl->cause));
   nccl->phase = RUNNING;
   hy_gpu_stream_wait(nccl->stream, &nccl->kernel_ended);
   return true;

@@ -79,7 +79,7 @@ static HY_COLD void report(const operation *op, hy_scope *scope, int err) {
     hy_enter(op->call);
     hy_error_raise(scope, err, op->call);
   }
-  if (op->stream->err == MPI_SUCCESS) op->stream->err = err;
+  hy_error_note(&op->stream->err, &op->stream->cause, err);
 }
 
 static void reached(hy_gate *gate) {

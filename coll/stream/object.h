@@ -9,13 +9,14 @@ typedef struct hy_stream {
   hy_object object;
   hy_gated_stream *gated; /* NULL unless it stands for a CUDA stream */
   int err;                /* the first failure of a queued operation that no call has returned yet */
+  hy_cause cause;
 } hy_stream;
 
 /* Finds the CUDA stream of a communicator, or of a request's scope. */
 int hy_stream_of(const hy_scope *scope, hy_stream **out);
 
 static inline int hy_stream_take_error(hy_stream *stream) {
-  int err = stream->err;
+  int err = hy_error_recall(stream->err, &stream->cause);
   stream->err = MPI_SUCCESS;
   return err;
 }

@@ -35,16 +35,16 @@ void hy_join_release(hy_join *join) {
 static int query(hy_request *request, bool last) {
   (void)last;
   hy_io *access = (hy_io *)request;
-  if (access->converted == NULL) return access->err;
+  if (access->converted == NULL) return hy_error_recall(access->err, &access->cause);
   int64_t elements = hy_signature_measure(access->form, access->moved, HY_IN_BYTES, HY_IN_ELEMENTS);
   int64_t bytes = hy_signature_measure(access->data.type, elements, HY_IN_ELEMENTS, HY_IN_BYTES);
   if (!hy_io_writes(access) && access->err == MPI_SUCCESS && bytes > 0)
-    access->err =
-        hy_datarep_convert(access->datarep, &access->data, bytes, access->form, access->converted, false);
+    hy_io_note(access, hy_datarep_convert(access->datarep, &access->data, bytes, access->form,
+                                          access->converted, false));
   request->status.bytes = bytes;
   free(access->converted);
   access->converted = NULL;
-  return access->err;
+  return hy_error_recall(access->err, &access->cause);
 }
 
 /* An access always goes on to its end. */
@@ -67,7 +67,7 @@ static void destroy(hy_object *object) {
 void hy_io_complete(hy_io *access) {
   access->file->pending--;
   access->request.status.bytes = hy_io_writes(access) && access->err != MPI_SUCCESS ? 0 : access->moved;
-  hy_request_complete(&access->request, access->err);
+  hy_request_complete(&access->request, hy_error_recall(access->err, &access->cause));
 }
 
 static int check_mode(const hy_file *file, int how) {
@@ -111,7 +111,7 @@ static void place(hy_io *access, int64_t offset) {
   hy_file *file = access->file;
   int64_t etypes = 0;
   bool individual = (access->how & (HY_IO_AT | HY_IO_SHARED)) == 0;
-  access->err = prepare(access, &etypes);
+  hy_io_note(access, prepare(access, &etypes));
   if (individual) {
     offset = file->position;
   } else if ((access->how & HY_IO_ORDERED) == HY_IO_ORDERED) {
@@ -121,7 +121,7 @@ static void place(hy_io *access, int64_t offset) {
     offset = hy_shared_add(file, etypes);
   }
   if (access->err == MPI_SUCCESS)
-    access->err = hy_view_region(&file->view, offset, etypes * file->view.etype_bytes, &access->region);
+    hy_io_note(access, hy_view_region(&file->view, offset, etypes * file->view.etype_bytes, &access->region));
   if (access->err == MPI_SUCCESS && individual) file->position += etypes;
 }
 

@@ -14,6 +14,7 @@ typedef struct hy_io {
   hy_region region; /* empty after an error in the arguments */
   int64_t moved;    /* bytes of the region */
   int err;          /* the first one */
+  hy_cause cause;
   hy_completion step;
 
   /* A host copy of the data in the file's form, for a datarep that converts, and for device data in atomic
@@ -27,9 +28,7 @@ typedef struct hy_io {
 
 static inline bool hy_io_writes(const hy_io *access) { return (access->how & HY_IO_WRITE) != 0; }
 
-static inline void hy_io_note(hy_io *access, int err) {
-  if (access->err == MPI_SUCCESS) access->err = err;
-}
+static inline void hy_io_note(hy_io *access, int err) { hy_error_note(&access->err, &access->cause, err); }
 
 /* Copies between the access's memory, from byte `index` on, and another span, in the access's direction. */
 static inline int hy_io_copy(const hy_io *access, int64_t index, const hy_span *other, int64_t bytes,

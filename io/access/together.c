@@ -85,8 +85,8 @@ static hy_io *leave(collective *c) {
 static void agreed(collective *c) {
   hy_io *access = c->exchange.access;
   if (access->err == MPI_SUCCESS && c->worst != MPI_SUCCESS)
-    access->err =
-        hy_fail((int)c->worst, "the access to \"%s\" failed on another rank", access->file->disk.name);
+    hy_io_note(access, hy_fail((int)c->worst, "the access to \"%s\" failed on another rank",
+                               access->file->disk.name));
   hy_io_complete(leave(c));
 }
 

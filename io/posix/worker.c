@@ -29,7 +29,8 @@ static void *work(void *unused) {
     }
     hy_task *task = take(&worker.waiting);
     pthread_mutex_unlock(&worker.mutex);
-    task->outcome = task->run(task);
+    task->outcome = MPI_SUCCESS;
+    hy_error_note(&task->outcome, &task->cause, task->run(task));
     pthread_mutex_lock(&worker.mutex);
     hy_list_append(&worker.finished, &task->link);
     __atomic_add_fetch(&worker.finished_count, 1, __ATOMIC_RELAXED);
@@ -55,7 +56,7 @@ static bool collect(void) {
   __atomic_sub_fetch(&worker.finished_count, 1, __ATOMIC_RELAXED);
   pthread_mutex_unlock(&worker.mutex);
   if (--worker.pending == 0) hy_poller_remove(&poller);
-  task->done->run(task->done, task->outcome);
+  task->done->run(task->done, hy_error_recall(task->outcome, &task->cause));
   return true;
 }
 

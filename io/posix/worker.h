@@ -10,6 +10,7 @@ typedef struct hy_task {
   hy_completion *done;
   hy_link link;
   int outcome;
+  hy_cause cause;
 } hy_task;
 
 /* Follows the HY_PENDING rule. Without `background`, the caller's thread runs the task now. */

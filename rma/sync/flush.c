@@ -60,7 +60,7 @@ int hy_win_conclude(hy_win *win) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
   if (HY_UNLIKELY(win->under_memcheck)) hy_directory_define(win);
   if (++win->idle_calls % CALLS_PER_POLL == 0) poll();
-  int err = win->error;
+  int err = hy_error_recall(win->error, &win->cause);
   win->error = MPI_SUCCESS;
   return err;
 }

@@ -64,6 +64,7 @@ struct hy_win {
   int size;
   int flavor;
   int error; /* of an access that failed after its call returned; the next synchronisation reports it */
+  hy_cause cause;
 
   bool fenced, locked_all, posted;
   int locks;         /* members that MPI_Win_lock has opened */
@@ -113,6 +114,4 @@ static inline bool hy_epoch_allows(const hy_member *target, bool needs_passive) 
                        : HY_LIKELY(target->epoch != HY_EPOCH_CLOSED) || target->win->fenced;
 }
 
-static inline void hy_win_note_error(hy_win *win, int err) {
-  if (win->error == MPI_SUCCESS) win->error = err;
-}
+static inline void hy_win_note_error(hy_win *win, int err) { hy_error_note(&win->error, &win->cause, err); }

@@ -4,28 +4,63 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/job/job.h"
 
-enum { CLASSES = MPI_ERR_ABI + 1 };
+enum { CLASSES_PER_THREAD = 4, KEPT_CAUSES = 256 };
 
-static char causes[CLASSES][MPI_MAX_ERROR_STRING];
-static pthread_mutex_t causes_lock = PTHREAD_MUTEX_INITIALIZER;
+/* This thread's latest cause of each class that it met recently. */
+static __thread struct {
+  int classes[CLASSES_PER_THREAD], oldest;
+  char texts[CLASSES_PER_THREAD][MPI_MAX_ERROR_STRING];
+} own;
+
+/* The causes of failures that have yet to be reported. A new one overwrites the oldest. */
+static struct {
+  pthread_mutex_t mutex;
+  hy_cause latest;
+  char texts[KEPT_CAUSES][MPI_MAX_ERROR_STRING];
+} kept = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static char *own_text(int error_class) {
+  for (int i = 0; i < CLASSES_PER_THREAD; i++)
+    if (own.classes[i] == error_class) return own.texts[i];
+  return NULL;
+}
 
 void hy_error_record(int error_class, const char *format, ...) {
-  if (error_class <= MPI_SUCCESS || error_class >= CLASSES) return;
+  if (error_class <= MPI_SUCCESS || error_class > MPI_ERR_ABI) return;
+  char *text = own_text(error_class);
+  if (text == NULL) {
+    own.classes[own.oldest] = error_class;
+    text = own.texts[own.oldest];
+    own.oldest = (own.oldest + 1) % CLASSES_PER_THREAD;
+  }
   va_list arguments;
   va_start(arguments, format);
-  pthread_mutex_lock(&causes_lock);
-  vsnprintf(causes[error_class], sizeof causes[0], format, arguments);
-  pthread_mutex_unlock(&causes_lock);
+  vsnprintf(text, MPI_MAX_ERROR_STRING, format, arguments);
   va_end(arguments);
 }
 
 void hy_error_cause(int error_class, char *text, size_t capacity) {
-  pthread_mutex_lock(&causes_lock);
-  snprintf(text, capacity, "%s", error_class > 0 && error_class < CLASSES ? causes[error_class] : "");
-  pthread_mutex_unlock(&causes_lock);
+  const char *cause = own_text(error_class);
+  snprintf(text, capacity, "%s", cause != NULL ? cause : "");
+}
+
+hy_cause hy_error_keep(int error_class) {
+  pthread_mutex_lock(&kept.mutex);
+  hy_cause cause = ++kept.latest;
+  hy_error_cause(error_class, kept.texts[cause % KEPT_CAUSES], MPI_MAX_ERROR_STRING);
+  pthread_mutex_unlock(&kept.mutex);
+  return cause;
+}
+
+void hy_error_restore(int error_class, hy_cause cause) {
+  pthread_mutex_lock(&kept.mutex);
+  hy_error_record(error_class, "%s",
+                  kept.latest - cause < KEPT_CAUSES ? kept.texts[cause % KEPT_CAUSES] : "");
+  pthread_mutex_unlock(&kept.mutex);
 }
 
 void hy_fatal(const char *format, ...) {

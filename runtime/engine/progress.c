@@ -190,7 +190,9 @@ void hy_progress_wait_briefly(hy_waiter *waiter) {
 }
 
 static void unblock(hy_completion *completion, int err) {
-  HY_CONTAINER(completion, hy_blocker, completion)->outcome = err;
+  hy_blocker *blocker = HY_CONTAINER(completion, hy_blocker, completion);
+  blocker->outcome = MPI_SUCCESS;
+  hy_error_note(&blocker->outcome, &blocker->cause, err);
 }
 
 hy_completion *hy_blocker_init(hy_blocker *blocker) {
@@ -202,5 +204,5 @@ hy_completion *hy_blocker_init(hy_blocker *blocker) {
 int hy_block(hy_blocker *blocker, int started) {
   if (started != HY_PENDING) return started;
   HY_WAIT_UNTIL(blocker->outcome != HY_PENDING);
-  return blocker->outcome;
+  return hy_error_recall(blocker->outcome, &blocker->cause);
 }

@@ -3,6 +3,7 @@
  * Threads: the caller holds the engine lock, except for hy_bell_ring. */
 #pragma once
 #include "runtime/base/compiler.h"
+#include "runtime/base/error.h"
 
 /* A function that takes a completion returns HY_PENDING and later calls it, once, from the engine. Any other
  * return value is the outcome, and then the completion is not called. Embed it and use HY_CONTAINER. */
@@ -59,6 +60,7 @@ void hy_progress_wait(hy_waiter *waiter);
 typedef struct hy_blocker {
   hy_completion completion;
   int outcome;
+  hy_cause cause;
 } hy_blocker;
 hy_completion *hy_blocker_init(hy_blocker *blocker);
 int hy_block(hy_blocker *blocker, int started);

@@ -3,6 +3,7 @@
  *            user's handle is one reference and a running operation is another.
  * Threads:   the caller holds the engine lock. */
 #pragma once
+#include "runtime/base/error.h"
 #include "runtime/object/object.h"
 
 typedef struct hy_status {
@@ -65,7 +66,8 @@ struct hy_request {
   const hy_request_kind *kind;
   hy_scope *scope; /* where its errors are raised; a reference, or NULL */
   hy_status status;
-  bool active; /* started, and not yet collected by a wait or test */
+  hy_cause cause; /* of status.error */
+  bool active;    /* started, and not yet collected by a wait or test */
   bool done;
   bool seen_done; /* MPI_Request_get_status has said so, which lets any kind be freed */
 };
@@ -96,6 +98,7 @@ static inline void hy_request_activate(hy_request *request) {
 /* Drops that reference, which may destroy the request. */
 static inline void hy_request_complete(hy_request *request, int err) {
   request->status.error = err;
+  if (HY_UNLIKELY(err != MPI_SUCCESS)) request->cause = hy_error_keep(err);
   request->done = true;
   hy_object_release(&request->object);
 }
@@ -103,7 +106,7 @@ static inline void hy_request_complete(hy_request *request, int err) {
 /* The error of a finished request, whose status is then final. `last` is as for kind->query. */
 static inline int hy_request_outcome(hy_request *request, bool last) {
   int err = HY_UNLIKELY(request->kind->query != NULL) ? request->kind->query(request, last) : MPI_SUCCESS;
-  return err != MPI_SUCCESS ? err : request->status.error;
+  return err != MPI_SUCCESS ? err : hy_error_recall(request->status.error, &request->cause);
 }
 
 /* For the library's own requests: waits, releases the request and returns its error. */

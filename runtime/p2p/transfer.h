@@ -11,6 +11,7 @@
 typedef struct hy_transfer {
   hy_completion done; /* the caller sets it; follows the HY_PENDING rule */
   hy_status status;   /* a receive's outcome */
+  hy_cause cause;     /* of status.error */
 
   /* The rest belongs to the protocols. */
   hy_buffer buffer;
@@ -38,6 +39,11 @@ typedef struct hy_transfer {
   hy_completion step; /* for the path that moves the data */
   uint64_t channel;   /* the context of the pipeline's pieces */
 } hy_transfer;
+
+/* The error of a transfer that has ended. */
+static inline int hy_transfer_outcome(const hy_transfer *transfer) {
+  return hy_error_recall(transfer->status.error, &transfer->cause);
+}
 
 void hy_transfers_start(void);
 

@@ -31,8 +31,8 @@ static inline int await(hy_awaited *one, hy_stall_kind kind, const hy_buffer *da
     HY_WAIT_ABOUT(&about, one->outcome != HY_PENDING);
   }
   hy_status_write(&one->transfer.status, status);
-  int err =
-      kind == HY_STALL_RECEIVE ? hy_receive_outcome(one->outcome, &one->transfer.status, data) : one->outcome;
+  int err = waits ? hy_transfer_outcome(&one->transfer) : one->outcome;
+  if (kind == HY_STALL_RECEIVE) err = hy_receive_outcome(err, &one->transfer.status, data);
   if (waits) hy_object_release(&data->type->object);
   return err;
 }

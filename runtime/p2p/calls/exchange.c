@@ -11,6 +11,7 @@ typedef struct exchange {
   hy_buffer incoming;
   bool sending, receiving;
   int err;
+  hy_cause cause;
   char snapshot[]; /* what a replacing form sends */
 } exchange;
 
@@ -23,8 +24,9 @@ static void destroy(hy_object *object) {
 }
 
 static void settle(exchange *self, int err) {
-  if (self->err == MPI_SUCCESS) self->err = err;
-  if (!self->sending && !self->receiving) hy_request_complete(&self->request, self->err);
+  hy_error_note(&self->err, &self->cause, err);
+  if (!self->sending && !self->receiving)
+    hy_request_complete(&self->request, hy_error_recall(self->err, &self->cause));
 }
 
 static void on_sent(hy_completion *done, int err) {

@@ -25,6 +25,7 @@ typedef struct partitioned {
   hy_buffer data; /* all partitions */
   bool sending, planned;
   int partitions, rank, tag, err;
+  hy_cause cause;
   plan plan;
   hy_transfer planning;
   part *parts; /* one for each of the sender's partitions */
@@ -47,13 +48,13 @@ static void count_down(partitioned *self) {
   else if (!self->sending)
     *status = (hy_status){self->rank, self->tag, self->err, false,
                           hy_min(self->plan.parts * self->plan.part_bytes, self->data.bytes)};
-  hy_request_complete(&self->request, self->err);
+  hy_request_complete(&self->request, hy_error_recall(self->err, &self->cause));
 }
 
 static void on_part_done(hy_completion *done, int err) {
   part *piece = HY_CONTAINER(done, part, transfer.done);
   piece->done = true;
-  if (piece->owner->err == MPI_SUCCESS) piece->owner->err = err;
+  hy_error_note(&piece->owner->err, &piece->owner->cause, err);
   count_down(piece->owner);
 }
 

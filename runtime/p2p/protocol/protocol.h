@@ -62,13 +62,13 @@ static inline int hy_transfer_begin(hy_transfer *transfer, const hy_buffer *data
 
 /* What that call returns. */
 static inline int hy_transfer_begun(hy_transfer *transfer) {
-  return --transfer->holds == 0 ? transfer->status.error : HY_PENDING;
+  return --transfer->holds == 0 ? hy_transfer_outcome(transfer) : HY_PENDING;
 }
 
 /* Drops a hold. The first error stays. */
 static inline void hy_transfer_end(hy_transfer *transfer, int err) {
-  if (HY_UNLIKELY(err != MPI_SUCCESS) && transfer->status.error == MPI_SUCCESS) transfer->status.error = err;
-  if (--transfer->holds == 0) transfer->done.run(&transfer->done, transfer->status.error);
+  hy_error_note(&transfer->status.error, &transfer->cause, err);
+  if (--transfer->holds == 0) transfer->done.run(&transfer->done, hy_transfer_outcome(transfer));
 }
 
 /* For transfer->step. */

@@ -5,10 +5,11 @@
 #include "runtime/p2p/protocol/protocol.h"
 
 static HY_COLD void truncate_to_fit(hy_transfer *receive) {
-  receive->status.error = hy_fail(
-      MPI_ERR_TRUNCATE,
-      "the message from rank %d with tag %d has %" PRId64 " bytes, and the receive buffer holds %" PRId64,
-      receive->status.source, receive->status.tag, receive->length, receive->buffer.bytes);
+  int err = hy_fail(MPI_ERR_TRUNCATE,
+                    "the message from rank %d with tag %d has %" PRId64
+                    " bytes, and the receive buffer holds %" PRId64,
+                    receive->status.source, receive->status.tag, receive->length, receive->buffer.bytes);
+  hy_error_note(&receive->status.error, &receive->cause, err);
   receive->length = receive->status.bytes = receive->buffer.bytes;
 }
 
@@ -133,7 +134,8 @@ HY_NOINLINE void hy_receive_claim(hy_transfer *receive, hy_message *message) {
 
 int hy_transfer_receive_message(hy_transfer *transfer, const hy_buffer *data, hy_message *message) {
   /* The sender must be answered whatever has gone wrong here. */
-  transfer->status.error = hy_transfer_begin(transfer, data);
+  int err = hy_transfer_begin(transfer, data);
+  hy_error_note(&transfer->status.error, &transfer->cause, err);
   hy_receive_claim(transfer, message);
   return hy_transfer_begun(transfer);
 }
