@@ -78,7 +78,7 @@ static void on_received(hy_completion *done, int err) {
 static void compare(hy_comm *comm, signature own, bool wait) {
   comparison *self = hy_allocate_or_abort(sizeof *self);
   int previous = (comm->rank + comm->size - 1) % comm->size;
-  uint64_t context = hy_context_derive(comm->context, UINT64_MAX) | HY_STREAM_INTERNAL;
+  uint64_t context = hy_context_derive(HY_DOMAIN_CHECK, comm->context, 0) | HY_STREAM_INTERNAL;
   self->own = own;
   snprintf(self->own.call, sizeof own.call, "%s", hy_thread.call != NULL ? hy_thread.call : "a queued call");
   self->comm = comm;

@@ -59,8 +59,8 @@ static int make_child(hy_comm *parent, hy_group *group, hy_group *remote_group, 
                       uint64_t salt, hy_comm **out) {
   *out = NULL;
   if (group->rank == MPI_UNDEFINED || (remote_group != NULL && remote_group->size == 0)) return MPI_SUCCESS;
-  return hy_comm_assemble(group, remote_group, hy_context_derive(context, salt), parent->scope.errhandler,
-                          out);
+  return hy_comm_assemble(group, remote_group, hy_context_derive(HY_DOMAIN_COLOR, context, salt),
+                          parent->scope.errhandler, out);
 }
 
 /* Shares the parent if the result would equal it. */
@@ -161,9 +161,11 @@ static int meet(hy_group *group, uint64_t occasion, hy_errhandler *errhandler, c
                 hy_comm **out) {
   *out = NULL;
   if (group->rank == MPI_UNDEFINED) return MPI_SUCCESS;
-  for (int i = 0; i < group->size; i++) occasion = hy_hash_peer(occasion, group->peers[i]);
+  uint64_t members = 0;
+  for (int i = 0; i < group->size; i++) members = hy_hash_peer(members, group->peers[i]);
   hy_comm *made = NULL;
-  int err = hy_comm_assemble(group, NULL, hy_context_derive(occasion, 0), errhandler, &made);
+  int err = hy_comm_assemble(group, NULL, hy_context_derive(HY_DOMAIN_MEMBERS, occasion, members), errhandler,
+                             &made);
   if (err != MPI_SUCCESS) return err;
   uint64_t context = hy_context_invent();
   err = hy_coll_bcast(made, &context, sizeof context, 0);
@@ -174,7 +176,8 @@ static int meet(hy_group *group, uint64_t occasion, hy_errhandler *errhandler, c
 int hy_comm_create_group(hy_comm *comm, hy_group *group, int tag, hy_comm **out) {
   int err = check_subset(group, comm);
   if (err != MPI_SUCCESS) return err;
-  return meet(group, hy_hash(comm->context + 1, (uint64_t)tag), comm->scope.errhandler, NULL, out);
+  return meet(group, hy_context_derive(HY_DOMAIN_GROUP_TAG, comm->context, (uint64_t)tag),
+              comm->scope.errhandler, NULL, out);
 }
 
 int hy_comm_create_from_group(hy_group *group, const char *stringtag, hy_info *info,
@@ -182,5 +185,6 @@ int hy_comm_create_from_group(hy_group *group, const char *stringtag, hy_info *i
   if (strnlen(stringtag, MPI_MAX_STRINGTAG_LEN) == MPI_MAX_STRINGTAG_LEN)
     return hy_fail(MPI_ERR_ARG, "stringtag is longer than %d characters", MPI_MAX_STRINGTAG_LEN - 1);
   int err = hy_errhandler_check(errhandler, HY_KIND_COMM);
-  return err == MPI_SUCCESS ? meet(group, hy_hash_text(0, stringtag), errhandler, info, out) : err;
+  uint64_t occasion = hy_context_derive(HY_DOMAIN_GROUP_NAME, hy_hash_text(0, stringtag), 0);
+  return err == MPI_SUCCESS ? meet(group, occasion, errhandler, info, out) : err;
 }

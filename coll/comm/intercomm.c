@@ -128,11 +128,13 @@ static int join(hy_comm *local, int leader, const bridge *across, hy_comm **out)
 }
 
 /* Messages across are told apart by the occasion and their sender. */
+static hy_envelope envelope_from(const hy_peer *sender, uint64_t occasion) {
+  return (hy_envelope){
+      hy_context_derive(HY_DOMAIN_LEADER, occasion, hy_hash_peer(0, sender)) | HY_STREAM_INTERNAL, 0, 0};
+}
+
 static bridge bridge_to(hy_peer *peer, uint64_t occasion) {
-  return (bridge){MPI_SUCCESS,
-                  peer,
-                  {hy_context_derive(hy_hash_peer(occasion, hy_peers.self), 0) | HY_STREAM_INTERNAL, 0, 0},
-                  {hy_context_derive(hy_hash_peer(occasion, peer), 0) | HY_STREAM_INTERNAL, 0, 0}};
+  return (bridge){MPI_SUCCESS, peer, envelope_from(hy_peers.self, occasion), envelope_from(peer, occasion)};
 }
 
 int hy_intercomm_join(hy_comm *local, int leader, int err, hy_peer *other, uint64_t occasion, hy_comm **out) {
@@ -148,7 +150,8 @@ static bridge bridge_in_comm(MPI_Comm handle, int remote_leader, int tag) {
     err = hy_check_below("remote_leader", remote_leader, comm->peer_count, MPI_ERR_RANK);
   if (err == MPI_SUCCESS) err = hy_check_tag("tag", tag);
   if (err != MPI_SUCCESS) return (bridge){.err = err};
-  return bridge_to(comm->peers[remote_leader], hy_hash(comm->context + 2, (uint64_t)tag));
+  return bridge_to(comm->peers[remote_leader],
+                   hy_context_derive(HY_DOMAIN_LEADERS_TAG, comm->context, (uint64_t)tag));
 }
 
 int hy_intercomm_create(hy_comm *local_comm, int local_leader, MPI_Comm peer_comm, int remote_leader, int tag,
@@ -163,8 +166,10 @@ int hy_intercomm_create(hy_comm *local_comm, int local_leader, MPI_Comm peer_com
 static bridge bridge_to_group(const hy_group *group, int remote_leader, const char *stringtag) {
   if (group == NULL) return (bridge){.err = hy_fail(MPI_ERR_GROUP, "remote_group is MPI_GROUP_NULL")};
   int err = hy_check_below("remote_leader", remote_leader, group->size, MPI_ERR_RANK);
-  return err != MPI_SUCCESS ? (bridge){.err = err}
-                            : bridge_to(group->peers[remote_leader], hy_hash_text(1, stringtag));
+  return err != MPI_SUCCESS
+             ? (bridge){.err = err}
+             : bridge_to(group->peers[remote_leader],
+                         hy_context_derive(HY_DOMAIN_LEADERS_NAME, hy_hash_text(0, stringtag), 0));
 }
 
 int hy_intercomm_create_from_groups(hy_group *local_group, int local_leader, hy_group *remote_group,

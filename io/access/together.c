@@ -54,7 +54,7 @@ static void arrived(hy_completion *self, int err) {
 
 int hy_parcel_move(hy_parcel *parcel, hy_strand *strand, bool sending, int rank, int tag, hy_buffer data) {
   const hy_comm *comm = strand->access->file->comm;
-  hy_envelope envelope = {comm->context + HY_STREAM_USER, sending ? comm->rank : rank, tag};
+  hy_envelope envelope = {comm->context | HY_STREAM_FILE, sending ? comm->rank : rank, tag};
   parcel->strand = strand;
   parcel->transfer.done.run = arrived;
   data.ordered = true;

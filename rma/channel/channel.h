@@ -124,7 +124,7 @@ void hy_channel_lock(hy_member *member, hy_epoch epoch);
  * such accesses, and the number keeps the pieces of different ones apart. */
 static inline hy_envelope hy_channel_envelope(const hy_win *win, int rank, unsigned number, int flag) {
   int tag = (int)(number % (1U << 28) * 2 + (flag == HY_RESULT_APART));
-  hy_envelope envelope = {win->comm->context | HY_STREAM_INTERNAL, rank, tag};
+  hy_envelope envelope = {win->comm->context | HY_STREAM_WINDOW, rank, tag};
   return envelope;
 }
 

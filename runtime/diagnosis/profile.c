@@ -112,7 +112,7 @@ static void add(total *to, const row *one, int rank) {
 static int64_t exchange(int rank, int64_t count) {
   hy_awaited moving = {.transfer.done.run = hy_awaited_end};
   hy_buffer data = hy_buffer_of_bytes(rows, count * (int64_t)sizeof *rows);
-  hy_envelope envelope = {hy_context_derive(hy_job.id, UINT64_MAX) | HY_STREAM_INTERNAL, rank, 0};
+  hy_envelope envelope = {hy_context_derive(HY_DOMAIN_PROFILE, hy_job.id, 0) | HY_STREAM_INTERNAL, rank, 0};
   moving.outcome = hy_job.rank == 0 ? hy_transfer_receive(&moving.transfer, &data, envelope)
                                     : hy_transfer_send(&moving.transfer, &data, &hy_peers.world[0], envelope,
                                                        HY_SEND_SYNCHRONOUS);

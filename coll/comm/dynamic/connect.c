@@ -54,7 +54,8 @@ int hy_comm_join(int fd, hy_comm **out) {
   if (err == MPI_SUCCESS && errhandler == NULL) err = hy_errhandler_initial(&errhandler);
   if (err == MPI_SUCCESS) err = hy_group_create(NULL, 1, &hy_peers.self, &alone);
   if (err != MPI_SUCCESS) return err;
-  err = hy_comm_assemble(alone, NULL, hy_context_derive(meeting.occasion, 0), errhandler, &local);
+  err = hy_comm_assemble(alone, NULL, hy_context_derive(HY_DOMAIN_JOIN, meeting.occasion, 0), errhandler,
+                         &local);
   hy_object_release(&alone->object);
   if (err != MPI_SUCCESS) return err;
   err = hy_intercomm_join(local, 0, MPI_SUCCESS, meeting.peer, meeting.occasion, out);

@@ -81,8 +81,8 @@ static int predefine(MPI_Comm handle, const char *name, hy_group *group, uint64_
 }
 
 int hy_comm_predefine(void) {
-  uint64_t world_context = hy_context_derive(hy_job.id, 0),
-           self_context = hy_context_derive(hy_job.id, 1 + hy_job.rank);
+  uint64_t world_context = hy_context_derive(HY_DOMAIN_WORLD, hy_job.id, 0),
+           self_context = hy_context_derive(HY_DOMAIN_SELF, hy_job.id, hy_job.rank);
   hy_group *group = NULL;
   int err = hy_group_create_world(NULL, &group);
   if (err == MPI_SUCCESS)

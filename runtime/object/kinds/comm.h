@@ -2,14 +2,7 @@
  * coll/comm. Threads: the caller holds the engine lock. */
 #pragma once
 #include "runtime/object/kinds/group.h"
-
-/* A context is a 64-bit number whose low bits choose one of these independent streams of messages. */
-enum { HY_STREAM_USER, HY_STREAM_COLLECTIVE, HY_STREAM_PARTITIONED, HY_STREAM_INTERNAL, HY_STREAMS };
-
-/* All members compute a new context from what they already agree on, so it takes no message. */
-static inline uint64_t hy_context_derive(uint64_t parent, uint64_t number) {
-  return hy_hash(parent, number) & ~(uint64_t)(HY_STREAMS - 1);
-}
+#include "runtime/p2p/context.h"
 
 /* State that another module keeps on a communicator, destroyed with it. */
 typedef struct hy_extension {
@@ -60,7 +53,7 @@ int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, 
 
 /* Every member must call it, in collective order. */
 static inline uint64_t hy_comm_next_context(hy_comm *comm) {
-  return hy_context_derive(comm->context, comm->derived++);
+  return hy_context_derive(HY_DOMAIN_CHILD, comm->context, comm->derived++);
 }
 
 /* NULL outside the world model. */

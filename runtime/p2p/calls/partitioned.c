@@ -10,7 +10,8 @@
 #include "runtime/p2p/calls/p2p.h"
 
 typedef struct plan {
-  uint64_t channel;
+  uint64_t context;
+  int64_t world_rank;
   int64_t parts, part_bytes;
 } plan;
 
@@ -63,7 +64,7 @@ static void begin_part(partitioned *self, int index) {
   int64_t offset = hy_min(index * self->plan.part_bytes, self->data.bytes);
   hy_buffer data =
       hy_buffer_range(&self->data, offset, hy_min(self->plan.part_bytes, self->data.bytes - offset));
-  hy_envelope envelope = {self->plan.channel, 0, index};
+  hy_envelope envelope = {self->plan.context, (int)self->plan.world_rank, index};
   piece->owner = self;
   piece->begun = true;
   piece->transfer.done.run = on_part_done;
@@ -105,7 +106,7 @@ static void on_planned(hy_completion *done, int err) {
 
 static int exchange_plan(partitioned *self, const hy_comm *comm) {
   hy_buffer data = hy_buffer_of_bytes(&self->plan, sizeof self->plan);
-  hy_envelope envelope = {comm->context | HY_STREAM_PARTITIONED, self->sending ? comm->rank : self->rank,
+  hy_envelope envelope = {comm->context | HY_STREAM_PAIRING, self->sending ? comm->rank : self->rank,
                           self->tag};
   if (self->rank == MPI_PROC_NULL) return MPI_SUCCESS;
   return self->sending ? hy_transfer_send(&self->planning, &data, comm->peers[self->rank], envelope, 0)
@@ -142,11 +143,9 @@ int hy_partitioned_init(bool sending, const void *address, int partitions, int64
   self->partitions = partitions;
   self->rank = rank;
   self->tag = tag;
-  if (sending) {
-    uint64_t process = hy_hash(hy_hash(hy_job.id, hy_job.rank), HY_STREAM_PARTITIONED);
-    self->plan = (plan){hy_context_derive(process, plans++) | HY_STREAM_PARTITIONED, partitions,
-                        data.bytes / hy_max(partitions, 1)};
-  }
+  if (sending)
+    self->plan = (plan){hy_context_numbered(HY_STREAM_PARTITIONS, hy_job.id, plans++), hy_job.rank,
+                        partitions, data.bytes / hy_max(partitions, 1)};
   *out = &self->request;
   hy_object_acquire(&self->request.object);
   self->planning.done.run = on_planned;

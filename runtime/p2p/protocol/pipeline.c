@@ -51,7 +51,9 @@ static int copy_piece(lane *piece) {
 
 static int move_piece(lane *piece) {
   const pipeline *line = piece->owner;
-  hy_envelope envelope = {line->transfer->channel, 0, (int)(piece->offset / HY_STAGING_BYTES)};
+  const hy_peer *sender = line->sending ? hy_peers.self : line->transfer->peer;
+  hy_envelope envelope = {line->transfer->channel, sender->world_rank,
+                          (int)(piece->offset / HY_STAGING_BYTES)};
   hy_buffer data = line->staged ? hy_buffer_of_bytes(piece->staging.base, piece->bytes)
                                 : hy_buffer_range(&line->transfer->buffer, piece->offset, piece->bytes);
   data.ordered = true;

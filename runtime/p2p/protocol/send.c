@@ -1,7 +1,7 @@
 /* The sending side of a transfer. */
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
-#include "runtime/object/kinds/comm.h"
+#include "runtime/p2p/context.h"
 #include "runtime/p2p/protocol/protocol.h"
 
 enum {
@@ -191,7 +191,7 @@ static bool send_offer(hy_transfer *send) {
   static uint64_t offers;
   hy_peer *peer = send->peer;
   if (peer->transport->reserve(peer, HY_PACKET_BYTES) == NULL) return false;
-  send->channel = hy_context_derive(hy_hash(hy_job.id, hy_job.rank), offers++);
+  send->channel = hy_context_numbered(HY_STREAM_PIECES, hy_job.id, offers++);
   hy_offer offer = {.envelope = send->envelope,
                     .bytes = send->length,
                     .send = send,
