@@ -37,7 +37,7 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(stall_seconds, "STALL_SECONDS", NUMBER, "", "60", \
     "mpirun says once what the ranks wait for when all have waited this long with no traffic. 0: never.") \
   X(unexpected_limit, "UNEXPECTED_LIMIT", NUMBER, "", "32M", \
-    "Bytes of messages that may wait for a receive before their senders are made to wait.") \
+    "Bytes of messages that may wait for a receive before their senders are slowed.") \
   X(gpu_order, "GPU_ORDER", CHOICE, "default,none", "default", \
     "default: a call on device memory follows the work queued in the default stream. none: it does not.") \
   X(gpu_fallback, "GPU_FALLBACK", CHOICE, "warn,quiet,error", "warn", \

@@ -7,6 +7,7 @@
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/crowd.h"
 #include "runtime/engine/lock.h"
+#include "runtime/p2p/flow.h"
 
 enum {
   STEPS_PER_CLOCK = 64,
@@ -93,6 +94,7 @@ static HY_COLD void note_idle_tests(const hy_stall *about, bool first) {
   if (first || now - checked_ns > TESTS_PER_CLOCK * (int64_t)SLOWEST_TEST_NS) since_ns = now;
   checked_ns = now;
   hy_stall_note(about, now - since_ns);
+  hy_flow_note_wait(about, now - since_ns, false);
 }
 
 HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
@@ -126,6 +128,7 @@ static bool may_sleep(hy_waiter *waiter, int64_t now) {
 
 static void sleep_on_bell(const hy_waiter *waiter, int64_t idle_ns) {
   hy_stall_note(waiter->about, idle_ns);
+  hy_flow_note_wait(waiter->about, idle_ns, true);
   bool armed = true;
   for (hy_poller *poller = pollers; poller != NULL; poller = poller->next)
     if (poller->arm != NULL) armed &= poller->arm();

@@ -1,5 +1,5 @@
 /* runtime/p2p/message.h: a message that has arrived and is not yet delivered. It is also what an MPI_Message
- * stands for. When too many bytes of them wait, their senders are told to send envelopes only.
+ * stands for.
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "runtime/p2p/transfer.h"
@@ -14,7 +14,8 @@ typedef struct hy_offer {
   uint8_t slot;     /* a hy_path_slot, or HY_SLOTS */
   uint8_t patience; /* see protocol/linger.c; 0 if the sender may wait for good */
   bool enclosed, unasked, on_device, whole;
-  bool rescued; /* see protocol/cancel.c: the enclosed data comes by a transfer of its own */
+  bool deferred; /* the data would have come with it, but for throttling */
+  bool fetched;  /* see protocol/fetch.c: the enclosed data comes by a transfer of its own */
 } hy_offer;
 
 typedef struct hy_message {
@@ -25,20 +26,19 @@ typedef struct hy_message {
   hy_offer offer;       /* for a message that came with its data, `enclosed` is set */
   void *token;          /* for a block that is still at its sender */
   hy_transfer *receive; /* once matched */
-  union {
-    hy_completion step;
-    struct hy_message *copy; /* while it is set aside: what will be received in its place, or NULL */
-  };
+  hy_completion step;
+  struct hy_message *copy;  /* what will be received in its place, or NULL; see protocol/fetch.c */
+  struct hy_pool *pool;     /* that it came from, or NULL */
   int64_t capacity, filled; /* of `data` */
   char data[];
 } hy_message;
 
+/* What one with a few bytes of data takes. */
+enum { HY_SMALLEST_MESSAGE_BYTES = 448 };
+
 /* Only `peer`, `capacity` and the envelope and size in `offer` are set; the rest is empty. */
 hy_message *hy_message_create(hy_peer *from, hy_envelope envelope, int64_t bytes, int64_t capacity);
 void hy_message_destroy(hy_message *message);
-
-void hy_message_enqueue(hy_message *message);
-void hy_message_dequeue(hy_message *message);
 
 static inline hy_message *hy_message_oldest(hy_envelope pattern) {
   hy_unexpected *queued = hy_match_find_unexpected(pattern);
@@ -55,10 +55,9 @@ static inline hy_message *hy_message_find(hy_envelope pattern, bool taking) {
              : found;
 }
 
-/* For a matched probe: takes a message out of the queue until its receive. Taking it up returns what to
- * receive, and may destroy `message`. */
+/* For a matched probe: takes a message out of the queue until its receive takes it up. */
 void hy_message_set_aside(hy_message *message);
-hy_message *hy_message_take_up(hy_message *message);
+static inline void hy_message_take_up(hy_message *message) { hy_list_remove(&message->queued.arrival); }
 
 /* Receives a message that is in no queue, and destroys it. */
 int hy_transfer_receive_message(hy_transfer *transfer, const hy_buffer *data, hy_message *message);

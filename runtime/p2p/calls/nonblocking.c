@@ -136,7 +136,8 @@ int hy_imrecv(const hy_buffer *data, hy_message **handle, hy_request **out) {
   int err = MPI_SUCCESS;
   if (message != &hy_message_no_proc) {
     hy_object_release(&message->object);
-    err = hy_transfer_receive_message(&self->transfer, data, hy_message_take_up(message));
+    hy_message_take_up(message);
+    err = hy_transfer_receive_message(&self->transfer, data, message);
   }
   hy_completion_follow(&self->transfer.done, err);
   *handle = NULL;

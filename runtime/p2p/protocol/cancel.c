@@ -57,48 +57,9 @@ HY_NOINLINE hy_message *hy_message_skip_cancelled(hy_message *found, hy_envelope
 /* Messages that a matched probe has taken, and that still wait for their receives. */
 static hy_link probed = HY_LIST_INIT(probed);
 
-/* Such a message can no longer be cancelled, so its send ends by a receive into a copy. */
-typedef struct hy_rescue {
-  hy_transfer transfer;
-  hy_message *copy;
-} hy_rescue;
-
-static void on_rescued(hy_completion *done, int err) {
-  hy_rescue *rescue = HY_CONTAINER(done, hy_rescue, transfer.done);
-  hy_message *copy = rescue->copy;
-  if (err != MPI_SUCCESS) hy_fatal("cannot take over a message from rank %d", copy->peer->world_rank);
-  free(rescue);
-  copy->filled = copy->capacity;
-  if (copy->receive != NULL) hy_transfer_when_ready(copy->receive, hy_receive_deliver);
-}
-
-/* The message is the user's handle, so it stays, and a twin is received. */
-static void rescue_message(hy_message *message) {
-  const hy_offer *offer = &message->offer;
-  hy_message *twin = hy_message_create(message->peer, offer->envelope, offer->bytes, message->capacity);
-  memcpy(twin, message, sizeof *message + message->capacity);
-  hy_rescue *rescue = hy_allocate_or_abort(sizeof *rescue);
-  rescue->copy = message->copy =
-      hy_message_create(message->peer, offer->envelope, offer->bytes, offer->bytes);
-  rescue->copy->offer.enclosed = rescue->copy->offer.rescued = true;
-  rescue->transfer.done.run = on_rescued;
-  message->offer.send = NULL;
-  hy_buffer room = hy_buffer_of_bytes(rescue->copy->data, offer->bytes);
-  hy_completion_follow(&rescue->transfer.done, hy_transfer_receive_message(&rescue->transfer, &room, twin));
-}
-
 void hy_message_set_aside(hy_message *message) {
   hy_message_dequeue(message);
   hy_list_append(&probed, &message->queued.arrival);
-  message->copy = NULL;
-}
-
-hy_message *hy_message_take_up(hy_message *message) {
-  hy_list_remove(&message->queued.arrival);
-  hy_message *copy = message->copy;
-  if (copy == NULL) return message;
-  hy_message_destroy(message);
-  return copy;
 }
 
 static hy_message *find_offer(const hy_link *list, const hy_peer *from, const hy_transfer *send) {
@@ -125,13 +86,13 @@ void hy_on_cancel(hy_peer *from, const void *data, size_t bytes) {
     if (message->token != NULL) from->transport->blocks->refuse(message->token);
     drop(message);
   } else if ((message = find_offer(&probed, from, asked->send)) != NULL) {
-    rescue_message(message);
+    hy_message_fetch(message); /* it can no longer be cancelled */
   }
   if (!asked->settled) hy_packet_send(from, HY_PACKET_REPLY, &reply, sizeof reply, NULL, 0);
 }
 
 static void end_cancelled(hy_transfer *transfer) {
-  transfer->stage = HY_STAGE_MOVING;
+  transfer->stage = HY_STAGE_CANCELLED;
   transfer->status = HY_STATUS_EMPTY;
   transfer->status.cancelled = true;
   hy_transfer_end(transfer, MPI_SUCCESS);
@@ -193,7 +154,7 @@ void hy_transfer_cancel(hy_transfer *transfer) {
   } else if (transfer->stage == HY_STAGE_QUEUED) {
     hy_backlog_remove(&transfer->outgoing);
     end_cancelled(transfer);
-  } else {
+  } else if (transfer->stage == HY_STAGE_MOVING) {
     rely_on(transfer->peer);
   }
 }

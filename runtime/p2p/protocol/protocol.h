@@ -10,11 +10,19 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/memory/copy.h"
-#include "runtime/p2p/message.h"
+#include "runtime/p2p/flow.h"
 #include "runtime/p2p/path.h"
 
-/* A send is STREAMING while it waits in the backlog with fragments left. */
-enum { HY_STAGE_POSTED, HY_STAGE_QUEUED, HY_STAGE_OFFERED, HY_STAGE_STREAMING, HY_STAGE_MOVING };
+/* A send is STREAMING while it waits in the backlog with fragments left. A CANCELLED transfer may still
+ * wait for the GPU work that was queued before it. */
+enum {
+  HY_STAGE_POSTED,
+  HY_STAGE_QUEUED,
+  HY_STAGE_OFFERED,
+  HY_STAGE_STREAMING,
+  HY_STAGE_MOVING,
+  HY_STAGE_CANCELLED
+};
 
 /* Heads PUSH and FRAGMENT packets. Its size starts their data on a cache line of a ring. */
 typedef struct hy_fragment {
@@ -122,6 +130,9 @@ bool hy_ticket_redeem(hy_message *message);
 /* Ends a send that is STREAMING. The rest of its data leaves from a copy. */
 void hy_send_let_go(hy_transfer *send);
 hy_packet_handler hy_on_cancel;
+
+/* fetch.c. The message is an offer or a held block, and its ticket has been redeemed. */
+void hy_message_fetch(hy_message *message);
 
 /* linger.c. Call when an offer with patience has been queued. */
 void hy_offers_watch(void);

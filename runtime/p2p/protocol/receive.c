@@ -119,12 +119,17 @@ void hy_receive_deliver(hy_transfer *receive) {
     hy_message_destroy(message);
   } else if (message->filled == message->offer.bytes) {
     copy_enclosed(&message->step, MPI_SUCCESS);
-  } else if (!hy_memory_on_device(receive->buffer.memory) && !message->offer.rescued) {
+  } else if (!hy_memory_on_device(receive->buffer.memory) && !message->offer.fetched) {
     hy_receive_redirect(receive, message);
   }
 }
 
 HY_NOINLINE void hy_receive_claim(hy_transfer *receive, hy_message *message) {
+  hy_message *copy = message->copy;
+  if (copy != NULL) {
+    hy_message_destroy(message);
+    message = copy;
+  }
   hy_receive_match(receive, message->peer, message->offer.envelope, message->offer.bytes);
   receive->partner = (uint64_t)message->offer.send;
   receive->path_state = message;

@@ -129,10 +129,15 @@ static bool suits_push(const hy_transfer *send) {
          (transport->blocks == NULL || (send->length > fragment_room(send->peer) && !send->whole));
 }
 
+/* Whether it waits for its receive only because of throttling. */
+static bool is_deferred(const hy_transfer *send) {
+  return send->peer->throttled && !send->synchronous && !send->whole && send->length < HY_HELD_BLOCK_BYTES;
+}
+
 static bool suits_block(const hy_transfer *send) {
   const hy_transport *transport = send->peer->transport;
   if (transport->blocks == NULL || send->length <= transport->eager_bytes) return false;
-  if (send->length > BLOCK_BYTES && !send->whole) return false;
+  if (!send->whole && (send->length > BLOCK_BYTES || is_deferred(send))) return false;
   return !hy_memory_on_device(send->buffer.memory) || (send->ready && hy_transfer_is_block(send));
 }
 
@@ -197,6 +202,7 @@ static bool send_offer(hy_transfer *send) {
                     .send = send,
                     .channel = send->channel,
                     .slot = HY_SLOTS,
+                    .deferred = is_deferred(send),
                     .on_device = hy_memory_on_device(send->buffer.memory),
                     .whole = hy_transfer_is_block(send)};
   uint64_t rest[HY_OFFER_BYTES / sizeof(uint64_t)];
