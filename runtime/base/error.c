@@ -16,11 +16,15 @@ static __thread struct {
   char texts[CLASSES_PER_THREAD][MPI_MAX_ERROR_STRING];
 } own;
 
-/* The causes of failures that have yet to be reported. A new one overwrites the oldest. */
+/* The causes of stored errors. A cause's number, modulo KEPT_CAUSES, is its place. */
 static struct {
   pthread_mutex_t mutex;
   hy_cause latest;
-  char texts[KEPT_CAUSES][MPI_MAX_ERROR_STRING];
+  struct {
+    hy_cause number;
+    bool unreported;
+    char text[MPI_MAX_ERROR_STRING];
+  } places[KEPT_CAUSES];
 } kept = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static char *own_text(int error_class) {
@@ -48,18 +52,23 @@ void hy_error_cause(int error_class, char *text, size_t capacity) {
   snprintf(text, capacity, "%s", cause != NULL ? cause : "");
 }
 
+/* An error may never be reported, so a full table gives up any place. */
 hy_cause hy_error_keep(int error_class) {
   pthread_mutex_lock(&kept.mutex);
-  hy_cause cause = ++kept.latest;
-  hy_error_cause(error_class, kept.texts[cause % KEPT_CAUSES], MPI_MAX_ERROR_STRING);
+  hy_cause cause = kept.latest + 1;
+  while (cause - kept.latest <= KEPT_CAUSES && kept.places[cause % KEPT_CAUSES].unreported) cause++;
+  kept.latest = kept.places[cause % KEPT_CAUSES].number = cause;
+  kept.places[cause % KEPT_CAUSES].unreported = true;
+  hy_error_cause(error_class, kept.places[cause % KEPT_CAUSES].text, MPI_MAX_ERROR_STRING);
   pthread_mutex_unlock(&kept.mutex);
   return cause;
 }
 
 void hy_error_restore(int error_class, hy_cause cause) {
   pthread_mutex_lock(&kept.mutex);
-  hy_error_record(error_class, "%s",
-                  kept.latest - cause < KEPT_CAUSES ? kept.texts[cause % KEPT_CAUSES] : "");
+  bool present = kept.places[cause % KEPT_CAUSES].number == cause;
+  if (present) kept.places[cause % KEPT_CAUSES].unreported = false;
+  hy_error_record(error_class, "%s", present ? kept.places[cause % KEPT_CAUSES].text : "");
   pthread_mutex_unlock(&kept.mutex);
 }
 

@@ -17,7 +17,7 @@ HY_COLD HY_PRINTF(2) void hy_error_record(int error_class, const char *format, .
 void hy_error_cause(int error_class, char *text, size_t capacity);
 
 /* An error that is stored, and reported later or by another thread, keeps its cause under this number. The
- * number owns nothing: after 256 more have been kept, its text is empty. */
+ * number owns nothing: when more than 256 errors wait to be reported, some lose their text. */
 typedef unsigned hy_cause;
 HY_COLD hy_cause hy_error_keep(int error_class);
 HY_COLD void hy_error_restore(int error_class, hy_cause cause);

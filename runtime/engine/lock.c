@@ -1,19 +1,14 @@
 #include "runtime/engine/lock.h"
 
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sched.h>
 
 #include "runtime/base/error.h"
-#include "runtime/base/system/clock.h"
 #include "runtime/base/system/futex.h"
 #include "runtime/engine/progress.h"
 
-enum {
-  SPINS = 50,
-  YIELDS = 500,
-  NAP_US = 50,
-  GRACE_NS = 100 * 1000 /* far longer than a store stays buffered */
-};
+enum { SPINS = 50, YIELDS = 500, NAP_US = 50 };
 
 HY_THREAD_LOCAL hy_thread_state hy_thread = {.is_new = true};
 bool hy_lock_enabled, hy_program_has_threads;
@@ -76,6 +71,14 @@ static void forget_thread(void *state) {
   pthread_mutex_unlock(&threads_mutex);
 }
 
+static long membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0); }
+
+/* Without membarrier the lock could not be enabled safely later, so it is from the start. */
+__attribute__((constructor)) static void check_membarrier(void) {
+  long commands = membarrier(MEMBARRIER_CMD_QUERY);
+  hy_lock_enabled = enabled_for_good = commands < 0 || (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
+}
+
 static HY_COLD void enrol_thread(void) {
   static pthread_key_t key;
   static bool has_key;
@@ -136,13 +139,16 @@ static bool others_are_inside(bool even_contending) {
 }
 
 /* Afterwards each call either takes the lock or shows in its thread's depth. A call's entry has no processor
- * fence, so time stands in for one. A thread that enrols later sees the flag by way of the mutex. */
+ * fence, so membarrier runs one in every thread. A thread that enrols later sees the flag by way of the
+ * mutex. */
 static void raise_flag(void) {
   __atomic_store_n(&hy_lock_enabled, true, __ATOMIC_SEQ_CST);
   pthread_mutex_lock(&threads_mutex);
   bool alone = threads.next == &hy_thread.link && threads.prev == &hy_thread.link;
   pthread_mutex_unlock(&threads_mutex);
-  for (int64_t end_ns = hy_clock_ns() + GRACE_NS; !alone && hy_clock_ns() < end_ns;) usleep(NAP_US);
+  if (!alone && (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) != 0 ||
+                 membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0))
+    hy_fatal("the system call membarrier failed: %m");
 }
 
 /* A call that began without the lock either ends, or waits and then asks for the lock. */

@@ -10,5 +10,7 @@ typedef struct hy_awaited {
 
 /* For transfer.done. */
 static inline void hy_awaited_end(hy_completion *done, int err) {
-  HY_CONTAINER(done, hy_awaited, transfer.done)->outcome = err;
+  hy_awaited *awaited = HY_CONTAINER(done, hy_awaited, transfer.done);
+  awaited->outcome = err;
+  if (HY_UNLIKELY(err != MPI_SUCCESS)) awaited->transfer.cause = hy_error_keep(err);
 }

@@ -131,6 +131,26 @@ TEST_F(Gpu, CallsFollowQueuedKernels) {
   ASSERT_CUDA(cuStreamDestroy(lone));
 }
 
+// They are so many that some requests lie in memory that has never named a peer.
+TEST_F(Gpu, ReceivesThatWaitForTheirStreamCanBeCancelledTwice) {
+  Buffer in(From::device, 1), latch(From::pinned, Ints{0});
+  std::vector<MPI_Request> requests(500);
+  std::vector<MPI_Status> statuses(requests.size());
+  ASSERT_CUDA(cuStreamWaitValue32(nullptr, CUdeviceptr(latch.data()), 1, CU_STREAM_WAIT_VALUE_EQ));
+  for (MPI_Request &request : requests) {
+    ASSERT_OK(MPI_Irecv(in.data(), 1, MPI_INT, partner_, 9, MPI_COMM_WORLD, &request));
+    ASSERT_OK(MPI_Cancel(&request));
+    ASSERT_OK(MPI_Cancel(&request));
+  }
+  __atomic_store_n(latch.data(), 1, __ATOMIC_RELEASE);
+  ASSERT_OK(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), statuses.data()));
+  for (const MPI_Status &status : statuses) {
+    int cancelled = 0;
+    ASSERT_OK(MPI_Test_cancelled(&status, &cancelled));
+    ASSERT_TRUE(cancelled);
+  }
+}
+
 TEST_F(Gpu, CollectivesFollowQueuedKernels) {
   for (int count : {2, 20000}) {
     Buffer data(From::device, Ints(count, 0));

@@ -1,7 +1,8 @@
 halyard_unit_test(match_test match_test.cc)
 
 halyard_mpi_program(p2p_test data_test.cc requests_test.cc limits_test.cc)
-halyard_mpi_test(p2p_test RANKS 2 FILTER "-Huge.*:Threads.*:Refused.*:First.*")
+halyard_mpi_test(p2p_test RANKS 2 FILTER "-Huge.*:Threads.*:Refused.*:First.*:Contexts.*")
+halyard_mpi_test(p2p_test RANKS 2 LABEL contexts FILTER "Contexts.*")
 halyard_mpi_test(p2p_test RANKS 2 LABEL first FILTER "First.*")
 halyard_mpi_test(p2p_test RANKS 1 ON shm FILTER "Data.*")
 halyard_mpi_test(p2p_test RANKS 7 ON shm nodes FILTER "Order.*:Data.Exchanges*")

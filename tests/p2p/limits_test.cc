@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <functional>
 #include <iterator>
 #include <thread>
 
@@ -63,6 +64,56 @@ TEST(Flood, TheLastOfManySendsCanBeReceivedFirst) {
   for (int tag = 0; tag < total; tag++) ASSERT_EQ(values[tag], tag);
 }
 
+struct FloodCase {
+  const char *name;
+  int messages, ints;
+  std::function<void(const int *, int)> send;
+  std::function<void()> between;  // what both ranks do before they receive
+};
+
+void send_blocking(const int *data, int count) { MPI_Send(data, count, MPI_INT, next_rank(), 0, kWorld); }
+
+void send_polling(const int *data, int count) {
+  MPI_Request request;
+  MPI_Isend(data, count, MPI_INT, next_rank(), 0, kWorld, &request);
+  for (int done = 0; done == 0;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+}
+
+// Rank 1 looks for a message that follows the flood.
+void follow_flood(bool blocking) {
+  if (rank_in() == 0) MPI_Send(nullptr, 0, MPI_INT, 1, 1, kWorld);
+  if (rank_in() != 1) return;
+  for (int found = 0; !blocking && found == 0;) MPI_Iprobe(0, 1, kWorld, &found, MPI_STATUS_IGNORE);
+  MPI_Recv(nullptr, 0, MPI_INT, 0, 1, kWorld, MPI_STATUS_IGNORE);
+}
+
+// Each passes the limit on waiting messages. Without `between`, both ranks send.
+TEST(Flood, ProgramsThatSendEverythingFirstFinish) {
+  const FloodCase cases[] = {
+      {"both send", 100000, 2, send_blocking, nullptr},
+      {"both send longer messages", 1200, 15000, send_blocking, nullptr},
+      {"both poll their sends", 20000, 500, send_polling, nullptr},
+      {"a barrier", 20000, 500, send_blocking, [] { MPI_Barrier(kWorld); }},
+      {"a later message", 20000, 500, send_blocking, [] { follow_flood(true); }},
+      {"probes for a later message", 20000, 500, send_blocking, [] { follow_flood(false); }}};
+  for (const FloodCase &flood : cases) {
+    std::vector<int> data(flood.ints);
+    bool both = flood.between == nullptr;
+    for (int i = 0; i < flood.messages && (both || rank_in() == 0); i++) {
+      data.front() = data.back() = i;
+      flood.send(data.data(), flood.ints);
+    }
+    if (!both) flood.between();
+    int wrong = 0;
+    for (int i = 0; i < flood.messages && (both || rank_in() == 1); i++) {
+      MPI_Recv(data.data(), flood.ints, MPI_INT, previous_rank(), 0, kWorld, MPI_STATUS_IGNORE);
+      wrong += data.front() != i || data.back() != i ? 1 : 0;
+    }
+    EXPECT_EQ(wrong, 0) << flood.name;
+    MPI_Barrier(kWorld);
+  }
+}
+
 // The sender stays out of MPI until the receiver signals that it has the message.
 TEST(First, AMessageThatOpensAConnectionNeedsNoLaterCall) {
   static volatile std::sig_atomic_t answered;
@@ -74,6 +125,31 @@ TEST(First, AMessageThatOpensAConnectionNeedsNoLaterCall) {
   } else {
     ASSERT_OK(MPI_Recv(&pid, 1, MPI_INT, 0, 0, kWorld, MPI_STATUS_IGNORE));
     ASSERT_EQ(kill(pid, SIGUSR1), 0);
+  }
+}
+
+// The first long messages of a job and its first communicators are numbered alike, so it runs alone.
+TEST(Contexts, TheLibrarysOwnMessagesReachNoCommunicator) {
+  std::vector<MPI_Comm> idle(8);
+  std::vector<MPI_Request> decoys(idle.size());
+  for (size_t i = 0; i < idle.size(); i++) {
+    ASSERT_OK(MPI_Comm_dup(kWorld, &idle[i]));
+    ASSERT_OK(MPI_Irecv(nullptr, 0, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, idle[i], &decoys[i]));
+  }
+  for (Shape shape : shapes()) {
+    Payload out(shape, (5 << 20) / sizeof(int), 1), in(shape, out.count);
+    ASSERT_OK(MPI_Sendrecv(PAYLOAD(out), next_rank(), 0, PAYLOAD(in), previous_rank(), 0, kWorld,
+                           MPI_STATUS_IGNORE));
+    EXPECT_TRUE(in.holds(1));
+  }
+  for (size_t i = 0; i < idle.size(); i++) {
+    MPI_Status status;
+    int cancelled = 0;
+    ASSERT_OK(MPI_Cancel(&decoys[i]));
+    ASSERT_OK(MPI_Wait(&decoys[i], &status));
+    ASSERT_OK(MPI_Test_cancelled(&status, &cancelled));
+    EXPECT_TRUE(cancelled);
+    ASSERT_OK(MPI_Comm_free(&idle[i]));
   }
 }
 
@@ -138,6 +214,26 @@ TEST(Threads, EachHasItsOwnConversation) {
         ASSERT_OK(MPI_Sendrecv(PAYLOAD(out), next_rank(), tag, PAYLOAD(in), previous_rank(), tag, kWorld,
                                MPI_STATUS_IGNORE));
         ASSERT_TRUE(in.holds(round + tag));
+      }
+    });
+  for (std::thread &thread : threads) thread.join();
+}
+
+TEST(Threads, EachReadsTheCauseOfItsOwnErrors) {
+  std::vector<std::thread> threads;
+  threads.reserve(4);
+  for (int tag = 10; tag < 14; tag++)
+    threads.emplace_back([tag] {
+      for (int round = 0; round < 500; round++) {
+        int values[2] = {0, 0};
+        std::string text = error_text(MPI_Send(values, 1, MPI_INT, tag, 0, kWorld));
+        ASSERT_NE(text.find("dest is " + std::to_string(tag)), std::string::npos) << text;
+        // Any thread's poll may find this error.
+        MPI_Request request;
+        ASSERT_OK(MPI_Irecv(values, 1, MPI_INT, previous_rank(), tag, kWorld, &request));
+        ASSERT_OK(MPI_Send(std::vector<int>(2).data(), 2, MPI_INT, next_rank(), tag, kWorld));
+        text = error_text(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        ASSERT_NE(text.find("with tag " + std::to_string(tag)), std::string::npos) << text;
       }
     });
   for (std::thread &thread : threads) thread.join();

@@ -34,7 +34,7 @@ OPTIONS, UNITTEST_ARGUMENTS = parser.parse_known_args()
 
 
 def one_pass(*options, seed=1):
-    return [STRESS, "-l", 15, *options, seed, 0]
+    return [STRESS, "-l", 15, "-s", 1, *options, seed, 0]
 
 
 class Case(LaunchCase):
@@ -175,7 +175,7 @@ class Failures(Case):
         for seed in range(OPTIONS.kills):
             chance, setup = random.Random(seed), list(SETUPS)[seed % len(SETUPS)]
             with self.subTest(setup, seed=seed):
-                job = self.start(MPIRUN, "-n", 3, STRESS, "-t", 1 + seed % 2, seed, 600, env=self.on(setup))
+                job = self.start(MPIRUN, "-n", 3, STRESS, "-s", 1, "-t", 1 + seed % 2, seed, 600, env=self.on(setup))
                 eventually(lambda: ranks_of(job))
                 time.sleep(chance.random() ** 2 * 0.3)
                 rank, pid = chance.choice(ranks_of(job))

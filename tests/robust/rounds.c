@@ -82,6 +82,28 @@ static void exchange(trial *t) {
   }
 }
 
+/* Contiguous, and then in a drawn shape. */
+static void pass_on(trial *t) {
+  int source = (t->rank + t->size - 1) % t->size;
+  for (int turn = 0; turn < 2; turn++) {
+    array out = turn == 0 ? dense(t) : shaped(t, 1, &t->own),
+          in = turn == 0 ? dense(t) : shaped(t, 1, &t->own);
+    MPI_Datatype type = array_type(&out, false);
+    MPI_Request requests[2];
+    fill(t, &out, t->pattern);
+    array_store(&in);
+    array_model(&in, 0, t->pattern, source, 1);
+    MPI_Isend(out.data, 1, type, (t->rank + 1) % t->size, t->pattern, t->comm, &requests[0]);
+    MPI_Type_free(&type);
+    receive(t, &in, source, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    array_destroy(&out);
+    check_and_destroy(t, &in);
+  }
+}
+
+const round_kind one_message = {"one message", pass_on};
+
 static void broadcast(trial *t) {
   int root = draw(&t->shared, t->size);
   array data = shaped(t, 1, &t->own);

@@ -22,5 +22,5 @@ typedef struct round_kind {
   void (*run)(trial *t);
 } round_kind;
 
-extern const round_kind round_kinds[];
+extern const round_kind round_kinds[], one_message;
 extern const int round_kind_count;

@@ -31,7 +31,7 @@ static inline int await(hy_awaited *one, hy_stall_kind kind, const hy_buffer *da
     HY_WAIT_ABOUT(&about, one->outcome != HY_PENDING);
   }
   hy_status_write(&one->transfer.status, status);
-  int err = waits ? hy_transfer_outcome(&one->transfer) : one->outcome;
+  int err = waits ? hy_error_recall(one->outcome, &one->transfer.cause) : one->outcome;
   if (kind == HY_STALL_RECEIVE) err = hy_receive_outcome(err, &one->transfer.status, data);
   if (waits) hy_object_release(&data->type->object);
   return err;
