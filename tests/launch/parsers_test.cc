@@ -299,7 +299,7 @@ TEST(PortName, SurvivesAFileAndRefusesTheRest) {
   hy_port_name_format(&name, text);
   EXPECT_EQ(text, good);
   string crowded = good;
-  for (int i = 0; i < HY_PORT_MAX_ADDRESSES; i++) crowded += ",10.0.0.2";
+  for (int i = 0; i < HY_CONTACT_ADDRESSES; i++) crowded += ",10.0.0.2";
   for (const string &bad : {string(), string("halyard"), "other:" + secret + ":1:10.0.0.1",
                             "halyard:" + secret + ":1", "halyard:" + secret + "00:1:10.0.0.1",
                             "halyard:" + secret + ":65536:10.0.0.1", good + ",host", crowded})
