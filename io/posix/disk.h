@@ -32,11 +32,12 @@ int hy_disk_write(const hy_disk *disk, const hy_region *region, hy_host_data fro
 /* A copy of a part of the file, of which only the marked bytes count. Bit i stands for the `unit` bytes from
  * i * unit. The last bit is set, and the rest of its word is clear. */
 typedef struct hy_marked_image {
-  const char *data;
+  char *data;
   const uint64_t *marks;
   int64_t bits;
   int unit;
 } hy_marked_image;
+/* Packs the marked bytes in place, so the image is spoilt afterwards. */
 int hy_disk_write_marked(const hy_disk *disk, int64_t position, const hy_marked_image *image);
 
 /* For read.c and write.c. `type` is F_RDLCK, F_WRLCK or F_UNLCK. */

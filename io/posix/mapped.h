@@ -1,12 +1,11 @@
-/* io/posix/mapped.h: stores into a file through a mapping, with failures as results instead of signals.
+/* io/posix/mapped.h: writes many short runs of a file with a few system calls, and without touching the gaps.
  * Threads: any. */
 #pragma once
-#include "runtime/base/compiler.h"
+#include "io/posix/region.h"
 
-/* `image` is where position `low` of the file is mapped. It may be abandoned at any store, so it must not
- * allocate or lock. */
-typedef void hy_mapped_store(char *image, const void *argument);
+enum { HY_MAPPED_RUNS = 1024 /* IOV_MAX */ };
 
-/* The file already reaches to `high`. Returns false if it cannot be mapped or a store faults, as on a full
- * disk or after another process has cut the file short. Some of the stores may then have been made. */
-bool hy_mapped_write(int fd, int64_t low, int64_t high, hy_mapped_store *store, const void *argument);
+/* Writes the packed bytes to the runs, whose displacements are file positions from `low` up to `high`. The
+ * file already reaches that far. Returns false if it cannot be mapped or a page cannot be written, as on a
+ * full disk or after another process has cut the file short. Some runs may then have been written. */
+bool hy_mapped_write(int fd, int64_t low, int64_t high, const hy_run *runs, int count, const char *packed);

@@ -1,5 +1,5 @@
 /* Writes runs. Reading the gaps between short runs and writing them back would overwrite other writers. So
- * short runs that lie close together are stored into a mapping of the file. */
+ * short runs that lie close together are copied into a mapping of the file. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,9 +11,8 @@
 #include "runtime/base/error.h"
 
 enum {
-  NEAR_BYTES = 4096,       /* runs that start closer than this cost less in mapped pages than in calls */
-  FEWEST_RUNS = 32,        /* to repay a mapping */
-  MAPPING_BYTES = 2 << 20, /* the largest unit of a page cache, which is mapped at once if it is aligned */
+  NEAR_BYTES = 4096, /* runs that start closer than this cost less in mapped pages than in calls */
+  FEWEST_RUNS = 32,  /* to repay a mapping */
 };
 
 static int write_fully(const hy_disk *disk, int64_t position, const char *data, int64_t bytes) {
@@ -26,24 +25,60 @@ static int write_fully(const hy_disk *disk, int64_t position, const char *data, 
   return MPI_SUCCESS;
 }
 
-static bool suits_mapping(const hy_disk *disk, int64_t runs, int64_t span) {
-  return disk->mappable && runs >= FEWEST_RUNS && span <= runs * NEAR_BYTES;
+/* Runs that are about to be written, whose data lies packed. */
+typedef struct batch {
+  const hy_disk *disk;
+  const char *packed;
+  int64_t bytes, low, high;
+  int64_t last_index; /* in `packed`, of the byte that goes to high - 1 */
+  int count;
+  hy_run runs[HY_MAPPED_RUNS];
+} batch;
+
+static void open_batch(batch *b, const hy_disk *disk, const char *packed) {
+  b->disk = disk;
+  b->packed = packed;
+  b->bytes = b->high = b->last_index = b->count = 0;
+  b->low = INT64_MAX;
 }
 
-/* The last byte goes first, to make the file long enough. After a failure, plain writes either work or name
- * the cause. */
-static bool write_mapped(const hy_disk *disk, int64_t low, int64_t high, char last_byte,
-                         hy_mapped_store *store, const void *argument) {
-  return pwrite(disk->fd, &last_byte, 1, high - 1) == 1 &&
-         hy_mapped_write(disk->fd, low, high, store, argument);
+/* The last byte goes first, to make the file long enough. */
+static bool write_mapped(const batch *b) {
+  return b->disk->mappable && b->count >= FEWEST_RUNS && b->high - b->low <= (int64_t)b->count * NEAR_BYTES &&
+         pwrite(b->disk->fd, b->packed + b->last_index, 1, b->high - 1) == 1 &&
+         hy_mapped_write(b->disk->fd, b->low, b->high, b->runs, b->count, b->packed);
+}
+
+/* Where the mapping fails, plain writes either work or name the cause. */
+static int write_batch(batch *b) {
+  int err = MPI_SUCCESS;
+  const char *data = b->packed;
+  bool written = write_mapped(b);
+  for (int i = 0; i < b->count && !written && err == MPI_SUCCESS; data += b->runs[i++].bytes)
+    err = write_fully(b->disk, b->runs[i].displacement, data, b->runs[i].bytes);
+  open_batch(b, b->disk, b->packed + b->bytes);
+  return err;
+}
+
+static int add_run(batch *b, int64_t position, int64_t bytes) {
+  b->runs[b->count++] = (hy_run){position, bytes};
+  b->bytes += bytes;
+  b->low = hy_min(b->low, position);
+  if (position + bytes >= b->high) {
+    b->high = position + bytes;
+    b->last_index = b->bytes - 1;
+  }
+  return b->count == HY_MAPPED_RUNS ? write_batch(b) : MPI_SUCCESS;
 }
 
 static int write_runs(const hy_disk *disk, const hy_region *region, const char *packed) {
+  batch b;
+  open_batch(&b, disk, packed);
   hy_cursor cursor = hy_cursor_over(region->layout, region->offset, region->bytes);
   int err = MPI_SUCCESS;
-  for (hy_run run; err == MPI_SUCCESS && hy_cursor_next(&cursor, &run); packed += run.bytes)
-    err = write_fully(disk, region->origin + run.displacement, packed, run.bytes);
-  return err;
+  for (hy_run run; err == MPI_SUCCESS && hy_cursor_next(&cursor, &run);)
+    err = add_run(&b, region->origin + run.displacement, run.bytes);
+  return err == MPI_SUCCESS ? write_batch(&b) : err;
 }
 
 static int write_in_pieces(const hy_disk *disk, const hy_region *region, hy_host_data from) {
@@ -60,48 +95,11 @@ static int write_in_pieces(const hy_disk *disk, const hy_region *region, hy_host
   return err;
 }
 
-static int write_plainly(const hy_disk *disk, const hy_region *region, hy_host_data from) {
+static int write_region(const hy_disk *disk, const hy_region *region, hy_host_data from) {
   bool direct = from.layout == NULL &&
                 !(disk->local && hy_disk_copy_crawls(hy_region_position(region, 0),
                                                      (uintptr_t)from.base + from.offset, region->bytes));
   return direct ? write_runs(disk, region, from.base + from.offset) : write_in_pieces(disk, region, from);
-}
-
-/* The runs of an ascending region that share one mapping, or else one long run. */
-typedef struct stretch {
-  hy_region region;
-  hy_host_data from;
-} stretch;
-
-static void store_stretch(char *image, const void *argument) {
-  const stretch *s = argument;
-  const hy_region *to = &s->region;
-  hy_layout_copy(image + (to->origin - hy_region_position(to, 0)), to->layout, to->offset, s->from.base,
-                 s->from.layout, s->from.offset, to->bytes);
-}
-
-static int write_stretch(const hy_disk *disk, const stretch *s) {
-  const hy_region *region = &s->region;
-  int64_t low = hy_region_position(region, 0), high = hy_region_position(region, region->bytes - 1) + 1;
-  if (suits_mapping(disk, hy_region_runs(region), high - low)) {
-    char last_byte = 0;
-    hy_layout_pack(&last_byte, s->from.base, s->from.layout, s->from.offset + region->bytes - 1, 1);
-    if (write_mapped(disk, low, high, last_byte, store_stretch, s)) return MPI_SUCCESS;
-  }
-  return write_plainly(disk, region, s->from);
-}
-
-static int write_stretches(const hy_disk *disk, hy_region left, hy_host_data from) {
-  int err = MPI_SUCCESS;
-  while (err == MPI_SUCCESS && left.bytes > 0) {
-    hy_run first = hy_region_first_run(&left);
-    int64_t end = (first.displacement / MAPPING_BYTES + 1) * MAPPING_BYTES;
-    stretch s = {hy_region_part(&left, 0, hy_max(hy_region_before(&left, end), first.bytes)), from};
-    err = write_stretch(disk, &s);
-    left = hy_region_rest(&left, s.region.bytes);
-    from.offset += s.region.bytes;
-  }
-  return err;
 }
 
 static int unlock(const hy_disk *disk, const hy_region *region, int err) {
@@ -113,8 +111,7 @@ int hy_disk_write(const hy_disk *disk, const hy_region *region, hy_host_data fro
   bool locked = atomic || disk->locking;
   int err = locked ? hy_disk_lock(disk, region, F_WRLCK) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
-  err = disk->mappable && region->layout != NULL && region->ascending ? write_stretches(disk, *region, from)
-                                                                      : write_plainly(disk, region, from);
+  err = write_region(disk, region, from);
   return locked ? unlock(disk, region, err) : err;
 }
 
@@ -135,30 +132,19 @@ static bool next_run(const hy_marked_image *image, int64_t *bit, hy_run *run) {
   return run->bytes > 0;
 }
 
-static int64_t count_runs(const hy_marked_image *image) {
-  int64_t runs = 0;
-  uint64_t carry = 0;
-  for (int64_t i = 0; i * 64 < image->bits; carry = image->marks[i++] >> 63)
-    runs += __builtin_popcountll(image->marks[i] & ~(image->marks[i] << 1 | carry));
-  return runs;
-}
-
-static void store_marked(char *to, const void *argument) {
-  const hy_marked_image *image = argument;
-  hy_run run;
-  for (int64_t bit = 0; next_run(image, &bit, &run);)
-    memcpy(to + run.displacement, image->data + run.displacement, run.bytes);
-}
-
 int hy_disk_write_marked(const hy_disk *disk, int64_t position, const hy_marked_image *image) {
   hy_region span = {NULL, position, 0, image->bits * image->unit, true};
-  if (suits_mapping(disk, count_runs(image), span.bytes) &&
-      write_mapped(disk, position, position + span.bytes, image->data[span.bytes - 1], store_marked, image))
-    return MPI_SUCCESS;
   int err = disk->locking ? hy_disk_lock(disk, &span, F_WRLCK) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
+  batch b;
+  open_batch(&b, disk, image->data);
   hy_run run;
-  for (int64_t bit = 0; err == MPI_SUCCESS && next_run(image, &bit, &run);)
-    err = write_fully(disk, position + run.displacement, image->data + run.displacement, run.bytes);
+  for (int64_t bit = 0; err == MPI_SUCCESS && next_run(image, &bit, &run);) {
+    char *packed_end = image->data + (b.packed - image->data) + b.bytes;
+    if (packed_end != image->data + run.displacement)
+      memmove(packed_end, image->data + run.displacement, run.bytes);
+    err = add_run(&b, position + run.displacement, run.bytes);
+  }
+  if (err == MPI_SUCCESS) err = write_batch(&b);
   return disk->locking ? unlock(disk, &span, err) : err;
 }

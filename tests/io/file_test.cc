@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "tests/io/scratch.h"
 
@@ -172,37 +174,29 @@ TEST_F(File, ThatTakesOnlyAPartOfAWriteFails) {
   EXPECT_CLASS(code, MPI_ERR_NO_SPACE);
 }
 
-// A protected page in the middle of the data stops the write, and the file is emptied at that moment.
+// One thread keeps emptying the file while another writes short runs to it. No handler is needed, or
+// installed.
 TEST_F(File, ThatIsCutShortUnderAWriteOfShortRunsRaisesNoSignal) {
-  // Short enough to be written by this thread, which takes signals.
-  constexpr int kBytes = 48 << 10, kCount = kBytes / sizeof(int);
-  static int *data;
-  static const char *name;
-  static int cuts;
-  const int page = getpagesize();
-  if (3 * page > kBytes) GTEST_SKIP() << "needs small pages";
+  const std::vector<int> data(12000, 7);
+  const int count = static_cast<int>(data.size());
   ASSERT_OK(open());
   ASSERT_OK(view(0, MPI_INT, every(2, MPI_INT)));
-  if (rank == 0) {
-    name = path.c_str();
-    data =
-        static_cast<int *>(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    std::fill_n(data, kCount, 7);
-    ASSERT_EQ(mprotect(data + page / sizeof(int), page, PROT_NONE), 0);
-    auto *on_fault = std::signal(SIGSEGV, [](int) {
-      cuts += truncate(name, 0) == 0 ? 1 : 0;
-      mprotect(data, kBytes, PROT_READ);
-    });
-    auto *on_bus_error = std::signal(SIGBUS, _exit);
-    int code = MPI_File_write(file, data, kCount, MPI_INT, MPI_STATUS_IGNORE);
-    std::signal(SIGSEGV, on_fault);
-    EXPECT_EQ(std::signal(SIGBUS, on_bus_error), _exit);
-    munmap(data, kBytes);
-    ASSERT_OK(code);
-    EXPECT_EQ(cuts, 1);
-  }
+  std::atomic<bool> writing = true;
+  std::atomic<int> foreign_handlers = 0;
+  struct sigaction before = {};
+  sigaction(SIGBUS, nullptr, &before);
+  std::thread cutter([&] {
+    for (struct sigaction now = {}; writing && rank == 0 && truncate(path.c_str(), 0) == 0;)
+      if (sigaction(SIGBUS, nullptr, &now) == 0 && now.sa_handler != before.sa_handler) foreign_handlers++;
+  });
+  for (int round = 0; round < 20 && rank == 0; round++)
+    EXPECT_EQ(error_text(MPI_File_write_at(file, 0, data.data(), count, MPI_INT, MPI_STATUS_IGNORE)), "");
+  writing = false;
+  cutter.join();
+  EXPECT_EQ(foreign_handlers, 0);
+  if (rank == 0) ASSERT_OK(MPI_File_write_at(file, 0, data.data(), count, MPI_INT, MPI_STATUS_IGNORE));
   std::vector<int> got = load<int>();
-  EXPECT_EQ(std::count(got.begin(), got.end(), 7), kCount);
+  EXPECT_EQ(std::count(got.begin(), got.end(), 7), count);
 }
 
 TEST_F(File, StaysOpenOnAllRanksIfOneCannotCloseIt) {
