@@ -19,8 +19,10 @@ typedef enum hy_access_kind {
 
 enum { HY_SWAP_BYTES = 16 };
 
-static inline bool hy_access_gives(hy_access_kind kind) { return kind != HY_GET && kind != HY_READ; }
-static inline bool hy_access_takes(hy_access_kind kind) { return kind != HY_PUT && kind != HY_ACCUMULATE; }
+static inline bool hy_access_has_operand(hy_access_kind kind) { return kind != HY_GET && kind != HY_READ; }
+static inline bool hy_access_has_result(hy_access_kind kind) {
+  return kind != HY_PUT && kind != HY_ACCUMULATE;
+}
 static inline bool hy_access_atomic(hy_access_kind kind) { return kind >= HY_ACCUMULATE; }
 
 /* A span that the kind does not use is zeroed. */
@@ -34,7 +36,9 @@ typedef struct hy_access {
 } hy_access;
 
 static inline int64_t hy_access_operand_bytes(const hy_access *access) {
-  return access->kind == HY_SWAP ? 2 * access->bytes : hy_access_gives(access->kind) ? access->bytes : 0;
+  return access->kind == HY_SWAP               ? 2 * access->bytes
+         : hy_access_has_operand(access->kind) ? access->bytes
+                                               : 0;
 }
 
 /* The window addresses between which the data lies. Returns false if they do not fit in 64 bits. */
@@ -50,18 +54,19 @@ static inline bool hy_access_on_host(const hy_access *access) {
          !hy_memory_on_device(access->result.memory);
 }
 
-/* Finishes the access at once, or returns false having done nothing: it involves a GPU, or must wait its
- * turn. */
+/* Finishes the access at once, or returns false having done nothing: it involves a GPU, or must wait for
+ * another accumulate. */
 bool hy_access_try(const hy_access *access);
 
 /* An access that may take time. Atomic ones on one member run in the order that they were started. */
-typedef struct hy_access_job {
+typedef struct hy_pending_access {
   hy_access access;
   hy_completion *done, resume;
-  hy_link turn, contending;
+  hy_link link; /* in its owner's pending_accumulates */
+  hy_rma_waiter waiter;
   int stage;
   char swap[3 * HY_SWAP_BYTES]; /* the operand, and the old value */
-} hy_access_job;
+} hy_pending_access;
 
 /* First waits for the application's GPU work on the operand and the result. Follows the HY_PENDING rule. */
-int hy_access_start(hy_access_job *job, const hy_access *access, hy_completion *done);
+int hy_access_start(hy_pending_access *pending, const hy_access *access, hy_completion *done);

@@ -1,14 +1,13 @@
-/* The communication calls: their requests, and the short way to mapped host memory. */
+/* The communication calls: their requests, and the fast path to mapped host memory. */
 #include "rma/access/host.h"
 #include "rma/access/operation.h"
 #include "rma/channel/channel.h"
-#include "runtime/base/memory/pool.h"
 #include "runtime/base/trace.h"
 #include "runtime/object/check.h"
 
 /* The commonest call: one dense datatype and one count on both sides, and host memory that is mapped.
  * Anything else, bad input included, returns false and is left to hy_rma_issue. */
-HY_SPECIALISED bool try_short_way(hy_access_kind kind, const hy_op *op, const hy_buffer *operand,
+HY_SPECIALISED bool try_fast_path(hy_access_kind kind, const hy_op *op, const hy_buffer *operand,
                                   const hy_buffer *result, hy_rma_target to, bool needs_passive) {
   const hy_type *type = to.type;
   const hy_buffer *local = result != NULL ? result : operand, *other = kind == HY_FETCH ? operand : local;
@@ -19,7 +18,7 @@ HY_SPECIALISED bool try_short_way(hy_access_kind kind, const hy_op *op, const hy
   hy_member *owner = &to.win->members[to.rank];
   int64_t address = 0, bytes = local->bytes;
   if (HY_UNLIKELY(!hy_epoch_allows(owner, needs_passive) || type->true_lb != 0 ||
-                  __builtin_mul_overflow(to.disp, owner->card.disp_unit, &address)))
+                  __builtin_mul_overflow(to.disp, owner->info.disp_unit, &address)))
     return false;
   const hy_win_region *region = hy_ranges_find(&owner->regions, address);
   if (HY_UNLIKELY(region == NULL || !region->mapped || hy_memory_on_device(region->memory) ||
@@ -44,8 +43,8 @@ HY_SPECIALISED bool try_short_way(hy_access_kind kind, const hy_op *op, const hy
 
 HY_SPECIALISED int issue(hy_access_kind kind, const hy_op *op, const hy_buffer *operand,
                          const hy_buffer *result, hy_rma_target to, hy_request *request) {
-  if (HY_LIKELY(try_short_way(kind, op, operand, result, to, request != NULL))) return MPI_SUCCESS;
-  /* Copies, so that on the short way the originals can stay in registers. */
+  if (HY_LIKELY(try_fast_path(kind, op, operand, result, to, request != NULL))) return MPI_SUCCESS;
+  /* Copies, so that on the fast path the originals can stay in registers. */
   hy_rma_target target = to;
   hy_buffer given, taken;
   if (operand != NULL) given = *operand;
@@ -54,12 +53,13 @@ HY_SPECIALISED int issue(hy_access_kind kind, const hy_op *op, const hy_buffer *
                       request);
 }
 
-static hy_pool requests = HY_POOL_INIT(sizeof(hy_request));
 static const hy_request_kind request_kind = {.name = "one-sided"};
 
 static void destroy_request(hy_object *object) {
-  hy_request_deinit((hy_request *)object);
-  hy_pool_release(&requests, object);
+  hy_request *request = (hy_request *)object;
+  hy_rma_state *state = ((hy_win *)request->scope)->state;
+  hy_request_deinit(request);
+  hy_pool_release(&state->requests, object);
 }
 
 /* `out` is NULL for the calls without a request. */
@@ -67,7 +67,7 @@ HY_SPECIALISED int run(hy_access_kind kind, const hy_op *op, const hy_buffer *op
                        const hy_buffer *result, hy_rma_target to, hy_request **out) {
   hy_request *request = NULL;
   if (out != NULL) {
-    request = hy_pool_acquire(&requests);
+    request = hy_pool_acquire(&to.win->state->requests);
     if (request == NULL) return hy_fail_memory("a request");
     hy_request_init(request, &request_kind, &to.win->scope, destroy_request);
     hy_request_activate(request);

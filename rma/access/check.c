@@ -44,23 +44,23 @@ static int measure(hy_rma_call *call, int64_t count) {
 }
 
 /* A dynamic window's ranges are known to its target alone. */
-static int aim(hy_rma_call *call, const hy_rma_target *to) {
+static int locate(hy_rma_call *call, const hy_rma_target *to) {
   hy_access *access = &call->access;
-  const hy_card *card = &access->owner->card;
+  const hy_member_info *info = &access->owner->info;
   bool dynamic = to->win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
   if (to->disp < 0 && !dynamic)
     return hy_fail(MPI_ERR_DISP, "target_disp is %" PRId64 ", and must not be negative", to->disp);
   bool contiguous = to->type->dense || (to->count == 1 && to->type->single_run);
   access->target.layout = contiguous ? NULL : to->type->layout;
-  if (__builtin_mul_overflow(to->disp, card->disp_unit, &call->address) ||
+  if (__builtin_mul_overflow(to->disp, info->disp_unit, &call->address) ||
       __builtin_add_overflow(call->address, contiguous ? to->type->true_lb : 0, &call->address) ||
       !hy_access_reach(call->address, access->target.layout, access->bytes, &call->reach))
     return hy_fail(MPI_ERR_RMA_RANGE, "the data at target_disp %" PRId64 " exceeds the address space",
                    to->disp);
-  if (dynamic || HY_LIKELY(call->reach.start >= 0 && call->reach.end <= card->bytes)) return MPI_SUCCESS;
+  if (dynamic || HY_LIKELY(call->reach.start >= 0 && call->reach.end <= info->bytes)) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_RMA_RANGE,
                  "bytes %" PRId64 " to %" PRId64 " lie outside the %" PRId64 " that rank %d exposes",
-                 call->reach.start, call->reach.end - 1, card->bytes, to->rank);
+                 call->reach.start, call->reach.end - 1, info->bytes, to->rank);
 }
 
 static void place(hy_span *span, const hy_buffer *buffer) {
@@ -89,6 +89,6 @@ HY_NOINLINE int hy_rma_issue(hy_access_kind kind, const hy_op *op, const hy_buff
   if (err == MPI_SUCCESS) err = check_epoch(call.access.owner, request != NULL);
   if (err == MPI_SUCCESS) err = measure(&call, to->count);
   if (err != MPI_SUCCESS || call.access.bytes == 0) return err;
-  err = aim(&call, to);
+  err = locate(&call, to);
   return err != MPI_SUCCESS ? err : hy_rma_route(&call);
 }

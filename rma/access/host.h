@@ -3,7 +3,7 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "rma/access/access.h"
-#include "rma/access/guard.h"
+#include "rma/access/atomicity.h"
 
 #define HY_SPECIALISED static inline __attribute__((always_inline))
 
@@ -60,7 +60,7 @@ HY_SPECIALISED bool hy_access_try_cpu_atomic(const hy_access *access) {
   int64_t bytes = access->bytes;
   if (bytes != access->basic->size || bytes > 8 || !hy_access_is_flat(access) ||
       ((bytes | (intptr_t)hy_span_address(&access->target)) & (bytes - 1)) != 0 ||
-      !hy_guard_begin_atomic(access->owner))
+      !hy_cpu_atomic_begin(access->owner))
     return false;
   if (bytes == 8)
     hy_access_atomic_64(access);
@@ -70,22 +70,22 @@ HY_SPECIALISED bool hy_access_try_cpu_atomic(const hy_access *access) {
     hy_access_atomic_16(access);
   else
     hy_access_atomic_8(access);
-  hy_guard_end_atomic(access->owner);
+  hy_cpu_atomic_end(access->owner);
   return true;
 }
 
-HY_SPECIALISED void hy_access_swap_guarded(const hy_access *access) {
+HY_SPECIALISED void hy_access_swap_under_lock(const hy_access *access) {
   size_t bytes = (size_t)access->bytes < HY_SWAP_BYTES ? (size_t)access->bytes : HY_SWAP_BYTES;
   char *target = hy_span_address(&access->target);
   const char *operand = hy_span_address(&access->operand);
   if (memcmp(target, operand + bytes, bytes) == 0) memcpy(target, operand, bytes);
 }
 
-HY_SPECIALISED void hy_access_apply_guarded(const hy_access *access) {
-  if (hy_access_takes(access->kind)) hy_copy_on_host(&access->result, &access->target, access->bytes);
+HY_SPECIALISED void hy_access_apply_under_lock(const hy_access *access) {
+  if (hy_access_has_result(access->kind)) hy_copy_on_host(&access->result, &access->target, access->bytes);
   if (access->kind == HY_READ) return;
   if (access->kind == HY_SWAP) {
-    hy_access_swap_guarded(access);
+    hy_access_swap_under_lock(access);
   } else if (hy_access_is_flat(access)) {
     hy_access_combine(access, hy_span_address(&access->target), hy_span_address(&access->operand),
                       access->bytes);
@@ -96,15 +96,16 @@ HY_SPECIALISED void hy_access_apply_guarded(const hy_access *access) {
   }
 }
 
-/* All the data is in host memory. Returns false, having done nothing, if the access must wait its turn. */
+/* All the data is in host memory. Returns false, having done nothing, if the access must wait for another
+ * accumulate. */
 HY_SPECIALISED bool hy_access_try_on_host(const hy_access *access) {
   if (access->kind == HY_PUT) hy_copy_on_host(&access->target, &access->operand, access->bytes);
   if (access->kind == HY_GET) hy_copy_on_host(&access->result, &access->target, access->bytes);
   if (!hy_access_atomic(access->kind)) return true;
-  if (HY_UNLIKELY(!hy_list_empty(&access->owner->jobs))) return false;
+  if (HY_UNLIKELY(!hy_list_empty(&access->owner->pending_accumulates))) return false;
   if (hy_access_try_cpu_atomic(access)) return true;
-  if (!hy_guard_take(access->owner)) return false;
-  hy_access_apply_guarded(access);
-  hy_guard_release(access->owner);
+  if (!hy_accumulate_lock_briefly(access->owner)) return false;
+  hy_access_apply_under_lock(access);
+  hy_accumulate_unlock(access->owner);
   return true;
 }

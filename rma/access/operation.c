@@ -2,9 +2,6 @@
 
 #include "rma/channel/channel.h"
 #include "runtime/base/error.h"
-#include "runtime/base/memory/pool.h"
-
-static hy_pool pool = HY_POOL_INIT(sizeof(hy_operation));
 
 static void part_done(hy_completion *self, int err) {
   hy_operation_end_part(HY_CONTAINER(self, hy_operation, part_done), err);
@@ -15,8 +12,8 @@ static hy_type *held(hy_type *type) {
   return type;
 }
 
-hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy_grant *grant) {
-  hy_operation *operation = hy_pool_acquire(&pool);
+hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy_remote_region *remote) {
+  hy_operation *operation = hy_pool_acquire(&target->win->state->operations);
   if (operation == NULL) hy_fatal("out of memory for a one-sided operation");
   operation->channel = hy_channel_of(target);
   operation->serial = target->win->operations++;
@@ -24,8 +21,8 @@ hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy
   operation->types[0] = call != NULL ? held(call->target_type) : NULL;
   operation->types[1] = call != NULL && call->operand != NULL ? held(call->operand->type) : NULL;
   operation->types[2] = call != NULL && call->result != NULL ? held(call->result->type) : NULL;
-  operation->grant = grant;
-  if (grant != NULL) grant->references++;
+  operation->remote = remote;
+  if (remote != NULL) remote->references++;
   operation->map = NULL;
   operation->parts = 1;
   operation->err = MPI_SUCCESS;
@@ -48,8 +45,8 @@ static int destroy(hy_operation *operation) {
   for (size_t i = 0; i < HY_LENGTH(operation->types); i++)
     if (operation->types[i] != NULL) hy_object_release(&operation->types[i]->object);
   if (operation->map != NULL) hy_ipc_release(operation->map);
-  if (operation->grant != NULL) hy_grant_release(operation->grant);
-  hy_pool_release(&pool, operation);
+  if (operation->remote != NULL) hy_remote_release(operation->remote);
+  hy_pool_release(&operation->channel->member->win->state->operations, operation);
   return err;
 }
 

@@ -1,8 +1,9 @@
-/* rma/access/operation.h: a call of the origin, and what is left of it after the call has returned.
+/* rma/access/operation.h: a put, get or accumulate at its origin: the call, and the operation that stands for
+ * it from when the call returns until the access is complete.
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "rma/access/access.h"
-#include "rma/window/grant.h"
+#include "rma/window/remote.h"
 #include "runtime/p2p/transfer.h"
 
 typedef struct hy_rma_target {
@@ -29,7 +30,7 @@ typedef struct hy_rma_call {
 /* The part of hy_rma_issue that chooses the path. */
 int hy_rma_route(hy_rma_call *call);
 
-/* An operand or a result that travels apart from its request, piece by piece. */
+/* An operand or a result that travels separately from its request, as messages of one piece each. */
 typedef struct hy_piece_stream {
   hy_transfer transfer;
   struct hy_operation *operation;
@@ -45,12 +46,13 @@ typedef struct hy_operation {
   struct hy_channel *channel;
   hy_request *request;
   hy_type *types[3];
-  hy_grant *grant;
+  hy_remote_region *remote;
   hy_ipc_map *map;
-  int parts, err;
+  int parts; /* transfers, copies and the like that have yet to end */
+  int err;
   hy_completion part_done;
   union {
-    hy_access_job job;
+    hy_pending_access pending;
     struct {
       hy_piece_stream operand_stream, result_stream;
       hy_link fetch_link; /* these three are for a result that comes in records */
@@ -60,9 +62,9 @@ typedef struct hy_operation {
   };
 } hy_operation;
 
-/* Holds the types of `call` and the grant; either may be NULL. The operation starts with one part, the
- * caller's. */
-hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy_grant *grant);
+/* Holds the types of `call` and the remote region; either may be NULL. The operation starts with one part,
+ * the caller's. */
+hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy_remote_region *remote);
 /* Takes what a function that follows the HY_PENDING rule returned. */
 void hy_operation_add(hy_operation *operation, int started);
 /* Ends a part that was pending. With the last, it completes the request and frees the operation. */

@@ -1,8 +1,9 @@
-/* rma/channel/channel.h: the ordered conversation with one member of a window.
- * A packet is a head and then records. Requests are served one at a time, in order, and acknowledged by the
- * running total of their costs, which every head carries; so a flush sends nothing of its own. A request
- * leaves at once if none is under way, and otherwise shares the next packet. Notices act on arrival.
- * Threads: the caller holds the engine lock. */
+/* rma/channel/channel.h: the ordered stream of packets between this process and one member of a window.
+ * A packet is a header and then records, each a request or a notice. The target serves requests one at a
+ * time, in order. It acknowledges them by a position, the running total of their costs, which every header
+ * carries, so a flush sends nothing of its own. A request leaves at once if none is under way, and otherwise
+ * shares the next packet. A notice takes effect when it arrives, and is not acknowledged. Threads: the caller
+ * holds the engine lock. */
 #pragma once
 #include "rma/access/operation.h"
 
@@ -10,10 +11,10 @@ typedef enum hy_record_kind {
   /* Requests. The kinds below HY_ACCESS_KINDS are accesses to `bytes` at a window address. */
   HY_RECORD_MORE = HY_ACCESS_KINDS, /* the next piece of that access's operand; `address` is its offset */
   HY_RECORD_LAYOUT,                 /* a piece, at that offset, of the layout of `bytes` for later accesses */
-  HY_RECORD_WRITE_HALF, /* the target copies `bytes` from, or to, the origin's address in the payload */
-  HY_RECORD_READ_HALF,
-  HY_RECORD_ASK,  /* for a grant */
-  HY_RECORD_LOCK, /* these two have a hy_epoch for an address */
+  HY_RECORD_WRITE_HALF, /* the target copies `bytes` from the origin's address in the payload to its window */
+  HY_RECORD_READ_HALF,  /* and the reverse */
+  HY_RECORD_ASK_KEYS,   /* to the region that holds the address */
+  HY_RECORD_LOCK,       /* these two have a hy_epoch for an address */
   HY_RECORD_UNLOCK,
   HY_RECORD_COMPLETE, /* keeps its place among the requests, and is not acknowledged */
   /* Notices. */
@@ -21,14 +22,15 @@ typedef enum hy_record_kind {
   HY_RECORD_RESULT,  /* the next piece for the oldest access that awaits one */
   HY_RECORD_REFUSAL, /* `bytes` is an error class, the payload its cause, and the flags are the access's */
   HY_RECORD_HALF_FAILED,
-  HY_RECORD_GRANT,
-  HY_RECORD_REVOKE,
-  HY_RECORD_RETURN,
+  HY_RECORD_KEYS,    /* the payload is a hy_region_keys */
+  HY_RECORD_REVOKE,  /* the keys to the region that starts at the address */
+  HY_RECORD_REVOKED, /* the answer, once no access uses them */
 } hy_record_kind;
 
-/* Where an access's data travels. Without a flag, the operand is the payload. */
-enum { HY_USES_LAYOUT = 1, HY_OPERAND_APART = 2, HY_RESULT_APART = 4, HY_RESULT_IN_RECORDS = 8 };
-enum { HY_APART = HY_OPERAND_APART | HY_RESULT_APART };
+/* How an access's data travels. Separate data is sent as point-to-point messages. Without a flag, the operand
+ * is the record's payload. */
+enum { HY_USES_LAYOUT = 1, HY_OPERAND_SEPARATE = 2, HY_RESULT_SEPARATE = 4, HY_RESULT_IN_RECORDS = 8 };
+enum { HY_SEPARATE = HY_OPERAND_SEPARATE | HY_RESULT_SEPARATE };
 enum { HY_RECORD_PAYLOAD = 4096 };
 
 /* The payload follows, padded to 8 bytes. */
@@ -44,41 +46,51 @@ static inline size_t hy_record_size(const hy_record *record) {
 }
 
 /* What a request counts against its origin's credit: all that the target may have to hold for it. A long
- * operand that travels apart stays at the origin until the target receives it. */
+ * operand that travels separately stays at the origin until the target receives it. */
 static inline size_t hy_record_cost(const hy_record *record) {
-  bool holds_operand = record->flags & HY_OPERAND_APART && record->bytes < HY_HELD_BLOCK_BYTES;
+  bool holds_operand = record->flags & HY_OPERAND_SEPARATE && record->bytes < HY_HELD_BLOCK_BYTES;
   bool holds_result = record->flags & HY_RESULT_IN_RECORDS && record->payload_bytes == 0;
   return hy_record_size(record) + (holds_operand || holds_result ? record->bytes : 0);
 }
 
-/* Data that travels apart is cut into pieces of this size, each a transfer. The target takes them in turn, so
- * its memory does not grow with the access. An accumulate's piece passes through a staging buffer. */
+/* Data that travels separately is cut into pieces of this size, each a transfer. The target takes them in
+ * turn, so its memory does not grow with the access. An accumulate's piece passes through a staging buffer.
+ */
 static inline int64_t hy_piece_bytes(const hy_access *access) {
   enum { IN_PLACE_BYTES = 4 << 20 };
   return hy_access_atomic(access->kind) ? HY_STAGING_BYTES - HY_STAGING_BYTES % access->basic->size
                                         : IN_PLACE_BYTES;
 }
 
+typedef struct hy_packet_header {
+  uint32_t window_id; /* at the receiver */
+  int32_t rank;       /* of the sender */
+  uint64_t served;    /* the position up to which the sender has served the receiver's requests */
+} hy_packet_header;
+
+enum { HY_OUTBOX_BYTES = HY_PACKET_BYTES - sizeof(hy_packet_header) };
+
 typedef struct hy_channel {
   hy_member *member;
   char *outbox; /* the packet that is being filled, or NULL */
   size_t filled;
 
-  /* This process as the origin. The marks are values of `requested`. */
+  /* This process as the origin. All six are positions. The last four are those of the latest request before a
+   * flush, and of the latest accumulate, lock and request for keys. */
   uint64_t requested, acknowledged;
   uint64_t flushed_at, updated_at, locked_at, asked_at;
   hy_link operations, fetches;
   hy_link busy_link;
   bool busy;
-  bool unflushed; /* UCX has puts that it has not confirmed */
-  bool streaming; /* a thread is between the records of one access */
-  bool halves_fail;
-  unsigned misses;
-  unsigned accesses_apart; /* so far: those with data that travels apart */
-  hy_type *described;      /* a reference to the type whose layout the target has */
+  bool unflushed;             /* the network has made puts since its last flush */
+  bool streaming;             /* a thread is between the records of one access */
+  bool halves_fail;           /* the kernel has refused the target its half of a copy */
+  unsigned misses;            /* accesses that found no keys */
+  unsigned separate_accesses; /* so far: those with data that travels separately */
+  hy_type *layout_at_target;  /* a reference to the type whose layout the target has */
 
   /* This process as the target. */
-  uint64_t served, reported;
+  uint64_t served, reported; /* positions: how far it has served, and how far the origin has been told */
   struct hy_server *server;
 } hy_channel;
 
@@ -112,18 +124,18 @@ bool hy_channel_stream(hy_channel *channel, const hy_record *record, const hy_sp
 /* Sends whatever records and acknowledgement are waiting. */
 void hy_channel_push(hy_channel *channel);
 /* Sends a record that has only an address, and is not acknowledged. */
-void hy_channel_tell(hy_member *member, hy_record_kind kind, int64_t address);
-/* Sends a request that has only an address, and returns its mark. */
+void hy_channel_notify(hy_member *member, hy_record_kind kind, int64_t address);
+/* Sends a request that has only an address, and returns its position. */
 uint64_t hy_channel_request(hy_channel *channel, hy_record_kind kind, int64_t address);
-/* Waits until the target has served everything up to the mark. */
-void hy_channel_await(hy_channel *channel, uint64_t mark);
+/* Waits until the target has served everything up to the position. */
+void hy_channel_await(hy_channel *channel, uint64_t position);
 /* Opens that epoch towards a member on another node. Later requests wait there until the lock is held. */
 void hy_channel_lock(hy_member *member, hy_epoch epoch);
 
-/* The envelope of an operand or a result that travels apart, from that rank. Origin and target both count
- * such accesses, and the number keeps the pieces of different ones apart. */
+/* The envelope of an operand or a result that travels separately, from that rank. Origin and target both
+ * count such accesses, and the number keeps the pieces of different ones apart. */
 static inline hy_envelope hy_channel_envelope(const hy_win *win, int rank, unsigned number, int flag) {
-  int tag = (int)(number % (1U << 28) * 2 + (flag == HY_RESULT_APART));
+  int tag = (int)(number % (1U << 28) * 2 + (flag == HY_RESULT_SEPARATE));
   hy_envelope envelope = {win->comm->context | HY_STREAM_WINDOW, rank, tag};
   return envelope;
 }

@@ -1,6 +1,6 @@
 /* Contiguous puts and gets on the private memory of another process on this node. A target that waits in MPI
- * serves a short request sooner than the kernel can copy, and takes half of a long copy. One that computes is
- * left alone. */
+ * serves a short request sooner than the kernel can copy, and makes half of a long copy itself. One that
+ * computes is left alone. */
 #include "rma/channel/channel.h"
 #include "rma/window/directory.h"
 #include "runtime/base/system/memcheck.h"
@@ -8,8 +8,9 @@
 
 enum {
   SHORT_BYTES = 16 << 10,
-  /* From this size two kernel copies of half the data can beat a stream through shared memory. Below it they
-   * lose by a third on data that was just written (halyard-bench --touch dynamic/put, two AMD EPYC cores). */
+  /* From this size two kernel copies of half the data beat a stream through shared memory by 1.7 times on
+   * data that is read again and again, and lose a sixth on fresh data (halyard-bench created/get, two AMD
+   * EPYC cores). */
   HALVED_BYTES = 128 << 10,
   PAGE_BYTES = 4096,
 };
@@ -20,13 +21,13 @@ static bool copy(hy_peer *peer, bool writes, char *local, int64_t remote, int64_
          (writes ? hy_shm_write(peer, local, bytes, &piece, 1) : hy_shm_read(peer, local, bytes, &piece, 1));
 }
 
-static bool is_attended(const hy_peer *peer) {
+static bool waits_in_mpi(const hy_peer *peer) {
   return __atomic_load_n(&peer->bell->attended, __ATOMIC_RELAXED);
 }
 
-static bool may_halve(const hy_channel *channel, int64_t bytes) {
+static bool may_share_copy(const hy_channel *channel, int64_t bytes) {
   return bytes >= HALVED_BYTES && !hy_oversubscribed && !channel->halves_fail &&
-         channel->acknowledged == channel->requested && is_attended(channel->member->peer);
+         channel->acknowledged == channel->requested && waits_in_mpi(channel->member->peer);
 }
 
 const char *hy_direct_access(const hy_rma_call *call, char *buffer, int64_t owner_shift) {
@@ -34,12 +35,12 @@ const char *hy_direct_access(const hy_rma_call *call, char *buffer, int64_t owne
   hy_channel *channel = hy_channel_of(target);
   int64_t bytes = call->access.bytes, own_bytes = bytes, remote = call->address + owner_shift;
   bool puts = call->access.kind == HY_PUT;
-  /* The target of an active epoch is bound to come. */
+  /* The target of an active epoch will call MPI before the epoch ends. */
   if ((bytes < SHORT_BYTES && target->epoch < HY_EPOCH_UNCHECKED) ||
-      (bytes < (hy_oversubscribed ? SHORT_BYTES : HALVED_BYTES) && is_attended(target->peer)))
+      (bytes < (hy_oversubscribed ? SHORT_BYTES : HALVED_BYTES) && waits_in_mpi(target->peer)))
     return "the target's memory cannot be mapped";
-  uint64_t mark = 0;
-  if (may_halve(channel, bytes)) {
+  uint64_t position = 0;
+  if (may_share_copy(channel, bytes)) {
     own_bytes = (remote + bytes / 2 + PAGE_BYTES / 2) / PAGE_BYTES * PAGE_BYTES - remote;
     char *rest = buffer + own_bytes;
     hy_record record = {.kind = puts ? HY_RECORD_WRITE_HALF : HY_RECORD_READ_HALF,
@@ -48,12 +49,12 @@ const char *hy_direct_access(const hy_rma_call *call, char *buffer, int64_t owne
                         .bytes = bytes - own_bytes};
     memcpy(hy_channel_append(channel, &record), &rest, sizeof rest);
     hy_channel_push(channel);
-    mark = channel->requested;
+    position = channel->requested;
   }
   bool copied = copy(target->peer, puts, buffer, remote, own_bytes);
-  hy_channel_await(channel, mark);
+  hy_channel_await(channel, position);
   if (!puts) hy_memcheck_define(buffer + own_bytes, bytes - own_bytes);
-  if (copied && (mark == 0 || !channel->halves_fail)) return NULL;
+  if (copied && (position == 0 || !channel->halves_fail)) return NULL;
   channel->halves_fail = true;
   return "the kernel refuses to copy between the processes";
 }
@@ -65,5 +66,5 @@ void hy_direct_serve_half(hy_channel *channel, const hy_record *record) {
       hy_memory_on_device(here.memory) ||
       !copy(origin->peer, record->kind == HY_RECORD_READ_HALF, here.base, *(const int64_t *)(record + 1),
             record->bytes))
-    hy_channel_tell(origin, HY_RECORD_HALF_FAILED, 0);
+    hy_channel_notify(origin, HY_RECORD_HALF_FAILED, 0);
 }

@@ -28,7 +28,7 @@ static bool has_room(const hy_channel *channel) {
 }
 
 static void send_layout(hy_channel *channel, hy_type *type) {
-  if (channel->described == type) return;
+  if (channel->layout_at_target == type) return;
   int64_t bytes = hy_layout_bytes(type->layout);
   for (int64_t at = 0; at < bytes; at += HY_RECORD_PAYLOAD) {
     hy_record record = {.kind = HY_RECORD_LAYOUT,
@@ -39,26 +39,27 @@ static void send_layout(hy_channel *channel, hy_type *type) {
     memcpy(hy_channel_append(channel, &record), (const char *)type->layout + at, record.payload_bytes);
   }
   hy_object_acquire(&type->object);
-  if (channel->described != NULL) hy_object_release(&channel->described->object);
-  channel->described = type;
+  if (channel->layout_at_target != NULL) hy_object_release(&channel->layout_at_target->object);
+  channel->layout_at_target = type;
 }
 
 /* An operand streams through long packets, so that the target reduces one piece while the origin writes the
  * next. Between nodes that also saves the request a packet of its own, and is for operands that need not
  * wait. */
 static int choose_flags(const hy_access *access, bool to_device) {
-  bool gives = hy_access_gives(access->kind), takes = hy_access_takes(access->kind);
+  bool has_operand = hy_access_has_operand(access->kind), has_result = hy_access_has_result(access->kind);
   bool on_host = !hy_memory_on_device(access->operand.memory) && !hy_memory_on_device(access->result.memory);
   bool suits_packets =
       access->owner->control != NULL || (access->owner->peer->transport->max_packet_bytes > HY_PACKET_BYTES &&
-                                         !takes && access->bytes <= credit(access->owner->win));
-  bool streams = gives && on_host && !to_device && suits_packets;
+                                         !has_result && access->bytes <= credit(access->owner->win));
+  bool streams = has_operand && on_host && !to_device && suits_packets;
   bool in_records = streams || access->bytes <= HY_RECORD_PAYLOAD;
   int flags = access->target.layout != NULL ? HY_USES_LAYOUT : 0;
-  if (gives && (!in_records || hy_memory_on_device(access->operand.memory))) flags |= HY_OPERAND_APART;
-  if (takes)
+  if (has_operand && (!in_records || hy_memory_on_device(access->operand.memory)))
+    flags |= HY_OPERAND_SEPARATE;
+  if (has_result)
     flags |=
-        in_records && !hy_memory_on_device(access->result.memory) ? HY_RESULT_IN_RECORDS : HY_RESULT_APART;
+        in_records && !hy_memory_on_device(access->result.memory) ? HY_RESULT_IN_RECORDS : HY_RESULT_SEPARATE;
   return flags;
 }
 
@@ -91,7 +92,7 @@ static void continue_stream(hy_completion *self, int err) {
 
 static void start_stream(hy_operation *operation, const hy_rma_call *call, int flag) {
   const hy_member *target = call->access.owner;
-  bool sends = flag == HY_OPERAND_APART;
+  bool sends = flag == HY_OPERAND_SEPARATE;
   hy_piece_stream *stream = sends ? &operation->operand_stream : &operation->result_stream;
   stream->transfer.done.run = continue_stream;
   stream->operation = operation;
@@ -99,7 +100,7 @@ static void start_stream(hy_operation *operation, const hy_rma_call *call, int f
   stream->rest = hy_buffer_range(sends ? call->operand : call->result, 0, call->access.bytes);
   stream->piece_bytes = hy_piece_bytes(&call->access);
   stream->envelope = hy_channel_envelope(target->win, sends ? target->win->self->rank : target->rank,
-                                         operation->channel->accesses_apart, flag);
+                                         operation->channel->separate_accesses, flag);
   int started = start_piece(stream);
   if (started != HY_PENDING && started != MPI_SUCCESS) {
     hy_operation_add(operation, started);
@@ -111,12 +112,12 @@ static void start_stream(hy_operation *operation, const hy_rma_call *call, int f
 
 static void start_parts(hy_operation *operation, const hy_rma_call *call, int flags) {
   /* Other origins may wait behind this one's pieces, so those must move while the application computes. */
-  if (flags & HY_APART) hy_operation_add(operation, hy_win_hold_helper(call->access.owner->win));
-  if (flags & HY_OPERAND_APART && operation->err == MPI_SUCCESS)
-    start_stream(operation, call, HY_OPERAND_APART);
+  if (flags & HY_SEPARATE) hy_operation_add(operation, hy_win_hold_helper(call->access.owner->win));
+  if (flags & HY_OPERAND_SEPARATE && operation->err == MPI_SUCCESS)
+    start_stream(operation, call, HY_OPERAND_SEPARATE);
   if (operation->err != MPI_SUCCESS) return;
-  if (flags & HY_RESULT_APART) {
-    start_stream(operation, call, HY_RESULT_APART);
+  if (flags & HY_RESULT_SEPARATE) {
+    start_stream(operation, call, HY_RESULT_SEPARATE);
   } else if (flags & HY_RESULT_IN_RECORDS) {
     operation->result = call->access.result;
     operation->result_bytes = call->access.bytes;
@@ -128,12 +129,12 @@ static void start_parts(hy_operation *operation, const hy_rma_call *call, int fl
 static void send_records(hy_channel *channel, const hy_rma_call *call, int flags) {
   const hy_access *access = &call->access;
   hy_record record = {.kind = access->kind, .flags = flags, .address = call->address, .bytes = access->bytes};
-  int64_t total = flags & HY_OPERAND_APART ? 0 : hy_access_operand_bytes(access);
+  int64_t total = flags & HY_OPERAND_SEPARATE ? 0 : hy_access_operand_bytes(access);
   if (hy_access_atomic(access->kind)) {
     record.op = access->op != NULL ? access->op->object.number : 0;
     record.basic = access->basic->object.number;
   }
-  if (flags & HY_APART) channel->accesses_apart++;
+  if (flags & HY_SEPARATE) channel->separate_accesses++;
   hy_span from = access->operand;
   if (total <= HY_RECORD_PAYLOAD) {
     record.payload_bytes = total;
@@ -163,7 +164,8 @@ int hy_request_access(const hy_rma_call *call, bool to_device, const char *reaso
   hy_channel *channel = hy_channel_of(target);
   bool atomic = hy_access_atomic(access->kind);
   hy_trace(HY_PATH_RMA_REQUEST, target->peer->world_rank, access->bytes, reason);
-  HY_WAIT_UNTIL(!channel->streaming && has_room(channel) && (!atomic || hy_list_empty(&target->jobs)));
+  HY_WAIT_UNTIL(!channel->streaming && has_room(channel) &&
+                (!atomic || hy_list_empty(&target->pending_accumulates)));
   bool alone = channel->acknowledged == channel->requested;
   channel->streaming = true;
   int flags = choose_flags(access, to_device);
@@ -174,7 +176,7 @@ int hy_request_access(const hy_rma_call *call, bool to_device, const char *reaso
   channel->streaming = false;
   if (atomic) channel->updated_at = channel->requested;
   size_t batch_bytes = target->control != NULL ? NODE_BATCH_BYTES : HY_RECORD_PAYLOAD;
-  if (alone || channel->filled >= batch_bytes || (flags & HY_APART) != 0) hy_channel_push(channel);
+  if (alone || channel->filled >= batch_bytes || (flags & HY_SEPARATE) != 0) hy_channel_push(channel);
   return operation != NULL ? hy_operation_launch(operation) : MPI_SUCCESS;
 }
 
@@ -201,6 +203,6 @@ void hy_request_take_refusal(hy_channel *channel, const hy_record *record) {
   int err = hy_fail((int)record->bytes, "%.*s", (int)record->payload_bytes, (const char *)(record + 1));
   if (record->flags & HY_RESULT_IN_RECORDS)
     end_fetch(oldest_fetch(channel), err);
-  else if (!(record->flags & HY_RESULT_APART))
+  else if (!(record->flags & HY_RESULT_SEPARATE))
     hy_win_note_error(channel->member->win, err);
 }

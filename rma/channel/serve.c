@@ -8,7 +8,7 @@
 #include "rma/window/directory.h"
 #include "runtime/base/error.h"
 
-/* How many pieces that travel apart a window serves at once, whatever the number of origins. */
+/* How many pieces that travel separately a window serves at once, whatever the number of origins. */
 enum { PIECES_AT_ONCE = 8 };
 
 typedef struct queued {
@@ -29,20 +29,20 @@ typedef struct hy_server {
   hy_access whole;
   int flags;
   bool refused;
-  unsigned accesses_apart; /* so far, this one included */
+  unsigned separate_accesses; /* so far, this one included */
 
   /* The request at the head of the queue. transfer.done resumes it. */
   stage stage;
   hy_access piece;
-  int64_t offset; /* of the piece, in an access whose data travels apart */
+  int64_t offset; /* of the piece, in an access whose data travels separately */
   hy_link admission_link;
   hy_span operand_staging, result_staging;
   char *short_result;
   hy_type shape; /* stands for the target's layout in a transfer */
   hy_transfer transfer;
   union {
-    hy_access_job job;
-    hy_lock_claim claim;
+    hy_pending_access pending;
+    hy_lock_waiter lock;
   };
 } hy_server;
 
@@ -82,7 +82,7 @@ static void open_access(hy_server *server, const hy_record *record) {
   hy_access *whole = &server->whole;
   server->flags = record->flags;
   server->refused = false;
-  if (record->flags & HY_APART) server->accesses_apart++;
+  if (record->flags & HY_SEPARATE) server->separate_accesses++;
   whole->kind = record->kind;
   whole->bytes = record->bytes;
   whole->owner = win->self;
@@ -110,11 +110,11 @@ static void cut_piece(const hy_server *server, const hy_record *record, hy_acces
 
 static bool try_access(hy_server *server, const hy_record *record) {
   if (record->kind != HY_RECORD_MORE) open_access(server, record);
-  if (server->flags & HY_APART) return false;
+  if (server->flags & HY_SEPARATE) return false;
   if (server->refused) return true;
   hy_access piece;
   cut_piece(server, record, &piece);
-  if (!hy_access_takes(piece.kind)) return hy_access_try(&piece);
+  if (!hy_access_has_result(piece.kind)) return hy_access_try(&piece);
   hy_record reply = {.kind = HY_RECORD_RESULT, .payload_bytes = piece.bytes};
   piece.result = hy_span_of_host(hy_channel_append(server->channel, &reply));
   if (hy_access_try(&piece)) return true;
@@ -133,13 +133,13 @@ static bool try_request(hy_server *server, const hy_record *record) {
     case HY_RECORD_READ_HALF:
       hy_direct_serve_half(server->channel, record);
       return true;
-    case HY_RECORD_ASK:
-      hy_directory_grant(origin, record->address);
+    case HY_RECORD_ASK_KEYS:
+      hy_directory_send_keys(origin, record->address);
       return true;
     case HY_RECORD_LOCK:
       return false;
     case HY_RECORD_UNLOCK:
-      hy_lock_give_up(origin->win->self, record->address == HY_EPOCH_EXCLUSIVE);
+      hy_lock_release_for(origin->win->self, record->address == HY_EPOCH_EXCLUSIVE);
       return true;
     case HY_RECORD_COMPLETE:
       hy_member_count_completion(origin->win->self);
@@ -151,12 +151,12 @@ static bool try_request(hy_server *server, const hy_record *record) {
 
 /* A put's operand and a get's result travel straight to and from the window. */
 static bool transfers_in_place(const hy_server *server) {
-  return !hy_access_atomic(server->whole.kind) && (server->flags & HY_APART) != 0;
+  return !hy_access_atomic(server->whole.kind) && (server->flags & HY_SEPARATE) != 0;
 }
 
 static int admit(hy_server *server) {
   hy_win *win = server->channel->member->win;
-  if (!(server->flags & HY_APART)) return MPI_SUCCESS;
+  if (!(server->flags & HY_SEPARATE)) return MPI_SUCCESS;
   if (win->pieces_admitted < PIECES_AT_ONCE && hy_list_empty(&win->awaiting_admission)) {
     win->pieces_admitted++;
     return MPI_SUCCESS;
@@ -169,22 +169,22 @@ static int begin(hy_server *server, const hy_record *record) {
   hy_access *piece = &server->piece;
   if (server->refused) return MPI_SUCCESS;
   cut_piece(server, record, piece);
-  if (server->flags & HY_APART && record->payload_bytes == 0) {
+  if (server->flags & HY_SEPARATE && record->payload_bytes == 0) {
     piece->target.offset = server->offset;
     piece->bytes = hy_min(piece->bytes - server->offset, hy_piece_bytes(piece));
   }
   if (transfers_in_place(server)) return MPI_SUCCESS;
-  if (server->flags & HY_OPERAND_APART) {
+  if (server->flags & HY_OPERAND_SEPARATE) {
     int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, &server->operand_staging);
     if (err != MPI_SUCCESS) return err;
     piece->operand = server->operand_staging;
   }
-  if (server->flags & HY_RESULT_APART) {
+  if (server->flags & HY_RESULT_SEPARATE) {
     int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, &server->result_staging);
     piece->result = server->result_staging;
     return err;
   }
-  if (!hy_access_takes(piece->kind)) return MPI_SUCCESS;
+  if (!hy_access_has_result(piece->kind)) return MPI_SUCCESS;
   server->short_result = malloc(piece->bytes);
   piece->result = hy_span_of_host(server->short_result);
   return server->short_result != NULL ? MPI_SUCCESS : hy_fail_memory("an accumulate's result at its target");
@@ -201,7 +201,7 @@ static bool end_piece(hy_server *server) {
   release_staging(&server->result_staging);
   free(server->short_result);
   server->short_result = NULL;
-  if (!(server->flags & HY_APART)) return true;
+  if (!(server->flags & HY_SEPARATE)) return true;
   server->channel->member->win->pieces_admitted--;
   server->offset += hy_piece_bytes(&server->whole);
   if (server->offset < server->whole.bytes) return false;
@@ -225,25 +225,25 @@ static hy_buffer buffer_for(hy_server *server, const hy_span *copy) {
 }
 
 static int receive(hy_server *server) {
-  if (!(server->flags & HY_OPERAND_APART)) return MPI_SUCCESS;
+  if (!(server->flags & HY_OPERAND_SEPARATE)) return MPI_SUCCESS;
   const hy_member *origin = server->channel->member;
   hy_buffer buffer = buffer_for(server, &server->piece.operand);
   return hy_transfer_receive(
       &server->transfer, &buffer,
-      hy_channel_envelope(origin->win, origin->rank, server->accesses_apart - 1, HY_OPERAND_APART));
+      hy_channel_envelope(origin->win, origin->rank, server->separate_accesses - 1, HY_OPERAND_SEPARATE));
 }
 
 static int apply(hy_server *server) {
   if (server->refused || transfers_in_place(server) || hy_access_try(&server->piece)) return MPI_SUCCESS;
-  return hy_access_start(&server->job, &server->piece, &server->transfer.done);
+  return hy_access_start(&server->pending, &server->piece, &server->transfer.done);
 }
 
 static int reply(hy_server *server) {
   const hy_member *origin = server->channel->member;
-  if (server->flags & HY_RESULT_APART) {
+  if (server->flags & HY_RESULT_SEPARATE) {
     hy_buffer buffer = buffer_for(server, &server->piece.result);
     hy_envelope envelope = hy_channel_envelope(origin->win, origin->win->self->rank,
-                                               server->accesses_apart - 1, HY_RESULT_APART);
+                                               server->separate_accesses - 1, HY_RESULT_SEPARATE);
     return hy_transfer_send(&server->transfer, &buffer, origin->peer, envelope, 0);
   }
   if (server->flags & HY_RESULT_IN_RECORDS && !server->refused) {
@@ -257,7 +257,7 @@ static int run_stage(hy_server *server, const hy_record *record) {
   stage now = server->stage++;
   if (record->kind == HY_RECORD_LOCK) {
     server->stage = END;
-    return hy_lock_claim_start(&server->claim, server->channel->member->win->self,
+    return hy_lock_acquire_for(&server->lock, server->channel->member->win->self,
                                record->address == HY_EPOCH_EXCLUSIVE, &server->transfer.done);
   }
   if (now == ADMIT) return admit(server);

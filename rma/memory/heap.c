@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "rma/memory/ranges.h"
 #include "rma/rma.h"
-#include "rma/window/ranges.h"
 #include "runtime/engine/lock.h"
 #include "runtime/object/check.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "rma/window/ranges.h"
+#include "rma/memory/ranges.h"
 #include "runtime/base/error.h"
 #include "transports/shm/segment.h"
 

@@ -12,10 +12,10 @@ int hy_win_fence(int assertions, hy_win *win) {
   if (err == MPI_SUCCESS) err = hy_win_check_closed(win);
   if (err != MPI_SUCCESS) return err;
   hy_flush_window(win, HY_FLUSH_REMOTE);
-  hy_win_note_error(win, hy_directory_settle(win));
+  hy_win_note_error(win, hy_directory_await_gpu(win));
   hy_win_note_error(win, hy_coll_barrier(win->comm));
   win->fenced = (assertions & MPI_MODE_NOSUCCEED) == 0;
-  return hy_win_conclude(win);
+  return hy_win_end_sync(win);
 }
 
 static int rank_in_window(const hy_win *win, const hy_group *group, int i) {
@@ -33,15 +33,14 @@ static int check_group(const hy_win *win, const hy_group *group) {
   return MPI_SUCCESS;
 }
 
-static void tell_posted(hy_member *origin) {
+static void notify_posted(hy_member *origin) {
   if (origin->control == NULL) {
-    hy_channel_tell(origin, HY_RECORD_POST, 0);
+    hy_channel_notify(origin, HY_RECORD_POST, 0);
     return;
   }
   /* Releases this process's stores to the acquire in has_posted. */
-  origin->win->last_post = &origin->control->posts[hy_peers.self->local_rank];
-  __atomic_store_n(origin->win->last_post, ++origin->own_posts, __ATOMIC_RELEASE);
-  hy_member_ring(origin);
+  __atomic_store_n(&origin->control->posts[hy_peers.self->local_rank], ++origin->own_posts, __ATOMIC_RELEASE);
+  hy_member_wake(origin);
 }
 
 static bool has_posted(const hy_member *target) {
@@ -50,11 +49,11 @@ static bool has_posted(const hy_member *target) {
   return __atomic_load_n(posts, __ATOMIC_ACQUIRE) != target->matched_posts;
 }
 
-/* A record follows the requests that are under way, where a store would overtake them. */
-static void tell_complete(hy_member *target) {
+/* While requests are under way, the news must follow them in the channel: a store would overtake them. */
+static void notify_complete(hy_member *target) {
   if (target->control == NULL ||
       (target->channel != NULL && target->channel->acknowledged < target->channel->requested))
-    hy_channel_tell(target, HY_RECORD_COMPLETE, 0);
+    hy_channel_notify(target, HY_RECORD_COMPLETE, 0);
   else
     hy_member_count_completion(target);
 }
@@ -67,12 +66,12 @@ int hy_win_post(hy_group *group, int assertions, hy_win *win) {
   int err = hy_win_check_assertions(assertions, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
   if (err == MPI_SUCCESS && win->posted) err = hy_win_check_closed(win);
   if (err == MPI_SUCCESS) err = check_group(win, group);
-  if (err == MPI_SUCCESS) err = hy_directory_settle(win);
+  if (err == MPI_SUCCESS) err = hy_directory_await_gpu(win);
   if (err != MPI_SUCCESS) return err;
   win->posted = true;
   win->awaited_completions += group->size;
   for (int i = 0; i < group->size && (assertions & MPI_MODE_NOCHECK) == 0; i++)
-    tell_posted(member_of(win, group, i));
+    notify_posted(member_of(win, group, i));
   return MPI_SUCCESS;
 }
 
@@ -92,7 +91,6 @@ int hy_win_start(hy_group *group, int assertions, hy_win *win) {
       target->matched_posts++;
     }
     target->epoch = HY_EPOCH_STARTED;
-    if (target->control != NULL) hy_prefetch_for_store(&target->control->completions);
   }
   return MPI_SUCCESS;
 }
@@ -104,12 +102,12 @@ int hy_win_complete(hy_win *win) {
   for (int i = 0; i < group->size; i++) {
     hy_member *target = member_of(win, group, i);
     target->epoch = HY_EPOCH_CLOSED;
-    tell_complete(target);
+    notify_complete(target);
   }
   hy_flush_window(win, HY_FLUSH_REMOTE);
   win->started = NULL;
   hy_object_release(&group->object);
-  return hy_win_conclude(win);
+  return hy_win_end_sync(win);
 }
 
 static int check_posted(const hy_win *win) {
@@ -120,7 +118,6 @@ int hy_win_wait(hy_win *win) {
   int err = check_posted(win);
   if (err != MPI_SUCCESS) return err;
   HY_WAIT_UNTIL(all_complete(win));
-  if (win->last_post != NULL) hy_prefetch_for_store(win->last_post);
   if (HY_UNLIKELY(win->under_memcheck)) hy_directory_define(win);
   win->posted = false;
   return MPI_SUCCESS;

@@ -11,8 +11,9 @@ static void begin(hy_channel *channel, hy_flush_depth depth) {
   if (depth == HY_FLUSH_REMOTE || !hy_list_empty(&channel->fetches)) hy_channel_push(channel);
   if (depth == HY_FLUSH_LOCAL || !channel->unflushed) return;
   channel->unflushed = false;
-  hy_operation *operation = hy_operation_create(channel->member, NULL, NULL);
-  hy_operation_add(operation, hy_ucx_confirm_puts(channel->member->peer, &operation->part_done));
+  hy_member *target = channel->member;
+  hy_operation *operation = hy_operation_create(target, NULL, NULL);
+  hy_operation_add(operation, target->win->network->flush(target->peer, &operation->part_done));
   int err = hy_operation_launch(operation);
   if (err != HY_PENDING) hy_win_note_error(channel->member->win, err);
 }
@@ -56,10 +57,10 @@ void hy_flush_window(hy_win *win, hy_flush_depth depth) {
 
 HY_NOINLINE static void poll(void) { hy_progress_test(NULL); }
 
-int hy_win_conclude(hy_win *win) {
+int hy_win_end_sync(hy_win *win) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
   if (HY_UNLIKELY(win->under_memcheck)) hy_directory_define(win);
-  if (++win->idle_calls % CALLS_PER_POLL == 0) poll();
+  if (++win->sync_calls % CALLS_PER_POLL == 0) poll();
   int err = hy_error_recall(win->error, &win->cause);
   win->error = MPI_SUCCESS;
   return err;

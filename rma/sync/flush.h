@@ -15,4 +15,4 @@ void hy_flush_window(hy_win *win, hy_flush_depth depth);
 
 /* Ends a synchronisation call: orders this thread's loads and stores, keeps a loop of such calls from
  * starving other work, and returns the error that an earlier access left behind. */
-int hy_win_conclude(hy_win *win);
+int hy_win_end_sync(hy_win *win);

@@ -2,7 +2,7 @@
 
 #include "runtime/base/system/clock.h"
 
-enum { WRITER = 1 << 30, PATIENCE_NS = 10 * 1000 * 1000 };
+enum { WRITER = 1 << 30, LONGEST_YIELD_NS = 10 * 1000 * 1000 };
 
 /* Each acquire in this file pairs with the release of `holders` in hy_epoch_lock_release. */
 
@@ -18,18 +18,18 @@ static bool enter_as_writer(hy_lock_attempt *attempt) {
   return true;
 }
 
-static bool gives_way(hy_lock_attempt *attempt) {
+static bool yields_to_writers(hy_lock_attempt *attempt) {
   uint32_t admitted = __atomic_load_n(&attempt->lock->admitted, __ATOMIC_RELAXED);
   if ((int32_t)(admitted - attempt->ticket) >= 0) return false;
   int64_t now = hy_clock_ns();
-  if (attempt->patient_until_ns == 0) attempt->patient_until_ns = now + PATIENCE_NS;
-  return now < attempt->patient_until_ns;
+  if (attempt->yields_until_ns == 0) attempt->yields_until_ns = now + LONGEST_YIELD_NS;
+  return now < attempt->yields_until_ns;
 }
 
 static bool enter_as_reader(hy_lock_attempt *attempt) {
   uint32_t *holders = &attempt->lock->holders;
   if (attempt->joined) return (__atomic_load_n(holders, __ATOMIC_SEQ_CST) & WRITER) == 0;
-  if (gives_way(attempt)) return false;
+  if (yields_to_writers(attempt)) return false;
   attempt->joined = true;
   return (__atomic_fetch_add(holders, 1, __ATOMIC_ACQUIRE) & WRITER) == 0;
 }

@@ -18,7 +18,7 @@ typedef struct hy_lock_attempt {
   bool exclusive;
   bool joined; /* a reader that is counted in `holders` */
   uint32_t ticket;
-  int64_t patient_until_ns;
+  int64_t yields_until_ns;
 } hy_lock_attempt;
 
 /* Both return whether the lock is now held. After a refusal, retry until it is. */

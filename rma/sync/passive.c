@@ -7,58 +7,40 @@
 #include "rma/window/directory.h"
 #include "runtime/object/check.h"
 
-static hy_link claims = HY_LIST_INIT(claims);
-
-static bool poll_claims(void);
-/* A reader's patience ends without a bell. */
-static bool only_writers_wait(void) {
-  HY_LIST_EACH (link, &claims) {
-    const hy_lock_attempt *attempt = &HY_CONTAINER(link, hy_lock_claim, link)->attempt;
-    if (!attempt->exclusive && !attempt->joined) return false;
-  }
-  return true;
-}
-static hy_poller poller = {.poll = poll_claims, .arm = only_writers_wait};
-
-static bool poll_claims(void) {
-  HY_LIST_EACH (link, &claims) {
-    hy_lock_claim *claim = HY_CONTAINER(link, hy_lock_claim, link);
-    if (!hy_epoch_lock_retry(&claim->attempt)) continue;
-    hy_list_remove(link);
-    claim->done->run(claim->done, MPI_SUCCESS);
-    return true;
-  }
-  if (hy_list_empty(&claims)) hy_poller_remove(&poller);
-  return false;
+static bool retry(hy_rma_waiter *waiter) {
+  hy_lock_attempt *attempt = &HY_CONTAINER(waiter, hy_lock_waiter, waiter)->attempt;
+  bool held = hy_epoch_lock_retry(attempt);
+  /* A reader that yields to writers stops doing so after a time, and nobody wakes it for that. */
+  waiter->is_woken = attempt->exclusive || attempt->joined;
+  return held;
 }
 
-static int enqueue(hy_lock_claim *claim, hy_completion *done) {
-  claim->done = done;
-  hy_list_append(&claims, &claim->link);
-  hy_poller_add(&poller);
-  return HY_PENDING;
+static int enqueue(hy_lock_waiter *waiter, const hy_win *win, hy_completion *done) {
+  waiter->waiter = (hy_rma_waiter){.try_lock = retry, .done = done};
+  return hy_rma_await_lock(win->state, &waiter->waiter);
 }
 
-int hy_lock_claim_start(hy_lock_claim *claim, const hy_member *member, bool exclusive, hy_completion *done) {
-  return hy_epoch_lock_try(&member->control->lock, exclusive, &claim->attempt) ? MPI_SUCCESS
-                                                                               : enqueue(claim, done);
+int hy_lock_acquire_for(hy_lock_waiter *waiter, const hy_member *member, bool exclusive,
+                        hy_completion *done) {
+  if (hy_epoch_lock_try(&member->control->lock, exclusive, &waiter->attempt)) return MPI_SUCCESS;
+  return enqueue(waiter, member->win, done);
 }
 
-HY_NOINLINE static void wake_neighbours(const hy_win *win) {
-  for (int i = 0; i < win->neighbour_count; i++) hy_member_ring(win->neighbours[i]);
+HY_NOINLINE static void wake_node(const hy_win *win) {
+  for (int i = 0; i < win->on_node_count; i++) hy_member_wake(win->on_node[i]);
 }
 
-void hy_lock_give_up(const hy_member *member, bool exclusive) {
-  if (hy_epoch_lock_release(&member->control->lock, exclusive)) wake_neighbours(member->win);
+void hy_lock_release_for(const hy_member *member, bool exclusive) {
+  if (hy_epoch_lock_release(&member->control->lock, exclusive)) wake_node(member->win);
 }
 
-HY_NOINLINE static void await_lock(hy_lock_attempt attempt) {
-  hy_lock_claim claim = {.attempt = attempt};
+HY_NOINLINE static void await_lock(const hy_win *win, hy_lock_attempt attempt) {
+  hy_lock_waiter waiter = {.attempt = attempt};
   hy_blocker blocker;
-  hy_block(&blocker, enqueue(&claim, hy_blocker_init(&blocker)));
+  hy_block(&blocker, enqueue(&waiter, win, hy_blocker_init(&blocker)));
 }
 
-HY_NOINLINE static void await_far_lock(hy_member *member, hy_epoch epoch) {
+HY_NOINLINE static void await_remote_lock(hy_member *member, hy_epoch epoch) {
   hy_channel_lock(member, epoch);
   hy_channel_await(member->channel, member->channel->locked_at);
 }
@@ -68,22 +50,22 @@ static void open_epoch(hy_member *member, hy_epoch epoch) {
   if (epoch < HY_EPOCH_SHARED) return;
   hy_lock_attempt attempt;
   if (member->control == NULL)
-    await_far_lock(member, epoch);
+    await_remote_lock(member, epoch);
   else if (!hy_epoch_lock_try(&member->control->lock, epoch == HY_EPOCH_EXCLUSIVE, &attempt))
-    await_lock(attempt);
+    await_lock(member->win, attempt);
 }
 
-/* Call after a direct flush. Another node's lock is given up behind the requests that are still under way. */
-static void close_far_epoch(hy_member *member) {
+/* Call after a direct flush. Another node's lock is released behind the requests that are still under way. */
+static void request_unlock(hy_member *member) {
   if (member->control == NULL && member->epoch >= HY_EPOCH_SHARED)
     hy_channel_request(member->channel, HY_RECORD_UNLOCK, member->epoch);
 }
 
 /* Call after a remote flush. */
 static void close_epoch(hy_member *member) {
-  if (member == member->win->self) hy_win_note_error(member->win, hy_directory_settle(member->win));
+  if (member == member->win->self) hy_win_note_error(member->win, hy_directory_await_gpu(member->win));
   if (member->control != NULL && member->epoch >= HY_EPOCH_SHARED)
-    hy_lock_give_up(member, member->epoch == HY_EPOCH_EXCLUSIVE);
+    hy_lock_release_for(member, member->epoch == HY_EPOCH_EXCLUSIVE);
   member->epoch = HY_EPOCH_CLOSED;
 }
 
@@ -119,11 +101,11 @@ int hy_win_unlock(int rank, hy_win *win) {
   if (win->locked_all) return hy_fail(MPI_ERR_RMA_SYNC, "rank %d was locked by MPI_Win_lock_all", rank);
   hy_member *member = &win->members[rank];
   hy_flush_channel(member->channel, HY_FLUSH_DIRECT);
-  close_far_epoch(member);
+  request_unlock(member);
   hy_flush_channel(member->channel, HY_FLUSH_REMOTE);
   close_epoch(member);
   win->locks--;
-  return hy_win_conclude(win);
+  return hy_win_end_sync(win);
 }
 
 /* Members on other nodes are locked on first use, so that the call sends nothing. Those on this node are
@@ -145,11 +127,11 @@ int hy_win_lock_all(int assertions, hy_win *win) {
 int hy_win_unlock_all(hy_win *win) {
   if (!win->locked_all) return hy_fail(MPI_ERR_RMA_SYNC, "no epoch of MPI_Win_lock_all is open");
   hy_flush_window(win, HY_FLUSH_DIRECT);
-  for (int rank = 0; rank < win->size; rank++) close_far_epoch(&win->members[rank]);
+  for (int rank = 0; rank < win->size; rank++) request_unlock(&win->members[rank]);
   hy_flush_window(win, HY_FLUSH_REMOTE);
   for (int rank = 0; rank < win->size; rank++) close_epoch(&win->members[rank]);
   win->locked_all = false;
-  return hy_win_conclude(win);
+  return hy_win_end_sync(win);
 }
 
 static inline int flush_one(int rank, hy_win *win, hy_flush_depth depth) {
@@ -157,13 +139,13 @@ static inline int flush_one(int rank, hy_win *win, hy_flush_depth depth) {
   int err = check_locked(win, rank);
   if (err != MPI_SUCCESS) return err;
   hy_flush_channel(win->members[rank].channel, depth);
-  return hy_win_conclude(win);
+  return hy_win_end_sync(win);
 }
 
 static int flush_all(hy_win *win, hy_flush_depth depth) {
   if (!win->locked_all && win->locks == 0) return hy_fail(MPI_ERR_RMA_SYNC, "no rank is locked");
   hy_flush_window(win, depth);
-  return hy_win_conclude(win);
+  return hy_win_end_sync(win);
 }
 
 int hy_win_flush(int rank, hy_win *win) { return flush_one(rank, win, HY_FLUSH_REMOTE); }
@@ -172,6 +154,6 @@ int hy_win_flush_all(hy_win *win) { return flush_all(win, HY_FLUSH_REMOTE); }
 int hy_win_flush_local_all(hy_win *win) { return flush_all(win, HY_FLUSH_LOCAL); }
 
 int hy_win_sync(hy_win *win) {
-  hy_win_note_error(win, hy_directory_settle(win));
-  return hy_win_conclude(win);
+  hy_win_note_error(win, hy_directory_await_gpu(win));
+  return hy_win_end_sync(win);
 }

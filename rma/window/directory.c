@@ -5,26 +5,15 @@
 
 #include "rma/channel/channel.h"
 #include "rma/memory/heap.h"
-#include "rma/window/grant.h"
-#include "runtime/base/memory/pool.h"
+#include "rma/window/remote.h"
 #include "runtime/base/system/memcheck.h"
 #include "runtime/object/check.h"
-
-typedef struct attached {
-  hy_win_region region;
-  hy_shared_place place;
-  hy_ucx_region *registration;
-  int *holders; /* the ranks that have a grant */
-  int holder_count;
-} attached;
 
 /* Attachments of no bytes expose nothing. They are counted so that detaching them succeeds. */
 typedef struct empty_region {
   hy_range_node range; /* holds just the base */
   int64_t count;
 } empty_region;
-
-static hy_pool pool = HY_POOL_INIT(sizeof(attached));
 
 HY_COLD static int refuse_for_memory(void) {
   return hy_fail(MPI_ERR_RMA_ATTACH, "out of memory for the record of a region");
@@ -37,10 +26,10 @@ static void define_region(hy_range_node *node) {
 }
 
 HY_COLD void hy_directory_define(const hy_win *win) {
-  for (int i = 0; i < win->neighbour_count; i++) hy_ranges_visit(&win->neighbours[i]->regions, define_region);
+  for (int i = 0; i < win->on_node_count; i++) hy_ranges_visit(&win->on_node[i]->regions, define_region);
 }
 
-HY_NOINLINE int hy_directory_settle(const hy_win *win) {
+HY_NOINLINE int hy_directory_await_gpu(const hy_win *win) {
   int err = MPI_SUCCESS;
   for (uint64_t devices = win->devices; devices != 0 && err == MPI_SUCCESS; devices &= devices - 1)
     err = hy_memory_order_now(hy_gpu_memory(__builtin_ctzll(devices)));
@@ -58,27 +47,27 @@ int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes) {
   hy_memory memory = hy_memory_classify(base);
   if (hy_memory_on_device(memory)) {
     win->devices |= (uint64_t)1 << memory.device;
-    int err = hy_directory_settle(win);
+    int err = hy_directory_await_gpu(win);
     if (err != MPI_SUCCESS) return err;
     hy_gpu_prepare_if_safe(memory.device); /* the helper that serves the window may not */
   }
-  attached *added = hy_pool_acquire(&pool);
+  hy_local_region *added = hy_pool_acquire(&win->state->regions);
   if (added == NULL) return refuse_for_memory();
-  *added = (attached){.region = {.mapped = true, .memory = memory, .shift = (intptr_t)base - start}};
-  if (win->neighbour_count > 1) added->place = hy_heap_place(base, bytes);
+  *added = (hy_local_region){.region = {.mapped = true, .memory = memory, .shift = (intptr_t)base - start}};
+  if (win->on_node_count > 1) added->place = hy_heap_place(base, bytes);
   hy_ranges_insert(&win->self->regions, &added->region.range, start, start + bytes);
   if (win->under_memcheck) define_region(&added->region.range);
   return MPI_SUCCESS;
 }
 
-static void destroy(attached *gone) {
-  if (gone->registration != NULL) hy_ucx_deregister(gone->registration);
+static void destroy(const hy_win *win, hy_local_region *gone) {
+  if (gone->registration.handle != NULL) win->network->deregister(&gone->registration);
   if (gone->holders != NULL) free(gone->holders);
-  hy_pool_release(&pool, gone);
+  hy_pool_release(&win->state->regions, gone);
 }
 
 void hy_directory_clear(hy_win *win) {
-  for (attached *gone; (gone = hy_ranges_take(&win->self->regions)) != NULL;) destroy(gone);
+  for (hy_local_region *gone; (gone = hy_ranges_take(&win->self->regions)) != NULL;) destroy(win, gone);
   for (empty_region *gone; (gone = hy_ranges_take(&win->empty_regions)) != NULL;) free(gone);
 }
 
@@ -116,22 +105,22 @@ int hy_win_attach(hy_win *win, void *base, int64_t size) {
 }
 
 /* The holders' helper threads answer while their applications compute. */
-HY_NOINLINE static void revoke_grants(hy_win *win, const attached *gone) {
+HY_NOINLINE static void revoke_keys(hy_win *win, const hy_local_region *gone) {
   win->revocations += gone->holder_count;
   for (int i = 0; i < gone->holder_count; i++)
-    hy_channel_tell(&win->members[gone->holders[i]], HY_RECORD_REVOKE, gone->region.range.start);
+    hy_channel_notify(&win->members[gone->holders[i]], HY_RECORD_REVOKE, gone->region.range.start);
   HY_WAIT_UNTIL(win->revocations == 0);
 }
 
 int hy_win_detach(hy_win *win, const void *base) {
   int err = check_dynamic(win);
   if (err != MPI_SUCCESS || detach_empty(win, base)) return err;
-  attached *gone = hy_ranges_find(&win->self->regions, (intptr_t)base);
+  hy_local_region *gone = hy_ranges_find(&win->self->regions, (intptr_t)base);
   if (gone == NULL || gone->region.range.start != (intptr_t)base)
     return hy_fail(MPI_ERR_BASE, "base %p is not the start of an attached region", base);
   hy_ranges_remove(&win->self->regions, &gone->region.range);
-  if (gone->holder_count > 0) revoke_grants(win, gone);
-  destroy(gone);
+  if (gone->holder_count > 0) revoke_keys(win, gone);
+  destroy(win, gone);
   return MPI_SUCCESS;
 }
 
@@ -174,41 +163,41 @@ int hy_directory_locate(hy_win *win, int64_t address, const hy_layout *layout, i
   return MPI_SUCCESS;
 }
 
-/* Returns the size of the UCX key that follows the description. */
-static size_t describe(attached *source, const hy_member *reader, hy_grant_text *text) {
+/* Returns the size of the network's key that follows the description. */
+static size_t describe(hy_local_region *source, const hy_member *reader, hy_region_keys *keys) {
   const hy_win_region *region = &source->region;
   void *base = (void *)(region->range.start + region->shift);
   int64_t bytes = region->range.end - region->range.start;
-  memset(text, 0, sizeof *text);
-  text->range = (hy_range){region->range.start, region->range.end};
-  text->owner_shift = region->shift;
-  text->on_device = hy_memory_on_device(region->memory);
+  memset(keys, 0, sizeof *keys);
+  keys->range = (hy_range){region->range.start, region->range.end};
+  keys->owner_shift = region->shift;
+  keys->on_device = hy_memory_on_device(region->memory);
   if (hy_peer_is_local(reader->peer)) {
-    text->place = source->place;
-    text->has_ipc_key = text->on_device && hy_ipc_export(base, bytes, &text->ipc_key) == NULL;
-    if (reader->win->flavor != MPI_WIN_FLAVOR_DYNAMIC) text->ipc_key.use = HY_IPC_WINDOW;
+    keys->place = source->place;
+    keys->has_ipc_key = keys->on_device && hy_ipc_export(base, bytes, &keys->ipc_key) == NULL;
+    if (reader->win->flavor != MPI_WIN_FLAVOR_DYNAMIC) keys->ipc_key.use = HY_IPC_WINDOW;
     return 0;
   }
-  if (!text->on_device && source->registration == NULL) source->registration = hy_ucx_register(base, bytes);
-  if (source->registration == NULL) return 0;
-  size_t key_bytes = source->registration->key_bytes;
-  return key_bytes <= HY_RECORD_PAYLOAD - sizeof *text ? key_bytes : 0;
+  if (source->registration.handle == NULL)
+    reader->win->network->register_memory(base, bytes, region->memory, &source->registration);
+  size_t key_bytes = source->registration.key_bytes;
+  return key_bytes <= HY_RECORD_PAYLOAD - sizeof *keys ? key_bytes : 0;
 }
 
-void hy_directory_grant(hy_member *origin, int64_t address) {
-  attached *source = hy_ranges_find(&origin->win->self->regions, address);
+void hy_directory_send_keys(hy_member *origin, int64_t address) {
+  hy_local_region *source = hy_ranges_find(&origin->win->self->regions, address);
   if (source == NULL) return;
   int count = source->holder_count;
   if ((count & (count - 1)) == 0) {
     int *holders = realloc(source->holders, hy_max(2 * count, 1) * sizeof *holders);
-    if (holders == NULL) return; /* the origin goes on without a grant */
+    if (holders == NULL) return; /* the origin goes on without keys */
     source->holders = holders;
   }
   source->holders[source->holder_count++] = origin->rank;
-  hy_grant_text text;
-  size_t key_bytes = describe(source, origin, &text);
-  hy_record record = {.kind = HY_RECORD_GRANT, .payload_bytes = sizeof text + key_bytes};
+  hy_region_keys keys;
+  size_t key_bytes = describe(source, origin, &keys);
+  hy_record record = {.kind = HY_RECORD_KEYS, .payload_bytes = sizeof keys + key_bytes};
   char *payload = hy_channel_append(hy_channel_of(origin), &record);
-  memcpy(payload, &text, sizeof text);
-  if (key_bytes > 0) memcpy(payload + sizeof text, source->registration->packed_key, key_bytes);
+  memcpy(payload, &keys, sizeof keys);
+  if (key_bytes > 0) memcpy(payload + sizeof keys, source->registration.packed_key, key_bytes);
 }

@@ -4,6 +4,15 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "rma/window/window.h"
+#include "runtime/engine/rma.h"
+
+typedef struct hy_local_region {
+  hy_win_region region;
+  hy_shared_place place;
+  hy_registration registration;
+  int *holders; /* the ranks that have its keys */
+  int holder_count;
+} hy_local_region;
 
 /* Exposes bytes > 0 at `base`, under window addresses from `start`. */
 int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes);
@@ -12,11 +21,11 @@ void hy_directory_clear(hy_win *win);
 /* Finds `bytes` of data in `layout` at a window address. They may lie in several regions of one kind of
  * memory. Fails with MPI_ERR_RMA_RANGE if any byte lies in none. */
 int hy_directory_locate(hy_win *win, int64_t address, const hy_layout *layout, int64_t bytes, hy_span *out);
-/* Sends the origin a grant for the region that holds the address, if there is one. */
-void hy_directory_grant(hy_member *origin, int64_t address);
+/* Sends the origin the keys to the region that holds the address, if there is one. */
+void hy_directory_send_keys(hy_member *origin, int64_t address);
 
 /* Waits for the application's earlier GPU work on the window's memory, which others may touch next. */
-int hy_directory_settle(const hy_win *win);
+int hy_directory_await_gpu(const hy_win *win);
 /* Tells Valgrind that the window's memory is initialised, since it cannot see which bytes others have
  * written. Call it under win->under_memcheck. */
 void hy_directory_define(const hy_win *win);

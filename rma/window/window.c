@@ -12,7 +12,7 @@
 #include "rma/sync/epoch.h"
 #include "rma/sync/flush.h"
 #include "rma/window/directory.h"
-#include "rma/window/grant.h"
+#include "rma/window/remote.h"
 #include "runtime/base/system/memcheck.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/check.h"
@@ -20,45 +20,14 @@
 #include "runtime/object/scope.h"
 
 /* A constructor's arguments, and what follows from them. */
-typedef struct plan {
+typedef struct arguments {
   int flavor;
   void *base;
   int64_t bytes, disp_unit;
   const hy_info *info;
   hy_heap_options options;
-  hy_card *cards;
-} plan;
-
-static struct {
-  hy_win **windows;
-  uint32_t count, lowest_free;
-} slots;
-
-hy_win *hy_win_in_slot(uint32_t slot) { return slot < slots.count ? slots.windows[slot] : NULL; }
-
-static int take_slot(hy_win *win) {
-  uint32_t slot = slots.lowest_free;
-  while (hy_win_in_slot(slot) != NULL) slot++;
-  if (slot == slots.count) {
-    uint32_t count = 2 * slot + 8;
-    hy_win **windows = realloc(slots.windows, count * sizeof *windows);
-    if (windows == NULL) return hy_fail_memory("the table of windows");
-    memset(windows + slot, 0, (count - slot) * sizeof *windows);
-    slots.windows = windows;
-    slots.count = count;
-  }
-  slots.windows[slot] = win;
-  slots.lowest_free = slot + 1;
-  win->self->card.slot = slot;
-  return MPI_SUCCESS;
-}
-
-static void leave_slot(const hy_win *win) {
-  uint32_t slot = win->self->card.slot;
-  if (hy_win_in_slot(slot) != win) return;
-  slots.windows[slot] = NULL;
-  slots.lowest_free = hy_min(slots.lowest_free, slot);
-}
+  hy_member_info *infos;
+} arguments;
 
 int hy_win_hold_helper(hy_win *win) {
   int err = win->holds_helper ? MPI_SUCCESS : hy_helper_acquire();
@@ -66,27 +35,28 @@ int hy_win_hold_helper(hy_win *win) {
   return err;
 }
 
-static void dismiss_members(hy_win *win) {
-  leave_slot(win);
+static void destroy_members(hy_win *win) {
+  uint32_t id = win->self->info.id;
+  if (hy_rma_find_window(win->state, id) == win) hy_rma_remove_window(win->state, id);
   for (hy_member *member = win->members; member < win->members + win->size; member++) {
     hy_channel_destroy(member);
     if (member == win->self) continue;
-    hy_grants_clear(member);
-    if (member->control != NULL) hy_mapping_release(member->card.control);
+    hy_remote_clear(member);
+    if (member->control != NULL) hy_mapping_release(member->info.control);
   }
   hy_directory_clear(win);
   hy_free_mem(win->self->control);
 }
 
 /* Also takes a window that is only partly made. Requests may keep the object itself alive for longer. */
-static void dismantle(hy_win *win) {
-  if (win->self != NULL) dismiss_members(win);
+static void release_resources(hy_win *win) {
+  if (win->self != NULL) destroy_members(win);
   if (win->holds_helper) hy_helper_release();
-  if (win->borrowed.key != 0) hy_mapping_release(win->borrowed);
+  if (win->shared_part.key != 0) hy_mapping_release(win->shared_part);
   hy_free_mem(win->allocation);
   if (win->maps_devices) hy_gpu_close_kept_mappings();
   hy_info_release(win->hints);
-  free(win->neighbours);
+  free(win->on_node);
   free(win->members);
   hy_object_release(&win->comm->scope.object);
   hy_object_release(&win->scope.object);
@@ -97,28 +67,31 @@ static void destroy(hy_object *object) {
   free(object);
 }
 
-static int seat_members(hy_win *win, plan *p) {
+static int create_members(hy_win *win, arguments *p) {
   win->members = calloc(win->size, sizeof *win->members);
-  win->neighbours = calloc(hy_min(win->size, hy_peers.local_count), sizeof *win->neighbours);
-  p->cards = calloc(win->size, sizeof *p->cards);
-  if (win->members == NULL || win->neighbours == NULL || p->cards == NULL) return hy_fail_memory("a window");
+  win->on_node = calloc(hy_min(win->size, hy_peers.local_count), sizeof *win->on_node);
+  p->infos = calloc(win->size, sizeof *p->infos);
+  if (win->members == NULL || win->on_node == NULL || p->infos == NULL) return hy_fail_memory("a window");
   for (int rank = 0; rank < win->size; rank++) {
     hy_member *member = &win->members[rank];
     member->rank = rank;
     member->win = win;
     member->peer = win->comm->peers[rank];
-    hy_list_init(&member->jobs);
-    if (hy_peer_is_local(member->peer)) win->neighbours[win->neighbour_count++] = member;
+    hy_list_init(&member->pending_accumulates);
+    if (hy_peer_is_local(member->peer))
+      win->on_node[win->on_node_count++] = member;
+    else
+      win->network = member->peer->transport->rma;
   }
   win->self = &win->members[win->comm->rank];
-  return take_slot(win);
+  return hy_rma_add_window(win->state, win, &win->self->info.id);
 }
 
-static bool allocates(const plan *p) {
+static bool allocates(const arguments *p) {
   return p->flavor == MPI_WIN_FLAVOR_ALLOCATE || p->flavor == MPI_WIN_FLAVOR_SHARED;
 }
 
-static int check_plan(const hy_win *win, plan *p) {
+static int check_arguments(const hy_win *win, arguments *p) {
   if (p->disp_unit <= 0 || p->disp_unit > INT_MAX)
     return hy_fail(MPI_ERR_DISP, "disp_unit is %" PRId64 ", and must be from 1 to %d", p->disp_unit, INT_MAX);
   int err = hy_check_not_negative("size", p->bytes, MPI_ERR_SIZE);
@@ -127,53 +100,54 @@ static int check_plan(const hy_win *win, plan *p) {
   if (p->options.kind == HY_BACKING_DEVICE)
     return hy_fail(MPI_ERR_INFO_VALUE,
                    HY_KEY_MEMORY_KIND " asks for device memory, which a shared window cannot have");
-  if (win->neighbour_count < win->size)
+  if (win->on_node_count < win->size)
     return hy_fail(MPI_ERR_RMA_SHARED, "only %d of the %d ranks of comm can share memory with this one",
-                   win->neighbour_count, win->size);
+                   win->on_node_count, win->size);
   p->options.kind = HY_BACKING_SHARED;
   return MPI_SUCCESS;
 }
 
-/* The local part. */
-static int prepare(hy_win *win, plan *p) {
+/* Everything that needs no other member. */
+static int prepare(hy_win *win, arguments *p) {
   void *control = NULL;
   int64_t control_bytes = sizeof(hy_control) + hy_peers.local_count * sizeof(uint32_t);
-  int err = seat_members(win, p);
-  if (err == MPI_SUCCESS) err = check_plan(win, p);
+  int err = create_members(win, p);
+  if (err == MPI_SUCCESS) err = check_arguments(win, p);
   if (err == MPI_SUCCESS) err = hy_win_adopt_hints(win, p->info);
   if (err == MPI_SUCCESS)
     err = hy_heap_allocate(control_bytes, (hy_heap_options){HY_CACHE_LINE, HY_BACKING_SHARED}, &control);
   if (err != MPI_SUCCESS) return err;
   win->self->control = memset(control, 0, control_bytes);
-  hy_card *card = &win->self->card;
-  card->bytes = p->bytes;
-  card->disp_unit = p->disp_unit;
-  card->control = hy_heap_place(control, control_bytes);
-  card->maps_little = win->flavor != MPI_WIN_FLAVOR_SHARED && hy_mappings_are_limited();
-  card->padded = p->flavor != MPI_WIN_FLAVOR_SHARED || hy_info_flag(p->info, "alloc_shared_noncontig", false);
+  hy_member_info *info = &win->self->info;
+  info->bytes = p->bytes;
+  info->disp_unit = p->disp_unit;
+  info->control = hy_heap_place(control, control_bytes);
+  info->maps_little = win->flavor != MPI_WIN_FLAVOR_SHARED && hy_mappings_are_limited();
+  info->allows_gaps =
+      p->flavor != MPI_WIN_FLAVOR_SHARED || hy_info_flag(p->info, "alloc_shared_noncontig", false);
   return MPI_SUCCESS;
 }
 
-static int exchange_cards(hy_win *win, const plan *p) {
-  return hy_coll_allgather(win->comm, &win->self->card, sizeof(hy_card), p->cards);
+static int exchange_infos(hy_win *win, const arguments *p) {
+  return hy_coll_allgather(win->comm, &win->self->info, sizeof(hy_member_info), p->infos);
 }
 
-static int provide_own_memory(hy_win *win, plan *p) {
+static int provide_own_memory(hy_win *win, arguments *p) {
   if (allocates(p)) {
     int err = hy_heap_allocate(p->bytes, p->options, &win->allocation);
     if (err != MPI_SUCCESS) return err;
     p->base = win->allocation;
   }
-  win->self->card.memory = hy_heap_place(p->base, p->bytes);
+  win->self->info.memory = hy_heap_place(p->base, p->bytes);
   return MPI_SUCCESS;
 }
 
 /* Rank 0 allocates for all. */
-static int provide_contiguous_memory(hy_win *win, plan *p) {
+static int provide_contiguous_memory(hy_win *win, arguments *p) {
   int64_t total = 0, before = 0;
   for (int rank = 0; rank < win->size; rank++) {
     if (rank == win->self->rank) before = total;
-    if (__builtin_add_overflow(total, p->cards[rank].bytes, &total)) total = INT64_MAX;
+    if (__builtin_add_overflow(total, p->infos[rank].bytes, &total)) total = INT64_MAX;
   }
   int err = win->self->rank == 0 ? hy_heap_allocate(total, p->options, &win->allocation) : MPI_SUCCESS;
   hy_shared_place place = hy_heap_place(win->allocation, total);
@@ -184,27 +158,27 @@ static int provide_contiguous_memory(hy_win *win, plan *p) {
   /* Rank 0 maps it like the rest, so that it too sees all the parts side by side. */
   place.offset += before;
   err = hy_mapping_acquire(place, false, &p->base);
-  if (err == MPI_SUCCESS) win->borrowed = win->self->card.memory = place;
+  if (err == MPI_SUCCESS) win->shared_part = win->self->info.memory = place;
   return err;
 }
 
-static int provide_memory(hy_win *win, plan *p) {
+static int provide_memory(hy_win *win, arguments *p) {
   if (p->flavor != MPI_WIN_FLAVOR_SHARED) return provide_own_memory(win, p);
-  int err = exchange_cards(win, p);
+  int err = exchange_infos(win, p);
   if (err != MPI_SUCCESS) return err;
   for (int rank = 0; rank < win->size; rank++)
-    if (!p->cards[rank].padded) return provide_contiguous_memory(win, p);
+    if (!p->infos[rank].allows_gaps) return provide_contiguous_memory(win, p);
   return provide_own_memory(win, p);
 }
 
 /* Whether an origin can need this process to act for it. */
 static bool serves_others(const hy_win *win) {
-  const hy_card *card = &win->self->card;
-  return win->size > 1 && (win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->neighbour_count < win->size ||
-                           (card->bytes > 0 && card->memory.key == 0));
+  const hy_member_info *info = &win->self->info;
+  return win->size > 1 && (win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->on_node_count < win->size ||
+                           (info->bytes > 0 && info->memory.key == 0));
 }
 
-static int open_window(hy_win *win, plan *p) {
+static int open_window(hy_win *win, arguments *p) {
   int err = provide_memory(win, p);
   if (err == MPI_SUCCESS && p->bytes > 0) err = hy_directory_add(win, 0, p->base, p->bytes);
   if (err == MPI_SUCCESS && serves_others(win)) err = hy_win_hold_helper(win);
@@ -213,14 +187,14 @@ static int open_window(hy_win *win, plan *p) {
                                        MPI_WIN_UNIFIED);
 }
 
-static int meet_members(hy_win *win, const plan *p) {
-  for (int rank = 0; rank < win->size; rank++) win->members[rank].card = p->cards[rank];
-  for (int i = 0; i < win->neighbour_count; i++) {
-    hy_member *member = win->neighbours[i];
+static int map_controls(hy_win *win, const arguments *p) {
+  for (int rank = 0; rank < win->size; rank++) win->members[rank].info = p->infos[rank];
+  for (int i = 0; i < win->on_node_count; i++) {
+    hy_member *member = win->on_node[i];
     if (member == win->self) continue;
     void *control = NULL;
-    int err = member->card.maps_little ? hy_win_hold_helper(win) : MPI_SUCCESS;
-    if (err == MPI_SUCCESS) err = hy_mapping_acquire(member->card.control, false, &control);
+    int err = member->info.maps_little ? hy_win_hold_helper(win) : MPI_SUCCESS;
+    if (err == MPI_SUCCESS) err = hy_mapping_acquire(member->info.control, false, &control);
     if (err != MPI_SUCCESS) return err;
     member->control = control;
   }
@@ -228,17 +202,17 @@ static int meet_members(hy_win *win, const plan *p) {
 }
 
 /* The last agreement also keeps every access back until its target is ready. */
-static int assemble(hy_win *win, plan *p) {
+static int set_up(hy_win *win, arguments *p) {
   int err = hy_coll_agree(win->comm, prepare(win, p));
   if (err != MPI_SUCCESS) return err;
   err = open_window(win, p);
-  int exchanged = exchange_cards(win, p);
+  int exchanged = exchange_infos(win, p);
   if (err == MPI_SUCCESS) err = exchanged;
-  if (err == MPI_SUCCESS) err = meet_members(win, p);
+  if (err == MPI_SUCCESS) err = map_controls(win, p);
   return hy_coll_agree(win->comm, err);
 }
 
-static int create(plan p, hy_comm *comm, void **base, hy_win **out) {
+static int create(arguments p, hy_comm *comm, void **base, hy_win **out) {
   hy_comm *clone = NULL;
   int err = hy_check_intracomm("comm", comm);
   if (err == MPI_SUCCESS) err = hy_comm_clone(comm, &clone);
@@ -247,16 +221,17 @@ static int create(plan p, hy_comm *comm, void **base, hy_win **out) {
   win->under_memcheck = hy_memcheck_running();
   hy_scope_init(&win->scope, HY_KIND_WIN, destroy, &hy_errors_are_fatal, comm->scope.session);
   win->comm = clone;
+  win->state = hy_rma_state_of(clone->peers[clone->rank]);
   win->size = comm->size;
   win->flavor = p.flavor;
 
   hy_list_init(&win->busy);
   hy_list_init(&win->awaiting_admission);
   hy_packet_handlers[HY_PACKET_RMA] = hy_channel_receive;
-  err = assemble(win, &p);
-  free(p.cards);
+  err = set_up(win, &p);
+  free(p.infos);
   if (err != MPI_SUCCESS) {
-    dismantle(win);
+    release_resources(win);
     return err;
   }
   if (base != NULL) *base = p.base;
@@ -266,25 +241,25 @@ static int create(plan p, hy_comm *comm, void **base, hy_win **out) {
 
 int hy_win_create(void *base, int64_t size, int64_t disp_unit, const hy_info *info, hy_comm *comm,
                   hy_win **out) {
-  plan p = {
+  arguments p = {
       .flavor = MPI_WIN_FLAVOR_CREATE, .base = base, .bytes = size, .disp_unit = disp_unit, .info = info};
   return create(p, comm, NULL, out);
 }
 
 int hy_win_allocate(int64_t size, int64_t disp_unit, const hy_info *info, hy_comm *comm, void *baseptr,
                     hy_win **out) {
-  plan p = {.flavor = MPI_WIN_FLAVOR_ALLOCATE, .bytes = size, .disp_unit = disp_unit, .info = info};
+  arguments p = {.flavor = MPI_WIN_FLAVOR_ALLOCATE, .bytes = size, .disp_unit = disp_unit, .info = info};
   return create(p, comm, baseptr, out);
 }
 
 int hy_win_allocate_shared(int64_t size, int64_t disp_unit, const hy_info *info, hy_comm *comm, void *baseptr,
                            hy_win **out) {
-  plan p = {.flavor = MPI_WIN_FLAVOR_SHARED, .bytes = size, .disp_unit = disp_unit, .info = info};
+  arguments p = {.flavor = MPI_WIN_FLAVOR_SHARED, .bytes = size, .disp_unit = disp_unit, .info = info};
   return create(p, comm, baseptr, out);
 }
 
 int hy_win_create_dynamic(const hy_info *info, hy_comm *comm, hy_win **out) {
-  return create((plan){.flavor = MPI_WIN_FLAVOR_DYNAMIC, .disp_unit = 1, .info = info}, comm, NULL, out);
+  return create((arguments){.flavor = MPI_WIN_FLAVOR_DYNAMIC, .disp_unit = 1, .info = info}, comm, NULL, out);
 }
 
 int hy_win_free(hy_win **handle) {
@@ -295,7 +270,7 @@ int hy_win_free(hy_win **handle) {
   hy_flush_window(win, HY_FLUSH_REMOTE);
   err = hy_coll_barrier(win->comm);
   if (err != MPI_SUCCESS) return err;
-  dismantle(win);
+  release_resources(win);
   *handle = NULL;
   return MPI_SUCCESS;
 }

@@ -1,18 +1,21 @@
-/* rma/window/window.h: a window, and what this process knows about each of its members.
- * All four flavours are sets of regions at window addresses: a dynamic window's are the target's own
- * addresses, and the others have one region that starts at 0.
+/* rma/window/window.h: a window, and what this process knows about each of its members, which are the
+ * processes of its group.
+ * All four flavours are sets of regions at window addresses. A dynamic window's addresses are the target's
+ * own, and the others have one region that starts at 0.
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "rma/memory/mapping.h"
+#include "rma/memory/ranges.h"
 #include "rma/rma.h"
 #include "rma/sync/lock.h"
-#include "rma/window/ranges.h"
+#include "rma/window/state.h"
 
-/* A member's words in the memory of its node. rma/access/guard.h explains those of accumulates. */
+/* A member's control block: its locks and counters, in memory that the node's ranks share. The three
+ * fields that follow `lock` are explained in rma/access/atomicity.h. */
 typedef struct hy_control {
   hy_epoch_lock lock HY_CACHE_ALIGNED;
-  uint32_t guard_held HY_CACHE_ALIGNED;
-  uint32_t guard_mode HY_CACHE_ALIGNED;
+  uint32_t accumulate_lock HY_CACHE_ALIGNED;
+  uint32_t atomicity HY_CACHE_ALIGNED;
   int atomic_target HY_CACHE_ALIGNED;    /* 1 + the rank that this member is applying a CPU atomic to, or 0 */
   uint32_t completions HY_CACHE_ALIGNED; /* MPI_Win_complete calls towards this member */
   uint32_t posts[];                      /* MPI_Win_post calls towards it, by the local rank of the caller */
@@ -36,22 +39,22 @@ typedef enum hy_epoch {
 } hy_epoch;
 
 /* What a member tells the others when the window is made. */
-typedef struct hy_card {
+typedef struct hy_member_info {
   int64_t bytes, disp_unit;
   hy_shared_place memory, control;
-  uint32_t slot;    /* names the window in packets to that member */
-  bool padded;      /* it allows a shared window to be noncontiguous */
+  uint32_t id;      /* of the window in that process; see hy_rma_add_window */
+  bool allows_gaps; /* it allows a shared window to be noncontiguous */
   bool maps_little; /* its address space is limited, so it may send requests where it could have mapped */
-} hy_card;
+} hy_member_info;
 
 typedef struct hy_member {
   hy_epoch epoch;
   int rank;
-  hy_ranges regions;          /* of this process: those attached. Of another: those it has granted us. */
-  struct hy_channel *channel; /* NULL until something is pending between the two */
-  hy_control *control;        /* NULL on another node */
-  hy_link jobs;               /* this process's accumulates on the member's memory that have had to wait */
-  hy_card card;
+  hy_ranges regions;           /* of this process: those attached. Of another: those whose keys we hold. */
+  struct hy_channel *channel;  /* NULL until something is pending between the two */
+  hy_control *control;         /* NULL on another node */
+  hy_link pending_accumulates; /* this process's accumulates on the member's memory that have had to wait */
+  hy_member_info info;
   hy_win *win;
   hy_peer *peer;
   uint32_t posts, matched_posts; /* its MPI_Win_post calls towards us; `posts` is for another node's */
@@ -60,6 +63,7 @@ typedef struct hy_member {
 
 struct hy_win {
   hy_scope scope;
+  hy_rma_state *state;
   hy_member *members, *self;
   int size;
   int flavor;
@@ -71,42 +75,40 @@ struct hy_win {
   hy_group *started; /* NULL outside that kind of epoch */
 
   uint32_t awaited_completions; /* what control->completions must reach */
-  uint32_t *last_post;          /* where this process last posted on the node, and is likely to again */
   hy_link busy;                 /* channels with accesses that no flush has yet seen finished */
-  uint64_t operations;
-  unsigned idle_calls;
-  int pieces_admitted;        /* of long accesses, that this process is serving now */
-  hy_link awaiting_admission; /* the origins whose next piece must wait for one of those to end */
+  uint64_t operations;          /* so far; it gives each its serial number */
+  unsigned sync_calls;          /* so far */
+  int pieces_admitted;          /* of long accesses, that this process is serving now */
+  hy_link awaiting_admission;   /* the origins whose next piece must wait for one of those to end */
 
   hy_comm *comm;
-  hy_member **neighbours; /* the members on this node, this process included */
-  int neighbour_count;
+  const struct hy_rma_calls *network; /* NULL if all members are on this node */
+  hy_member **on_node;                /* the members on this node, this process included */
+  int on_node_count;
   hy_info *hints;
-  void *allocation;         /* what the window frees */
-  hy_shared_place borrowed; /* the mapping that holds this member's part of a contiguous shared window */
+  void *allocation;            /* what the window frees */
+  hy_shared_place shared_part; /* the mapping that holds this member's part of a contiguous shared window */
   hy_ranges empty_regions;
-  int64_t revocations; /* that have not been answered */
+  int64_t revocations; /* of keys, that their holders have yet to confirm */
   uint64_t devices;    /* a bit for each GPU that has held a region */
   bool holds_helper, under_memcheck;
   bool maps_devices; /* this rank has reached another's device memory through a mapping */
 };
 
-/* NULL if the slot holds no window. */
-hy_win *hy_win_in_slot(uint32_t slot);
 /* Keeps the helper thread running for as long as the window lives. */
 int hy_win_hold_helper(hy_win *win);
 /* Gives a new window the default hints, and then those of `info`. */
 int hy_win_adopt_hints(hy_win *win, const hy_info *info);
 
 /* Call after a store that a member on this node may be waiting for. */
-static inline void hy_member_ring(const hy_member *member) {
+static inline void hy_member_wake(const hy_member *member) {
   hy_bell_ring(member == member->win->self ? hy_own_bell : member->peer->bell);
 }
 
 static inline void hy_member_count_completion(const hy_member *target) {
   /* Releases the epoch's accesses to the acquire in rma/sync/active.c. */
   __atomic_fetch_add(&target->control->completions, 1, __ATOMIC_RELEASE);
-  hy_member_ring(target);
+  hy_member_wake(target);
 }
 
 static inline bool hy_epoch_allows(const hy_member *target, bool needs_passive) {

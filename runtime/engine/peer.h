@@ -112,6 +112,8 @@ struct hy_transport {
   int64_t push_bytes;           /* the longest that follows its envelope in further packets, unasked */
   int eager_path;               /* a hy_path_id */
   const hy_block_calls *blocks; /* NULL if long data is best streamed in packets */
+  const struct hy_rma_calls
+      *rma; /* runtime/engine/rma.h; NULL inside a node, where memory is mapped instead */
 };
 
 static inline void *hy_packet_reserve(hy_peer *peer, size_t bytes) {

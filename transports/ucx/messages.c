@@ -346,6 +346,7 @@ static ucs_status_t on_message(void *unused, const void *ucx_header, size_t head
 static hy_block_calls block_calls = {.send = send_block, .accept = accept_block, .refuse = refuse_block};
 
 hy_transport hy_ucx_transport = {.reserve = reserve,
+                                 .rma = &hy_ucx_rma,
                                  .commit = commit,
                                  .max_packet_bytes = HY_PACKET_BYTES,
                                  .eager_bytes = 4096,

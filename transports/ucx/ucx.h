@@ -33,6 +33,7 @@ typedef struct hy_ucx_state {
 } hy_ucx_state;
 extern hy_ucx_state hy_ucx;
 extern hy_transport hy_ucx_transport;
+extern const struct hy_rma_calls hy_ucx_rma;
 
 /* It is local, and may be repeated. */
 int hy_ucx_start(void);

@@ -1,4 +1,4 @@
-/* rma/window/ranges.h: a set of disjoint address ranges, with logarithmic insertion, removal and search.
+/* rma/memory/ranges.h: a set of disjoint address ranges, with logarithmic insertion, removal and search.
  * Ownership: a node is embedded in its owner, as the first member; the set only links it.
  * Threads:   one at a time for each set. */
 #pragma once
