@@ -11,9 +11,13 @@
 #include <unistd.h>
 
 #include "coll/calls/internal.h"
-#include "io/posix/worker.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/lock.h"
+
+int hy_file_call(const hy_file *file, hy_work *work, bool background, hy_completion *done) {
+  work->series = file;
+  return background && hy_work_start(work, done) == HY_PENDING ? HY_PENDING : work->run(work);
+}
 
 int hy_file_settle(hy_file *file) {
   HY_WAIT_UNTIL(file->pending == 0);
@@ -87,11 +91,11 @@ static int flush_directory(const char *path) {
 }
 
 typedef struct sync_task {
-  hy_task task;
+  hy_work task;
   const hy_file *file;
 } sync_task;
 
-static int run_sync(hy_task *task) {
+static int run_sync(hy_work *task) {
   const hy_file *file = HY_CONTAINER(task, sync_task, task)->file;
   int err = flush(file->disk.fd, file->disk.name);
   return err == MPI_SUCCESS && file->entry_unsynced && file->path != NULL ? flush_directory(file->path) : err;
@@ -102,7 +106,7 @@ int hy_file_sync(hy_file *file) {
   if (err == MPI_SUCCESS && (file->amode & MPI_MODE_RDONLY) == 0) {
     sync_task sync = {{.run = run_sync}, file};
     hy_blocker blocker;
-    err = hy_block(&blocker, hy_task_start(&sync.task, hy_thread.holds_lock, hy_blocker_init(&blocker)));
+    err = hy_block(&blocker, hy_file_call(file, &sync.task, hy_thread.holds_lock, hy_blocker_init(&blocker)));
     file->entry_unsynced &= err != MPI_SUCCESS;
   }
   return hy_file_agree(file, err, "", 0);

@@ -5,6 +5,7 @@
 #include "io/io.h"
 #include "io/posix/disk.h"
 #include "runtime/base/list.h"
+#include "runtime/engine/work.h"
 #include "transports/shm/segment.h"
 
 /* A data representation. The two hooks call a user's functions, whose types differ in the _c form. */
@@ -57,6 +58,9 @@ extern hy_link hy_open_files;
 /* Starts a collective call that is no access: it waits for this rank's accesses, which all ranks have begun.
  * Fails if a split collective is open. */
 int hy_file_settle(hy_file *file);
+/* Makes a system call that blocks, following the HY_PENDING rule: on the work queue, after the file's earlier
+ * calls, or at once without `background`. */
+int hy_file_call(const hy_file *file, hy_work *work, bool background, hy_completion *done);
 /* Fails on all ranks if `err` is a failure on one, or if they pass different values. */
 int hy_file_agree(hy_file *file, int err, const char *name, int64_t value);
 int hy_file_check_not_sequential(const hy_file *file);

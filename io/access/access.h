@@ -2,13 +2,12 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "io/file.h"
-#include "io/posix/worker.h"
 
 typedef struct hy_io {
   hy_request request;
   hy_file *file;
   int how;
-  bool background;  /* its system calls go to the worker thread */
+  bool background;  /* its system calls go to the work queue */
   hy_buffer data;   /* the user's; it holds a reference on the type */
   hy_buffer memory; /* what is read or written: the user's data, or `converted` */
   hy_region region; /* empty after an error in the arguments */

@@ -22,7 +22,7 @@ typedef struct aggregator {
   hy_join whole;   /* of that strand */
   hy_join sources; /* of theirs, which it waits for */
   bool waiting;
-  hy_task task;
+  hy_work task;
   hy_io_exchange *exchange;
   int64_t low, high;     /* the window's data spans these positions */
   int64_t valid;         /* how much of that the file held */
@@ -133,7 +133,7 @@ static inline void mark(uint64_t *marks, int64_t bit, int64_t end) {
 }
 
 /* Only the bytes that some rank gave are written. Sizes alone cannot tell that, as ranks may overlap. */
-static int write_window(hy_task *task) {
+static int write_window(hy_work *task) {
   aggregator *a = HY_CONTAINER(task, aggregator, task);
   int64_t bits = HY_LAYOUT_MAX_UNIT | a->low;
   for (const source *s = a->list; s < a->list + a->count; s++)
@@ -152,7 +152,7 @@ static int write_window(hy_task *task) {
                               &(hy_marked_image){a->window, a->marks, count, 1 << shift});
 }
 
-static int read_window(hy_task *task) {
+static int read_window(hy_work *task) {
   aggregator *a = HY_CONTAINER(task, aggregator, task);
   hy_region span = {NULL, a->low, 0, a->high - a->low, true};
   return hy_disk_read(&a->strand.access->file->disk, &span, (hy_host_data){.base = a->window}, false,
@@ -172,7 +172,7 @@ static int step(hy_strand *strand) {
   if (stage == NEXT_WINDOW && !next_window(a)) return hy_strand_end(strand);
   a->valid = 0;
   if (hy_io_writes(access) != (stage == WRITE) || access->err != MPI_SUCCESS) return MPI_SUCCESS;
-  return hy_task_start(&a->task, access->background, &strand->resume);
+  return hy_file_call(access->file, &a->task, access->background, &strand->resume);
 }
 
 static void finish(hy_join *join) {

@@ -7,7 +7,7 @@
 
 typedef struct lane {
   hy_strand strand;
-  hy_task task;
+  hy_work task;
   hy_span staging; /* unused for host data */
   hy_region piece;
   int64_t index, moved; /* where the piece starts in the access, and how much of it the file gave or took */
@@ -20,7 +20,7 @@ typedef struct pipeline {
   lane lanes[2];
 } pipeline;
 
-static int move_piece(hy_task *task) {
+static int move_piece(hy_work *task) {
   lane *l = HY_CONTAINER(task, lane, task);
   const hy_io *access = l->strand.access;
   hy_span span = l->staging.base != NULL ? l->staging : hy_buffer_span(&access->memory, 0);
@@ -41,7 +41,7 @@ static int step(hy_strand *strand) {
   int stage = strand->stage;
   strand->stage = (stage + 1) % STAGES;
   if (access->err != MPI_SUCCESS) return hy_strand_end(strand);
-  if (stage == MOVE) return hy_task_start(&l->task, access->background, &strand->resume);
+  if (stage == MOVE) return hy_file_call(access->file, &l->task, access->background, &strand->resume);
   if (stage == DELIVER) {
     access->moved += l->moved;
     if (l->moved < l->piece.bytes) p->assigned = access->region.bytes;

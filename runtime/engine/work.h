@@ -1,0 +1,24 @@
+/* runtime/engine/work.h: the work queue, which runs calls that block on threads of its own, so that the
+ * application and the engine go on meanwhile. A thread is started whenever none is idle, so work that blocks
+ * for ever holds up only its own series.
+ * Ownership: the queue borrows the work until its completion runs.
+ * Threads:   the caller holds the engine lock, unless it passes no completion. */
+#pragma once
+#include "runtime/base/list.h"
+#include "runtime/engine/progress.h"
+
+typedef struct hy_work {
+  /* Runs without the engine lock. What it returns goes to the completion. */
+  int (*run)(struct hy_work *self);
+  /* Any address, as a name. Work of one series runs one at a time, in the order in which it was started.
+   * With NULL it waits for no other work. */
+  const void *series;
+
+  hy_completion *done; /* these three are the queue's */
+  hy_link link;
+  int outcome;
+} hy_work;
+
+/* Returns HY_PENDING, or an error if no thread can be started; then no work of its series is left to run.
+ * `done` may be NULL, and then `run` may free the work. */
+int hy_work_start(hy_work *work, hy_completion *done);
