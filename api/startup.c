@@ -52,6 +52,7 @@ static int start_parts(void) {
   if (err == MPI_SUCCESS) err = hy_nccl_offload_start();
   if (err == MPI_SUCCESS) err = hy_transports_start();
   if (err == MPI_SUCCESS) err = hy_job_read_first_notice();
+  if (err == MPI_SUCCESS) err = hy_nccl_offload_read_rules();
   if (err == MPI_SUCCESS) err = hy_environment_describe(hy_info_env, 0, NULL);
   if (err == MPI_SUCCESS && hy_settings.check != 0)
     hy_lock_enable(); /* only locked calls note their handles */

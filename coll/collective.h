@@ -34,18 +34,19 @@ typedef struct hy_collective {
   int listed_sends, listed_receives; /* the length of the user's arrays that were read */
   struct hy_origin *origin;          /* for coll/calls/recent.h */
   bool blocking;                     /* the caller waits for it */
-  bool offloaded;                    /* its steps are the offload's */
-  bool expects_gpus;                 /* all ranks know that some earlier call had device buffers */
-  uint64_t premises;                 /* stands for all that the ranks have learnt of their GPUs */
-  const hy_team *team;               /* the communicator's own group */
-  const hy_team *remote;             /* NULL for an intra-communicator */
-  const hy_team *domains;            /* the team for device data, if it is another: see coll/domains.h */
+  bool persistent;
+  bool may_wait;                    /* for other ranks, while a persistent request is made */
+  bool votes;                       /* its first step is a vote: see coll/device/vote.h */
+  unsigned providers, always_votes; /* a bit for each that suits it, and for each that allows no skip */
+  struct hy_vote_history *history;
+  const hy_team *team;   /* the communicator's own group */
+  const hy_team *remote; /* NULL for an intra-communicator */
   struct hy_board *board;
   /* MPI_IN_PLACE is resolved, so a side may be a part of the other. A side that this rank does not use is
    * empty, and a single buffer is `first`. Every buffer is marked as ordered: the schedule waits for that. */
   union {
     struct {
-      hy_parts send, receive; /* a broadcast has only `receive` */
+      hy_buffers send, receive; /* a broadcast has only `receive` */
     };
     hy_reduction reduction;
   };
@@ -59,20 +60,25 @@ static inline bool hy_coll_among_neighbors(hy_coll_kind kind) { return kind >= H
 /* Checks the call, and fills the kind, the root and the buffers. */
 int hy_collective_describe(hy_collective *collective, const hy_coll_call *call);
 
-/* Another way to run a collective, which is asked before the ordinary algorithms, in the order of the calls
- * unless they are persistent. All ranks must answer alike, so only facts that they have agreed on may decide.
- */
-typedef struct hy_offload {
-  /* A refusal counts as the call's turn; an acceptance changes nothing. */
-  bool (*accepts)(const hy_collective *collective);
-  /* Adds steps that ask the other ranks, and then do the work or call hy_collective_plan_ordinary. */
-  void (*plan)(hy_collective *collective);
-} hy_offload;
-extern const hy_offload *hy_collective_offload; /* NULL if there is none */
+/* Where all blocks have one size, all ranks know when that is 0. */
+static inline bool hy_collective_is_empty(const hy_collective *self) {
+  if (hy_coll_reduces(self->kind)) return self->reduction.in.bytes == 0 && self->reduction.out.bytes == 0;
+  return self->schedule.exact && self->kind != HY_COLL_BARRIER && self->send.first.bytes == 0 &&
+         self->receive.first.bytes == 0;
+}
 
-bool hy_collective_offloads(const hy_collective *collective);
+/* Shorter device data is reduced on the host: two copies cost less than a kernel in every round. */
+enum { HY_HOST_REDUCTION_BYTES = 16 * 1024 };
+
+/* Whether it is a reduction whose device data, if it has any, is best reduced where it lies. */
+static inline bool hy_collective_reduces_on_gpus(const hy_collective *self) {
+  return hy_coll_reduces(self->kind) && self->reduction.in.bytes > HY_HOST_REDUCTION_BYTES &&
+         self->reduction.op->code != HY_OP_USER;
+}
+
 void hy_collective_plan(hy_collective *collective);
-void hy_collective_plan_ordinary(hy_collective *collective);
+/* Adds the steps of the algorithms that take any memory. Without a board, they use messages alone. */
+void hy_collective_plan_ordinary(hy_collective *collective, struct hy_board *board);
 
 /* The ordinary algorithms that are no team's. A reduction is passed as it has been staged. */
 void hy_plan_between_groups(hy_collective *collective);

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "coll/state.h"
 #include "runtime/base/error.h"
-#include "runtime/base/memory/pool.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/lock.h"
 #include "runtime/memory/memory.h"
@@ -11,10 +11,10 @@
 enum {
   BLOCK_BYTES = 4096, /* a schedule and its first steps */
   GROWTH_BYTES = 16 * 1024,
-  /* Looks at a shared flag between polls of everything else. Each takes under a nanosecond. */
-  PATIENCE = 128,
-  FIRST_BLOCKING_PATIENCE = 2048,
-  SERVING_PATIENCE = 8,
+  /* Loads of a shared flag between polls of everything else. */
+  SPINS = 128,
+  FIRST_BLOCKING_SPINS = 2048,
+  SERVING_SPINS = 8,
 };
 
 typedef struct hy_owned {
@@ -23,11 +23,7 @@ typedef struct hy_owned {
   void *thing;
 } hy_owned;
 
-static hy_pool pool = HY_POOL_INIT(BLOCK_BYTES);
-static hy_link polled = HY_LIST_INIT(polled);
-
-static bool poll_schedules(void);
-static hy_poller poller = {.poll = poll_schedules};
+hy_coll_state hy_only_coll_state;
 
 void hy_schedule_grow(hy_schedule *schedule, size_t bytes) {
   size_t head = (size_t)hy_round_up(sizeof(hy_owned), 16), total = head + bytes + GROWTH_BYTES;
@@ -68,7 +64,9 @@ static void release_owned(hy_schedule *schedule, const hy_owned *kept) {
   }
 }
 
-void hy_schedule_discard(hy_schedule *schedule) { hy_pool_release(&pool, schedule); }
+void hy_schedule_discard(hy_schedule *schedule) {
+  hy_pool_release(&hy_coll_state_of(schedule->comm)->schedules, schedule);
+}
 
 /* The communicator goes last, as its end discards the schedules kept for it. */
 static void destroy(hy_object *object) {
@@ -86,8 +84,9 @@ static void destroy(hy_object *object) {
 static void watch(hy_schedule *schedule) {
   if (schedule->polled) return;
   schedule->polled = true;
-  hy_list_append(&polled, &schedule->poll);
-  if (!poller.listed) hy_poller_add(&poller);
+  hy_coll_state *state = hy_coll_state_of(schedule->comm);
+  hy_list_append(&state->polled, &schedule->poll);
+  hy_poller_add(&state->poller);
 }
 
 static void unwatch(hy_schedule *schedule) {
@@ -96,14 +95,14 @@ static void unwatch(hy_schedule *schedule) {
   hy_list_remove(&schedule->poll);
 }
 
-static bool has_turn(const hy_schedule *schedule) {
-  return schedule->turns == NULL || schedule->turns->next == &schedule->turn;
+static bool is_first_in_queue(const hy_schedule *schedule) {
+  return schedule->queue == NULL || schedule->queue->next == &schedule->queue_link;
 }
 
 static void finish(hy_schedule *schedule) {
-  if (schedule->turns != NULL) {
-    hy_list_remove(&schedule->turn);
-    if (!hy_list_empty(schedule->turns)) watch(HY_CONTAINER(schedule->turns->next, hy_schedule, turn));
+  if (schedule->queue != NULL) {
+    hy_list_remove(&schedule->queue_link);
+    if (!hy_list_empty(schedule->queue)) watch(HY_CONTAINER(schedule->queue->next, hy_schedule, queue_link));
   }
   hy_request_complete(&schedule->request, hy_error_recall(schedule->err, &schedule->cause));
 }
@@ -121,8 +120,8 @@ static void run_steps(hy_schedule *schedule) {
 }
 
 /* The lock is on when others may be waiting for this process to serve them, as a window's origins do. */
-static int patience_for(int wanted) {
-  return hy_oversubscribed ? 0 : hy_thread.holds_lock ? SERVING_PATIENCE : wanted;
+static int spins_for(int wanted) {
+  return hy_oversubscribed ? 0 : hy_thread.holds_lock ? SERVING_SPINS : wanted;
 }
 
 /* Returns whether it got further. The schedule may be gone afterwards. */
@@ -133,7 +132,7 @@ static bool advance(hy_schedule *schedule) {
   run_steps(schedule);
   schedule->advancing = false;
   if (schedule->repeating) {
-    schedule->patience = patience_for(PATIENCE);
+    schedule->spins = spins_for(SPINS);
     watch(schedule);
     return schedule->moved;
   }
@@ -145,29 +144,34 @@ static bool advance(hy_schedule *schedule) {
 static void step_done(hy_completion *completion, int err) {
   hy_schedule *schedule = HY_CONTAINER(completion, hy_schedule, step_done);
   hy_schedule_note(schedule, err);
-  if (--schedule->pending == 0 && has_turn(schedule)) advance(schedule);
+  if (--schedule->pending == 0 && is_first_in_queue(schedule)) advance(schedule);
 }
 
 static bool poll_schedules(void) {
-  if (hy_list_empty(&polled)) {
-    hy_poller_remove(&poller);
+  hy_coll_state *state = &hy_only_coll_state;
+  if (hy_list_empty(&state->polled)) {
+    hy_poller_remove(&state->poller);
     return false;
   }
+  if (state->polling) return false; /* a user's op has called MPI */
+  state->polling = true;
   /* Advancing one schedule may end others, so they are taken from the front, up to a marker. */
-  static hy_link marker;
-  static bool polling;
-  if (polling) return false;
-  polling = true;
   bool moved = false;
-  hy_list_append(&polled, &marker);
-  while (polled.next != &marker) {
-    hy_schedule *schedule = HY_CONTAINER(polled.next, hy_schedule, poll);
+  hy_list_append(&state->polled, &state->marker);
+  while (state->polled.next != &state->marker) {
+    hy_schedule *schedule = HY_CONTAINER(state->polled.next, hy_schedule, poll);
     unwatch(schedule);
     moved |= advance(schedule);
   }
-  hy_list_remove(&marker);
-  polling = false;
+  hy_list_remove(&state->marker);
+  state->polling = false;
   return moved;
+}
+
+static HY_COLD void init_state(hy_coll_state *state) {
+  state->schedules = (hy_pool)HY_POOL_INIT(BLOCK_BYTES);
+  state->poller.poll = poll_schedules;
+  hy_list_init(&state->polled);
 }
 
 static HY_NOINLINE void wait_for_devices(hy_schedule *schedule) {
@@ -178,12 +182,12 @@ static HY_NOINLINE void wait_for_devices(hy_schedule *schedule) {
   if (schedule->first != NULL) schedule->first->fenced = true;
 }
 
-static void launch(hy_schedule *schedule, int patience) {
-  schedule->patience = patience_for(patience);
+static void launch(hy_schedule *schedule, int spins) {
+  schedule->spins = spins_for(spins);
   schedule->cursor = &schedule->first;
   if (HY_UNLIKELY(schedule->devices != 0) && !schedule->comm->gpu_synchronized) wait_for_devices(schedule);
-  if (schedule->turns != NULL) hy_list_append(schedule->turns, &schedule->turn);
-  if (has_turn(schedule)) advance(schedule);
+  if (schedule->queue != NULL) hy_list_append(schedule->queue, &schedule->queue_link);
+  if (is_first_in_queue(schedule)) advance(schedule);
 }
 
 /* Drops what the last run added. */
@@ -200,7 +204,7 @@ static HY_FLATTEN int restart(hy_request *request) {
   rewind_steps(schedule);
   schedule->err = MPI_SUCCESS;
   schedule->shares_outcome = false;
-  launch(schedule, PATIENCE);
+  launch(schedule, SPINS);
   return MPI_SUCCESS;
 }
 
@@ -216,14 +220,16 @@ static const hy_request_kind persistent_kind = {
     .name = "persistent collective", .start = restart, .describe = describe};
 
 int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule **out) {
-  hy_schedule *schedule = hy_pool_acquire(&pool);
+  hy_coll_state *state = hy_coll_state_of(comm);
+  if (HY_UNLIKELY(state->poller.poll == NULL)) init_state(state);
+  hy_schedule *schedule = hy_pool_acquire(&state->schedules);
   if (HY_UNLIKELY(schedule == NULL)) return hy_fail_memory("a collective operation");
   hy_request_init(&schedule->request, persistent ? &persistent_kind : &single_kind, &comm->scope, destroy);
   schedule->comm = comm;
   schedule->exact = true;
   schedule->on_gpus = false;
   schedule->board = NULL;
-  schedule->turns = NULL;
+  schedule->queue = NULL;
   schedule->devices = 0;
   schedule->step_done.run = step_done;
   schedule->fence = schedule->shares_outcome = schedule->advancing = schedule->repeating = schedule->polled =
@@ -252,12 +258,12 @@ void hy_schedule_revive(hy_schedule *schedule) {
 
 void hy_schedule_start(hy_schedule *schedule) {
   hy_request_activate(&schedule->request);
-  launch(schedule, PATIENCE);
+  launch(schedule, SPINS);
 }
 
 int hy_schedule_run(hy_schedule *schedule) {
   hy_request_activate(&schedule->request);
-  launch(schedule, FIRST_BLOCKING_PATIENCE);
+  launch(schedule, FIRST_BLOCKING_SPINS);
   if (!schedule->request.done) {
     hy_stall about = {0};
     describe(&schedule->request, &about);

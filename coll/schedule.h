@@ -1,8 +1,9 @@
 /* coll/schedule.h: a collective operation as a list of steps, and the engine that runs it.
  * Steps start in order, and run side by side until a fence. A failed step does not stop the rest, because
  * other ranks wait for them; the first error is the outcome. A lack of memory or a failed copy ends the job,
- * unless `shares_outcome` is set. Ownership: a schedule is a request. It owns its steps and whatever was
- * given to hy_schedule_own. Threads:   the caller holds the engine lock. */
+ * unless `shares_outcome` is set.
+ * Ownership: a schedule is a request. It owns its steps and whatever was given to hy_schedule_own.
+ * Threads:   the caller holds the engine lock. */
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"
@@ -39,10 +40,10 @@ struct hy_schedule {
   bool exact;             /* a block that is shorter than expected is an error too */
   bool on_gpus;           /* all ranks know that some have device data, for which each step costs more */
   struct hy_board *board; /* for the steps that are being added, or NULL: see coll/node/board.h */
-  hy_link *turns;         /* if set, it runs only after the earlier schedules of this queue have ended */
+  hy_link *queue;         /* if set, it runs only after the earlier schedules of this queue have ended */
   uint64_t devices;       /* a bit for each GPU whose earlier work it waits for */
   hy_completion step_done;
-  int patience;        /* how often a step may look at a shared flag before it returns HY_AGAIN */
+  int spins;           /* how often a step may load a shared flag before it returns HY_AGAIN */
   bool moved;          /* a step that returns HY_AGAIN sets this if it got further */
   bool shares_outcome; /* the remaining steps tell all ranks of a failure */
 
@@ -52,7 +53,7 @@ struct hy_schedule {
   hy_cause cause;
   int pending;
   hy_step *first, **cursor;
-  hy_link turn, poll;
+  hy_link queue_link, poll;
   hy_schedule_extent built, at_start;
   void (*keep)(hy_schedule *self);
 };

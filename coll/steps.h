@@ -23,12 +23,12 @@ static inline bool hy_buffer_same(const hy_buffer *a, const hy_buffer *b) {
 }
 
 /* A block for each rank: from a list, or else like the first, one after the other. */
-typedef struct hy_parts {
+typedef struct hy_buffers {
   hy_buffer first;
   const hy_buffer *list;
-} hy_parts;
+} hy_buffers;
 
-static inline hy_buffer hy_parts_at(const hy_parts *parts, int index) {
+static inline hy_buffer hy_buffers_at(const hy_buffers *parts, int index) {
   if (parts->list != NULL) return parts->list[index];
   return hy_buffer_slice(&parts->first, index * parts->first.count, parts->first.count);
 }

@@ -56,10 +56,14 @@ static void form_teams(const hy_team *team, hy_levels *levels, int parts, int *r
     room[i] = hy_team_comm_rank(team, levels->members[levels->starts[own.part] + i]);
   for (int part = 0; part < parts; part++)
     leaders[part] = hy_team_comm_rank(team, levels->members[levels->starts[part]]);
-  levels->part =
-      (hy_team){own.rank, mates, team->peers, room, .crowded = team->crowded, .thrifty = team->thrifty};
+  levels->part = (hy_team){own.rank,
+                           mates,
+                           team->peers,
+                           room,
+                           .oversubscribed = team->oversubscribed,
+                           .by_domain = team->by_domain};
   levels->leaders = (hy_team){own.rank == 0 ? own.part : MPI_UNDEFINED, parts, team->peers, leaders,
-                              .crowded = team->crowded};
+                              .oversubscribed = team->oversubscribed};
 }
 
 int hy_team_divide(hy_team *team, const int *names, int name_count) {
@@ -81,7 +85,7 @@ int hy_team_divide(hy_team *team, const int *names, int name_count) {
 }
 
 /* Simulated nodes get the algorithms of real ones, however few cores run them. */
-static bool host_is_crowded(void) { return hy_oversubscribed && hy_settings.simulated_node_size == 0; }
+static bool host_is_oversubscribed(void) { return hy_oversubscribed && hy_settings.simulated_node_size == 0; }
 
 static int divide_by_node(hy_team *team) {
   int *nodes = calloc((size_t)team->size, sizeof *nodes);
@@ -91,7 +95,7 @@ static int divide_by_node(hy_team *team) {
   free(nodes);
   if (team->levels == NULL) return err;
   team->levels->part.on_node = true;
-  team->levels->part.crowded = host_is_crowded();
+  team->levels->part.oversubscribed = host_is_oversubscribed();
   return MPI_SUCCESS;
 }
 
@@ -99,11 +103,11 @@ int hy_team_init(hy_team *team, const hy_group *group) {
   *team = (hy_team){.rank = group->rank, .size = group->size, .peers = group->peers};
   if (!hy_team_in_this_job(team)) return MPI_SUCCESS;
   team->on_node = true;
-  team->crowded = host_is_crowded();
+  team->oversubscribed = host_is_oversubscribed();
   for (int i = 0; i < group->size; i++) {
     const hy_peer *peer = group->peers[i];
     if (peer->node != hy_peers.self->node) team->on_node = false;
-    if (hy_job.hosts[peer->world_rank] != hy_job.hosts[hy_job.rank]) team->crowded = false;
+    if (hy_job.hosts[peer->world_rank] != hy_job.hosts[hy_job.rank]) team->oversubscribed = false;
   }
   return team->on_node ? MPI_SUCCESS : divide_by_node(team);
 }

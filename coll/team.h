@@ -11,8 +11,8 @@ typedef struct hy_team {
   const int *ranks;         /* each member's communicator rank; NULL if they are the same */
   bool remote;              /* the other group of an inter-communicator */
   bool on_node;             /* it is all of the communicator's ranks on this node */
-  bool crowded;             /* its members take turns on the cores of one host, so the fewest messages win */
-  bool thrifty;             /* it carries long device data, so the fewest bytes between its parts win */
+  bool oversubscribed;      /* its members take turns on the cores of one host, so the fewest messages win */
+  bool by_domain;           /* it carries long device data, so the fewest bytes between its parts win */
   struct hy_levels *levels; /* if it is divided into several parts, not all of one member */
 } hy_team;
 

@@ -13,7 +13,7 @@
 #include "runtime/base/list.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/base/system/library.h"
-#include "runtime/base/system/thread.h"
+#include "runtime/engine/work.h"
 
 #define SONAME "libnccl.so.2"
 // clang-format off
@@ -45,20 +45,18 @@ struct hy_nccl {
   int rank, size, count;
   const hy_nccl_call *calls;
 
-  /* Under the mutex. */
-  pthread_mutex_t mutex;
-  pthread_cond_t changed;
-  task *task; /* NULL again once it has ended */
-  int outcome;
-  hy_cause cause;
-  ncclComm_t comm; /* taken by whoever shuts it down */
-  bool closing, broken, abandoned;
-  int threads;
+  task *task;
+  ncclComm_t comm; /* set by the join */
+  bool broken;     /* atomic */
 
-  /* The engine's own. */
+  /* The engine's own. The abort has work of its own, because the task may be waiting inside NCCL. */
+  hy_work task_work, abort_work, close_work;
+  hy_completion task_ended, abort_ended, kernel_ended;
+  int unfinished; /* of the first two; closing waits for them */
+  bool aborted, closing, awaited;
   hy_link link;
   phase phase;
-  hy_completion *done, kernel_ended;
+  hy_completion *done;
   int64_t check_ns;
   int failure;
   bool peer_failed;
@@ -97,7 +95,10 @@ bool hy_nccl_used_by_application(void) {
   return found;
 }
 
-/* What runs on a communicator's thread. */
+/* What runs on the work queue. */
+
+static void mark_broken(hy_nccl *nccl) { __atomic_store_n(&nccl->broken, true, __ATOMIC_RELAXED); }
+static bool is_broken(const hy_nccl *nccl) { return __atomic_load_n(&nccl->broken, __ATOMIC_RELAXED); }
 
 static int check(const char *call, ncclResult_t result) {
   if (result == ncclSuccess || result == ncclInProgress) return MPI_SUCCESS;
@@ -125,14 +126,10 @@ static int load(hy_nccl *nccl) {
 
 static int join(hy_nccl *nccl) {
   ncclUniqueId id;
-  ncclComm_t comm = NULL;
   memcpy(&id, &nccl->id, sizeof id);
-  ncclResult_t result = library.ncclCommInitRank(&comm, nccl->size, id, nccl->rank);
-  int err = settle("ncclCommInitRank", result, comm);
-  pthread_mutex_lock(&nccl->mutex);
-  nccl->comm = comm;
-  nccl->broken |= err != MPI_SUCCESS;
-  pthread_mutex_unlock(&nccl->mutex);
+  ncclResult_t result = library.ncclCommInitRank(&nccl->comm, nccl->size, id, nccl->rank);
+  int err = settle("ncclCommInitRank", result, nccl->comm);
+  if (err != MPI_SUCCESS) mark_broken(nccl);
   return err;
 }
 
@@ -162,96 +159,71 @@ static int fail_as_broken(void) {
   return hy_fail(MPI_ERR_OTHER, "NCCL failed on another rank of the communicator");
 }
 
-static ncclComm_t unless_broken(hy_nccl *nccl) {
-  pthread_mutex_lock(&nccl->mutex);
-  ncclComm_t comm = nccl->broken ? NULL : nccl->comm;
-  pthread_mutex_unlock(&nccl->mutex);
-  return comm;
-}
-
 static int launch(hy_nccl *nccl) {
-  ncclComm_t comm = unless_broken(nccl);
-  int err = comm == NULL ? fail_as_broken() : check("ncclGroupStart", library.ncclGroupStart());
+  int err = is_broken(nccl) ? fail_as_broken() : check("ncclGroupStart", library.ncclGroupStart());
   if (err != MPI_SUCCESS) return err;
   for (int i = 0; i < nccl->count && err == MPI_SUCCESS; i++)
-    err = issue(&nccl->calls[i], comm, hy_gpu_stream_handle(nccl->stream));
+    err = issue(&nccl->calls[i], nccl->comm, hy_gpu_stream_handle(nccl->stream));
   ncclResult_t result = library.ncclGroupEnd();
-  if (unless_broken(nccl) == NULL) return fail_as_broken();
-  return err != MPI_SUCCESS ? err : settle("ncclGroupEnd", result, comm);
+  if (is_broken(nccl)) return fail_as_broken();
+  return err != MPI_SUCCESS ? err : settle("ncclGroupEnd", result, nccl->comm);
 }
 
-/* The caller holds the mutex. Destroying lets data that is still on its way arrive; aborting ends kernels. */
-static void shut_down(hy_nccl *nccl) {
-  ncclComm_t comm = nccl->comm;
-  bool broken = nccl->broken;
-  nccl->comm = NULL;
-  pthread_mutex_unlock(&nccl->mutex);
-  if (comm != NULL) (broken ? library.ncclCommAbort : library.ncclCommDestroy)(comm);
-  pthread_mutex_lock(&nccl->mutex);
+/* Destroying lets data that is still on its way arrive; aborting ends kernels. */
+static int shut_down(hy_nccl *nccl) {
+  (is_broken(nccl) ? library.ncclCommAbort : library.ncclCommDestroy)(nccl->comm);
+  return MPI_SUCCESS;
 }
 
-/* The caller holds the mutex. The last thread frees the communicator. */
-static void *leave(hy_nccl *nccl) {
-  bool last = --nccl->threads == 0, is_awaited = !nccl->abandoned;
-  pthread_mutex_unlock(&nccl->mutex);
-  if (!last) return NULL;
+static int run_on_device(hy_nccl *nccl, task *function) {
+  int err = hy_gpu_push(nccl->device);
+  if (err != MPI_SUCCESS) return err;
+  err = function(nccl);
+  hy_gpu_pop();
+  return err;
+}
+
+static int run_task(hy_work *work) {
+  hy_nccl *nccl = HY_CONTAINER(work, hy_nccl, task_work);
+  return run_on_device(nccl, nccl->task);
+}
+
+static int run_abort(hy_work *work) {
+  return run_on_device(HY_CONTAINER(work, hy_nccl, abort_work), shut_down);
+}
+
+static int run_close(hy_work *work) {
+  hy_nccl *nccl = HY_CONTAINER(work, hy_nccl, close_work);
+  bool was_awaited = nccl->awaited;
+  if (nccl->comm != NULL && !nccl->aborted) run_on_device(nccl, shut_down);
   hy_gpu_stream_destroy(nccl->stream); /* the engine no longer knows it */
-  pthread_cond_destroy(&nccl->changed);
-  pthread_mutex_destroy(&nccl->mutex);
   free(nccl);
   __atomic_fetch_sub(&living, 1, __ATOMIC_RELAXED);
   /* Releases the destruction to hy_nccl_await_destruction, after which the process may exit. */
-  __atomic_fetch_sub(&awaited, is_awaited, __ATOMIC_RELEASE);
-  return NULL;
-}
-
-static void *serve(void *argument) {
-  hy_nccl *nccl = argument;
-  int device_err = hy_gpu_push(nccl->device);
-  pthread_mutex_lock(&nccl->mutex);
-  while (nccl->task != NULL || !nccl->closing) {
-    task *next = nccl->task;
-    if (next == NULL) {
-      pthread_cond_wait(&nccl->changed, &nccl->mutex);
-      continue;
-    }
-    pthread_mutex_unlock(&nccl->mutex);
-    int err = device_err != MPI_SUCCESS ? device_err : next(nccl);
-    pthread_mutex_lock(&nccl->mutex);
-    nccl->outcome = MPI_SUCCESS;
-    hy_error_note(&nccl->outcome, &nccl->cause, err);
-    nccl->task = NULL;
-    if (!nccl->closing) hy_bell_ring(hy_own_bell);
-  }
-  shut_down(nccl);
-  if (device_err == MPI_SUCCESS) hy_gpu_pop();
-  return leave(nccl);
-}
-
-/* It has a thread of its own, because the other may be waiting inside NCCL for the rank that failed. */
-static void *abort_run(void *argument) {
-  hy_nccl *nccl = argument;
-  pthread_mutex_lock(&nccl->mutex);
-  shut_down(nccl);
-  return leave(nccl);
+  __atomic_fetch_sub(&awaited, was_awaited, __ATOMIC_RELEASE);
+  return MPI_SUCCESS;
 }
 
 /* What runs in the engine. */
 
 static bool poll_busy(void);
-static bool arm(void) { return false; }
-static hy_poller poller = {.poll = poll_busy, .arm = arm};
+static hy_poller poller = {.poll = poll_busy, .arm = hy_poller_stay_awake};
 
 static int hand_over(hy_nccl *nccl, phase during, task *next, hy_completion *done) {
+  nccl->task = next;
+  int err = hy_work_start(&nccl->task_work, &nccl->task_ended);
+  if (err != HY_PENDING) return err;
+  nccl->unfinished++;
   nccl->phase = during;
   nccl->done = done;
   hy_list_append(&busy, &nccl->link);
   hy_poller_add(&poller);
-  pthread_mutex_lock(&nccl->mutex);
-  nccl->task = next;
-  pthread_cond_signal(&nccl->changed);
-  pthread_mutex_unlock(&nccl->mutex);
   return HY_PENDING;
+}
+
+static void close_if_unused(hy_nccl *nccl) {
+  if (nccl->closing && nccl->unfinished == 0 && hy_work_start(&nccl->close_work, NULL) != HY_PENDING)
+    run_close(&nccl->close_work);
 }
 
 static void complete(hy_nccl *nccl, int err) {
@@ -265,9 +237,7 @@ static void record_failure(hy_nccl *nccl, int err) {
   if (nccl->failure != MPI_SUCCESS) return;
   nccl->failure = err;
   nccl->check_ns = hy_clock_ns() + ABORT_PATIENCE_NS;
-  pthread_mutex_lock(&nccl->mutex);
-  nccl->broken = true;
-  pthread_mutex_unlock(&nccl->mutex);
+  mark_broken(nccl);
 }
 
 void hy_nccl_break(hy_nccl *nccl) { nccl->peer_failed = true; }
@@ -287,43 +257,47 @@ static void watch(hy_nccl *nccl) {
   int64_t now = hy_clock_ns();
   if (now < nccl->check_ns) return;
   nccl->check_ns = now + CHECK_INTERVAL_NS;
-  pthread_mutex_lock(&nccl->mutex);
+  if (is_broken(nccl) && !nccl->aborted) {
+    nccl->aborted = hy_work_start(&nccl->abort_work, &nccl->abort_ended) == HY_PENDING;
+    nccl->unfinished += nccl->aborted;
+  }
   ncclResult_t state = ncclSuccess;
-  if (nccl->comm != NULL && nccl->broken && nccl->threads == 1)
-    nccl->threads += hy_thread_start("halyard-abort", abort_run, nccl) == MPI_SUCCESS;
-  if (nccl->comm != NULL && !nccl->broken && nccl->phase == RUNNING)
-    library.ncclCommGetAsyncError(nccl->comm, &state);
-  pthread_mutex_unlock(&nccl->mutex);
+  if (!is_broken(nccl) && nccl->phase == RUNNING) library.ncclCommGetAsyncError(nccl->comm, &state);
   int err = check("an NCCL operation", state);
   if (err != MPI_SUCCESS) record_failure(nccl, err);
 }
 
-static bool advance(hy_nccl *nccl) {
-  if (nccl->phase == JOINING && nccl->peer_failed) {
-    complete(nccl, fail_as_broken());
-    return true;
-  }
-  if (nccl->phase >= LAUNCHING) watch(nccl);
-  if (nccl->phase == RUNNING) return false;
-  pthread_mutex_lock(&nccl->mutex);
-  bool ended = nccl->task == NULL;
-  pthread_mutex_unlock(&nccl->mutex);
-  if (!ended) return false;
-  if (nccl->phase != LAUNCHING) {
+static void on_abort_end(hy_completion *self, int err) {
+  (void)err;
+  hy_nccl *nccl = HY_CONTAINER(self, hy_nccl, abort_ended);
+  nccl->unfinished--;
+  close_if_unused(nccl);
+}
+
+static void on_task_end(hy_completion *self, int err) {
+  hy_nccl *nccl = HY_CONTAINER(self, hy_nccl, task_ended);
+  nccl->unfinished--;
+  if (nccl->phase == IDLE) { /* a join that was given up */
+    close_if_unused(nccl);
+  } else if (nccl->phase == LAUNCHING) {
+    if (err != MPI_SUCCESS) record_failure(nccl, err);
+    nccl->phase = RUNNING;
+    hy_gpu_stream_wait(nccl->stream, &nccl->kernel_ended);
+  } else {
     if (nccl->id_out != NULL) *nccl->id_out = nccl->id;
-    complete(nccl, hy_error_recall(nccl->outcome, &nccl->cause));
-    return true;
+    complete(nccl, err);
   }
-  if (nccl->outcome != MPI_SUCCESS) record_failure(nccl, hy_error_recall(nccl->outcome, &nccl->cause));
-  nccl->phase = RUNNING;
-  hy_gpu_stream_wait(nccl->stream, &nccl->kernel_ended);
-  return true;
 }
 
 /* A completion may change the list, so the first one ends the pass. */
 static bool poll_busy(void) {
-  HY_LIST_EACH (link, &busy)
-    if (advance(HY_CONTAINER(link, hy_nccl, link))) return true;
+  HY_LIST_EACH (link, &busy) {
+    hy_nccl *nccl = HY_CONTAINER(link, hy_nccl, link);
+    if (nccl->phase >= LAUNCHING) watch(nccl);
+    if (nccl->phase != JOINING || !nccl->peer_failed) continue;
+    complete(nccl, fail_as_broken());
+    return true;
+  }
   if (hy_list_empty(&busy)) hy_poller_remove(&poller);
   return false;
 }
@@ -335,16 +309,12 @@ int hy_nccl_create(int device, hy_nccl **out) {
   hy_nccl *nccl = hy_allocate_or_abort(sizeof *nccl);
   *nccl = (hy_nccl){.device = device,
                     .stream = stream,
-                    .mutex = PTHREAD_MUTEX_INITIALIZER,
-                    .changed = PTHREAD_COND_INITIALIZER,
-                    .threads = 1,
+                    .task_work.run = run_task,
+                    .abort_work.run = run_abort,
+                    .close_work.run = run_close,
+                    .task_ended = {on_task_end},
+                    .abort_ended = {on_abort_end},
                     .kernel_ended = {on_kernel_end}};
-  err = hy_thread_start("halyard-nccl", serve, nccl);
-  if (err != MPI_SUCCESS) {
-    hy_gpu_stream_destroy(stream);
-    free(nccl);
-    return err;
-  }
   __atomic_fetch_add(&living, 1, __ATOMIC_RELAXED);
   *out = nccl;
   return MPI_SUCCESS;
@@ -371,18 +341,18 @@ int hy_nccl_run(hy_nccl *nccl, const hy_nccl_call *calls, int count, hy_completi
   nccl->count = count;
   nccl->check_ns = hy_clock_ns() + CHECK_INTERVAL_NS;
   hy_gpu_hold_frees();
-  return hand_over(nccl, LAUNCHING, launch, done);
+  int err = hand_over(nccl, LAUNCHING, launch, done);
+  if (err != HY_PENDING) hy_gpu_allow_frees();
+  return err;
 }
 
 void hy_nccl_destroy(hy_nccl *nccl) {
   HY_ASSERT(nccl->phase == IDLE);
-  pthread_mutex_lock(&nccl->mutex);
   nccl->closing = true;
-  nccl->abandoned = nccl->task == join;
-  nccl->broken |= nccl->abandoned || nccl->peer_failed;
-  __atomic_fetch_add(&awaited, !nccl->abandoned, __ATOMIC_RELAXED);
-  pthread_cond_signal(&nccl->changed);
-  pthread_mutex_unlock(&nccl->mutex);
+  nccl->awaited = nccl->task != join || nccl->unfinished == 0;
+  if (nccl->peer_failed) mark_broken(nccl);
+  __atomic_fetch_add(&awaited, nccl->awaited, __ATOMIC_RELAXED);
+  close_if_unused(nccl);
 }
 
 int hy_nccl_count(void) { return __atomic_load_n(&living, __ATOMIC_RELAXED); }

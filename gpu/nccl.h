@@ -1,5 +1,5 @@
 /* gpu/nccl.h: NCCL communicators. NCCL blocks while it loads, meets the other ranks, connects to a peer and
- * shuts down, so each communicator has a thread that makes its calls. Only GPU builds have this module.
+ * shuts down, so those calls run on the work queue. Only GPU builds have this module.
  * Ownership: a communicator does one thing at a time, and borrows the arguments until the completion runs.
  * Threads:   the caller holds the engine lock. No function waits, except hy_nccl_await_destruction. */
 #pragma once
@@ -47,7 +47,7 @@ int hy_nccl_run(hy_nccl *nccl, const hy_nccl_call *calls, int count, hy_completi
 void hy_nccl_break(hy_nccl *nccl);
 bool hy_nccl_broken_by_peer(const hy_nccl *nccl);
 
-/* Nothing may be pending. A thread that is still waiting in a broken join is left behind. */
+/* Nothing may be pending. Work that is still waiting in a broken join is left behind. */
 void hy_nccl_destroy(hy_nccl *nccl);
 /* The communicators that exist, with those that are still shutting down. */
 int hy_nccl_count(void);

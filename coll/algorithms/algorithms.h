@@ -9,7 +9,7 @@
 enum { HY_ALL = -1 };
 static inline bool hy_includes(int who, int rank) { return who == HY_ALL || who == rank; }
 
-static inline int64_t hy_parts_bytes(const hy_parts *parts, int count) {
+static inline int64_t hy_buffers_bytes(const hy_buffers *parts, int count) {
   if (parts->list == NULL) return parts->first.bytes * count;
   int64_t total = 0;
   for (int i = 0; i < count; i++) total += parts->list[i].bytes;
@@ -19,34 +19,35 @@ static inline int64_t hy_parts_bytes(const hy_parts *parts, int count) {
 /* Blocks that go straight from their senders to their receivers. */
 typedef struct hy_exchange {
   int senders, receivers; /* one rank, or HY_ALL */
-  bool personal;          /* `out` has a block for each receiver, instead of one for all */
-  hy_parts out, in;       /* `in` has a block for each sender */
+  bool personalized;      /* `out` has a block for each receiver, instead of one for all */
+  hy_buffers out, in;     /* `in` has a block for each sender */
   bool keeps_own;         /* this rank also copies its block for itself */
 } hy_exchange;
 
 static inline hy_buffer hy_exchange_block_for(const hy_exchange *exchange, int to) {
-  return hy_parts_at(&exchange->out, exchange->personal ? to : 0);
+  return hy_buffers_at(&exchange->out, exchange->personalized ? to : 0);
 }
 
 static inline hy_buffer hy_exchange_block_from(const hy_exchange *exchange, int from) {
-  return hy_parts_at(&exchange->in, exchange->senders == HY_ALL ? from : 0);
+  return hy_buffers_at(&exchange->in, exchange->senders == HY_ALL ? from : 0);
 }
 
 void hy_plan_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *exchange);
-/* Joins `bytes` of host memory with a bitwise or, on all ranks. */
-void hy_plan_any(hy_schedule *schedule, const hy_team *team, void *flags, int64_t bytes);
+/* Replaces each uint64_t in `bytes` of host memory by its sum over all ranks, after a fence. */
+void hy_plan_totals(hy_schedule *schedule, const hy_team *team, void *words, int64_t bytes);
 
 void hy_plan_barrier(hy_schedule *schedule, const hy_team *team);
 void hy_plan_bcast(hy_schedule *schedule, const hy_team *team, hy_buffer data, int root);
 
 /* `all` counts at the root only. `equal` promises that all blocks have one size. */
-void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_parts *all, int root,
-                    bool equal);
-void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_parts *all, hy_buffer own, int root,
-                     bool equal);
-void hy_plan_allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_parts *all);
-void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_parts *out, const hy_parts *in);
-void hy_plan_alltoall_in_place(hy_schedule *schedule, const hy_team *team, const hy_parts *blocks);
+void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all,
+                    int root, bool equal);
+void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffers *all, hy_buffer own,
+                     int root, bool equal);
+void hy_plan_allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all);
+void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_buffers *out,
+                      const hy_buffers *in);
+void hy_plan_alltoall_in_place(hy_schedule *schedule, const hy_team *team, const hy_buffers *blocks);
 
 typedef struct hy_reduction {
   const hy_op *op;

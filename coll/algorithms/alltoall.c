@@ -108,8 +108,8 @@ static int empty_bundles(hy_schedule *schedule, void *argument) {
 static void swap_among_leaders(hy_schedule *schedule, const hy_team *team, const hy_buffer *rows,
                                int64_t block_bytes) {
   hy_buffer leaving = hy_scratch_like(schedule, rows), coming = hy_scratch_like(schedule, rows);
-  hy_parts out = hy_bundle_by_part(schedule, team, &leaving, team->levels->part.size * block_bytes);
-  hy_parts in = hy_bundle_by_part(schedule, team, &coming, team->levels->part.size * block_bytes);
+  hy_buffers out = hy_bundle_by_part(schedule, team, &leaving, team->levels->part.size * block_bytes);
+  hy_buffers in = hy_bundle_by_part(schedule, team, &coming, team->levels->part.size * block_bytes);
   sorting *sorts = hy_schedule_allocate(schedule, 2 * sizeof *sorts);
   sorts[0] = (sorting){team, rows->address, leaving.address, block_bytes};
   sorts[1] = (sorting){team, rows->address, coming.address, block_bytes};
@@ -123,14 +123,15 @@ static void alltoall_by_levels(hy_schedule *schedule, const hy_team *team, const
   const hy_team *part = &team->levels->part;
   int64_t row_bytes = part->rank == 0 ? team->size * in->bytes : 0;
   hy_buffer rows = hy_scratch(schedule, HY_HOST, part->size * row_bytes, hy_type_byte);
-  hy_parts by_mate = hy_bundle_blocks(&rows, row_bytes);
+  hy_buffers by_mate = hy_bundle_blocks(&rows, row_bytes);
   hy_plan_gather(schedule, part, hy_buffer_slice(out, 0, team->size * out->count), &by_mate, 0, true);
   if (part->rank == 0) swap_among_leaders(schedule, team, &rows, in->bytes);
   hy_schedule_fence(schedule);
   hy_plan_scatter(schedule, part, &by_mate, hy_buffer_slice(in, 0, team->size * in->count), 0, true);
 }
 
-void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_parts *out, const hy_parts *in) {
+void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_buffers *out,
+                      const hy_buffers *in) {
   bool is_short = in->list == NULL && in->first.bytes <= BUNDLE_BLOCK_BYTES;
   if (is_short && team->levels != NULL &&
       in->first.bytes * team->size * team->levels->widest <= LEADER_BYTES) {
@@ -143,28 +144,28 @@ void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_parts
 }
 
 /* In round k, ranks whose numbers add up to k swap blocks. A batch of rounds shares the working space. */
-void hy_plan_alltoall_in_place(hy_schedule *schedule, const hy_team *team, const hy_parts *blocks) {
+void hy_plan_alltoall_in_place(hy_schedule *schedule, const hy_team *team, const hy_buffers *blocks) {
   int size = team->size;
   if (blocks->list == NULL && blocks->first.bytes * size <= IN_PLACE_BATCH_BYTES) {
     hy_buffer saved = hy_scratch(schedule, blocks->first.memory, blocks->first.bytes * size, hy_type_byte);
     hy_step_copy(schedule, saved, hy_buffer_slice(&blocks->first, 0, blocks->first.count * size));
     hy_schedule_fence(schedule);
-    hy_plan_alltoall(schedule, team, &(hy_parts){hy_buffer_slice(&saved, 0, blocks->first.bytes), NULL},
+    hy_plan_alltoall(schedule, team, &(hy_buffers){hy_buffer_slice(&saved, 0, blocks->first.bytes), NULL},
                      blocks);
     return;
   }
 
-  hy_buffer longest = hy_parts_at(blocks, 0);
+  hy_buffer longest = hy_buffers_at(blocks, 0);
   for (int i = 1; i < size; i++)
-    if (hy_parts_at(blocks, i).bytes > longest.bytes) longest = hy_parts_at(blocks, i);
-  int64_t room = hy_max(longest.bytes, hy_min(hy_parts_bytes(blocks, size), IN_PLACE_BATCH_BYTES));
+    if (hy_buffers_at(blocks, i).bytes > longest.bytes) longest = hy_buffers_at(blocks, i);
+  int64_t room = hy_max(longest.bytes, hy_min(hy_buffers_bytes(blocks, size), IN_PLACE_BATCH_BYTES));
   hy_buffer saved = hy_scratch(schedule, longest.memory, room, hy_type_byte);
   for (int first = 0, end = 0; first < size; first = end) {
     for (int pass = 0; pass < 2; pass++) {
       int64_t offset = 0;
       for (end = first; end < size; end++) {
         int partner = (end - team->rank + size) % size;
-        hy_buffer block = hy_parts_at(blocks, partner);
+        hy_buffer block = hy_buffers_at(blocks, partner);
         if (partner == team->rank || block.bytes == 0) continue;
         if (offset + block.bytes > room) break;
         hy_buffer copy = hy_buffer_slice(&saved, offset, block.bytes);

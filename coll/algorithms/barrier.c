@@ -27,7 +27,7 @@ void hy_plan_barrier(hy_schedule *schedule, const hy_team *team) {
     hy_node_barrier(schedule);
   } else if (team->levels != NULL) {
     barrier_by_levels(schedule, team->levels);
-  } else if (team->crowded && team->size > 2) {
+  } else if (team->oversubscribed && team->size > 2) {
     report_to_first(schedule, team);
     hy_plan_bcast(schedule, team, hy_buffer_of_bytes(NULL, 0), 0);
   } else {

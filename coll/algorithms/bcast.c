@@ -10,7 +10,7 @@ enum {
 /* Ranks that share cores have to be woken for each hop, so their tree is flat. */
 static void bcast_down_tree(hy_schedule *schedule, const hy_team *team, hy_buffer data, int root, int radix) {
   int64_t size = team->size, place = (team->rank - root + size) % size, span = 1;
-  if (team->crowded) radix = team->size;
+  if (team->oversubscribed) radix = team->size;
   while (span < size && place % (span * radix) == 0) span *= radix;
   if (place > 0) {
     hy_step_receive(schedule, team, (int)((place - place % (span * radix) + root) % size), data);
@@ -36,7 +36,7 @@ static void bcast_in_pieces(hy_schedule *schedule, const hy_team *team, hy_buffe
     int64_t start = hy_min(i * piece_bytes, data.bytes);
     pieces[i] = hy_buffer_slice(&bytes, start, hy_min(piece_bytes, data.bytes - start));
   }
-  hy_parts all = {bytes, pieces};
+  hy_buffers all = {bytes, pieces};
   hy_plan_scatter(schedule, team, &all, pieces[team->rank], root, false);
   /* The root lacks nothing and may be read-only memory, so the ring is cut before it. */
   int size = team->size, next = (team->rank + 1) % size, previous = (team->rank - 1 + size) % size;
@@ -62,7 +62,7 @@ void hy_plan_bcast(hy_schedule *schedule, const hy_team *team, hy_buffer data, i
     hy_node_exchange(schedule, team, &(hy_exchange){root, HY_ALL, false, {data, NULL}, {data, NULL}, false});
   } else if (team->levels != NULL) {
     bcast_by_levels(schedule, team, data, root);
-  } else if (data.bytes < LONG_BYTES || team->size == 2 || team->crowded) {
+  } else if (data.bytes < LONG_BYTES || team->size == 2 || team->oversubscribed) {
     bcast_down_tree(schedule, team, data, root, RADIX);
   } else if (data.bytes / team->size < LEAST_PIECE_BYTES) {
     bcast_down_tree(schedule, team, data, root, 2);

@@ -11,14 +11,14 @@ enum {
 typedef struct rooted {
   hy_schedule *schedule;
   const hy_team *team;
-  const hy_parts *all;
+  const hy_buffers *all;
   hy_buffer own;
   int root;
   bool is_root;
   int64_t block_bytes;
 } rooted;
 
-static rooted describe(hy_schedule *schedule, const hy_team *team, const hy_parts *all, hy_buffer own,
+static rooted describe(hy_schedule *schedule, const hy_team *team, const hy_buffers *all, hy_buffer own,
                        int root) {
   bool is_root = team->rank == root;
   return (rooted){schedule, team, all, own, root, is_root, is_root ? all->first.bytes : own.bytes};
@@ -52,7 +52,7 @@ static void gather_up_tree(const rooted *call) {
   hy_schedule *schedule = call->schedule;
   const hy_team *team = call->team;
   branch tree = branch_of(call);
-  hy_step_copy(schedule, call->is_root ? hy_parts_at(call->all, call->root) : twig(&tree, 0), call->own);
+  hy_step_copy(schedule, call->is_root ? hy_buffers_at(call->all, call->root) : twig(&tree, 0), call->own);
   for (int64_t distance = 1; distance < tree.size; distance *= 2)
     hy_step_receive(schedule, team, (int)((team->rank + distance) % team->size), twig(&tree, distance));
   hy_schedule_fence(schedule);
@@ -76,7 +76,7 @@ static void scatter_down_tree(const rooted *call) {
   hy_schedule_fence(schedule);
   for (int distance = tree.size > 1 ? hy_tree_of(tree.size - 1).leaves : 0; distance > 0; distance /= 2)
     hy_step_send(schedule, team, (team->rank + distance) % team->size, twig(&tree, distance));
-  hy_step_copy(schedule, call->own, call->is_root ? hy_parts_at(call->all, call->root) : twig(&tree, 0));
+  hy_step_copy(schedule, call->own, call->is_root ? hy_buffers_at(call->all, call->root) : twig(&tree, 0));
 }
 
 /* What a rank holds on the way: the root all blocks, another speaker those of its part, and the rest none. */
@@ -84,7 +84,7 @@ typedef struct depot {
   hy_summit summit;
   hy_bundling everyone;
   hy_buffer bundle, mates; /* `mates` is the stretch of this rank's part */
-  hy_parts by_part, by_mate;
+  hy_buffers by_part, by_mate;
 } depot;
 
 static depot depot_of(const rooted *call) {
@@ -93,10 +93,10 @@ static depot depot_of(const rooted *call) {
               .everyone = {call->all, team->levels->members, 0, team->size}};
   bool speaks = hy_summit_attends(&at.summit);
   at.mates = at.bundle = bundle_for(call, call->is_root ? team->size : speaks ? at.summit.part->size : 0);
-  at.by_part = (hy_parts){at.bundle, NULL};
+  at.by_part = (hy_buffers){at.bundle, NULL};
   if (call->is_root) {
     at.by_part = hy_bundle_by_part(call->schedule, team, &at.bundle, call->block_bytes);
-    at.mates = hy_parts_at(&at.by_part, at.summit.root);
+    at.mates = hy_buffers_at(&at.by_part, at.summit.root);
   }
   at.by_mate = hy_bundle_blocks(&at.mates, speaks ? call->block_bytes : 0);
   return at;
@@ -121,8 +121,8 @@ static void scatter_by_levels(const rooted *call) {
   if (call->is_root) {
     hy_plan_pack(schedule, call->team, at.everyone, at.bundle);
     /* In place, the root's block may be read-only, and so must not come back from the bundle. */
-    hy_step_copy(schedule, own, hy_parts_at(call->all, call->root));
-    own = hy_parts_at(&at.by_mate, at.summit.speaker);
+    hy_step_copy(schedule, own, hy_buffers_at(call->all, call->root));
+    own = hy_buffers_at(&at.by_mate, at.summit.speaker);
     hy_schedule_fence(schedule);
   }
   if (hy_summit_attends(&at.summit))
@@ -138,12 +138,13 @@ static way choose_way(const rooted *call, bool equal) {
   const hy_team *team = call->team;
   if (!equal || call->block_bytes > SHORT_BLOCK_BYTES) return DIRECT;
   if (team->levels != NULL) return LEVELS;
-  return team->size > TREE_RANKS && !team->crowded && hy_board_of(call->schedule, team) == NULL ? TREE
-                                                                                                : DIRECT;
+  return team->size > TREE_RANKS && !team->oversubscribed && hy_board_of(call->schedule, team) == NULL
+             ? TREE
+             : DIRECT;
 }
 
-void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_parts *all, int root,
-                    bool equal) {
+void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all,
+                    int root, bool equal) {
   rooted call = describe(schedule, team, all, own, root);
   way chosen = choose_way(&call, equal);
   if (chosen == DIRECT) {
@@ -153,8 +154,8 @@ void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, c
   }
 }
 
-void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_parts *all, hy_buffer own, int root,
-                     bool equal) {
+void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffers *all, hy_buffer own,
+                     int root, bool equal) {
   rooted call = describe(schedule, team, all, own, root);
   way chosen = choose_way(&call, equal);
   if (chosen == DIRECT) {

@@ -42,9 +42,9 @@ void hy_plan_between_groups(hy_collective *self) {
       hy_step_receive(schedule, self->remote, self->root, self->receive.first);
   } else {
     /* A root's other side is empty, so it only sends or only receives. */
-    bool personal = scatters || kind >= HY_COLL_ALLTOALL;
+    bool personalized = scatters || kind >= HY_COLL_ALLTOALL;
     hy_plan_exchange(schedule, self->remote,
-                     &(hy_exchange){HY_ALL, HY_ALL, personal, self->send, self->receive, false});
+                     &(hy_exchange){HY_ALL, HY_ALL, personalized, self->send, self->receive, false});
   }
 }
 

@@ -16,14 +16,14 @@ hy_summit hy_summit_of(hy_schedule *schedule, const hy_team *team, int root) {
   return summit;
 }
 
-hy_parts hy_bundle_by_part(hy_schedule *schedule, const hy_team *team, const hy_buffer *bundle,
-                           int64_t bytes) {
+hy_buffers hy_bundle_by_part(hy_schedule *schedule, const hy_team *team, const hy_buffer *bundle,
+                             int64_t bytes) {
   const hy_levels *levels = team->levels;
   if (hy_parts_are_even(team)) return hy_bundle_blocks(bundle, levels->widest * bytes);
   hy_buffer *list = hy_schedule_allocate(schedule, (size_t)levels->leaders.size * sizeof *list);
   for (int part = 0; part < levels->leaders.size; part++)
     list[part] = hy_buffer_slice(bundle, levels->starts[part] * bytes, hy_levels_size(levels, part) * bytes);
-  return (hy_parts){*bundle, list};
+  return (hy_buffers){*bundle, list};
 }
 
 /* How many of the next blocks lie one after the other. */
@@ -39,7 +39,7 @@ static void repack(hy_schedule *schedule, const hy_team *team, hy_bundling which
   for (int64_t offset = 0; which.count > 0;) {
     int run = run_length(team, which);
     hy_buffer blocks =
-        hy_parts_at(which.blocks, which.order != NULL ? which.order[which.first] : which.first);
+        hy_buffers_at(which.blocks, which.order != NULL ? which.order[which.first] : which.first);
     blocks = hy_buffer_slice(&blocks, 0, blocks.count * run);
     hy_buffer packed = hy_buffer_slice(bundle, offset, blocks.bytes);
     hy_step_copy(schedule, unpack ? blocks : packed, unpack ? packed : blocks);

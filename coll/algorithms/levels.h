@@ -24,18 +24,18 @@ static inline bool hy_parts_are_even(const hy_team *team) {
 }
 
 /* Blocks of `bytes` each, from the start of a bundle. */
-static inline hy_parts hy_bundle_blocks(const hy_buffer *bundle, int64_t bytes) {
-  return (hy_parts){hy_buffer_slice(bundle, 0, bytes), NULL};
+static inline hy_buffers hy_bundle_blocks(const hy_buffer *bundle, int64_t bytes) {
+  return (hy_buffers){hy_buffer_slice(bundle, 0, bytes), NULL};
 }
 
 /* A block for each part, in a bundle that has `bytes` for each member in the order of `levels->members`. */
-hy_parts hy_bundle_by_part(hy_schedule *schedule, const hy_team *team, const hy_buffer *bundle,
-                           int64_t bytes);
+hy_buffers hy_bundle_by_part(hy_schedule *schedule, const hy_team *team, const hy_buffer *bundle,
+                             int64_t bytes);
 
 /* Copies the blocks of `count` ranks into a bundle, or out of it. They are those of `order` from position
  * `first` on, wrapping round; NULL stands for the order of the ranks. */
 typedef struct hy_bundling {
-  const hy_parts *blocks;
+  const hy_buffers *blocks;
   const int *order;
   int first, count;
 } hy_bundling;

@@ -244,7 +244,7 @@ void hy_plan_reduce(hy_schedule *schedule, const hy_team *team, const hy_reducti
     hy_node_reduce(schedule, team, reduction, root);
   } else if (by_levels(team, reduction)) {
     reduce_by_levels(schedule, team, reduction, root);
-  } else if (team->size > 2 && !team->crowded && is_long(team, reduction)) {
+  } else if (team->size > 2 && !team->oversubscribed && is_long(team, reduction)) {
     reduce_in_pieces(schedule, team, reduction, root);
   } else {
     reduce_up_tree(schedule, team, reduction, root);
@@ -262,7 +262,7 @@ void hy_plan_allreduce(hy_schedule *schedule, const hy_team *team, const hy_redu
     if (levels->part.rank == 0) hy_plan_allreduce(schedule, &levels->leaders, &upper);
     hy_schedule_fence(schedule);
     hy_plan_bcast(schedule, &levels->part, reduction->out, 0);
-  } else if (team->crowded && team->size > 2 && !is_long(team, reduction)) {
+  } else if (team->oversubscribed && team->size > 2 && !is_long(team, reduction)) {
     reduce_up_tree(schedule, team, reduction, 0);
     hy_schedule_fence(schedule);
     hy_plan_bcast(schedule, team, reduction->out, 0);
@@ -271,12 +271,13 @@ void hy_plan_allreduce(hy_schedule *schedule, const hy_team *team, const hy_redu
   }
 }
 
-void hy_plan_any(hy_schedule *schedule, const hy_team *team, void *flags, int64_t bytes) {
-  hy_buffer data = hy_buffer_of_bytes(flags, bytes);
-  const hy_op *any = hy_op_of(MPI_BOR);
-  HY_ASSERT(any != NULL);
+void hy_plan_totals(hy_schedule *schedule, const hy_team *team, void *words, int64_t bytes) {
+  const hy_op *sum = hy_op_of(MPI_SUM);
+  hy_type *type = hy_type_of(MPI_UINT64_T);
+  HY_ASSERT(sum != NULL && type != NULL);
+  hy_buffer data = hy_buffer_in(HY_HOST, words, bytes / type->size, type);
   hy_schedule_fence(schedule);
-  hy_plan_allreduce(schedule, team, &(hy_reduction){any, data, data, NULL});
+  hy_plan_allreduce(schedule, team, &(hy_reduction){sum, data, data, NULL});
 }
 
 void hy_plan_deal(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
@@ -287,7 +288,7 @@ void hy_plan_deal(hy_schedule *schedule, const hy_team *team, const hy_reduction
     for (int i = 0; i < team->size; i++) list[i] = cut(&whole, wanted_by(reduction, i, 0));
   }
   hy_schedule_fence(schedule);
-  hy_plan_scatter(schedule, team, &(hy_parts){whole, list}, reduction->out, 0, false);
+  hy_plan_scatter(schedule, team, &(hy_buffers){whole, list}, reduction->out, 0, false);
 }
 
 void hy_plan_reduce_scatter(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
@@ -301,8 +302,8 @@ void hy_plan_reduce_scatter(hy_schedule *schedule, const hy_team *team, const hy
       apart.out = hy_scratch_like(schedule, &reduction->out);
     hy_node_reduce(schedule, team, &apart, HY_ALL);
     hy_reduction_unstage(schedule, reduction, &apart);
-  } else if (team->thrifty ||
-             (!is_long(team, reduction) && team->size > 2 && (team->crowded || by_levels(team, reduction)))) {
+  } else if (team->by_domain || (!is_long(team, reduction) && team->size > 2 &&
+                                 (team->oversubscribed || by_levels(team, reduction)))) {
     hy_buffer whole = scratch_for(schedule, reduction, team->rank == 0 ? reduction->in.count : 0);
     hy_plan_reduce(schedule, team, &(hy_reduction){reduction->op, reduction->in, whole, NULL}, 0);
     hy_plan_deal(schedule, team, reduction, whole);

@@ -76,7 +76,7 @@ void hy_plan_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction
     if (inclusive) hy_step_copy(schedule, reduction->out, reduction->in);
   } else if (suits_board && !one_short_hop && hy_board_of(schedule, team) != NULL) {
     hy_node_scan(schedule, team, reduction, team->rank + inclusive);
-  } else if (suits_board || team->crowded || bytes / SEGMENT_BYTES >= team->size) {
+  } else if (suits_board || team->oversubscribed || bytes / SEGMENT_BYTES >= team->size) {
     scan_along_chain(schedule, team, reduction, inclusive);
   } else {
     scan_by_doubling(schedule, team, reduction, inclusive);

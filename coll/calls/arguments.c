@@ -75,7 +75,7 @@ static int count_at(const char *name, hy_counts counts, int index, int64_t *out)
 
 /* A datatype is not looked at where nothing is moved with it: programs pass MPI_DATATYPE_NULL there. */
 static int describe_list(hy_schedule *schedule, const hy_coll_side *side, const names *name, bool typed,
-                         int peers, hy_parts *out) {
+                         int peers, hy_buffers *out) {
   hy_buffer *list = hy_schedule_allocate(schedule, (size_t)peers * sizeof *list);
   out->list = list;
   make_empty(&out->first);
@@ -118,7 +118,7 @@ static HY_COLD int describe_blocks_in_section(hy_schedule *schedule, const hy_co
 }
 
 static inline int describe_side(hy_schedule *schedule, const hy_coll_side *side, const names *name,
-                                hy_side_form shape, int peers, hy_parts *out) {
+                                hy_side_form shape, int peers, hy_buffers *out) {
   if (shape >= HY_SIDE_VARYING)
     return describe_list(schedule, side, name, shape == HY_SIDE_TYPED, peers, out);
   out->list = NULL;
@@ -178,8 +178,8 @@ static int describe_movement(hy_collective *self, const hy_coll_call *call, hy_c
     err = describe_side(&self->schedule, &call->receive, name, receive, comm->peer_count, &self->receive);
   if (err != MPI_SUCCESS || !has_own) return err;
 
-  hy_buffer sent = hy_parts_at(&self->send, send > HY_SIDE_ONE ? comm->rank : 0);
-  hy_buffer received = hy_parts_at(&self->receive, receive > HY_SIDE_ONE ? comm->rank : 0);
+  hy_buffer sent = hy_buffers_at(&self->send, send > HY_SIDE_ONE ? comm->rank : 0);
+  hy_buffer received = hy_buffers_at(&self->receive, receive > HY_SIDE_ONE ? comm->rank : 0);
   if (!self->in_place) return check_apart(&sent, &received);
   if (scatters) {
     self->receive.first = sent;

@@ -4,7 +4,7 @@
 #include "coll/calls/inspect.h"
 #include "coll/calls/recent.h"
 #include "coll/calls/sizes.h"
-#include "coll/domains.h"
+#include "coll/device/vote.h"
 #include "coll/node/board.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
@@ -23,8 +23,7 @@ typedef struct comm_state {
   uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
   int64_t unplanned;   /* calls that wait for the board before they are planned */
   bool uses_boards;
-  bool expects_gpus;
-  hy_survey survey;
+  hy_vote_history history;
   hy_team team, remote;
   hy_board board;
 } comm_state;
@@ -33,7 +32,7 @@ static void destroy_state(hy_extension *extension) {
   comm_state *state = (comm_state *)extension;
   hy_recent_forget(state->comm);
   hy_board_deinit(&state->board);
-  hy_survey_deinit(&state->survey);
+  hy_vote_history_deinit(&state->history);
   hy_team_deinit(&state->team);
   free(state);
 }
@@ -49,14 +48,13 @@ static HY_COLD int create_state(hy_comm *comm) {
   state->extension.destroy = destroy_state;
   state->comm = comm;
   state->unplanned = 0;
-  state->expects_gpus = false;
   state->board_call = comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
   if (hy_settings.shared_collectives == HY_SHARED_ALWAYS) state->board_call = 0;
   state->uses_boards = hy_settings.shared_collectives != HY_SHARED_NEVER && comm->remote_group == NULL &&
                        hy_team_node(&state->team) != NULL;
   if (!state->uses_boards) state->board_call = UINT64_MAX;
   if (comm->remote_group != NULL) hy_team_init_remote(&state->remote, comm->remote_group);
-  hy_survey_init(&state->survey, comm, &state->team);
+  hy_vote_history_init(&state->history, comm, &state->team);
   hy_board_init(&state->board);
   comm->extensions[HY_COMM_COLLECTIVES] = &state->extension;
   return MPI_SUCCESS;
@@ -83,8 +81,7 @@ static inline void number_call(hy_collective *self, comm_state *state, call_form
 static inline int64_t sizes_of(const hy_collective *self, const comm_state *state, call_form form) {
   if (HY_LIKELY(self->common_bytes >= 0) && self->kind != HY_COLL_REDUCE_SCATTER) return self->common_bytes;
   bool on_board = form < PERSISTENT && state->team.on_node && state->board.state == HY_BOARD_READY &&
-                  self->domains == NULL && !hy_coll_reduces(self->kind) &&
-                  !(self->in_place && self->kind >= HY_COLL_ALLTOALL);
+                  !hy_coll_reduces(self->kind) && !(self->in_place && self->kind >= HY_COLL_ALLTOALL);
   return on_board ? HY_STALL_NO_SIZE : hy_coll_summarize_sizes(self);
 }
 
@@ -113,23 +110,6 @@ static HY_COLD int give_own_board(hy_collective *self, comm_state *state) {
   return err;
 }
 
-static uint64_t premises_of(const comm_state *state) { return state->survey.digest + state->expects_gpus; }
-
-/* A persistent request is planned once, so it gets fresh answers. */
-static bool survey_is_due(const comm_state *state, call_form form) {
-  return form == BLOCKING ? state->comm->collectives >= state->survey.next_call
-                          : form == PERSISTENT && state->survey.next_call != UINT64_MAX;
-}
-
-static HY_COLD int survey(comm_state *state) {
-  hy_schedule *schedule = NULL;
-  int err = hy_schedule_create(state->comm, false, sizeof *schedule, &schedule);
-  if (err != MPI_SUCCESS) return err;
-  take_number(schedule, state, BLOCKING);
-  hy_survey_plan(&state->survey, schedule, &state->team);
-  return hy_schedule_run(schedule);
-}
-
 static int plan_after_setup(hy_schedule *schedule, void *argument) {
   hy_collective *self = (hy_collective *)schedule;
   comm_state *state = argument;
@@ -143,31 +123,26 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   hy_schedule *schedule = &self->schedule;
   hy_board *board = &state->board;
   /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
-  bool shares = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
-  int err = HY_UNLIKELY(survey_is_due(state, form)) ? survey(state) : MPI_SUCCESS;
-  if (HY_UNLIKELY(state->comm->collectives >= state->board_call) && shares && err == MPI_SUCCESS) {
+  bool uses_board = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
+  int err = MPI_SUCCESS;
+  if (HY_UNLIKELY(state->comm->collectives >= state->board_call) && uses_board) {
     state->board_call = UINT64_MAX;
     err = set_up_board(schedule->comm, state, board, false);
   }
   if (form == PERSISTENT && err == MPI_SUCCESS) err = give_own_board(self, state);
   if (err != MPI_SUCCESS) return err;
-  self->premises = premises_of(state);
-  if (HY_UNLIKELY(state->survey.domains != NULL)) hy_domains_offer(state->survey.domains, self);
-  if (HY_UNLIKELY(schedule->devices != 0) && state->team.on_node && board->state == HY_BOARD_READY)
-    hy_board_note_gpus(board, state->comm->collectives);
   self->sizes = sizes_of(self, state, form);
   number_call(self, state, form);
   if (form >= PERSISTENT)
     hy_stall_keep_persistent_size(state->comm->context, schedule->tag >> 1, self->sizes);
-  if (shares && HY_UNLIKELY(board->state == HY_BOARD_PENDING || state->unplanned > 0)) {
+  if (uses_board && HY_UNLIKELY(board->state == HY_BOARD_PENDING || state->unplanned > 0)) {
     state->unplanned++;
-    schedule->turns = &board->turns;
+    schedule->queue = &board->queue;
     hy_step_call(schedule, plan_after_setup, state);
     return MPI_SUCCESS;
   }
-  if (shares && board->state == HY_BOARD_READY) self->board = board;
-  /* The NCCL offload waits for a vote when a persistent request is made. */
-  (form == PERSISTENT_ALONE ? hy_collective_plan_ordinary : hy_collective_plan)(self);
+  if (uses_board && board->state == HY_BOARD_READY) self->board = board;
+  hy_collective_plan(self);
   return schedule->err;
 }
 
@@ -180,10 +155,11 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
   hy_collective *self = (hy_collective *)*out;
   self->team = &state->team;
   self->remote = comm->remote_group != NULL ? &state->remote : NULL;
-  self->domains = NULL;
+  self->history = &state->history;
   self->board = NULL;
   self->blocking = form == BLOCKING;
-  self->expects_gpus = state->expects_gpus;
+  self->persistent = form >= PERSISTENT;
+  self->may_wait = form == PERSISTENT;
   err = hy_collective_describe(self, call);
   self->profiled_bytes = 0;
   if (HY_UNLIKELY((hy_settings.check | hy_settings.profile) != 0) && err == MPI_SUCCESS)
@@ -200,34 +176,17 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
 
 static inline int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) {
   comm_state *state = (comm_state *)call->comm->extensions[HY_COMM_COLLECTIVES];
-  bool reuses = form < PERSISTENT && state != NULL && !survey_is_due(state, form);
-  hy_collective *kept = reuses ? hy_recent_take(call, form == BLOCKING, premises_of(state)) : NULL;
+  hy_collective *kept = form < PERSISTENT && state != NULL ? hy_recent_take(call, form == BLOCKING) : NULL;
   if (kept == NULL) return build(call, form, out);
   *out = &kept->schedule;
   number_call(kept, state, form);
   return MPI_SUCCESS;
 }
 
-/* Asking for device buffers costs a round, which short calls pay only once the communicator has seen some.
- * Ranks learn that at the end of a call that waits for all of them, when every earlier note is on the board.
- */
-static HY_NOINLINE int run_and_learn(hy_collective *self, comm_state *state) {
-  bool waits_for_all =
-      self->kind == HY_COLL_BARRIER || (self->kind == HY_COLL_ALLREDUCE && self->reduction.in.bytes > 0);
-  uint64_t calls = state->comm->collectives;
-  int err = hy_schedule_run(&self->schedule);
-  if (waits_for_all && state->team.on_node && state->board.state == HY_BOARD_READY)
-    state->expects_gpus = hy_board_saw_gpus(&state->board, calls);
-  return err;
-}
-
 HY_FLATTEN int hy_coll_run(const hy_coll_call *call) {
   hy_schedule *schedule = NULL;
   int err = prepare(call, BLOCKING, &schedule);
-  if (err != MPI_SUCCESS) return err;
-  comm_state *state = (comm_state *)call->comm->extensions[HY_COMM_COLLECTIVES];
-  return HY_LIKELY(!state->board.devices) ? hy_schedule_run(schedule)
-                                          : run_and_learn((hy_collective *)schedule, state);
+  return err == MPI_SUCCESS ? hy_schedule_run(schedule) : err;
 }
 
 HY_FLATTEN int hy_coll_start(const hy_coll_call *call, hy_request **out) {

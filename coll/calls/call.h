@@ -1,7 +1,8 @@
 /* coll/calls/call.h: a collective call as the user made it, for its blocking, nonblocking and persistent
  * forms. Which arguments count depends on the root and on MPI_IN_PLACE, so all but the communicator are
- * checked here. Ownership: the description and its arrays are borrowed until the function returns. Threads:
- * the caller holds the engine lock. */
+ * checked here.
+ * Ownership: the description and its arrays are borrowed until the function returns.
+ * Threads:   the caller holds the engine lock. */
 #pragma once
 #include "runtime/base/counts.h"
 #include "runtime/object/kinds/comm.h"

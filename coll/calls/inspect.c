@@ -31,7 +31,7 @@ static int64_t profiled_bytes(const hy_collective *call) {
                                                                     : call->reduction.in.bytes;
   if (call->schedule.exact) return hy_max(call->send.first.bytes, call->receive.first.bytes);
   if (call->kind == HY_COLL_GATHERV) return call->send.first.bytes;
-  return hy_parts_bytes(&call->receive, call->receive.list != NULL ? call->listed_receives : 1);
+  return hy_buffers_bytes(&call->receive, call->receive.list != NULL ? call->listed_receives : 1);
 }
 
 static void put_signature(char *text, size_t capacity, const signature *one, const signature *other) {

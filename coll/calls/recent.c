@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-enum { SLOT_BITS = 5, MOST_LISTED_PEERS = 64 };
+#include "coll/device/vote.h"
+#include "coll/state.h"
+
+enum { MOST_LISTED_PEERS = 64 };
 
 typedef struct array {
   const void *values, *copy;
@@ -17,14 +20,12 @@ typedef struct hy_origin {
   array arrays[6];
 } hy_origin;
 
-static hy_collective *slots[1 << SLOT_BITS];
-
 static hy_collective **slot_of(const hy_coll_call *call) {
   hy_coll_rule rule = hy_coll_rules[call->kind];
   uint64_t key = (uintptr_t)call->comm + call->kind;
   if (rule.rooted) key += (uint64_t)call->root << 8;
   if (rule.receive != HY_SIDE_NONE) key += (uintptr_t)call->receive.address * 3;
-  return &slots[key * 0x9e3779b97f4a7c15U >> (64 - SLOT_BITS)];
+  return &hy_coll_state_of(call->comm)->recent[key * 0x9e3779b97f4a7c15U >> (64 - HY_RECENT_BITS)];
 }
 
 static bool same_view(hy_counts a, hy_counts b) { return a.values == b.values && a.wide == b.wide; }
@@ -60,23 +61,21 @@ static bool on_host(const hy_buffer *buffers, int count) {
   return true;
 }
 
-static bool parts_on_host(const hy_parts *parts, int listed) {
-  return parts->list != NULL ? on_host(parts->list, listed) : on_host(&parts->first, 1);
+static bool side_on_host(const hy_buffers *side, int listed) {
+  return side->list != NULL ? on_host(side->list, listed) : on_host(&side->first, 1);
 }
 
-/* An address can change its kind of memory, and the offload takes a fresh decision each time. */
-static HY_NOINLINE bool holds_beside_gpus(const hy_collective *kept) {
-  bool host = hy_coll_reduces(kept->kind)
-                  ? on_host(&kept->reduction.in, 1) && on_host(&kept->reduction.out, 1)
-                  : parts_on_host(&kept->send, kept->listed_sends) &&
-                        parts_on_host(&kept->receive, kept->listed_receives);
-  return host && !hy_collective_offloads(kept);
+/* An address can change its kind of memory. */
+static HY_NOINLINE bool still_on_host(const hy_collective *kept) {
+  if (hy_coll_reduces(kept->kind)) return on_host(&kept->reduction.in, 1) && on_host(&kept->reduction.out, 1);
+  return side_on_host(&kept->send, kept->listed_sends) && side_on_host(&kept->receive, kept->listed_receives);
 }
 
-hy_collective *hy_recent_take(const hy_coll_call *call, bool blocking, uint64_t premises) {
+hy_collective *hy_recent_take(const hy_coll_call *call, bool blocking) {
   hy_collective **slot = slot_of(call), *kept = *slot;
-  if (kept == NULL || kept->blocking != blocking || kept->premises != premises) return NULL;
-  if (!repeats(kept->origin, call) || (hy_device != NULL && !holds_beside_gpus(kept))) return NULL;
+  if (kept == NULL || kept->blocking != blocking) return NULL;
+  if (!repeats(kept->origin, call) || (hy_device != NULL && !still_on_host(kept))) return NULL;
+  if (kept->providers != 0 && hy_vote_is_due(kept)) return NULL;
   *slot = NULL;
   hy_schedule_revive(&kept->schedule);
   return kept;
@@ -105,7 +104,7 @@ static void copy_arrays(hy_collective *self, const hy_coll_side *side, hy_side_f
 /* A schedule that holds a handle or working space is not kept. With device memory, planning costs too little
  * to matter. */
 void hy_recent_offer(hy_collective *self, const hy_coll_call *call) {
-  if (self->schedule.built.owned != NULL || self->schedule.devices != 0 || self->offloaded) return;
+  if (self->schedule.built.owned != NULL || self->schedule.devices != 0 || self->votes) return;
   if (self->listed_sends > MOST_LISTED_PEERS || self->listed_receives > MOST_LISTED_PEERS) return;
   hy_origin *origin = self->origin = hy_schedule_allocate(&self->schedule, sizeof *origin);
   origin->call = *call;
@@ -117,7 +116,8 @@ void hy_recent_offer(hy_collective *self, const hy_coll_call *call) {
 }
 
 void hy_recent_forget(const hy_comm *comm) {
-  for (size_t i = 0; i < HY_LENGTH(slots); i++) {
+  hy_collective **slots = hy_coll_state_of(comm)->recent;
+  for (int i = 0; i < 1 << HY_RECENT_BITS; i++) {
     if (slots[i] == NULL || slots[i]->schedule.comm != comm) continue;
     hy_schedule_discard(&slots[i]->schedule);
     slots[i] = NULL;

@@ -22,7 +22,7 @@ static hy_neighbors peers_of(const hy_collective *call, bool sending) {
 
 /* Only whether a block is empty counts, because a receiver accepts one that is short. */
 static uint64_t weigh_blocks(const hy_collective *call, bool sending) {
-  const hy_parts *blocks = sending ? &call->send : &call->receive;
+  const hy_buffers *blocks = sending ? &call->send : &call->receive;
   hy_neighbors peers = peers_of(call, sending);
   uint64_t sum = 0;
   for (int i = 0; i < peers.count; i++) {
@@ -61,6 +61,6 @@ int64_t hy_coll_summarize_sizes(const hy_collective *call) {
   uint64_t sum = weigh_blocks(call, true) - weigh_blocks(call, false);
   /* Its total selects the algorithm. */
   if (call->kind == HY_COLL_ALLGATHERV && call->remote == NULL)
-    sum += weigh_agreement(comm, hy_parts_bytes(&call->receive, comm->size));
+    sum += weigh_agreement(comm, hy_buffers_bytes(&call->receive, comm->size));
   return hy_stall_balance(sum);
 }

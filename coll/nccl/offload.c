@@ -1,8 +1,8 @@
-/* Decides which collectives are put to the vote. Every rank must decide alike, so a communicator's attempts
- * run one after the other, and only their results and facts that all ranks know have a say. */
+/* NCCL as a provider: which collectives suit it, by the settings and the communicator's hint. */
 #include "coll/nccl/offload.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "coll/nccl/attempt.h"
 #include "runtime/base/error.h"
@@ -10,29 +10,16 @@
 #include "runtime/job/job.h"
 #include "runtime/object/kinds/info.h"
 
-/* Programs with host buffers or short blocks should not pay for votes. After a few refusals in a row, a kind
- * of collective goes without for twice as many calls each time. */
-enum { FREE_REFUSALS = 3, LONGEST_PAUSE_LOG = 8 };
+static const char RULES_KEY[] = "nccl";
+
+/* The settings of the job's first rank. All ranks must agree on when to vote, so all go by these. */
+static struct { int64_t mode, move_bytes, reduce_bytes; } rules;
 
 typedef struct comm_state {
   hy_extension extension;
   int mode;
   hy_clique *clique; /* NULL until the first attempt */
-  /* Ranks learn the rest at different times, so it counts only in the order of the queue. */
-  hy_link queue;
-  bool given_up;
-  struct record {
-    uint16_t refusals, pause;
-  } records[HY_COLL_KINDS];
 } comm_state;
-
-typedef struct candidate {
-  hy_attempt attempt;
-  comm_state *state;
-  hy_link link; /* in the queue */
-  bool waiting; /* others were before it, so sits_out has not been asked */
-  hy_refusal rehearsed;
-} candidate;
 
 static void destroy_state(hy_extension *extension) {
   comm_state *state = (comm_state *)extension;
@@ -40,156 +27,76 @@ static void destroy_state(hy_extension *extension) {
   free(state);
 }
 
-static HY_COLD comm_state *create_state(hy_comm *comm) {
+static comm_state *state_of(hy_comm *comm) {
+  if (HY_LIKELY(comm->extensions[HY_COMM_NCCL] != NULL)) return (comm_state *)comm->extensions[HY_COMM_NCCL];
   comm_state *state = hy_allocate_or_abort(sizeof *state);
-  state->extension.destroy = destroy_state;
-  state->mode = hy_settings.nccl;
-  if (hy_info_find(comm->hints, HY_NCCL_HINT) != NULL)
+  *state = (comm_state){{destroy_state}, (int)rules.mode, NULL};
+  if (rules.mode != HY_NCCL_NEVER && hy_info_find(comm->hints, HY_NCCL_HINT) != NULL)
     state->mode = hy_info_flag(comm->hints, HY_NCCL_HINT, false) ? HY_NCCL_ALWAYS : HY_NCCL_NEVER;
-  if (comm->remote_group != NULL || comm->size == 1) state->mode = HY_NCCL_NEVER;
-  hy_list_init(&state->queue);
   comm->extensions[HY_COMM_NCCL] = &state->extension;
   return state;
 }
 
 /* NCCL's order of summation is its own, and so is its treatment of NaN and of the two zeros. */
-static bool reduction_suits(const hy_collective *collective, bool forced) {
-  const hy_reduction *reduction = &collective->reduction;
-  if (collective->kind >= HY_COLL_SCAN || reduction->op->code == HY_OP_USER) return false;
+static bool reduction_suits(const hy_collective *call, bool forced) {
+  const hy_reduction *reduction = &call->reduction;
+  if (call->kind >= HY_COLL_SCAN || reduction->op->code == HY_OP_USER) return false;
   hy_number number = reduction->in.type->basic->number;
   bool exact = number < HY_NUMBER_F16;
-  return (forced || (exact && reduction->in.bytes >= hy_settings.nccl_reduce_bytes)) &&
+  return (forced || (exact && reduction->in.bytes >= rules.reduce_bytes)) &&
          hy_nccl_can_reduce(reduction->op->code, number);
 }
 
-static bool suits(const hy_collective *collective, bool forced) {
-  if (hy_coll_reduces(collective->kind)) return reduction_suits(collective, forced);
-  if (collective->kind == HY_COLL_BARRIER) return false;
-  if (forced || !collective->schedule.exact) return true;
-  int64_t blocks = collective->kind == HY_COLL_BCAST ? 1 : collective->team->size;
-  return hy_max(collective->send.first.bytes, collective->receive.first.bytes) * blocks >=
-         hy_settings.nccl_move_bytes;
+/* Where blocks differ in size, only the vote can tell whether some rank moves enough. */
+static bool movement_suits(const hy_collective *call, bool forced) {
+  if (forced || !call->schedule.exact) return true;
+  int64_t blocks = call->kind == HY_COLL_BCAST ? 1 : call->team->size;
+  return call->common_bytes * blocks >= rules.move_bytes;
 }
 
-/* Call it once for each collective that suits, after the attempts before it have ended. */
-static bool sits_out(comm_state *state, hy_coll_kind kind) {
-  if (state->given_up) return true;
-  if (state->records[kind].pause == 0) return false;
-  state->records[kind].pause--;
-  return true;
+/* A persistent request that may not wait when it is made belongs to a stream-ordered call. */
+static hy_suitability suits(const hy_collective *call) {
+  if (call->kind == HY_COLL_BARRIER || hy_collective_is_empty(call) || (call->persistent && !call->may_wait))
+    return HY_UNSUITED;
+  int mode = state_of(call->schedule.comm)->mode;
+  bool forced = mode == HY_NCCL_ALWAYS;
+  if (mode == HY_NCCL_NEVER ||
+      !(hy_coll_reduces(call->kind) ? reduction_suits : movement_suits)(call, forced))
+    return HY_UNSUITED;
+  return forced ? HY_SUITED_ALWAYS : HY_SUITED;
 }
 
-static void learn(comm_state *state, hy_coll_kind kind, hy_refusal refusal) {
-  struct record *record = &state->records[kind];
-  if (refusal >= HY_REFUSAL_FINAL) state->given_up = true;
-  if (refusal == HY_REFUSAL_NONE) record->refusals = 0;
-  if (refusal <= HY_REFUSAL_BUSY || state->mode != HY_NCCL_AUTO) return;
-  record->refusals = hy_min(record->refusals + 1, FREE_REFUSALS + LONGEST_PAUSE_LOG);
-  if (record->refusals > FREE_REFUSALS) record->pause = 1 << (record->refusals - FREE_REFUSALS);
-}
-
-static void conclude(hy_attempt *attempt, hy_refusal refusal) {
-  hy_attempt_trace(attempt, refusal);
-  if (refusal != HY_REFUSAL_NONE) hy_collective_plan_ordinary(attempt->collective);
-}
-
-static void conclude_in_queue(hy_attempt *attempt, hy_refusal refusal) {
-  candidate *self = (candidate *)attempt;
-  learn(self->state, attempt->collective->kind, refusal);
-  hy_list_remove(&self->link);
-  conclude(attempt, refusal);
-}
-
-static int take_turn(hy_schedule *schedule, void *argument) {
-  candidate *self = argument;
-  if (self->state->queue.next != &self->link) return HY_AGAIN;
-  if (!self->waiting || !sits_out(self->state, self->attempt.collective->kind))
-    return hy_attempt_run(schedule, &self->attempt);
-  hy_list_remove(&self->link);
-  hy_collective_plan_ordinary(self->attempt.collective);
-  return MPI_SUCCESS;
-}
-
-static candidate *nominate(hy_collective *collective, comm_state *state) {
-  hy_schedule *schedule = &collective->schedule;
-  if (state->clique == NULL) state->clique = hy_clique_acquire(schedule->comm->group);
+static void prepare(hy_vote *vote) {
+  const hy_schedule *schedule = &vote->collective->schedule;
+  comm_state *state = state_of(schedule->comm);
   bool forced = state->mode == HY_NCCL_ALWAYS;
-  candidate *self = hy_schedule_allocate(schedule, sizeof *self);
-  *self = (candidate){.attempt = {collective, state->clique, forced,
-                                  .least_bytes = forced || schedule->exact ? 0 : hy_settings.nccl_move_bytes},
-                      .state = state};
-  hy_attempt_prepare(&self->attempt);
-  return self;
+  if (state->clique == NULL) state->clique = hy_clique_acquire(schedule->comm->group);
+  hy_attempt_prepare(vote, state->clique, forced, forced || schedule->exact ? 0 : rules.move_bytes);
 }
 
-static void plan_single(hy_collective *collective, comm_state *state) {
-  candidate *self = nominate(collective, state);
-  self->attempt.ended = conclude_in_queue;
-  self->waiting = !hy_list_empty(&state->queue);
-  hy_list_append(&state->queue, &self->link);
-  if (self->attempt.device >= 0 && (self->attempt.forced || state->clique->nccl != NULL))
-    hy_attempt_keep_going(&self->attempt);
-  hy_step_call(&collective->schedule, take_turn, self);
-}
-
-static void conclude_rehearsal(hy_attempt *attempt, hy_refusal refusal) {
-  ((candidate *)attempt)->rehearsed = refusal;
-}
-
-/* Persistent requests start in any order, so they stay out of the queue. A rehearsal at their creation starts
- * NCCL, and leaves those that it will never serve with the ordinary steps alone. */
-static void plan_persistent(hy_collective *collective, comm_state *state) {
-  candidate *self = nominate(collective, state);
-  hy_schedule *rehearsal = NULL;
-  if (hy_schedule_create(collective->schedule.comm, false, sizeof *rehearsal, &rehearsal) != MPI_SUCCESS)
-    hy_fatal("out of memory for a collective operation");
-  rehearsal->context = collective->schedule.context;
-  rehearsal->tag = collective->schedule.tag;
-  self->attempt.rehearsal = true;
-  self->attempt.ended = conclude_rehearsal;
-  hy_step_call(rehearsal, hy_attempt_run, &self->attempt);
-  hy_schedule_note(&collective->schedule, hy_schedule_run(rehearsal));
-  if (self->rehearsed > HY_REFUSAL_BUSY) {
-    conclude(&self->attempt, self->rehearsed);
-    return;
-  }
-  self->attempt.rehearsal = false;
-  self->attempt.ended = conclude;
-  hy_attempt_keep_going(&self->attempt);
-  hy_step_call(&collective->schedule, hy_attempt_run, &self->attempt);
-}
-
-static comm_state *state_of(const hy_collective *collective) {
-  hy_comm *comm = collective->schedule.comm;
-  comm_state *state = (comm_state *)comm->extensions[HY_COMM_NCCL];
-  return HY_LIKELY(state != NULL) ? state : create_state(comm);
-}
-
-static bool is_persistent(const hy_collective *collective) {
-  return collective->schedule.request.kind->start != NULL;
-}
-
-static bool accepts(const hy_collective *collective) {
-  comm_state *state = state_of(collective);
-  if (state->mode == HY_NCCL_NEVER || !suits(collective, state->mode == HY_NCCL_ALWAYS)) return false;
-  return is_persistent(collective) || !hy_list_empty(&state->queue) || !sits_out(state, collective->kind);
-}
-
-static void plan(hy_collective *collective) {
-  (is_persistent(collective) ? plan_persistent : plan_single)(collective, state_of(collective));
-}
+const hy_provider hy_nccl_provider = {suits,           hy_attempt_plan,     prepare,
+                                      hy_attempt_cast, hy_attempt_withdraw, .rehearses = true};
 
 int hy_nccl_offload_start(void) {
-  static const hy_offload offload = {accepts, plan};
-  if (hy_device == NULL || hy_settings.nccl == HY_NCCL_NEVER || hy_job.size == 1) return MPI_SUCCESS;
-  hy_collective_offload = &offload;
   hy_cliques_start();
-  return hy_vote_enrol(
-      hy_hash(hy_hash(hy_settings.nccl, hy_settings.nccl_move_bytes), hy_settings.nccl_reduce_bytes));
+  rules.mode = hy_settings.nccl;
+  rules.move_bytes = hy_settings.nccl_move_bytes;
+  rules.reduce_bytes = hy_settings.nccl_reduce_bytes;
+  return hy_job.rank == 0 && hy_job.size > 1 ? hy_job_put(RULES_KEY, &rules, sizeof rules) : MPI_SUCCESS;
+}
+
+int hy_nccl_offload_read_rules(void) {
+  if (hy_job.rank == 0) return MPI_SUCCESS;
+  void *published = NULL;
+  size_t bytes = 0;
+  int err = hy_job_get(0, RULES_KEY, &published, &bytes);
+  if (err == MPI_SUCCESS) memcpy(&rules, published, hy_min(bytes, sizeof rules));
+  free(published);
+  return err;
 }
 
 void hy_nccl_offload_stop(void) {
-  if (hy_collective_offload == NULL || hy_attempt_in_flight()) return;
+  if (hy_attempt_in_flight()) return;
   hy_cliques_close();
   hy_nccl_await_destruction();
 }

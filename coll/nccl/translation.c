@@ -1,7 +1,7 @@
 #include "coll/nccl/translation.h"
 
 #include "coll/comm/topology/shape.h"
-#include "coll/nccl/vote.h"
+#include "coll/device/provider.h"
 
 /* NCCL's fast copy loops need addresses aligned to 16 bytes. */
 enum { STAGED_ALIGNMENT = 256 };
@@ -42,12 +42,12 @@ static void add_receive(hy_translation *self, int from, hy_buffer data) {
 
 static void translate_among_neighbors(hy_translation *self, const hy_shape *shape) {
   const hy_collective *call = self->collective;
-  bool personal = call->kind >= HY_COLL_NEIGHBOR_ALLTOALL;
+  bool personalized = call->kind >= HY_COLL_NEIGHBOR_ALLTOALL;
   for (int i = 0; i < shape->destinations.count; i++)
-    add_send(self, shape->destinations.ranks[i], hy_parts_at(&call->send, personal ? i : 0), false);
+    add_send(self, shape->destinations.ranks[i], hy_buffers_at(&call->send, personalized ? i : 0), false);
   for (int turn = 0; turn < shape->sources.count; turn++) {
     int i = hy_shape_source_in_turn(shape, turn);
-    add_receive(self, shape->sources.ranks[i], hy_parts_at(&call->receive, i));
+    add_receive(self, shape->sources.ranks[i], hy_buffers_at(&call->receive, i));
   }
 }
 
@@ -55,7 +55,7 @@ static void translate_transfers(hy_translation *self) {
   const hy_collective *call = self->collective;
   bool gathers = call->kind == HY_COLL_GATHER || call->kind == HY_COLL_GATHERV;
   bool scatters = call->kind == HY_COLL_SCATTER || call->kind == HY_COLL_SCATTERV;
-  bool is_root = own_rank(self) == call->root, personal = call->kind != HY_COLL_ALLGATHERV;
+  bool is_root = own_rank(self) == call->root, personalized = call->kind != HY_COLL_ALLGATHERV;
   if (gathers) add_send(self, call->root, call->send.first, false);
   if (scatters) add_receive(self, call->root, call->receive.first);
   if ((gathers || scatters) && !is_root) return;
@@ -63,9 +63,9 @@ static void translate_transfers(hy_translation *self) {
   for (int i = 1; i <= call->team->size; i++) {
     int peer = (own_rank(self) + i) % call->team->size;
     if (!gathers)
-      add_send(self, peer, hy_parts_at(&call->send, personal ? peer : 0),
-               call->in_place && personal && !scatters);
-    if (!scatters) add_receive(self, peer, hy_parts_at(&call->receive, peer));
+      add_send(self, peer, hy_buffers_at(&call->send, personalized ? peer : 0),
+               call->in_place && personalized && !scatters);
+    if (!scatters) add_receive(self, peer, hy_buffers_at(&call->receive, peer));
   }
 }
 

@@ -4,7 +4,7 @@
 #include "coll/node/node.h"
 #include "runtime/base/trace.h"
 
-/* A note's `bytes` is the length of the whole block, or one of these. */
+/* A header's `bytes` is the length of the whole block, or one of these. */
 enum {
   BY_MESSAGE = -1,
   IN_EACH_SHARE = -2, /* the lengths differ, so each share starts with its own */
@@ -21,12 +21,12 @@ static int run_barrier(hy_schedule *schedule, hy_step *step) {
   if (self->next < 0) {
     const char *room = hy_board_reserve(board, board->round, 0, true);
     if (room == NULL) return HY_AGAIN;
-    hy_board_post(board, room, (hy_note){0});
+    hy_board_post(board, room, (hy_cell_header){0});
     hy_trace(HY_PATH_SHM_COLLECTIVE, -1, 0, NULL);
     self->next = 0;
   }
   for (; self->next < board->size; self->next++)
-    if (self->next != board->rank && hy_board_look(board, self->next, 0, schedule->patience) == NULL)
+    if (self->next != board->rank && hy_board_poll(board, self->next, schedule->spins) == NULL)
       return HY_AGAIN;
   hy_board_finish(board, true);
   self->next = -1;
@@ -51,9 +51,9 @@ typedef struct block {
   int64_t bytes;
 } block;
 
-static side side_of(const hy_parts *parts, bool each_has_one) {
-  if (parts->list != NULL && each_has_one) return (side){.list = parts->list};
-  hy_buffer first = hy_parts_at(parts, 0), second = hy_parts_at(parts, each_has_one);
+static side side_of(const hy_buffers *blocks, bool each_has_one) {
+  if (blocks->list != NULL && each_has_one) return (side){.list = blocks->list};
+  hy_buffer first = hy_buffers_at(blocks, 0), second = hy_buffers_at(blocks, each_has_one);
   return (side){NULL, hy_buffer_span(&first, 0), first.bytes,
                 (int64_t)((uintptr_t)second.address - (uintptr_t)first.address), second.skip - first.skip};
 }
@@ -77,12 +77,11 @@ typedef struct exchange {
   int shares;      /* that it posts in a round */
   int64_t limit;   /* longer blocks go by message */
   int64_t longest; /* of those that do not */
-  int64_t length;  /* for its notes */
+  int64_t length;  /* for its headers */
   int64_t piece;   /* the most of a block that one round moves */
   bool messages;
 
-  int sources;            /* how many cells it reads in a round */
-  int64_t expected_bytes; /* of the first */
+  int sources; /* how many cells it reads in a round */
 
   hy_span own_to, own_from;
   int64_t own_bytes; /* of this rank's block for itself, if the step copies it */
@@ -116,8 +115,8 @@ static HY_NOINLINE void receive_message(exchange *self, int from) {
 }
 
 static bool post_shares(exchange *self, hy_board *board) {
-  int64_t offset = self->round * self->piece, header = self->length == IN_EACH_SHARE ? sizeof(int64_t) : 0;
-  int64_t room = header + piece_of(self->longest, offset, self->piece);
+  int64_t offset = self->round * self->piece, prefix = self->length == IN_EACH_SHARE ? sizeof(int64_t) : 0;
+  int64_t room = prefix + piece_of(self->longest, offset, self->piece);
   if (self->shares > 1) room = (room + 7) & -8;
   char *slot = hy_board_reserve(board, board->round, room * self->shares, self->sources > 0);
   if (slot == NULL) return false;
@@ -125,28 +124,27 @@ static bool post_shares(exchange *self, hy_board *board) {
     int to = i + (i >= board->rank);
     block data = block_at(&self->out, to, offset);
     int64_t length = length_on_board(self, data);
-    if (header > 0) memcpy(slot + i * room, &length, sizeof length);
-    hy_board_write(board, self->shares > 1 ? hy_team_peer(self->team, to) : NULL, slot + i * room + header,
-                   data.span, piece_of(length, offset, self->piece));
+    if (prefix > 0) memcpy(slot + i * room, &length, sizeof length);
+    hy_board_write(slot + i * room + prefix, data.span, piece_of(length, offset, self->piece));
   }
   self->more = self->longest > offset + self->piece;
   hy_board_post(board, slot,
-                (hy_note){.bytes = self->length,
-                          .stride = self->shares > 1 ? (int32_t)room : 0,
-                          .piece = (int32_t)self->piece,
-                          .more = self->more});
+                (hy_cell_header){.bytes = self->length,
+                                 .stride = self->shares > 1 ? (int32_t)room : 0,
+                                 .piece = (int32_t)self->piece,
+                                 .more = self->more});
   if (HY_UNLIKELY(self->messages) && self->round == 0) send_messages(self, board->rank, board->size);
   return true;
 }
 
-static void take(exchange *self, const hy_board *board, int from, const hy_note *note) {
+static void take(exchange *self, const hy_board *board, int from, const hy_cell_header *header) {
   const char *share = hy_board_share(board, from);
-  int64_t length = note->bytes, offset = self->round * note->piece;
+  int64_t length = header->bytes, offset = self->round * header->piece;
   if (length == IN_EACH_SHARE) {
     memcpy(&length, share, sizeof length);
     share += sizeof length;
   }
-  self->more |= note->more;
+  self->more |= header->more;
   if (length == BY_MESSAGE) {
     if (self->round == 0) receive_message(self, from);
     return;
@@ -154,7 +152,8 @@ static void take(exchange *self, const hy_board *board, int from, const hy_note 
   block data = block_at(&self->in, from, offset);
   hy_schedule_note(self->schedule,
                    hy_block_check(self->schedule, hy_team_comm_rank(self->team, from), length, data.bytes));
-  hy_board_unpack(&self->copies, data.span, share, piece_of(hy_min(length, data.bytes), offset, note->piece));
+  hy_board_unpack(&self->copies, data.span, share,
+                  piece_of(hy_min(length, data.bytes), offset, header->piece));
 }
 
 /* A piece in each round: it fills the wait for the others, and its source may still be in the cache. */
@@ -181,9 +180,9 @@ static bool run_round(exchange *self, hy_board *board) {
   for (; self->taken < self->sources; self->taken++) {
     int from =
         self->blocks.senders == HY_ALL ? self->taken + (self->taken >= board->rank) : self->blocks.senders;
-    const hy_note *note = hy_board_look(board, from, self->expected_bytes, self->schedule->patience);
-    if (note == NULL) return false;
-    take(self, board, from, note);
+    const hy_cell_header *header = hy_board_poll(board, from, self->schedule->spins);
+    if (header == NULL) return false;
+    take(self, board, from, header);
     self->schedule->moved = true;
   }
   if (self->copies.pending > 0) return false;
@@ -224,15 +223,15 @@ static void plan_own_copy(exchange *step) {
 /* A gather from several ranks takes one round, because those who only send would not learn of another. */
 static int64_t longest_on_board(const hy_exchange *blocks, int members) {
   bool gathers = blocks->receivers != HY_ALL;
-  if (hy_oversubscribed && (gathers || blocks->personal)) return HY_BOARD_CROWDED_LONG_BYTES;
+  if (hy_oversubscribed && (gathers || blocks->personalized)) return HY_BOARD_OVERSUBSCRIBED_LONG_BYTES;
   return gathers && members > 2 ? HY_BOARD_LONG_BYTES : INT64_MAX;
 }
 
 static void plan_sending(exchange *step) {
   const hy_exchange *blocks = &step->blocks;
   int rank = step->team->rank, size = step->team->size;
-  step->out = side_of(&blocks->out, blocks->personal);
-  step->shares = blocks->personal ? size - 1 : 1;
+  step->out = side_of(&blocks->out, blocks->personalized);
+  step->shares = blocks->personalized ? size - 1 : 1;
   step->limit = longest_on_board(blocks, size);
   step->longest = step->length = length_on_board(step, block_at(&step->out, rank == 0, 0));
   step->messages = step->length == BY_MESSAGE;
@@ -252,7 +251,6 @@ static void plan_receiving(exchange *step) {
   int senders = step->blocks.senders;
   step->in = side_of(&step->blocks.in, senders == HY_ALL);
   step->sources = senders == HY_ALL ? step->team->size - 1 : 1;
-  step->expected_bytes = block_at(&step->in, step->team->rank == 0, 0).bytes;
 }
 
 void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *blocks) {
@@ -262,8 +260,7 @@ void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
   step->schedule = schedule;
   step->team = team;
   step->blocks = *blocks;
-  step->piece = blocks->personal ? board->share_bytes : HY_SLOT_BYTES;
-  if (blocks->senders == blocks->receivers) step->piece = hy_min(step->piece, hy_board_mutual_piece(board));
+  step->piece = blocks->personalized ? board->share_bytes : HY_SLOT_BYTES;
   step->shares = step->sources = step->taken = 0;
   step->round = step->own_bytes = step->own_copied = 0;
   step->posted = step->more = false;

@@ -1,15 +1,14 @@
 /* Reduces straight out of a board's slots. Short data is posted whole, and each rank that wants the result
- * folds all of it. Long data is dealt out, so that each rank folds one part, and the parts are then posted.
- */
+ * reduces all of it. Long data is split into a part for each rank, who reduces that part and posts the
+ * result. */
 #include "coll/node/node.h"
+#include "coll/state.h"
 #include "runtime/base/memory/copy.h"
 #include "runtime/base/trace.h"
 
 enum {
-  /* What a rank may have to read before dealing pays for its second round. */
+  /* What a rank may have to read before splitting pays for its second round. */
   WHOLE_READ_BYTES = 32 * 1024,
-  TILE_BYTES = 2048, /* partial results stay in the first-level cache */
-  TILES = 24,        /* two for each level of the tree */
 };
 
 typedef enum stage { POST, FOLD, COLLECT } stage;
@@ -19,13 +18,15 @@ typedef struct fold {
   const hy_team *team;
   hy_reducer *reducer;
   const char *in;
-  char *out; /* NULL if this rank gets nothing */
+  char *tiles; /* see hy_coll_state */
+  char *out;   /* NULL if this rank gets nothing */
   int64_t bytes, unit;
-  const int64_t *bounds;  /* of the parts, if the result stays dealt out */
+  const int64_t *bounds;  /* of the parts, if the result stays scattered */
   int64_t part_bytes;     /* otherwise, of each part; 0 if data is posted whole */
   int64_t piece, longest; /* what one round moves of a part, and the longest part */
   int inputs;             /* it folds the ranks below this one */
-  bool from_left, gives;
+  bool from_left;         /* as a scan does, and not along the tree */
+  bool posts_input;       /* other ranks need it */
 
   int64_t offset;
   stage stage;
@@ -36,7 +37,7 @@ typedef struct range {
   int64_t start, bytes;
 } range;
 
-static bool dealt(const fold *self) { return self->bounds != NULL || self->part_bytes > 0; }
+static bool is_split(const fold *self) { return self->bounds != NULL || self->part_bytes > 0; }
 
 /* The input that `member` folds in this round. */
 static range piece_of(const fold *self, int member) {
@@ -52,42 +53,28 @@ static range piece_of(const fold *self, int member) {
   return (range){start, hy_min(end - start, self->piece)};
 }
 
-/* A rank that gives nothing posts only for those that check all sizes; see gather_cells. */
-static bool posts_at_once(const fold *self) { return self->gives || self->longest > self->piece; }
-
-/* In a scan, a rank may find the result of all before it, and then posts its own result in place of its
- * input. So ranks that come in order read one slot each. The order of combining stays the same. */
-static bool follows_result(const fold *self, const hy_board *board) {
-  if (!self->from_left || !self->gives || board->rank == 0 || self->bytes >= HY_WRITER_SMALLEST_BYTES)
-    return false;
-  const hy_note *before = &board->current[board->rank - 1].note;
-  return hy_board_posted(board, board->rank - 1) && before->bytes == self->bytes &&
-         (before->more || board->rank == 1);
-}
+/* A rank whose input nobody needs still posts its size, if the others check all sizes; see gather_cells. */
+static bool posts_at_once(const fold *self) { return self->posts_input || self->longest > self->piece; }
 
 static bool post(const fold *self, hy_board *board) {
-  hy_note note = {.bytes = self->bytes};
-  int64_t bytes = self->gives ? hy_min(self->longest - self->offset, self->piece) : 0;
-  note.stride = dealt(self) ? (int32_t)bytes : 0;
-  char *slot = hy_board_reserve(board, board->round, dealt(self) ? bytes * (board->size - 1) : bytes,
-                                self->gives && self->inputs == board->size);
+  hy_cell_header header = {.bytes = self->bytes};
+  int64_t bytes = self->posts_input ? hy_min(self->longest - self->offset, self->piece) : 0;
+  header.stride = is_split(self) ? (int32_t)bytes : 0;
+  char *slot = hy_board_reserve(board, board->round, is_split(self) ? bytes * (board->size - 1) : bytes,
+                                self->posts_input && self->inputs == board->size);
   char *share = slot;
   if (slot == NULL) return false;
-  note.more = follows_result(self, board);
-  if (note.more) {
-    self->reducer(slot, hy_board_share(board, board->rank - 1), self->in, bytes);
-  } else if (!dealt(self)) {
-    hy_board_write(board, NULL, share, (hy_span){.base = (char *)self->in, .offset = self->offset}, bytes);
+  if (!is_split(self)) {
+    hy_board_write(share, (hy_span){.base = (char *)self->in, .offset = self->offset}, bytes);
   } else {
     for (int to = 0; to < board->size; to++) {
       if (to == board->rank) continue;
       range piece = piece_of(self, to);
-      hy_board_write(board, hy_team_peer(self->team, to), share,
-                     (hy_span){.base = (char *)self->in, .offset = piece.start}, piece.bytes);
+      hy_board_write(share, (hy_span){.base = (char *)self->in, .offset = piece.start}, piece.bytes);
       share += bytes;
     }
   }
-  if (posts_at_once(self)) hy_board_post(board, slot, note);
+  if (posts_at_once(self)) hy_board_post(board, slot, header);
   return true;
 }
 
@@ -108,8 +95,8 @@ static const char *input(const tile *at, int member) {
 static const char *fold_tree(const tile *at, int leaf, int width, char *out, char *spare) {
   const char *left, *right;
   if (width > 1) {
-    left = fold_tree(at, leaf, width / 2, spare, spare + TILE_BYTES);
-    right = fold_tree(at, leaf + width / 2, width / 2, spare + TILE_BYTES, spare + 2 * TILE_BYTES);
+    left = fold_tree(at, leaf, width / 2, spare, spare + HY_TILE_BYTES);
+    right = fold_tree(at, leaf + width / 2, width / 2, spare + HY_TILE_BYTES, spare + 2 * HY_TILE_BYTES);
   } else {
     left = input(at, hy_tree_rank(at->tree, leaf));
     if (leaf >= at->tree.pairs) return left;
@@ -120,20 +107,17 @@ static const char *fold_tree(const tile *at, int leaf, int width, char *out, cha
 }
 
 static void fold_from_left(const tile *at, int inputs, char *out, char *spare) {
-  int first = inputs - 1;
-  while (first > 0 && (first == at->board->rank || !at->board->current[first].note.more)) first--;
-  const char *value = input(at, first);
-  if (first == inputs - 1) hy_copy_bytes(out, value, (size_t)at->bytes);
-  for (int i = first + 1; i < inputs; i++) {
+  const char *value = input(at, 0);
+  for (int i = 1; i < inputs; i++) {
     at->reducer(i == inputs - 1 ? out : spare, value, input(at, i), at->bytes);
     value = spare;
   }
 }
 
 static void fold_in_tiles(const fold *self, const hy_board *board, range piece, char *out) {
-  static char spare[TILES * TILE_BYTES] HY_CACHE_ALIGNED;
+  char *spare = self->tiles;
   tile at = {board, self->reducer, self->in + piece.start, 0, piece.bytes, hy_tree_of(self->inputs)};
-  int64_t step = piece.bytes <= TILE_BYTES ? TILE_BYTES : TILE_BYTES / self->unit * self->unit;
+  int64_t step = piece.bytes <= HY_TILE_BYTES ? HY_TILE_BYTES : HY_TILE_BYTES / self->unit * self->unit;
   for (; at.offset < piece.bytes; at.offset += step) {
     at.bytes = hy_min(step, piece.bytes - at.offset);
     if (self->from_left) {
@@ -161,10 +145,11 @@ static int gather_cells(fold *self, hy_schedule *schedule, int wanted) {
   const hy_board *board = hy_board_joined(schedule);
   for (; self->seen < wanted; self->seen++) {
     if (self->seen == board->rank) continue;
-    const hy_note *note = hy_board_look(board, self->seen, self->bytes, schedule->patience);
-    if (note == NULL) return HY_AGAIN;
-    if (HY_UNLIKELY(note->bytes != self->bytes))
-      return hy_block_mismatch(schedule, hy_team_comm_rank(self->team, self->seen), note->bytes, self->bytes);
+    const hy_cell_header *header = hy_board_poll(board, self->seen, schedule->spins);
+    if (header == NULL) return HY_AGAIN;
+    if (HY_UNLIKELY(header->bytes != self->bytes))
+      return hy_block_mismatch(schedule, hy_team_comm_rank(self->team, self->seen), header->bytes,
+                               self->bytes);
   }
   return MPI_SUCCESS;
 }
@@ -175,13 +160,13 @@ static void fold_and_post(const fold *self, hy_board *board, range piece) {
   char *slot = hy_board_reserve(board, board->round + 1, piece.bytes, self->out != NULL);
   fold_piece(self, board, piece, slot);
   hy_board_finish(board, true);
-  hy_board_post(board, slot, (hy_note){0});
+  hy_board_post(board, slot, (hy_cell_header){0});
 }
 
-static bool collect(fold *self, hy_board *board, int patience) {
+static bool collect(fold *self, hy_board *board, int spins) {
   for (; self->out != NULL && self->seen < board->size; self->seen++) {
     int from = (board->rank + self->seen) % board->size;
-    if (hy_board_look(board, from, 0, patience) == NULL) return false;
+    if (hy_board_poll(board, from, spins) == NULL) return false;
     range piece = piece_of(self, from);
     hy_copy_bytes(self->out + piece.start, hy_board_share(board, from), (size_t)piece.bytes);
   }
@@ -202,7 +187,7 @@ static int run_round(fold *self, hy_schedule *schedule) {
     int err = gather_cells(self, schedule, wanted);
     if (err == HY_AGAIN) return err;
     if (err != MPI_SUCCESS && !posts_at_once(self))
-      hy_board_post(board, board->current[board->rank].data, (hy_note){.bytes = self->bytes});
+      hy_board_post(board, board->current[board->rank].data, (hy_cell_header){.bytes = self->bytes});
     range piece = piece_of(self, board->rank);
     if (err != MPI_SUCCESS || self->part_bytes == 0) {
       if (err == MPI_SUCCESS && self->out != NULL && piece.bytes > 0)
@@ -215,7 +200,7 @@ static int run_round(fold *self, hy_schedule *schedule) {
     self->seen = 0;
     schedule->moved = true;
   }
-  return collect(self, board, schedule->patience) ? MPI_SUCCESS : HY_AGAIN;
+  return collect(self, board, schedule->spins) ? MPI_SUCCESS : HY_AGAIN;
 }
 
 static int run_fold(hy_schedule *schedule, hy_step *step) {
@@ -246,6 +231,7 @@ static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduc
   hy_board_join(schedule);
   fold *step = hy_schedule_add(schedule, run_fold, sizeof *step);
   step->team = team;
+  step->tiles = hy_coll_state_of(schedule->comm)->tiles;
   step->reducer = hy_op_reducer(reduction->op, reduction->in.type);
   step->in = hy_buffer_start(&data->in);
   step->out = data->out.bytes > 0 ? hy_buffer_start(&data->out) : NULL;
@@ -253,10 +239,10 @@ static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduc
   step->unit = reduction->in.type->basic->size;
   step->bounds = NULL;
   step->part_bytes = 0;
-  step->piece = whole_units(hy_board_piece(step->bytes, hy_board_mutual_piece(schedule->board)), step->unit);
+  step->piece = whole_units(hy_board_piece(step->bytes, HY_SLOT_BYTES), step->unit);
   step->inputs = team->size;
   step->from_left = false;
-  step->gives = true;
+  step->posts_input = true;
   step->offset = 0;
   step->stage = POST;
   hy_reduction_unstage(schedule, reduction, data);
@@ -271,22 +257,21 @@ void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reducti
     for (int i = 0; i < team->size; i++)
       step->longest = hy_max(step->longest, step->bounds[i + 1] - step->bounds[i]);
   } else if (team->size > 2 && step->bytes * team->size > WHOLE_READ_BYTES &&
-             (root == HY_ALL || !team->crowded)) {
+             (root == HY_ALL || !team->oversubscribed)) {
     step->longest = step->part_bytes = hy_round_up((step->bytes + team->size - 1) / team->size, step->unit);
   } else {
-    step->gives = root != team->rank;
+    step->posts_input = root != team->rank;
     if (!hy_includes(root, team->rank)) step->inputs = 0;
     if (root != HY_ALL) pipeline(step);
     return;
   }
-  int64_t most = hy_min(hy_board_mutual_piece(schedule->board), schedule->board->share_bytes);
-  step->piece = whole_units(hy_board_piece(step->longest, most), step->unit);
+  step->piece = whole_units(hy_board_piece(step->longest, schedule->board->share_bytes), step->unit);
 }
 
 void hy_node_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int inputs) {
   fold *step = add_fold(schedule, team, reduction);
   step->inputs = inputs;
   step->from_left = true;
-  step->gives = team->rank < team->size - 1;
+  step->posts_input = team->rank < team->size - 1;
   pipeline(step);
 }

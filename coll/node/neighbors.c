@@ -2,6 +2,7 @@
  * destinations, so each slot starts with a directory. */
 #include "coll/node/node.h"
 #include "runtime/base/error.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/base/trace.h"
 
 enum { BY_MESSAGE = -1 };
@@ -33,12 +34,11 @@ static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
     const entry *at = &self->directory[i];
     if (at->bytes <= 0 || at->offset < filled) continue;
     hy_buffer block = hy_exchange_block_for(&self->blocks, (int)i);
-    hy_board_write(board, self->blocks.personal ? hy_team_peer(self->team, at->to) : NULL, slot + at->offset,
-                   hy_buffer_span(&block, 0), at->bytes);
+    hy_board_write(slot + at->offset, hy_buffer_span(&block, 0), at->bytes);
     filled = at->offset + at->bytes;
   }
   hy_copy_bytes(slot, self->directory, (size_t)self->entries * sizeof(entry));
-  hy_board_post(board, slot, (hy_note){.bytes = self->entries});
+  hy_board_post(board, slot, (hy_cell_header){.bytes = self->entries});
 
   for (int i = 0; i < destinations->count; i++)
     if (destinations->ranks[i] != MPI_PROC_NULL &&
@@ -85,9 +85,10 @@ static int run_neighborhood(hy_schedule *schedule, hy_step *step) {
   for (; self->taken < self->shape->sources.count; self->taken++) {
     int index = hy_shape_source_in_turn(self->shape, self->taken), from = self->shape->sources.ranks[index];
     if (from == MPI_PROC_NULL) continue;
-    const hy_note *note = hy_board_look(board, from, 0, schedule->patience);
-    if (note == NULL) return HY_AGAIN;
-    hy_schedule_note(schedule, take(self, schedule, from, note->bytes, hy_parts_at(&self->blocks.in, index)));
+    const hy_cell_header *header = hy_board_poll(board, from, schedule->spins);
+    if (header == NULL) return HY_AGAIN;
+    hy_schedule_note(schedule,
+                     take(self, schedule, from, header->bytes, hy_buffers_at(&self->blocks.in, index)));
   }
   if (self->copies.pending > 0) return HY_AGAIN;
   hy_board_finish(board, false);
@@ -102,7 +103,7 @@ static void write_directory(neighborhood *self) {
   for (int i = 0; i < self->entries; i++) {
     hy_buffer block = hy_exchange_block_for(&self->blocks, i);
     entry *at = &self->directory[i];
-    *at = (entry){self->shape->destinations.ranks[i], 0, self->blocks.personal ? self->bytes : start};
+    *at = (entry){self->shape->destinations.ranks[i], 0, self->blocks.personalized ? self->bytes : start};
     if (at->to == MPI_PROC_NULL || at->to == self->team->rank) continue;
     int64_t longest = hy_oversubscribed ? HY_BOARD_LONG_BYTES : INT64_MAX;
     bool fits = at->offset + block.bytes <= HY_SLOT_BYTES && block.bytes <= longest &&

@@ -431,7 +431,7 @@ TEST(BadInput, SharedSlotsSurviveAnyDifferenceInSize) {
       data[0] = rank_in() + first;
       EXPECT_CLASS(MPI_Bcast(data.data(), own, MPI_INT, 0, world), want);
       EXPECT_TRUE(own == 0 || first == 0 || data[0] == first);
-      if (memory_kinds().size() > 1) continue;  // long reductions then begin with a poll
+      if (memory_kinds().size() > 1) continue;  // long reductions then begin with a vote
       int code = MPI_Allreduce(MPI_IN_PLACE, data.data(), own, MPI_INT, MPI_MAX, world);
       EXPECT_EQ(code != MPI_SUCCESS, own > 0 && first != others);
       if (first == 0 || others == 0) continue;

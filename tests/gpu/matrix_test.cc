@@ -285,19 +285,9 @@ TEST_F(Gpu, ReductionsOfFloatsInEveryForm) {
   }
 }
 
-// After a barrier, all ranks know that the communicator carries device data.
-void announce_device_data() {
-  Buffer data(From::device, Ints{0});
-  for (int round = 0; round < 3; round++) {
-    ASSERT_OK(MPI_Bcast(data.data(), 1, MPI_INT, 0, MPI_COMM_WORLD));
-    ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
-  }
-}
-
 long gpu_work() { return standin_count("launches") + standin_count("copies"); }
 
 TEST_F(Gpu, ANodesSumIsOneLaunchForEachGpuWithTheHostsBits) {
-  announce_device_data();
   for (int count : {3, 30001}) {
     Ints own = finite_bits(count, rank_), want(count);
     ASSERT_OK(MPI_Allreduce(own.data(), want.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD));
@@ -307,7 +297,8 @@ TEST_F(Gpu, ANodesSumIsOneLaunchForEachGpuWithTheHostsBits) {
     ASSERT_OK(MPI_Allreduce(in.data(), out.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD));
     work += gpu_work();
     EXPECT_TRUE(out.get() == want);
-    if (!counts_ipc()) continue;
+    // With a GPU for each rank, a short sum goes through the host.
+    if (!counts_ipc() || (count == 3 && home_device(0) != home_device(1))) continue;
     EXPECT_LE(work, rank_ == 0 || home_device() != home_device(rank_ - 1) ? 1 : 0);
     EXPECT_EQ(carried.value(), 1);
   }
@@ -315,7 +306,6 @@ TEST_F(Gpu, ANodesSumIsOneLaunchForEachGpuWithTheHostsBits) {
 
 TEST_F(Gpu, TheFirstRankOfASharedGpuMakesAllCopiesOfAnAlltoall) {
   const int count = 1000;
-  announce_device_data();
   Type type(Shape::subarray, count);
   Ints given, want;
   for (int peer = 0; peer < size_; peer++) {
@@ -348,8 +338,6 @@ TEST_F(Gpu, TheFirstRankOfASharedGpuMakesAllCopiesOfRootedCallsAndAllgathers) {
   MPI_Comm comm = MPI_COMM_NULL;
   ASSERT_OK(MPI_Comm_dup(MPI_COMM_WORLD, &comm));
   Buffer part(From::first_gpu, own), all(From::first_gpu, blank);
-  for (int round = 0; round < 3; round++)
-    ASSERT_OK(MPI_Allreduce(part.data(), all.data(), 1, MPI_INT, MPI_MAX, comm));
   auto by_first_rank = [&](const std::function<int()> &call) {
     long before = gpu_work();
     ASSERT_OK(call());

@@ -1,4 +1,6 @@
-#include "coll/node/gpu.h"
+/* Reductions inside a node by a fused kernel. One rank of each GPU maps all ranks' buffers, and its kernel
+ * reads a share of every input where it lies and writes that share of every result. */
+#include "coll/device/provider.h"
 #include "gpu/ipc/place.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
@@ -10,18 +12,18 @@ enum { SHARE_ELEMENTS = 64 };
 enum { IN, OUT, SIDES };
 
 /* What each rank tells the others. */
-typedef struct card {
+typedef struct rank_buffers {
   hy_gpu_exhibit sides[SIDES];
-} card;
+} rank_buffers;
 
 typedef struct fusion {
   hy_collective *collective;
-  hy_planner *otherwise;
+  hy_vote *vote;
   hy_buffer out; /* the result, or scratch memory for it */
   hy_span scratch;
-  card *cards;
-  int workers, worker; /* how many ranks launch, and this one's position among them, or -1 */
-  char failed;
+  rank_buffers *buffers;
+  int launchers, launcher; /* how many ranks launch, and this one's position among them, or -1 */
+  uint64_t failed;         /* on this rank, and then on how many */
   int map_count;
   hy_ipc_map *maps[SIDES * HY_GPU_REDUCE_WAYS];
   hy_span spans[SIDES][HY_GPU_REDUCE_WAYS];
@@ -31,14 +33,27 @@ static int arithmetic_of(const hy_reduction *reduction) {
   return hy_op_arithmetic(reduction->op, reduction->in.type);
 }
 
-bool hy_gpu_reduction_applies(const hy_collective *self) {
-  int arithmetic = arithmetic_of(&self->reduction);
-  return self->kind != HY_COLL_SCAN && self->kind != HY_COLL_EXSCAN && self->team->on_node &&
-         self->team->size <= HY_GPU_REDUCE_WAYS && arithmetic != HY_ARITHMETIC_NONE &&
+static bool kernel_suits(const hy_collective *call) {
+  if (!hy_coll_reduces(call->kind) || call->kind >= HY_COLL_SCAN || call->reduction.op->code == HY_OP_USER)
+    return false;
+  int arithmetic = arithmetic_of(&call->reduction);
+  return call->team->on_node && call->team->size <= HY_GPU_REDUCE_WAYS && arithmetic != HY_ARITHMETIC_NONE &&
          arithmetic < HY_ARITHMETIC_DEVICE_END;
 }
 
-static void fill_card(fusion *self, card *own) {
+static hy_suitability suits_long(const hy_collective *call) {
+  return hy_collective_reduces_on_gpus(call) && kernel_suits(call) ? HY_SUITED : HY_UNSUITED;
+}
+
+/* Short data gains only where ranks share a GPU, which would otherwise switch processes for each rank's copy.
+ */
+static hy_suitability suits_short(const hy_collective *call) {
+  return hy_collective_on_board(call) && !hy_collective_reduces_on_gpus(call) && kernel_suits(call)
+             ? HY_SUITED
+             : HY_UNSUITED;
+}
+
+static void describe_own_buffers(fusion *self, rank_buffers *own) {
   const hy_reduction *reduction = &self->collective->reduction;
   self->out = reduction->out;
   hy_gpu_exhibit_buffer(&reduction->in, &own->sides[IN]);
@@ -55,18 +70,18 @@ static void fill_card(fusion *self, card *own) {
 }
 
 static bool same_gpu(const fusion *self, int a, int b) {
-  return hy_gpu_same(&self->cards[a].sides[IN].place.key.gpu, &self->cards[b].sides[IN].place.key.gpu);
+  return hy_gpu_same(&self->buffers[a].sides[IN].place.key.gpu, &self->buffers[b].sides[IN].place.key.gpu);
 }
 
-static void choose_workers(fusion *self, const hy_team *team) {
-  self->workers = 0;
-  self->worker = -1;
+static void choose_launchers(fusion *self, const hy_team *team) {
+  self->launchers = 0;
+  self->launcher = -1;
   for (int rank = 0; rank < team->size; rank++) {
     int first = 0;
     while (!same_gpu(self, first, rank)) first++;
     if (first != rank) continue;
-    if (rank == team->rank) self->worker = self->workers;
-    self->workers++;
+    if (rank == team->rank) self->launcher = self->launchers;
+    self->launchers++;
   }
 }
 
@@ -84,7 +99,7 @@ static bool map_all(fusion *self, const hy_team *team) {
   int device = self->collective->reduction.in.memory.device;
   for (int rank = 0; rank < team->size; rank++) {
     for (int side = IN; side < SIDES; side++) {
-      const card *theirs = &self->cards[rank];
+      const rank_buffers *theirs = &self->buffers[rank];
       if (theirs->sides[side].bytes == 0) continue;
       if (hy_gpu_place_acquire(&theirs->sides[side].place, device, &self->maps[self->map_count],
                                &self->spans[side][rank]) != NULL)
@@ -110,13 +125,13 @@ static void launch(fusion *self, int64_t start, int64_t end, const hy_span *targ
 
 static void launch_share(fusion *self) {
   const hy_buffer *in = &self->collective->reduction.in;
-  int64_t share =
-      hy_round_up((in->bytes + self->workers - 1) / self->workers, SHARE_ELEMENTS * in->type->basic->size);
-  int64_t start = hy_min(share * self->worker, in->bytes);
+  int64_t share = hy_round_up((in->bytes + self->launchers - 1) / self->launchers,
+                              SHARE_ELEMENTS * in->type->basic->size);
+  int64_t start = hy_min(share * self->launcher, in->bytes);
   hy_span targets[HY_GPU_REDUCE_WAYS];
   int count = 0;
   for (int rank = 0; rank < self->collective->team->size; rank++) {
-    if (self->cards[rank].sides[OUT].bytes == 0) continue;
+    if (self->buffers[rank].sides[OUT].bytes == 0) continue;
     targets[count] = self->spans[OUT][rank];
     targets[count++].offset += start;
   }
@@ -133,7 +148,7 @@ static void launch_pieces(fusion *self, const int64_t *bounds) {
 static int note_outcome(hy_schedule *schedule, void *argument) {
   fusion *self = argument;
   release_maps(self);
-  self->failed = (char)(schedule->err != MPI_SUCCESS);
+  self->failed = schedule->err != MPI_SUCCESS;
   return MPI_SUCCESS;
 }
 
@@ -147,22 +162,24 @@ static int conclude(hy_schedule *schedule, void *argument) {
   return MPI_SUCCESS;
 }
 
-static int give_up(fusion *self) {
+static int decline(fusion *self, hy_decline scope) {
   release_maps(self);
-  self->otherwise(self->collective);
+  hy_vote_decline(self->vote, scope);
   return MPI_SUCCESS;
 }
 
-/* No result is written before all know that every worker can do its part, because it may replace an input. */
+/* No result is written before all know that every launcher can do its part, because it may replace an input.
+ */
 static int reduce(hy_schedule *schedule, void *argument) {
   fusion *self = argument;
   const int64_t *bounds = self->collective->reduction.bounds;
-  if (self->failed) return give_up(self);
+  if (self->failed) return decline(self, HY_DECLINE_CALL);
+  hy_vote_accept(self->vote);
   schedule->shares_outcome = true;
-  if (self->worker >= 0 && bounds != NULL) launch_pieces(self, bounds);
-  if (self->worker >= 0 && bounds == NULL) launch_share(self);
+  if (self->launcher >= 0 && bounds != NULL) launch_pieces(self, bounds);
+  if (self->launcher >= 0 && bounds == NULL) launch_share(self);
   hy_step_call(schedule, note_outcome, self);
-  hy_plan_any(schedule, self->collective->team, &self->failed, sizeof self->failed);
+  hy_plan_totals(schedule, self->collective->team, &self->failed, sizeof self->failed);
   hy_step_call(schedule, conclude, self);
   return MPI_SUCCESS;
 }
@@ -170,43 +187,53 @@ static int reduce(hy_schedule *schedule, void *argument) {
 /* Sizes that differ are left for the ordinary algorithms to report. */
 static bool all_shared(const fusion *self, int size) {
   for (int rank = 0; rank < size; rank++) {
-    const card *theirs = &self->cards[rank];
+    const rank_buffers *theirs = &self->buffers[rank];
     if (!theirs->sides[IN].shared || !theirs->sides[OUT].shared ||
-        theirs->sides[IN].bytes != self->cards[0].sides[IN].bytes)
+        theirs->sides[IN].bytes != self->buffers[0].sides[IN].bytes)
       return false;
   }
   return true;
 }
 
-static int read_cards(hy_schedule *schedule, void *argument) {
+static int map_buffers(hy_schedule *schedule, void *argument) {
   fusion *self = argument;
   const hy_collective *collective = self->collective;
   const hy_team *team = collective->team;
-  if (!all_shared(self, team->size)) return give_up(self);
-  choose_workers(self, team);
+  if (!all_shared(self, team->size)) return decline(self, HY_DECLINE_CALL);
+  choose_launchers(self, team);
+  if (self->launchers == team->size && !hy_collective_reduces_on_gpus(collective))
+    return decline(self, HY_DECLINE_ALWAYS);
   bool fits = true;
   for (int rank = 0; collective->reduction.bounds != NULL && rank < team->size; rank++)
-    fits &= self->cards[rank].sides[OUT].bytes ==
+    fits &= self->buffers[rank].sides[OUT].bytes ==
             collective->reduction.bounds[rank + 1] - collective->reduction.bounds[rank];
-  self->failed = (char)(!fits || (self->worker >= 0 && !map_all(self, team)));
-  hy_plan_any(schedule, team, &self->failed, sizeof self->failed);
+  self->failed = !fits || (self->launcher >= 0 && !map_all(self, team));
+  hy_plan_totals(schedule, team, &self->failed, sizeof self->failed);
   hy_step_call(schedule, reduce, self);
   return MPI_SUCCESS;
 }
 
-void hy_plan_gpu_reduction(hy_collective *collective, hy_planner *otherwise) {
+static void plan(hy_vote *vote) {
+  hy_collective *collective = vote->collective;
   hy_schedule *schedule = &collective->schedule;
   const hy_team *team = collective->team;
+  if (vote->ballot.on_one_gpu < (uint64_t)team->size) {
+    hy_vote_decline(vote, HY_DECLINE_CALL);
+    return;
+  }
   fusion *self = hy_schedule_allocate(schedule, sizeof *self);
   self->collective = collective;
-  self->otherwise = otherwise;
+  self->vote = vote;
   self->map_count = 0;
   self->scratch.base = NULL;
-  self->cards = hy_schedule_allocate(schedule, team->size * sizeof *self->cards);
+  self->buffers = hy_schedule_allocate(schedule, team->size * sizeof *self->buffers);
   hy_schedule_own(schedule, release_all, self);
-  fill_card(self, &self->cards[team->rank]);
+  describe_own_buffers(self, &self->buffers[team->rank]);
 
-  hy_parts all = {hy_buffer_of_bytes(self->cards, sizeof *self->cards), NULL};
-  hy_plan_allgather(schedule, team, hy_parts_at(&all, team->rank), &all);
-  hy_step_call(schedule, read_cards, self);
+  hy_buffers all = {hy_buffer_of_bytes(self->buffers, sizeof *self->buffers), NULL};
+  hy_plan_allgather(schedule, team, hy_buffers_at(&all, team->rank), &all);
+  hy_step_call(schedule, map_buffers, self);
 }
+
+const hy_provider hy_short_fused_provider = {.suits = suits_short, .plan = plan};
+const hy_provider hy_fused_provider = {.suits = suits_long, .plan = plan};
