@@ -7,6 +7,7 @@
 #pragma once
 #include "coll/schedule.h"
 #include "coll/team.h"
+#include "runtime/base/system/memcheck.h"
 #include "runtime/memory/buffer.h"
 #include "transports/shm/segment.h"
 
@@ -117,6 +118,8 @@ static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t by
 static inline void hy_board_write(char *to, hy_span from, int64_t bytes) {
   hy_span room = hy_span_of_host(to);
   if (bytes > 0) hy_copy_on_host(&room, &from, bytes);
+  /* Another member may write this slot next, and Valgrind would go on seeing what this one wrote. */
+  if (bytes > 0) hy_memcheck_define(to, (size_t)bytes);
 }
 
 /* Copies to device memory that still read the board, so that the round cannot end. */

@@ -2,24 +2,24 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/base/error.h"
 #include "runtime/base/system/thread.h"
 
-enum { KEPT_THREADS = 4 }; /* a thread that runs out of work ends if there are more */
-
 /* One thread of the pool. While it is busy, it gets all further work of its series and no other. */
 typedef struct runner {
   hy_link link, waiting;
+  pthread_t thread;
   pthread_cond_t wake;
   const void *series;
-  bool busy;
+  bool busy, ending;
 } runner;
 
 static struct {
   pthread_mutex_t mutex; /* guards the lists and the runners */
   hy_link runners, finished;
-  int runner_count;
+  pid_t process;      /* that has the threads, which a child made by fork does not; atomic */
   int finished_count; /* atomic; lets a poll skip the mutex */
   int pending;        /* completions that have yet to run; under the engine lock */
 } pool = {PTHREAD_MUTEX_INITIALIZER, HY_LIST_INIT(pool.runners), .finished = HY_LIST_INIT(pool.finished)};
@@ -46,29 +46,25 @@ static void run_work(hy_work *work) {
 static void *serve(void *argument) {
   runner *self = argument;
   pthread_mutex_lock(&pool.mutex);
-  do {
-    while (!self->busy) pthread_cond_wait(&self->wake, &pool.mutex);
+  while (!self->ending) {
     while (!hy_list_empty(&self->waiting)) run_work(take_first(&self->waiting));
     self->busy = false;
-  } while (pool.runner_count <= KEPT_THREADS);
-  pool.runner_count--;
-  hy_list_remove(&self->link);
+    pthread_cond_wait(&self->wake, &pool.mutex);
+  }
   pthread_mutex_unlock(&pool.mutex);
-  pthread_cond_destroy(&self->wake);
-  free(self);
   return NULL;
 }
 
 static int add_runner(runner **out) {
   runner *self = hy_allocate_or_abort(sizeof *self);
   *self = (runner){.waiting = HY_LIST_INIT(self->waiting), .wake = PTHREAD_COND_INITIALIZER};
-  int err = hy_thread_start("halyard-work", serve, self);
+  int err = hy_thread_start_joinable("halyard-work", serve, self, &self->thread);
   if (err != MPI_SUCCESS) {
     free(self);
     return err;
   }
   hy_list_append(&pool.runners, &self->link);
-  pool.runner_count++;
+  __atomic_store_n(&pool.process, getpid(), __ATOMIC_RELAXED);
   *out = self;
   return MPI_SUCCESS;
 }
@@ -82,6 +78,22 @@ static runner *find_runner(const void *series) {
     if (candidate->busy && series != NULL && candidate->series == series) return candidate;
   }
   return idle;
+}
+
+/* Leak checkers report a thread that is still running at exit. One that is busy may be so for ever. */
+__attribute__((destructor)) static void end_idle_runners(void) {
+  if (__atomic_load_n(&pool.process, __ATOMIC_RELAXED) != getpid()) return;
+  pthread_mutex_lock(&pool.mutex);
+  for (runner *idle = NULL; (idle = find_runner(NULL)) != NULL;) {
+    hy_list_remove(&idle->link);
+    idle->ending = true;
+    pthread_cond_signal(&idle->wake);
+    pthread_mutex_unlock(&pool.mutex);
+    pthread_join(idle->thread, NULL);
+    free(idle);
+    pthread_mutex_lock(&pool.mutex);
+  }
+  pthread_mutex_unlock(&pool.mutex);
 }
 
 static bool complete_one(void);

@@ -18,7 +18,7 @@ typedef struct lasting {
 static lasting *lasting_threads;
 static bool ending;
 
-static int start(const char *name, void *(*run)(void *), void *argument, pthread_t *thread) {
+int hy_thread_start_joinable(const char *name, void *(*run)(void *), void *argument, pthread_t *thread) {
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -31,7 +31,7 @@ static int start(const char *name, void *(*run)(void *), void *argument, pthread
 
 int hy_thread_start(const char *name, void *(*run)(void *), void *argument) {
   pthread_t thread;
-  int err = start(name, run, argument, &thread);
+  int err = hy_thread_start_joinable(name, run, argument, &thread);
   if (err == MPI_SUCCESS) pthread_detach(thread);
   return err;
 }
@@ -40,7 +40,7 @@ int hy_thread_start_lasting(const char *name, void *(*run)(void *), void (*wake)
   lasting *record = malloc(sizeof *record);
   if (record == NULL) return hy_fail_memory("the record of a thread");
   *record = (lasting){.process = getpid(), .wake = wake};
-  int err = start(name, run, NULL, &record->thread);
+  int err = hy_thread_start_joinable(name, run, NULL, &record->thread);
   if (err != MPI_SUCCESS) {
     free(record);
     return err;

@@ -1,9 +1,12 @@
 /* runtime/base/system/thread.h: starts the library's own threads. */
 #pragma once
+#include <pthread.h>
 #include <stdbool.h>
 
 /* The thread is detached and takes no signals, which belong to the application. */
 int hy_thread_start(const char *name, void *(*run)(void *), void *argument);
+/* The same for a thread that the caller joins. */
+int hy_thread_start_joinable(const char *name, void *(*run)(void *), void *argument, pthread_t *thread);
 
 /* The same for a thread that waits for work for as long as the process lives. Leak checkers report a thread
  * that is still running at exit, so hy_threads_end calls `wake` and joins it. `run` must return once
