@@ -59,6 +59,7 @@ struct hy_nccl {
   hy_completion *done;
   int64_t check_ns;
   int failure;
+  hy_cause cause;
   bool peer_failed;
 };
 
@@ -235,7 +236,7 @@ static void complete(hy_nccl *nccl, int err) {
 /* A launch that has only just begun gets time to leave NCCL before the communicator is taken from it. */
 static void record_failure(hy_nccl *nccl, int err) {
   if (nccl->failure != MPI_SUCCESS) return;
-  nccl->failure = err;
+  hy_error_note(&nccl->failure, &nccl->cause, err);
   nccl->check_ns = hy_clock_ns() + ABORT_PATIENCE_NS;
   mark_broken(nccl);
 }
@@ -248,7 +249,7 @@ static void on_kernel_end(hy_completion *self, int err) {
   hy_nccl *nccl = HY_CONTAINER(self, hy_nccl, kernel_ended);
   if (err != MPI_SUCCESS) record_failure(nccl, err);
   hy_gpu_allow_frees();
-  complete(nccl, nccl->failure);
+  complete(nccl, hy_error_recall(nccl->failure, &nccl->cause));
 }
 
 /* A kernel whose peer has failed never ends by itself. */

@@ -22,6 +22,7 @@ typedef struct hy_nccl_attempt {
   hy_span scratch;
   hy_completion nccl_done;
   int nccl_outcome;
+  hy_cause nccl_cause;
   /* Summed over the ranks while NCCL starts. Only the first rank puts in an id. */
   struct {
     uint64_t failures;
@@ -87,7 +88,7 @@ void hy_attempt_withdraw(hy_vote *vote) {
 /* A rank with host memory alone has no attempt. */
 static int end(hy_vote *vote, hy_nccl_refusal refusal) {
   if (vote->nccl != NULL) hy_attempt_withdraw(vote);
-  if (!vote->rehearsal || refusal > HY_REFUSAL_BUSY) trace(vote, refusal);
+  if (vote->nccl != NULL && (!vote->rehearsal || refusal > HY_REFUSAL_BUSY)) trace(vote, refusal);
   if (refusal == HY_REFUSAL_NONE)
     hy_vote_accept(vote);
   else if (refusal >= HY_REFUSAL_FINAL)
@@ -100,18 +101,19 @@ static int end(hy_vote *vote, hy_nccl_refusal refusal) {
 /* An error here is no error of the collective's, until the stage that follows makes it one. */
 static void on_nccl_done(hy_completion *completion, int err) {
   hy_attempt *self = HY_CONTAINER(completion, hy_attempt, nccl_done);
-  self->nccl_outcome = err;
+  hy_error_note(&self->nccl_outcome, &self->nccl_cause, err);
   self->vote->schedule->step_done.run(&self->vote->schedule->step_done, MPI_SUCCESS);
 }
 
 static int continue_with(hy_attempt *self, int started, hy_step_callback *next) {
-  self->nccl_outcome = started;
+  self->nccl_outcome = MPI_SUCCESS;
+  if (started != HY_PENDING) hy_error_note(&self->nccl_outcome, &self->nccl_cause, started);
   hy_step_call(self->vote->schedule, next, self);
   return started == HY_PENDING ? HY_PENDING : MPI_SUCCESS;
 }
 
 static void note_failure(hy_attempt *self, bool others_wait) {
-  hy_error_cause(self->nccl_outcome, failure, sizeof failure);
+  hy_error_cause(hy_error_recall(self->nccl_outcome, &self->nccl_cause), failure, sizeof failure);
   if (others_wait && !hy_nccl_broken_by_peer(self->clique->nccl))
     hy_clique_announce_failure(self->clique, self->vote->schedule->comm->group);
 }

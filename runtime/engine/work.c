@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "runtime/base/error.h"
 #include "runtime/base/system/thread.h"
 
 /* One thread of the pool. While it is busy, it gets all further work of its series and no other. */
@@ -37,7 +36,8 @@ static void run_work(hy_work *work) {
   int outcome = work->run(work);
   pthread_mutex_lock(&pool.mutex);
   if (!reports) return;
-  work->outcome = outcome;
+  work->outcome = MPI_SUCCESS;
+  hy_error_note(&work->outcome, &work->cause, outcome);
   hy_list_append(&pool.finished, &work->link);
   __atomic_add_fetch(&pool.finished_count, 1, __ATOMIC_RELAXED);
   hy_bell_ring(hy_own_bell);
@@ -106,7 +106,7 @@ static bool complete_one(void) {
   __atomic_sub_fetch(&pool.finished_count, 1, __ATOMIC_RELAXED);
   pthread_mutex_unlock(&pool.mutex);
   if (--pool.pending == 0) hy_poller_remove(&poller);
-  work->done->run(work->done, work->outcome);
+  work->done->run(work->done, hy_error_recall(work->outcome, &work->cause));
   return true;
 }
 

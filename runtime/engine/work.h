@@ -4,6 +4,7 @@
  * Ownership: the queue borrows the work until its completion runs.
  * Threads:   the caller holds the engine lock, unless it passes no completion. */
 #pragma once
+#include "runtime/base/error.h"
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"
 
@@ -14,9 +15,10 @@ typedef struct hy_work {
    * With NULL it waits for no other work. */
   const void *series;
 
-  hy_completion *done; /* these three are the queue's */
+  hy_completion *done; /* the rest is the queue's */
   hy_link link;
   int outcome;
+  hy_cause cause;
 } hy_work;
 
 /* Returns HY_PENDING, or an error if no thread can be started; then no work of its series is left to run.
