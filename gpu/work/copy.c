@@ -1,149 +1,45 @@
-/* Copies that one GPU cannot make alone, because one side is pageable or lies strided on another GPU, are
- * relayed piece by piece through pinned memory. */
+/* Chooses how a copy is made. One that a GPU cannot make alone, because one side is pageable or lies strided
+ * on another GPU, is staged through pinned host memory. */
 #include <stdlib.h>
 
 #include "gpu/memory/kind.h"
 #include "gpu/work/queue.h"
 #include "gpu/work/work.h"
-#include "runtime/base/error.h"
+#include "runtime/memory/pipeline.h"
 
-/* A relay of up to SHORT_BYTES starts at once, so it has read a host source when hy_copy returns. Longer ones
- * take turns, which bounds the pinned memory. */
-enum { PIECES = 3, SHORT_BYTES = 64 << 10, MOST_LONG_RELAYS = 8, PIECE_ALIGNMENT = 64 };
+/* A staged copy of up to SHORT_BYTES starts at once, so it has read a host source when hy_copy returns. */
+enum { SHORT_BYTES = 64 << 10, RUNNING_LIMIT = 8, LANES = 3 };
+static hy_pipeline_queue long_copies = HY_PIPELINE_QUEUE_INIT(long_copies, RUNNING_LIMIT);
 
-/* A staging buffer that pieces are cut from. */
-typedef struct sheet {
-  hy_span staging;
-  int64_t used_bytes;
-  int holders;
-} sheet;
-
-typedef struct piece {
-  hy_completion step;
-  struct relay *relay;
-  sheet *sheet;
-  hy_span staged;
-  int64_t position, bytes;
-  enum { EMPTY, FILLED } state;
-} piece;
-
-typedef struct relay {
+typedef struct staged_copy {
+  hy_pipeline pipeline;
   hy_span to, from;
-  int64_t bytes, started_bytes;
-  int busy_pieces, err;
-  hy_completion *done;
-  hy_link link; /* while it waits for its turn */
-  piece pieces[PIECES];
-} relay;
+} staged_copy;
 
-static sheet *open_sheet;
-static hy_link waiting = HY_LIST_INIT(waiting);
-static int long_relays;
-
-static int cut_piece(piece *p, hy_memory near) {
-  if (open_sheet == NULL || open_sheet->used_bytes + p->bytes > HY_STAGING_BYTES) {
-    hy_span staging;
-    int err = hy_staging_acquire(near, &staging);
-    if (err != MPI_SUCCESS) return err;
-    open_sheet = hy_allocate_or_abort(sizeof *open_sheet);
-    open_sheet->staging = staging;
-  }
-  p->sheet = open_sheet;
-  p->staged = open_sheet->staging;
-  p->staged.base += open_sheet->used_bytes;
-  open_sheet->used_bytes += hy_round_up(p->bytes, PIECE_ALIGNMENT);
-  open_sheet->holders++;
-  return MPI_SUCCESS;
+static int copy_in(hy_piece *piece) {
+  hy_span from = hy_piece_of(piece, &((staged_copy *)piece->pipeline)->from);
+  return hy_copy(&piece->staging, &from, piece->bytes, &piece->done);
 }
 
-static void drop_piece(piece *p) {
-  sheet *s = p->sheet;
-  p->sheet = NULL;
-  if (--s->holders > 0) return;
-  if (s == open_sheet) open_sheet = NULL;
-  hy_staging_release(&s->staging);
-  free(s);
+static int copy_out(hy_piece *piece) {
+  hy_span to = hy_piece_of(piece, &((staged_copy *)piece->pipeline)->to);
+  return hy_copy(&to, &piece->staging, piece->bytes, &piece->done);
 }
 
-static hy_span advanced(hy_span span, int64_t bytes) {
-  span.offset += bytes;
-  return span;
-}
-
-/* Starts the piece's next copy: out of staging if it is filled, and else the relay's next bytes into it. */
-static int step_piece(piece *p) {
-  relay *r = p->relay;
-  if (p->state == FILLED) {
-    p->state = EMPTY;
-    hy_span to = advanced(r->to, p->position);
-    return hy_copy(&to, &p->staged, p->bytes, &p->step);
-  }
-  if (p->sheet != NULL) drop_piece(p);
-  p->position = r->started_bytes;
-  p->bytes = hy_min(r->bytes - p->position, HY_STAGING_BYTES);
-  r->started_bytes += p->bytes;
-  int err = cut_piece(p, hy_memory_on_device(r->from.memory) ? r->from.memory : r->to.memory);
-  if (err != MPI_SUCCESS) return err;
-  p->state = FILLED;
-  hy_span from = advanced(r->from, p->position);
-  return hy_copy(&p->staged, &from, p->bytes, &p->step);
-}
-
-/* Returns whether the relay has ended. */
-static bool run_piece(piece *p, int err) {
-  relay *r = p->relay;
-  while (err == MPI_SUCCESS && r->err == MPI_SUCCESS && (p->state == FILLED || r->started_bytes < r->bytes))
-    err = step_piece(p);
-  if (err == HY_PENDING) return false;
-  if (r->err == MPI_SUCCESS) r->err = err;
-  if (p->sheet != NULL) drop_piece(p);
-  return --r->busy_pieces == 0;
-}
-
-static void piece_stepped(hy_completion *step, int err);
-
-/* Returns whether the relay has already ended, which only a failure brings about. */
-static bool start(relay *r) {
-  bool ended = false;
-  long_relays += r->bytes > SHORT_BYTES;
-  r->busy_pieces = PIECES;
-  for (int i = 0; i < PIECES; i++) {
-    r->pieces[i] = (piece){.step = {piece_stepped}, .relay = r};
-    ended = run_piece(&r->pieces[i], MPI_SUCCESS);
-  }
-  return ended;
-}
-
-static int destroy(relay *r) {
-  int err = r->err;
-  long_relays -= r->bytes > SHORT_BYTES;
-  free(r);
-  return err;
-}
-
-static void complete(relay *r) {
-  hy_completion *done = r->done;
-  done->run(done, destroy(r));
-}
-
-static void piece_stepped(hy_completion *step, int err) {
-  piece *p = HY_CONTAINER(step, piece, step);
-  if (!run_piece(p, err)) return;
-  complete(p->relay);
-  while (long_relays < MOST_LONG_RELAYS && !hy_list_empty(&waiting)) {
-    relay *next = HY_CONTAINER(waiting.next, relay, link);
-    hy_list_remove(waiting.next);
-    if (start(next)) complete(next);
-  }
-}
-
-static int relay_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done) {
-  relay *r = malloc(sizeof *r);
-  if (r == NULL) return hy_fail_memory("a copy between host and device");
-  *r = (relay){.to = *to, .from = *from, .bytes = bytes, .done = done};
-  if (bytes <= SHORT_BYTES || long_relays < MOST_LONG_RELAYS) return start(r) ? destroy(r) : HY_PENDING;
-  hy_list_append(&waiting, &r->link);
-  return HY_PENDING;
+static int copy_staged(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done) {
+  static hy_stage *const stages[] = {copy_in, copy_out, NULL};
+  staged_copy *copy = malloc(sizeof *copy);
+  if (copy == NULL) return hy_fail_memory("a copy between host and device");
+  *copy = (staged_copy){{.stages = stages,
+                         .bytes = bytes,
+                         .piece_bytes = HY_STAGING_BYTES,
+                         .lanes = LANES,
+                         .buffers = 1,
+                         .near = hy_memory_on_device(from->memory) ? from->memory : to->memory,
+                         .queue = bytes > SHORT_BYTES ? &long_copies : NULL},
+                        *to,
+                        *from};
+  return hy_pipeline_run(&copy->pipeline, done);
 }
 
 /* Whether the GPU that holds `own` can also reach `other`. Only its copy engines reach another GPU. */
@@ -157,7 +53,7 @@ static bool reachable(const hy_span *own, const hy_span *other, int64_t bytes) {
 int hy_gpu_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done) {
   if (bytes == 0) return MPI_SUCCESS;
   const hy_span *own = hy_memory_on_device(to->memory) ? to : from;
-  if (!reachable(own, own == to ? from : to, bytes)) return relay_copy(to, from, bytes, done);
+  if (!reachable(own, own == to ? from : to, bytes)) return copy_staged(to, from, bytes, done);
   hy_gpu_queue *queue = NULL;
   int err = hy_gpu_queue_of(own->memory.device, &queue);
   return err != MPI_SUCCESS ? err : hy_gpu_queue_copy(queue, to, from, bytes, NULL, 0, done);

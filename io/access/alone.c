@@ -1,82 +1,80 @@
-/* An access by one rank. Device data passes through pinned buffers, one of which the GPU fills or empties
- * while the kernel has the other. */
-#include <stdlib.h>
-
+/* An access by one rank. Host data goes to or from the file in one piece. Device data passes through pinned
+ * buffers, one of which the GPU fills or empties while the system call has the other. */
 #include "io/access/access.h"
-#include "runtime/base/error.h"
+#include "runtime/memory/pipeline.h"
 
-typedef struct lane {
-  hy_strand strand;
-  hy_work task;
-  hy_span staging; /* unused for host data */
-  hy_region piece;
-  int64_t index, moved; /* where the piece starts in the access, and how much of it the file gave or took */
-} lane;
+enum { LANES = 2 };
 
-typedef struct pipeline {
-  hy_join join;
+typedef struct file_call {
+  hy_work work;
+  const hy_piece *piece;
+  int64_t moved; /* how much of the piece the file gave or took */
+} file_call;
+
+typedef struct lone_access {
+  hy_pipeline pipeline;
   hy_io *access;
-  int64_t assigned;
-  lane lanes[2];
-} pipeline;
+  file_call calls[LANES];
+} lone_access;
 
-static int move_piece(hy_work *task) {
-  lane *l = HY_CONTAINER(task, lane, task);
-  const hy_io *access = l->strand.access;
-  hy_span span = l->staging.base != NULL ? l->staging : hy_buffer_span(&access->memory, 0);
-  hy_host_data data = {span.base, span.layout, span.offset};
+static lone_access *owner_of(const hy_piece *piece) { return (lone_access *)piece->pipeline; }
+
+static int read_or_write(hy_work *work) {
+  file_call *call = HY_CONTAINER(work, file_call, work);
+  const hy_piece *piece = call->piece;
+  const hy_io *access = owner_of(piece)->access;
   const hy_file *file = access->file;
-  if (!hy_io_writes(access)) return hy_disk_read(&file->disk, &l->piece, data, file->atomic, &l->moved);
-  l->moved = l->piece.bytes;
-  return hy_disk_write(&file->disk, &l->piece, data, file->atomic);
+  hy_span span = piece->staging.base != NULL ? piece->staging : hy_buffer_span(&access->memory, 0);
+  hy_host_data data = {span.base, span.layout, span.offset};
+  hy_region part = hy_region_part(&access->region, piece->offset, piece->bytes);
+  if (!hy_io_writes(access)) return hy_disk_read(&file->disk, &part, data, file->atomic, &call->moved);
+  call->moved = piece->bytes;
+  return hy_disk_write(&file->disk, &part, data, file->atomic);
 }
 
-enum { FETCH, MOVE, DELIVER, STAGES };
-
-static int step(hy_strand *strand) {
-  lane *l = HY_CONTAINER(strand, lane, strand);
-  pipeline *p = HY_CONTAINER(strand->join, pipeline, join);
-  hy_io *access = strand->access;
-  bool staged = l->staging.base != NULL, writing = hy_io_writes(access);
-  int stage = strand->stage;
-  strand->stage = (stage + 1) % STAGES;
-  if (access->err != MPI_SUCCESS) return hy_strand_end(strand);
-  if (stage == MOVE) return hy_file_call(access->file, &l->task, access->background, &strand->resume);
-  if (stage == DELIVER) {
-    access->moved += l->moved;
-    if (l->moved < l->piece.bytes) p->assigned = access->region.bytes;
-    return staged && !writing && l->moved > 0
-               ? hy_io_copy(access, l->index, &l->staging, l->moved, &strand->resume)
-               : MPI_SUCCESS;
-  }
-  int64_t left = access->region.bytes - p->assigned;
-  if (left == 0) return hy_strand_end(strand);
-  l->index = p->assigned;
-  l->piece = hy_region_part(&access->region, l->index, staged ? hy_min(left, HY_STAGING_BYTES) : left);
-  p->assigned += l->piece.bytes;
-  return staged && writing ? hy_io_copy(access, l->index, &l->staging, l->piece.bytes, &strand->resume)
-                           : MPI_SUCCESS;
+static int fetch(hy_piece *piece) {
+  const hy_io *access = owner_of(piece)->access;
+  if (piece->staging.base == NULL || !hy_io_writes(access)) return MPI_SUCCESS;
+  return hy_io_copy(access, piece->offset, &piece->staging, piece->bytes, &piece->done);
 }
 
-static void finish(hy_join *join) {
-  pipeline *p = HY_CONTAINER(join, pipeline, join);
-  hy_io *access = p->access;
-  for (size_t i = 0; i < HY_LENGTH(p->lanes); i++)
-    if (p->lanes[i].staging.base != NULL) hy_staging_release(&p->lanes[i].staging);
-  free(p);
+static int call_system(hy_piece *piece) {
+  lone_access *self = owner_of(piece);
+  file_call *call = &self->calls[piece->lane];
+  *call = (file_call){.work.run = read_or_write, .piece = piece};
+  return hy_file_call(self->access->file, &call->work, self->access->background, &piece->done);
+}
+
+static int deliver(hy_piece *piece) {
+  hy_io *access = owner_of(piece)->access;
+  int64_t moved = owner_of(piece)->calls[piece->lane].moved;
+  access->moved += moved;
+  if (moved < piece->bytes) hy_pipeline_cut_short(piece->pipeline);
+  if (piece->staging.base == NULL || hy_io_writes(access)) return MPI_SUCCESS;
+  return hy_io_copy(access, piece->offset, &piece->staging, moved, &piece->done);
+}
+
+static void finish(hy_completion *step, int err) {
+  hy_io *access = HY_CONTAINER(step, hy_io, step);
+  hy_io_note(access, err);
   hy_io_complete(access);
 }
 
 void hy_io_alone(hy_io *access) {
-  pipeline *p = hy_allocate_or_abort(sizeof *p);
-  p->join = (hy_join){1, finish};
-  p->access = access;
-  for (size_t i = 0; i < HY_LENGTH(p->lanes) && p->assigned < access->region.bytes; i++) {
-    lane *l = &p->lanes[i];
-    l->task.run = move_piece;
-    if (hy_memory_on_device(access->memory.memory))
-      hy_io_note(access, hy_staging_acquire(access->memory.memory, &l->staging));
-    hy_strand_start(&l->strand, step, access, &p->join);
+  static hy_stage *const stages[] = {fetch, call_system, deliver, NULL};
+  if (access->err != MPI_SUCCESS || access->region.bytes == 0) {
+    hy_io_complete(access);
+    return;
   }
-  hy_join_release(&p->join);
+  bool staged = hy_memory_on_device(access->memory.memory);
+  lone_access *self = hy_allocate_or_abort(sizeof *self);
+  self->access = access;
+  self->pipeline = (hy_pipeline){.stages = stages,
+                                 .bytes = access->region.bytes,
+                                 .piece_bytes = staged ? HY_STAGING_BYTES : access->region.bytes,
+                                 .lanes = LANES,
+                                 .buffers = staged,
+                                 .near = access->memory.memory};
+  access->step.run = finish;
+  hy_completion_follow(&access->step, hy_pipeline_run(&self->pipeline, &access->step));
 }

@@ -175,12 +175,12 @@ static int begin(hy_server *server, const hy_record *record) {
   }
   if (transfers_in_place(server)) return MPI_SUCCESS;
   if (server->flags & HY_OPERAND_SEPARATE) {
-    int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, &server->operand_staging);
+    int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, HY_STAGING_BYTES, &server->operand_staging);
     if (err != MPI_SUCCESS) return err;
     piece->operand = server->operand_staging;
   }
   if (server->flags & HY_RESULT_SEPARATE) {
-    int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, &server->result_staging);
+    int err = hy_staging_acquire((hy_memory){HY_MEMORY_HOST, 0}, HY_STAGING_BYTES, &server->result_staging);
     piece->result = server->result_staging;
     return err;
   }
@@ -191,7 +191,7 @@ static int begin(hy_server *server, const hy_record *record) {
 }
 
 static void release_staging(hy_span *staging) {
-  if (staging->base != NULL) hy_staging_release(staging);
+  if (staging->base != NULL) hy_staging_release(staging, HY_STAGING_BYTES);
   staging->base = NULL;
 }
 

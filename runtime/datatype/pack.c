@@ -96,10 +96,11 @@ static int convert_pieces(const hy_buffer *data, int64_t total, hy_span flat, co
 
 int hy_external_copy(const hy_buffer *data, int64_t bytes, const hy_span *external, bool to_external) {
   hy_span staging;
-  int err = hy_staging_acquire(hy_memory_on_device(data->memory) ? data->memory : external->memory, &staging);
+  int err = hy_staging_acquire(hy_memory_on_device(data->memory) ? data->memory : external->memory,
+                               HY_STAGING_BYTES, &staging);
   if (err != MPI_SUCCESS) return err;
   err = convert_pieces(data, bytes, *external, &staging, to_external);
-  hy_staging_release(&staging);
+  hy_staging_release(&staging, HY_STAGING_BYTES);
   return err;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/memory/memory.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,8 +12,11 @@ const hy_device_kind *hy_device;
 int hy_device_holds;
 void (*hy_note_fallback)(const char *cause, const char *remedy);
 
-/* Free staging buffers, plain and pinned, linked through their first bytes. */
-static char *free_staging[2];
+/* Spare staging buffers, by whether they are pinned and by size class, linked through their first bytes. Each
+ * class is an eighth of the size of the one before. */
+enum { SIZE_CLASSES = 5, CLASS_SHIFT = 3 };
+static char *spare_staging[2][SIZE_CLASSES];
+static pthread_mutex_t staging_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 int hy_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done) {
   if (bytes == 0) return MPI_SUCCESS;
@@ -22,26 +26,50 @@ int hy_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion
   return MPI_SUCCESS;
 }
 
-int hy_staging_acquire(hy_memory near, hy_span *out) {
+static int64_t class_bytes(int size_class) { return HY_STAGING_BYTES >> (size_class * CLASS_SHIFT); }
+
+static int class_of(int64_t bytes) {
+  int size_class = SIZE_CLASSES - 1;
+  while (size_class > 0 && class_bytes(size_class) < bytes) size_class--;
+  return size_class;
+}
+
+static void add_spare(char **list, char *address) {
+  memcpy(address, list, sizeof *list);
+  *list = address;
+}
+
+/* Cuts a new block into spare buffers of one class. */
+static HY_COLD int grow_staging(hy_memory near, int size_class) {
   bool pinned = hy_memory_on_device(near);
-  char *address = free_staging[pinned];
-  if (address != NULL) {
-    memcpy(&free_staging[pinned], address, sizeof(char *));
-  } else {
-    address = aligned_alloc(PAGE_BYTES, HY_STAGING_BYTES);
-    if (address == NULL) return hy_fail_memory("a staging buffer");
-    int err = pinned ? hy_device->pin(address, HY_STAGING_BYTES, near) : MPI_SUCCESS;
-    if (err != MPI_SUCCESS) {
-      free(address);
-      return err;
-    }
+  char *block = aligned_alloc(PAGE_BYTES, HY_STAGING_BYTES);
+  if (block == NULL) return hy_fail_memory("a staging buffer");
+  int err = pinned ? hy_device->pin(block, HY_STAGING_BYTES, near) : MPI_SUCCESS;
+  if (err != MPI_SUCCESS) {
+    free(block);
+    return err;
   }
-  *out = (hy_span){.base = address, .memory.kind = pinned ? HY_MEMORY_STAGING : HY_MEMORY_HOST};
+  for (int64_t at = 0; at < HY_STAGING_BYTES; at += class_bytes(size_class))
+    add_spare(&spare_staging[pinned][size_class], block + at);
   return MPI_SUCCESS;
 }
 
-void hy_staging_release(const hy_span *staging) {
-  bool pinned = staging->memory.kind == HY_MEMORY_STAGING;
-  memcpy(staging->base, &free_staging[pinned], sizeof(char *));
-  free_staging[pinned] = staging->base;
+int hy_staging_acquire(hy_memory near, int64_t bytes, hy_span *out) {
+  HY_ASSERT(bytes <= HY_STAGING_BYTES);
+  bool pinned = hy_memory_on_device(near);
+  char **list = &spare_staging[pinned][class_of(bytes)];
+  pthread_mutex_lock(&staging_mutex);
+  int err = *list != NULL ? MPI_SUCCESS : grow_staging(near, class_of(bytes));
+  if (err == MPI_SUCCESS) {
+    *out = (hy_span){.base = *list, .memory.kind = pinned ? HY_MEMORY_STAGING : HY_MEMORY_HOST};
+    memcpy(list, out->base, sizeof *list);
+  }
+  pthread_mutex_unlock(&staging_mutex);
+  return err;
+}
+
+void hy_staging_release(const hy_span *staging, int64_t bytes) {
+  pthread_mutex_lock(&staging_mutex);
+  add_spare(&spare_staging[staging->memory.kind == HY_MEMORY_STAGING][class_of(bytes)], staging->base);
+  pthread_mutex_unlock(&staging_mutex);
 }

@@ -104,8 +104,8 @@ static inline int hy_copy_now(const hy_span *to, const hy_span *from, int64_t by
   return hy_block(&blocker, hy_copy(to, from, bytes, hy_blocker_init(&blocker)));
 }
 
-/* Host buffers for data on its way to or from `near`: pinned if that is device memory. They are kept for
- * reuse. The span is contiguous and HY_STAGING_BYTES long. */
+/* Host buffers of at most HY_STAGING_BYTES for data on its way to or from `near`: pinned if that is device
+ * memory. They are kept for reuse. Both calls take the same size. Any thread may use them for host data. */
 enum { HY_STAGING_BYTES = 512 * 1024 };
-int hy_staging_acquire(hy_memory near, hy_span *out);
-void hy_staging_release(const hy_span *staging);
+int hy_staging_acquire(hy_memory near, int64_t bytes, hy_span *out);
+void hy_staging_release(const hy_span *staging, int64_t bytes);

@@ -5,6 +5,7 @@
 #include "runtime/datatype/arithmetic.h"
 #include "runtime/datatype/op.h"
 #include "runtime/datatype/shaped.h"
+#include "runtime/memory/pipeline.h"
 #include "runtime/object/check.h"
 
 enum {
@@ -16,12 +17,6 @@ static bool same_data(const hy_span *x, const hy_span *y) {
   if (x->layout != y->layout) return false;
   return x->layout == NULL ? hy_span_address(x) == hy_span_address(y)
                            : x->base == y->base && x->offset == y->offset;
-}
-
-static hy_span moved(const hy_span *span, int64_t bytes) {
-  hy_span later = *span;
-  later.offset += bytes;
-  return later;
 }
 
 static const char *packed_operand(const hy_span *span, int64_t offset, int64_t bytes, char *tile) {
@@ -42,21 +37,6 @@ HY_NOINLINE static void reduce_tiles(hy_reducer *reduce, int64_t element_bytes, 
   }
 }
 
-/* A reduction through the host. For each piece it fetches operands, computes, and stores the result. */
-typedef enum stage { FETCH_A, FETCH_B, COMPUTE_AND_STORE, NEXT_PIECE } stage;
-typedef struct relay {
-  hy_completion resume, *done;
-  hy_deferred deferred;
-  const hy_op *op;
-  hy_type *type;
-  hy_span out, operands[2];
-  hy_span copies[2];    /* in host memory: packed for a predefined op, shaped like the type for a user's */
-  void *allocations[2]; /* behind a user op's copies */
-  bool fetched[2];
-  int64_t offset, bytes, piece_bytes;
-  stage next;
-} relay;
-
 static void call_user(const hy_op *op, hy_type *type, char *in, char *inout, int64_t count) {
   for (int64_t done = 0; done < count; done += INT_MAX)
     op->call(op, in + done * type->extent, inout + done * type->extent, hy_min(count - done, INT_MAX), type);
@@ -67,85 +47,106 @@ static char *element_address(const hy_span *span, const hy_type *type) {
   return span->base - (span->layout == NULL ? type->true_lb : 0) + span->offset / type->size * type->extent;
 }
 
-static int compute_and_store(relay *r, int64_t bytes) {
-  hy_span out = moved(&r->out, r->offset), in[2];
-  for (int i = 0; i < 2; i++) in[i] = r->fetched[i] ? r->copies[i] : moved(&r->operands[i], r->offset);
+/* A reduction through the host. For each piece it fetches the operands that the CPU cannot use where they
+ * lie, computes the result in the place of the second one's copy, and stores it. */
+typedef struct host_reduction {
+  hy_pipeline pipeline;
+  const hy_op *op;
+  hy_type *type;
+  hy_span out, operands[2];
+  bool fetched[2];
+  /* A user's function needs copies that are shaped like the type, so its one lane has these for staging. */
+  hy_span shaped[2];
+  void *allocations[2];
+  hy_deferred deferred;
+} host_reduction;
+
+static host_reduction *reduction_of(const hy_piece *piece) { return (host_reduction *)piece->pipeline; }
+
+static hy_span copy_of_operand(const hy_piece *piece, int operand) {
+  const host_reduction *r = reduction_of(piece);
+  if (r->op->code == HY_OP_USER) return r->shaped[operand];
+  hy_span half = piece->staging;
+  half.base += operand * r->pipeline.piece_bytes;
+  return half;
+}
+
+static int fetch(hy_piece *piece, int operand) {
+  const host_reduction *r = reduction_of(piece);
+  hy_span to = copy_of_operand(piece, operand), from = hy_piece_of(piece, &r->operands[operand]);
+  return r->fetched[operand] ? hy_copy(&to, &from, piece->bytes, &piece->done) : MPI_SUCCESS;
+}
+
+static int fetch_a(hy_piece *piece) { return fetch(piece, 0); }
+static int fetch_b(hy_piece *piece) { return fetch(piece, 1); }
+
+static int await_users_thread(hy_piece *piece) {
+  host_reduction *r = reduction_of(piece);
+  return r->op->code == HY_OP_USER && hy_helper_must_defer() ? hy_helper_defer(&r->deferred, &piece->done)
+                                                             : MPI_SUCCESS;
+}
+
+static int compute_and_store(hy_piece *piece) {
+  const host_reduction *r = reduction_of(piece);
+  hy_span out = hy_piece_of(piece, &r->out), result = copy_of_operand(piece, 1), in[2];
+  for (int i = 0; i < 2; i++)
+    in[i] = r->fetched[i] ? copy_of_operand(piece, i) : hy_piece_of(piece, &r->operands[i]);
   if (r->op->code == HY_OP_USER)
     call_user(r->op, r->type, element_address(&in[0], r->type), element_address(&in[1], r->type),
-              bytes / r->type->size);
+              piece->bytes / r->type->size);
   else
-    reduce_tiles(hy_op_reducer(r->op, r->type), r->type->basic->size, &r->copies[1], &in[0], &in[1], bytes);
-  return hy_copy(&out, &r->copies[1], bytes, &r->resume);
+    reduce_tiles(hy_op_reducer(r->op, r->type), r->type->basic->size, &result, &in[0], &in[1], piece->bytes);
+  return hy_copy(&out, &result, piece->bytes, &piece->done);
 }
 
-static int run_stage(relay *r) {
-  int64_t bytes = hy_min(r->piece_bytes, r->bytes - r->offset);
-  stage now = r->next;
-  if (now == COMPUTE_AND_STORE && r->op->code == HY_OP_USER && hy_helper_must_defer())
-    return hy_helper_defer(&r->deferred, &r->resume);
-  r->next = (now + 1) % (NEXT_PIECE + 1);
-  if (now == COMPUTE_AND_STORE) return compute_and_store(r, bytes);
-  if (now == NEXT_PIECE) {
-    r->offset += bytes;
-    return MPI_SUCCESS;
-  }
-  hy_span from = moved(&r->operands[now], r->offset);
-  return r->fetched[now] ? hy_copy(&r->copies[now], &from, bytes, &r->resume) : MPI_SUCCESS;
+static void plan_packed_copies(host_reduction *r) {
+  int64_t half = HY_STAGING_BYTES / 2;
+  r->pipeline.piece_bytes = hy_min(r->pipeline.bytes, half - half % r->type->basic->size);
+  r->pipeline.lanes = r->pipeline.buffers = 2;
+  r->pipeline.near = r->fetched[0]   ? r->operands[0].memory
+                     : r->fetched[1] ? r->operands[1].memory
+                                     : r->out.memory;
 }
 
-/* Destroys the relay unless it is pending. */
-static int run_relay(relay *r, int err) {
-  while (err == MPI_SUCCESS && r->offset < r->bytes) err = run_stage(r);
-  if (err == HY_PENDING) return err;
-  for (int i = 0; i < 2; i++) {
-    if (r->op->code != HY_OP_USER && r->copies[i].base != NULL) hy_staging_release(&r->copies[i]);
-    free(r->allocations[i]);
-  }
-  free(r);
-  return err;
+static void free_shaped_copies(hy_pipeline *pipeline) {
+  for (int i = 0; i < 2; i++) free(((host_reduction *)pipeline)->allocations[i]);
 }
 
-static void resume_relay(hy_completion *self, int err) {
-  relay *r = HY_CONTAINER(self, relay, resume);
-  hy_completion *done = r->done;
-  err = run_relay(r, err);
-  if (err != HY_PENDING) done->run(done, err);
-}
-
-static int make_packed_copies(relay *r) {
-  hy_memory near = r->fetched[0]   ? r->operands[0].memory
-                   : r->fetched[1] ? r->operands[1].memory
-                                   : r->out.memory;
-  r->piece_bytes = HY_STAGING_BYTES - HY_STAGING_BYTES % r->type->basic->size;
-  int err = r->fetched[0] ? hy_staging_acquire(near, &r->copies[0]) : MPI_SUCCESS;
-  return err != MPI_SUCCESS ? err : hy_staging_acquire(near, &r->copies[1]);
-}
-
-static int make_shaped_copies(relay *r) {
+static int make_shaped_copies(host_reduction *r) {
   const hy_type *type = r->type;
   int64_t count = hy_max(1, USER_PIECE_BYTES / hy_max(type->size, llabs(type->extent)));
-  r->piece_bytes = hy_min(r->bytes, count * type->size);
+  r->pipeline.piece_bytes = hy_min(r->pipeline.bytes, count * type->size);
+  r->pipeline.lanes = 1;
   r->fetched[0] |= r->operands[0].layout != NULL && r->operands[0].layout != type->layout;
   r->fetched[1] = true;
   int err = MPI_SUCCESS;
   for (int i = 0; i < 2 && err == MPI_SUCCESS; i++)
-    if (r->fetched[i]) err = hy_shaped_allocate(type, r->piece_bytes, &r->allocations[i], &r->copies[i]);
+    if (r->fetched[i])
+      err = hy_shaped_allocate(type, r->pipeline.piece_bytes, &r->allocations[i], &r->shaped[i]);
   return err;
 }
 
-HY_NOINLINE static int start_relay(const hy_op *op, const hy_type *type, const hy_span *out, const hy_span *a,
-                                   const hy_span *b, int64_t bytes, hy_completion *done) {
-  relay *r = malloc(sizeof *r);
+HY_NOINLINE static int reduce_through_host(const hy_op *op, const hy_type *type, const hy_span *out,
+                                           const hy_span *a, const hy_span *b, int64_t bytes,
+                                           hy_completion *done) {
+  static hy_stage *const stages[] = {fetch_a, fetch_b, await_users_thread, compute_and_store, NULL};
+  host_reduction *r = malloc(sizeof *r);
   if (r == NULL) return hy_fail_memory("a reduction");
-  *r = (relay){.resume = {resume_relay},
-               .done = done,
-               .op = op,
-               .type = (hy_type *)type,
-               .out = *out,
-               .operands = {*a, *b},
-               .fetched = {hy_memory_on_device(a->memory), hy_memory_on_device(b->memory)},
-               .bytes = bytes};
-  return run_relay(r, op->code == HY_OP_USER ? make_shaped_copies(r) : make_packed_copies(r));
+  *r = (host_reduction){.pipeline = {.stages = stages, .bytes = bytes, .cleanup = free_shaped_copies},
+                        .op = op,
+                        .type = (hy_type *)type,
+                        .out = *out,
+                        .operands = {*a, *b},
+                        .fetched = {hy_memory_on_device(a->memory), hy_memory_on_device(b->memory)}};
+  int err = MPI_SUCCESS;
+  if (op->code == HY_OP_USER)
+    err = make_shaped_copies(r);
+  else
+    plan_packed_copies(r);
+  if (err == MPI_SUCCESS) return hy_pipeline_run(&r->pipeline, done);
+  free_shaped_copies(&r->pipeline);
+  free(r);
+  return err;
 }
 
 static void reduce_scattered(const hy_op *op, const hy_type *basic, const hy_span *out, const hy_span *a,
@@ -182,7 +183,7 @@ HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy
       on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
   if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END && !hy_device->lacks_kernels(out->memory.device))
     return hy_device->reduce(arithmetic, out, a, b, bytes, done);
-  return start_relay(op, type, out, a, b, bytes, done);
+  return reduce_through_host(op, type, out, a, b, bytes, done);
 }
 
 int hy_op_apply(const hy_op *op, const hy_buffer *out, const hy_buffer *a, const hy_buffer *b,
@@ -195,7 +196,7 @@ int hy_op_apply(const hy_op *op, const hy_buffer *out, const hy_buffer *a, const
   bool in_section = out->type->placed || a->type->placed || b->type->placed;
   if (count_on_device(&to, &left, &right) > 0 || (into_a && !op->commutative) || in_section ||
       hy_helper_must_defer())
-    return start_relay(op, hy_type_unplaced(out->type), &to, &left, &right, out->bytes, done);
+    return reduce_through_host(op, hy_type_unplaced(out->type), &to, &left, &right, out->bytes, done);
   if (!into_a && !into_b) hy_layout_copy(to.base, to.layout, 0, right.base, right.layout, 0, out->bytes);
   call_user(op, out->type, into_a ? b->address : a->address, out->address, out->count);
   return MPI_SUCCESS;

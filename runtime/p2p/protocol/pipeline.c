@@ -1,162 +1,127 @@
-/* The path that serves any two buffers. The message is cut into pieces, and each travels as a contiguous host
- * transfer on a context of its own. A few lanes overlap those transfers with the copies in and out of
- * staging. A piece that comes short tells the receiver that the sender's copy failed. */
-#include <stdlib.h>
+/* The path that serves any two buffers. The message is cut into pieces, and each travels as a contiguous
+ * transfer on a context of its own. The sender packs each piece into staging memory and the receiver unpacks
+ * it, unless their buffers can be used as they are. A piece that arrives short tells the receiver that the
+ * sender's copy failed. */
+#include "runtime/memory/pipeline.h"
 
 #include "runtime/p2p/protocol/protocol.h"
 
-enum {
-  LANES = 4,
-  /* Bounds the staging memory. A receiver asks for data only once it runs, so a running sender always ends.
-   */
-  RUNNING_LIMIT = 8,
-};
-
-typedef struct pipeline pipeline;
+/* A receiver asks for the data only once its pipeline runs, so a sender's running pipeline always ends. */
+enum { RUNNING_LIMIT = 8 };
+static hy_pipeline_queue sends = HY_PIPELINE_QUEUE_INIT(sends, RUNNING_LIMIT);
+static hy_pipeline_queue receives = HY_PIPELINE_QUEUE_INIT(receives, RUNNING_LIMIT);
 
 typedef struct lane {
-  hy_transfer transfer; /* its `done` also follows the lane's copies */
-  pipeline *owner;
-  hy_span staging; /* base is NULL if the lane has none */
-  int64_t offset, bytes;
-  enum { IDLE, COPYING, TRAVELLING } doing;
+  hy_transfer transfer;
+  hy_piece *piece;
 } lane;
 
-struct pipeline {
-  hy_link link;
-  hy_transfer *transfer;
+typedef struct message {
+  hy_pipeline pipeline;
+  hy_transfer *whole;
   hy_reply_kind kind;
-  bool sending, staged;
-  int64_t next_offset;
-  int busy, err;
-  lane lanes[LANES];
-};
+  lane lanes[HY_PIPELINE_LANES];
+} message;
 
-/* Indexed by `sending`. */
-static int running[2];
-static hy_link queued[2] = {HY_LIST_INIT(queued[0]), HY_LIST_INIT(queued[1])};
+static message *message_of(const hy_piece *piece) { return (message *)piece->pipeline; }
 
-static void admit(bool sending);
+/* Short device data follows its offer without waiting for a reply. */
+static bool is_eager(const message *m) { return m->kind == HY_REPLY_TAKEN; }
 
-static bool is_unasked(const pipeline *line) { return line->kind == HY_REPLY_TAKEN; }
-
-static int copy_piece(lane *piece) {
-  const pipeline *line = piece->owner;
-  piece->doing = COPYING;
-  if (!line->staged || line->err != MPI_SUCCESS) return MPI_SUCCESS;
-  hy_span user = hy_buffer_span(&line->transfer->buffer, piece->offset);
-  return line->sending ? hy_copy(&piece->staging, &user, piece->bytes, &piece->transfer.done)
-                       : hy_copy(&user, &piece->staging, piece->bytes, &piece->transfer.done);
+static bool is_staged(const hy_piece *piece) {
+  return piece->staging.base != NULL && piece->pipeline->err == MPI_SUCCESS;
 }
 
-static int move_piece(lane *piece) {
-  const pipeline *line = piece->owner;
-  const hy_peer *sender = line->sending ? hy_peers.self : line->transfer->peer;
-  hy_envelope envelope = {line->transfer->channel, sender->world_rank,
-                          (int)(piece->offset / HY_STAGING_BYTES)};
-  hy_buffer data = line->staged ? hy_buffer_of_bytes(piece->staging.base, piece->bytes)
-                                : hy_buffer_range(&line->transfer->buffer, piece->offset, piece->bytes);
+static int pack(hy_piece *piece) {
+  hy_span from = hy_buffer_span(&message_of(piece)->whole->buffer, piece->offset);
+  return is_staged(piece) ? hy_copy(&piece->staging, &from, piece->bytes, &piece->done) : MPI_SUCCESS;
+}
+
+static int unpack(hy_piece *piece) {
+  hy_span to = hy_buffer_span(&message_of(piece)->whole->buffer, piece->offset);
+  return is_staged(piece) ? hy_copy(&to, &piece->staging, piece->bytes, &piece->done) : MPI_SUCCESS;
+}
+
+/* What the piece's transfer reads or writes. After a failure that is nothing. */
+static hy_buffer payload_of(const hy_piece *piece) {
+  if (piece->pipeline->err != MPI_SUCCESS) return hy_buffer_of_bytes(NULL, 0);
+  hy_buffer data = is_staged(piece)
+                       ? hy_buffer_of_bytes(piece->staging.base, piece->bytes)
+                       : hy_buffer_range(&message_of(piece)->whole->buffer, piece->offset, piece->bytes);
   data.ordered = true;
-  if (line->err != MPI_SUCCESS) data = hy_buffer_of_bytes(NULL, 0);
-  piece->doing = TRAVELLING;
-  if (!line->sending) return hy_transfer_receive(&piece->transfer, &data, envelope);
-  if (!is_unasked(line))
-    return hy_transfer_send_piece(&piece->transfer, &data, line->transfer->peer, envelope);
-  /* Not a transfer, which throttling could make wait for the receive. */
-  hy_packet_send(line->transfer->peer, HY_PACKET_EAGER, &envelope, sizeof envelope, data.address, data.bytes);
+  return data;
+}
+
+static hy_envelope envelope_of(const hy_piece *piece, const hy_peer *sender) {
+  return (hy_envelope){message_of(piece)->whole->channel, sender->world_rank,
+                       (int)(piece->offset / HY_STAGING_BYTES)};
+}
+
+static void on_piece_moved(hy_completion *done, int err) {
+  hy_piece *piece = HY_CONTAINER(done, lane, transfer.done)->piece;
+  piece->done.run(&piece->done, err);
+}
+
+static hy_transfer *prepare_transfer(hy_piece *piece) {
+  lane *own = &message_of(piece)->lanes[piece->lane];
+  own->piece = piece;
+  own->transfer.done.run = on_piece_moved;
+  return &own->transfer;
+}
+
+static int send_piece(hy_piece *piece) {
+  const message *m = message_of(piece);
+  hy_envelope envelope = envelope_of(piece, hy_peers.self);
+  hy_buffer data = payload_of(piece);
+  if (!is_eager(m)) return hy_transfer_send_piece(prepare_transfer(piece), &data, m->whole->peer, envelope);
+  /* A packet, because flow control could make a transfer wait for the receive. */
+  hy_packet_send(m->whole->peer, HY_PACKET_EAGER, &envelope, sizeof envelope, data.address, data.bytes);
   return MPI_SUCCESS;
 }
 
-static void retire(pipeline *line) {
-  if (--line->busy > 0) return;
-  for (int i = 0; i < LANES; i++)
-    if (line->lanes[i].staging.base != NULL) hy_staging_release(&line->lanes[i].staging);
-  hy_transfer *transfer = line->transfer;
-  bool sending = line->sending;
-  int err = line->err;
-  running[sending] -= !is_unasked(line);
-  free(line);
-  hy_transfer_end(transfer, err);
-  admit(sending);
+/* Returns the outcome of a piece's receive, as the whole should see it. */
+static int check_received(const hy_piece *piece, int err) {
+  const message *m = message_of(piece);
+  if (m->pipeline.err != MPI_SUCCESS) return MPI_SUCCESS;
+  if (err == MPI_ERR_TRUNCATE) return MPI_SUCCESS; /* the whole is truncated, and already says so */
+  if (err != MPI_SUCCESS || m->lanes[piece->lane].transfer.status.bytes >= piece->bytes) return err;
+  return hy_fail(MPI_ERR_OTHER, "rank %d failed to read the data that it was sending",
+                 m->whole->peer->world_rank);
 }
 
-static void note_outcome(lane *piece, int err) {
-  pipeline *line = piece->owner;
-  if (line->err != MPI_SUCCESS) return;
-  bool received = !line->sending && piece->doing == TRAVELLING;
-  if (received && err == MPI_ERR_TRUNCATE) return; /* the whole is truncated, and already says so */
-  if (received && err == MPI_SUCCESS && piece->transfer.status.bytes < piece->bytes)
-    err = hy_fail(MPI_ERR_OTHER, "rank %d failed to read the data that it was sending",
-                  line->transfer->peer->world_rank);
-  line->err = err;
+static void on_piece_received(hy_completion *done, int err) {
+  on_piece_moved(done, check_received(HY_CONTAINER(done, lane, transfer.done)->piece, err));
 }
 
-/* A sender copies a piece and then moves it; a receiver moves it and then copies. */
-static void advance(hy_completion *done, int err) {
-  lane *piece = HY_CONTAINER(done, lane, transfer.done);
-  pipeline *line = piece->owner;
-  while (err != HY_PENDING) {
-    note_outcome(piece, err);
-    if (piece->doing == (line->sending ? COPYING : TRAVELLING)) {
-      err = line->sending ? move_piece(piece) : copy_piece(piece);
-      continue;
-    }
-    int64_t left = line->transfer->length - line->next_offset;
-    if (left <= 0 && line->next_offset > 0) {
-      retire(line);
-      return;
-    }
-    piece->offset = line->next_offset;
-    piece->bytes = line->kind == HY_REPLY_WHOLE ? left : hy_min(left, HY_STAGING_BYTES);
-    line->next_offset += hy_max(piece->bytes, 1);
-    err = line->sending ? copy_piece(piece) : move_piece(piece);
-  }
-}
-
-static void run(pipeline *line) {
-  hy_transfer *transfer = line->transfer;
-  int64_t pieces =
-      line->kind == HY_REPLY_WHOLE ? 1 : (transfer->length + HY_STAGING_BYTES - 1) / HY_STAGING_BYTES;
-  int lanes = (int)hy_max(hy_min(pieces, LANES), 1);
-  for (int i = 0; i < lanes && line->staged && line->err == MPI_SUCCESS; i++)
-    line->err = hy_staging_acquire(transfer->buffer.memory, &line->lanes[i].staging);
-  if (!line->sending && !is_unasked(line)) hy_reply_send(transfer, line->kind, MPI_SUCCESS);
-  line->busy = lanes + 1;
-  for (int i = 0; i < lanes; i++) {
-    line->lanes[i].owner = line;
-    line->lanes[i].transfer.done.run = advance;
-    advance(&line->lanes[i].transfer.done, MPI_SUCCESS);
-  }
-  retire(line);
-}
-
-static void admit(bool sending) {
-  static bool admitting[2]; /* keeps pipelines that end at once from nesting */
-  if (admitting[sending]) return;
-  admitting[sending] = true;
-  while (running[sending] < RUNNING_LIMIT && !hy_list_empty(&queued[sending])) {
-    pipeline *line = HY_CONTAINER(queued[sending].next, pipeline, link);
-    hy_list_remove(&line->link);
-    running[sending]++;
-    run(line);
-  }
-  admitting[sending] = false;
+static int receive_piece(hy_piece *piece) {
+  const message *m = message_of(piece);
+  if (piece->offset == 0 && !is_eager(m)) hy_reply_send(m->whole, m->kind, MPI_SUCCESS);
+  hy_buffer data = payload_of(piece);
+  hy_transfer *transfer = prepare_transfer(piece);
+  transfer->done.run = on_piece_received;
+  int err = hy_transfer_receive(transfer, &data, envelope_of(piece, m->whole->peer));
+  return err == HY_PENDING ? err : check_received(piece, err);
 }
 
 void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind) {
-  pipeline *line = hy_allocate_or_abort(sizeof *line);
-  bool on_device = hy_memory_on_device(transfer->buffer.memory);
+  static hy_stage *const send_stages[] = {pack, send_piece, NULL};
+  static hy_stage *const receive_stages[] = {receive_piece, unpack, NULL};
+  const hy_buffer *data = &transfer->buffer;
   const hy_block_calls *blocks = transfer->peer->transport->blocks;
-  line->transfer = transfer;
-  line->kind = kind;
-  line->sending = sending;
-  line->staged = kind != HY_REPLY_WHOLE && (on_device || !hy_buffer_contiguous(&transfer->buffer));
-  if (is_unasked(line)) {
-    run(line);
-    return;
-  }
-  if (on_device && blocks != NULL && !blocks->reaches_devices)
+  bool on_device = hy_memory_on_device(data->memory), one_piece = kind == HY_REPLY_WHOLE;
+  message *m = hy_allocate_or_abort(sizeof *m);
+  m->whole = transfer;
+  m->kind = kind;
+  m->pipeline = (hy_pipeline){.stages = sending ? send_stages : receive_stages,
+                              .bytes = transfer->length,
+                              .piece_bytes = one_piece ? transfer->length : HY_STAGING_BYTES,
+                              .lanes = HY_PIPELINE_LANES,
+                              .buffers = !one_piece && (on_device || !hy_buffer_contiguous(data)),
+                              .near = data->memory,
+                              .runs_after_failure = true};
+  if (!is_eager(m)) m->pipeline.queue = sending ? &sends : &receives;
+  if (!is_eager(m) && on_device && blocks != NULL && !blocks->reaches_devices)
     hy_note_fallback("this UCX has no CUDA support", "use a UCX built with CUDA, and keep cuda in UCX_TLS");
-  hy_list_append(&queued[sending], &line->link);
-  admit(sending);
+  transfer->step.run = hy_transfer_end_step;
+  hy_completion_follow(&transfer->step, hy_pipeline_run(&m->pipeline, &transfer->step));
 }
