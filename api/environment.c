@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "gpu/gpu.h"
+#include "gpu/query.h"
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"

@@ -11,7 +11,7 @@
 #include "coll/calls/internal.h"
 #include "coll/comm/dynamic/dynamic.h"
 #include "coll/nccl/offload.h"
-#include "gpu/gate.h"
+#include "gpu/query.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/system/streams.h"
@@ -73,7 +73,7 @@ static int start_runtime(void) {
 
 /* Collective over the job. */
 static int leave_job(void) {
-  hy_gates_stop();
+  if (hy_device != NULL) hy_device->triggers_stop();
   if (hy_settings.profile != 0) hy_profile_finish();
   int err = hy_transports_quiesce();
   hy_job_finish();
@@ -132,7 +132,7 @@ static void note_quick_exit(void) { note_exit(0, NULL); }
 static void settle(void) {
   hy_transports_flush();
   if (hy_active_models == 0) hy_nccl_offload_stop();
-  if (hy_active_models == 0) hy_gpu_trim();
+  if (hy_active_models == 0 && hy_device != NULL) hy_device->trim();
   note_models();
 }
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "coll/node/board.h"
-#include "gpu/gpu.h"
 #include "runtime/base/error.h"
+#include "runtime/memory/device.h"
 #include "runtime/p2p/transfer.h"
 
 enum { INLINE_SCRATCH_BYTES = 1024 };
@@ -157,11 +157,11 @@ void hy_step_call(hy_schedule *schedule, hy_step_callback *function, void *argum
   hy_schedule_fence(schedule);
 }
 
-static void release_device_scratch(void *span) { hy_gpu_scratch_release(span); }
+static void release_device_scratch(void *span) { hy_device->scratch_release(span); }
 
 static char *allocate_on_device(hy_schedule *schedule, int device, int64_t bytes) {
   hy_span *span = hy_schedule_allocate(schedule, sizeof *span);
-  if (hy_gpu_scratch_acquire(device, bytes, span) != MPI_SUCCESS) return NULL;
+  if (hy_device->scratch_acquire(device, bytes, span) != MPI_SUCCESS) return NULL;
   hy_schedule_own(schedule, release_device_scratch, span);
   return span->base;
 }

@@ -1,15 +1,11 @@
 #include "gpu/driver.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "gpu/memory/kind.h"
 #include "runtime/base/error.h"
-#include "runtime/base/settings.h"
 #include "runtime/base/system/library.h"
-#include "runtime/job/job.h"
 
 #define QUOTE(name) #name
 #define SYMBOL(call) {QUOTE(call), &hy_cuda.call, false},
@@ -29,40 +25,20 @@ int hy_cuda_fail(const char *call, CUresult result) {
   return hy_fail(error_class, "%s failed with %s (%d)", call, hy_cuda_error_name(result), (int)result);
 }
 
-/* A device buffer would crash the program without a word. */
-static void explain_old_driver(int err) {
-  if (hy_job.rank != 0 || hy_settings.gpu_fallback == HY_GPU_FALLBACK_QUIET) return;
-  char cause[MPI_MAX_ERROR_STRING];
-  hy_error_cause(err, cause, sizeof cause);
-  fprintf(stderr,
-          "halyard: device memory cannot be used, because %s. Install a driver for CUDA 12.4 or later. "
-          "HALYARD_GPU_FALLBACK=quiet hides this notice.\n",
-          cause);
+int hy_cuda_load(void) {
+  static const hy_symbol symbols[] = {HY_CUDA_CALLS(SYMBOL)};
+  return hy_library_load("libcuda.so.1", symbols, HY_LENGTH(symbols));
 }
 
-bool hy_gpu_start(void) {
-  static const hy_symbol symbols[] = {{"cuCtxRecordEvent", &hy_cuda.cuCtxRecordEvent, true},
-                                      HY_CUDA_CALLS(SYMBOL)};
-  static bool tried;
-  if (tried) return hy_device != NULL;
-  tried = true;
-  int err = hy_library_load("libcuda.so.1", symbols, HY_LENGTH(symbols));
-  if (err == MPI_SUCCESS) hy_gpu_kind_install();
-  if (err == MPI_ERR_UNSUPPORTED_OPERATION) explain_old_driver(err);
-  return hy_device != NULL;
-}
-
-/* 0 until someone calls cuInit. */
-static int devices_so_far(void) {
+int hy_gpu_started_count(void) {
   int count = 0;
-  if (!hy_gpu_start() || hy_cuda.cuDeviceGetCount(&count) != CUDA_SUCCESS) return 0;
-  return hy_min(count, HY_GPU_DEVICES);
+  return hy_cuda.cuDeviceGetCount(&count) == CUDA_SUCCESS ? (int)hy_min(count, HY_GPU_DEVICES) : 0;
 }
 
-int hy_gpu_count(void) { return hy_gpu_start() && hy_cuda.cuInit(0) == CUDA_SUCCESS ? devices_so_far() : 0; }
+int hy_cuda_count(void) { return hy_cuda.cuInit(0) == CUDA_SUCCESS ? hy_gpu_started_count() : 0; }
 
-bool hy_gpu_present(bool sure) {
-  if (sure) return hy_gpu_count() > 0;
+bool hy_cuda_present(bool sure) {
+  if (sure) return hy_cuda_count() > 0;
   int count = 0;
   CUresult result = hy_cuda.cuDeviceGetCount(&count);
   if (result != CUDA_ERROR_NOT_INITIALIZED) return result == CUDA_SUCCESS && count > 0;
@@ -71,8 +47,8 @@ bool hy_gpu_present(bool sure) {
          access("/dev/nvidiactl", W_OK) == 0;
 }
 
-int hy_gpu_identify(int device, hy_gpu_identity *out) {
-  if (device < 0 || device >= hy_gpu_count()) return hy_fail(MPI_ERR_ARG, "there is no GPU %d", device);
+int hy_cuda_identify(int device, hy_gpu_identity *out) {
+  if (device < 0 || device >= hy_cuda_count()) return hy_fail(MPI_ERR_ARG, "there is no GPU %d", device);
   CUdevice handle = 0;
   CUuuid uuid;
   int err = HY_CUDA(cuDeviceGet, &handle, device);
@@ -87,16 +63,16 @@ const hy_gpu_uuid *hy_gpu_uuid_of(int device) {
   static hy_gpu_uuid uuids[HY_GPU_DEVICES];
   static bool known[HY_GPU_DEVICES];
   hy_gpu_identity identity;
-  if (!known[device] && hy_gpu_identify(device, &identity) == MPI_SUCCESS) {
+  if (!known[device] && hy_cuda_identify(device, &identity) == MPI_SUCCESS) {
     uuids[device] = identity.uuid;
     known[device] = true;
   }
   return &uuids[device];
 }
 
-int hy_gpu_driver_version(void) {
+int hy_cuda_version(void) {
   int version = 0;
-  return hy_gpu_start() && hy_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS ? version : 0;
+  return hy_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS ? version : 0;
 }
 
 bool hy_gpu_has_context(int device) {
@@ -107,14 +83,8 @@ bool hy_gpu_has_context(int device) {
          hy_cuda.cuDevicePrimaryCtxGetState(handle, &flags, &active) == CUDA_SUCCESS && active;
 }
 
-bool hy_gpu_in_all_contexts(bool (*test)(int device)) {
-  for (int device = devices_so_far(); device-- > 0;)
-    if (hy_gpu_has_context(device) && !test(device)) return false;
-  return true;
-}
-
-int hy_gpu_current(void) {
-  int count = devices_so_far(), found = -1;
+int hy_cuda_current(void) {
+  int count = hy_gpu_started_count(), found = -1;
   CUdevice current = 0;
   if (count > 0 && hy_cuda.cuCtxGetDevice(&current) == CUDA_SUCCESS) return current;
   for (int device = 0; device < count; device++) {

@@ -12,25 +12,26 @@
   X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) \
   X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) \
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxGetState) \
-  X(cuCtxGetCurrent) X(cuCtxGetId) X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
+  X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
   X(cuCtxGetStreamPriorityRange) X(cuThreadExchangeStreamCaptureMode) \
   X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
   X(cuMemPoolCreate) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemcpyAsync) \
   X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \
-  X(cuModuleLoadData) X(cuModuleGetFunction) X(cuFuncLoad) X(cuLaunchKernel) \
+  X(cuLibraryLoadData) X(cuLibraryGetModule) X(cuModuleGetFunction) X(cuFuncLoad) X(cuLaunchKernel) \
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamGetFlags) X(cuStreamGetCtx) \
   X(cuStreamSynchronize) X(cuStreamBatchMemOp) X(cuStreamIsCapturing) X(cuStreamGetCaptureInfo_v3) \
-  X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphDestroy) \
-  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
+  X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) \
   X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject)
 // clang-format on
 
 #define HY_CUDA_FIELD(call) __typeof__(call) *call;
 typedef struct hy_cuda_calls {
   HY_CUDA_CALLS(HY_CUDA_FIELD)
-  CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
 } hy_cuda_calls;
 extern hy_cuda_calls hy_cuda;
+
+/* Fills hy_cuda. A driver that is too old fails with MPI_ERR_UNSUPPORTED_OPERATION. */
+int hy_cuda_load(void);
 
 const char *hy_cuda_error_name(CUresult result);
 /* Records a failure, naming the call and the driver's cause, and returns its MPI error class. */
@@ -56,7 +57,12 @@ static inline int hy_cuda_check(const char *call, CUresult result) {
 
 /* Whether anyone in this process has made the device's primary context. */
 bool hy_gpu_has_context(int device);
-/* Whether the test passes for each such device. It stops at the first failure. */
-bool hy_gpu_in_all_contexts(bool (*test)(int device));
-/* hy_device_kind.present. */
-bool hy_gpu_present(bool sure);
+/* The number of devices, or 0 until someone has called cuInit. */
+int hy_gpu_started_count(void);
+
+/* The entries of hy_device that describe the GPUs. */
+bool hy_cuda_present(bool sure);
+int hy_cuda_count(void);
+int hy_cuda_identify(int device, hy_gpu_identity *out);
+int hy_cuda_version(void);
+int hy_cuda_current(void);

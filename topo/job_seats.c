@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/gpu.h"
+#include "gpu/query.h"
 #include "runtime/base/settings.h"
 #include "runtime/engine/peer.h"
 #include "runtime/job/job.h"

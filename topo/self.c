@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpu/gpu.h"
+#include "gpu/query.h"
 #include "runtime/base/error.h"
 
 enum { THREAD_NAME = 32 };

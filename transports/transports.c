@@ -8,7 +8,7 @@
 #include "runtime/job/job.h"
 #include "transports/ip/choice.h"
 #include "transports/shm/cuda/ipc_path.h"
-#include "transports/shm/cuda/notice.h"
+#include "transports/shm/cuda/warning.h"
 #include "transports/shm/direct.h"
 #include "transports/shm/host.h"
 #include "transports/shm/ring.h"
@@ -38,7 +38,7 @@ int hy_transports_start(void) {
   for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = &hy_ucx_transport;
   hy_paths[HY_SLOT_SHM_DIRECT] = &hy_shm_direct_path;
   hy_cuda_ipc_start();
-  hy_fallback_notice_start();
+  hy_gpu_warnings_start();
   err = hy_shm_start();
   if (err != MPI_SUCCESS || hy_job.size == 1) return err;
   /* A rank of another node cannot ask for the watch when it cancels a message. */

@@ -2,10 +2,10 @@
  * reads a share of every input where it lies and writes that share of every result. */
 #include "coll/device/provider.h"
 #include "gpu/ipc/place.h"
-#include "gpu/work/work.h"
 #include "runtime/base/error.h"
 #include "runtime/base/trace.h"
 #include "runtime/datatype/arithmetic.h"
+#include "runtime/memory/device.h"
 
 /* A share keeps whole numbers and the widest alignment. */
 enum { SHARE_ELEMENTS = 64 };
@@ -63,7 +63,7 @@ static void describe_own_buffers(fusion *self, rank_buffers *own) {
   bool overlaps = reduction->bounds != NULL && hy_buffer_same(&reduction->in, &reduction->out);
   if (!overlaps || !own->sides[IN].shared || self->out.bytes == 0) return;
   own->sides[OUT].shared = false;
-  if (hy_gpu_scratch_acquire(reduction->in.memory.device, self->out.bytes, &self->scratch) != MPI_SUCCESS)
+  if (hy_device->scratch_acquire(reduction->in.memory.device, self->out.bytes, &self->scratch) != MPI_SUCCESS)
     return;
   self->out = hy_buffer_in(self->scratch.memory, self->scratch.base, self->out.bytes, hy_type_byte);
   hy_gpu_exhibit_buffer(&self->out, &own->sides[OUT]);
@@ -86,13 +86,13 @@ static void choose_launchers(fusion *self, const hy_team *team) {
 }
 
 static void release_maps(fusion *self) {
-  while (self->map_count > 0) hy_ipc_release(self->maps[--self->map_count]);
+  while (self->map_count > 0) hy_device->ipc_release(self->maps[--self->map_count]);
 }
 
 static void release_all(void *argument) {
   fusion *self = argument;
   release_maps(self);
-  if (self->scratch.base != NULL) hy_gpu_scratch_release(&self->scratch);
+  if (self->scratch.base != NULL) hy_device->scratch_release(&self->scratch);
 }
 
 static bool map_all(fusion *self, const hy_team *team) {
@@ -107,7 +107,7 @@ static bool map_all(fusion *self, const hy_team *team) {
       self->map_count++;
     }
   }
-  return !hy_gpu_lacks_kernels(device) && hy_gpu_prepare(device) == MPI_SUCCESS;
+  return !hy_device->lacks_kernels(device);
 }
 
 /* Reduces a range of the input into the targets. */
@@ -119,8 +119,8 @@ static void launch(fusion *self, int64_t start, int64_t end, const hy_span *targ
     sources[rank].offset += start;
   }
   hy_schedule_note(&collective->schedule,
-                   hy_gpu_reduce(arithmetic_of(&collective->reduction), sources, collective->team->size,
-                                 targets, target_count, end - start, &collective->schedule.step_done));
+                   hy_device->reduce(arithmetic_of(&collective->reduction), sources, collective->team->size,
+                                     targets, target_count, end - start, &collective->schedule.step_done));
 }
 
 static void launch_share(fusion *self) {

@@ -34,7 +34,7 @@ static hy_suitability suits(const hy_collective *call) {
 static void cast(hy_vote *vote) {
   if (vote->ballot.on_one_gpu == 0) return;
   uint64_t halves[2];
-  memcpy(halves, hy_gpu_uuid_of(__builtin_ctzll(vote->schedule->devices)), sizeof halves);
+  memcpy(halves, hy_device->uuid_of(__builtin_ctzll(vote->schedule->devices)), sizeof halves);
   vote->ballot.gpu = hy_vote_term(vote->collective->team, hy_hash(halves[0], halves[1]));
 }
 
@@ -52,7 +52,7 @@ static void exhibit_blocks(const hy_collective *call, int peer, blocks *shown) {
   hy_gpu_exhibit_buffer(&in, &shown->in);
 }
 
-static void release_map(void *map) { hy_ipc_release(map); }
+static void release_map(void *map) { hy_device->ipc_release(map); }
 
 static bool reach(mover *self, const hy_gpu_exhibit *block, hy_span *out) {
   hy_ipc_map *map = NULL;

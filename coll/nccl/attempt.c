@@ -5,8 +5,7 @@
 #include <string.h>
 
 #include "coll/nccl/translation.h"
-#include "gpu/gate.h"
-#include "gpu/gpu.h"
+#include "gpu/query.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/trace.h"
@@ -80,7 +79,7 @@ static void keep_going(hy_attempt *self) {
 
 void hy_attempt_withdraw(hy_vote *vote) {
   hy_attempt *self = vote->nccl;
-  if (self->scratch.base != NULL) hy_gpu_scratch_release(&self->scratch);
+  if (self->scratch.base != NULL) hy_device->scratch_release(&self->scratch);
   self->scratch.base = NULL;
   if (self->has_token) token_taken = self->has_token = false;
 }
@@ -224,7 +223,7 @@ static int compare_gpus(hy_schedule *schedule, void *argument) {
 static int list_gpus(hy_attempt *self) {
   const hy_team *team = self->vote->collective->team;
   uint64_t halves[2];
-  memcpy(halves, hy_gpu_uuid_of(self->device), sizeof halves);
+  memcpy(halves, hy_device->uuid_of(self->device), sizeof halves);
   self->gpus = hy_schedule_allocate(self->vote->schedule, team->size * sizeof *self->gpus);
   self->gpus[team->rank] = hy_hash(halves[0], halves[1]);
   hy_buffers all = {hy_buffer_of_bytes(self->gpus, sizeof *self->gpus), NULL};
@@ -273,11 +272,12 @@ static hy_nccl_refusal judge(hy_attempt *self) {
   if (!self->forced && hy_nccl_used_by_application()) return HY_REFUSAL_APPLICATION;
   if (clique->nccl != NULL && clique->device != self->device) return HY_REFUSAL_OTHER_GPU;
   /* NCCL may wait for the whole GPU, and so for a stream that is held until this collective has ended. */
-  if (hy_gated_streams_exist()) return HY_REFUSAL_STREAMS;
+  if (hy_device->has_user_streams()) return HY_REFUSAL_STREAMS;
   if (token_taken) return HY_REFUSAL_BUSY;
   if (clique->nccl == NULL && hy_nccl_count() >= hy_settings.nccl_communicators) return HY_REFUSAL_LIMIT;
   int64_t scratch_bytes = self->vote->rehearsal ? 0 : self->translation.scratch_bytes;
-  if (scratch_bytes > 0 && hy_gpu_scratch_acquire(self->device, scratch_bytes, &self->scratch) != MPI_SUCCESS)
+  if (scratch_bytes > 0 &&
+      hy_device->scratch_acquire(self->device, scratch_bytes, &self->scratch) != MPI_SUCCESS)
     return HY_REFUSAL_MEMORY;
   token_taken = self->has_token = true;
   return HY_REFUSAL_NONE;

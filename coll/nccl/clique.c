@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "gpu/gpu.h"
 #include "runtime/base/error.h"
+#include "runtime/memory/device.h"
 
 static hy_link cliques = HY_LIST_INIT(cliques);
 
@@ -53,8 +53,8 @@ void hy_clique_release(hy_clique *clique) {
 /* Our kernels are loaded first, because loading them later could wait for NCCL's. */
 int hy_clique_open(hy_clique *clique, int device, uint64_t key) {
   hy_clique_close(clique);
-  int err = hy_gpu_prepare(device);
-  if (err == MPI_SUCCESS) err = hy_nccl_create(device, &clique->nccl);
+  hy_device->preload_kernels();
+  int err = hy_nccl_create(device, &clique->nccl);
   if (err != MPI_SUCCESS) return err;
   clique->device = device;
   clique->key = key | 1;

@@ -9,9 +9,9 @@
 
 enum { STARTS = 1, WAITS = 2 };
 
-/* What happens at one gate. */
+/* What happens at one trigger. */
 typedef struct operation {
-  hy_gate gate;
+  hy_trigger trigger;
   hy_stream *stream;
   const char *call;
   int actions;
@@ -82,8 +82,8 @@ static HY_COLD void report(const operation *op, hy_scope *scope, int err) {
   hy_error_note(&op->stream->err, &op->stream->cause, err);
 }
 
-static void reached(hy_gate *gate) {
-  operation *op = HY_CONTAINER(gate, operation, gate);
+static void fire(hy_trigger *trigger) {
+  operation *op = HY_CONTAINER(trigger, operation, trigger);
   op->finished = 0;
   for (int i = 0; i < op->count && (op->actions & STARTS) != 0; i++) {
     hy_request *request = op->requests[i];
@@ -101,8 +101,8 @@ static void finish(operation *op, hy_request *request, MPI_Status *status) {
   if (err != MPI_SUCCESS) report(op, request->scope, err);
 }
 
-static bool may_pass(hy_gate *gate) {
-  operation *op = HY_CONTAINER(gate, operation, gate);
+static bool may_continue(hy_trigger *trigger) {
+  operation *op = HY_CONTAINER(trigger, operation, trigger);
   for (; op->finished < op->count && (op->actions & WAITS) != 0; op->finished++) {
     hy_request *request = op->requests[op->finished];
     if (request != NULL && request->active && !request->done) return false;
@@ -112,21 +112,21 @@ static bool may_pass(hy_gate *gate) {
   return true;
 }
 
-static void destroy_operation(hy_gate *gate) {
-  operation *op = HY_CONTAINER(gate, operation, gate);
+static void destroy_operation(hy_trigger *trigger) {
+  operation *op = HY_CONTAINER(trigger, operation, trigger);
   for (int i = 0; i < op->count; i++)
     if (op->requests[i] != NULL) hy_object_release(&op->requests[i]->object);
   hy_object_release(&op->stream->object);
   free(op);
 }
 
-/* A promise's start need not hold the stream. That of a user's request does, so that the request is active
- * once the stream has been synchronised. */
+/* A promise's start need not make the stream wait. That of a user's request does, so that the request is
+ * active once the stream has been synchronised. */
 static int enqueue(hy_stream *stream, int actions, int count, const MPI_Request *handles,
                    MPI_Status *statuses) {
   operation *op = malloc(sizeof *op + count * sizeof(hy_request *));
   if (op == NULL) return hy_fail_memory("a stream-ordered operation");
-  *op = (operation){.gate = {.reached = reached, .may_pass = may_pass, .destroy = destroy_operation},
+  *op = (operation){.trigger = {.fire = fire, .may_continue = may_continue, .destroy = destroy_operation},
                     .stream = stream,
                     .call = hy_thread.call,
                     .actions = actions,
@@ -137,9 +137,9 @@ static int enqueue(hy_stream *stream, int actions, int count, const MPI_Request 
     hy_request *request = op->requests[i] = hy_object_from_handle(handles[i], HY_KIND_REQUEST);
     if (request == NULL) continue;
     hy_object_acquire(&request->object);
-    if (actions == STARTS && request->kind == &promise_kind) op->gate.may_pass = NULL;
+    if (actions == STARTS && request->kind == &promise_kind) op->trigger.may_continue = NULL;
   }
-  return hy_gate_add(stream->gated, &op->gate);
+  return hy_device->trigger_add(stream->cuda, &op->trigger);
 }
 
 static int open_stream(const hy_scope *scope, hy_stream **out) {

@@ -37,26 +37,28 @@ static int read_handle(const char *text, void **out) {
 
 static void destroy_stream(hy_object *object) {
   hy_stream *stream = (hy_stream *)object;
-  if (stream->gated != NULL) hy_gated_stream_release(stream->gated);
+  if (stream->cuda != NULL) hy_device->user_stream_release(stream->cuda);
   hy_helper_exemptions--;
   free(stream);
 }
 
 int hy_stream_create(const hy_info *info, MPIX_Stream *out) {
   const char *type = hy_info_find(info, "type");
-  hy_gated_stream *gated = NULL;
+  hy_user_stream *cuda = NULL;
   if (type != NULL) {
     if (strcmp(type, "cudaStream_t") != 0)
       return hy_fail(MPI_ERR_INFO_VALUE,
                      "the info's \"type\" is \"%s\", and only \"cudaStream_t\" is supported", type);
     void *handle = NULL;
     int err = read_handle(hy_info_find(info, "value"), &handle);
-    if (err == MPI_SUCCESS) err = hy_gated_stream_create(handle, &gated);
+    if (err == MPI_SUCCESS && hy_device == NULL)
+      err = hy_fail(MPI_ERR_UNSUPPORTED_OPERATION, "this process has no GPU");
+    if (err == MPI_SUCCESS) err = hy_device->user_stream_create(handle, &cuda);
     if (err != MPI_SUCCESS) return err;
   }
   hy_stream *stream = hy_allocate_or_abort(sizeof *stream);
   hy_object_init(&stream->object, HY_KIND_STREAM, destroy_stream);
-  stream->gated = gated;
+  stream->cuda = cuda;
   hy_helper_exemptions++;
   *out = (MPIX_Stream)stream;
   return MPI_SUCCESS;
@@ -98,7 +100,7 @@ int hy_stream_comm_create(hy_comm *comm, MPIX_Stream handle, hy_comm **out) {
   int err = handle == MPIX_STREAM_NULL ? MPI_SUCCESS : from_handle(handle, &stream);
   if (err == MPI_SUCCESS) err = hy_comm_dup(comm, out);
   if (err != MPI_SUCCESS || stream == NULL) return err;
-  if (stream->gated != NULL) connect_early(comm);
+  if (stream->cuda != NULL) connect_early(comm);
   attachment *attached = hy_allocate_or_abort(sizeof *attached);
   *attached = (attachment){{detach}, stream};
   hy_object_acquire(&stream->object);
@@ -120,6 +122,6 @@ int hy_comm_get_stream(const hy_comm *comm, int index, MPIX_Stream *out) {
 
 int hy_stream_of(const hy_scope *scope, hy_stream **out) {
   *out = attached_to(scope);
-  if (*out != NULL && (*out)->gated != NULL) return MPI_SUCCESS;
+  if (*out != NULL && (*out)->cuda != NULL) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_COMM, "the communicator has no CUDA stream: make one with MPIX_Stream_comm_create");
 }

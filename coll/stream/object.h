@@ -2,13 +2,13 @@
  * Ownership: the user's handle is one reference, and each communicator and queued operation holds another.
  * Threads:   the caller holds the engine lock. */
 #pragma once
-#include "gpu/gate.h"
+#include "runtime/memory/device.h"
 #include "runtime/object/kinds/comm.h"
 
 typedef struct hy_stream {
   hy_object object;
-  hy_gated_stream *gated; /* NULL unless it stands for a CUDA stream */
-  int err;                /* the first failure of a queued operation that no call has returned yet */
+  hy_user_stream *cuda; /* NULL unless it stands for a CUDA stream */
+  int err;              /* the first failure of a queued operation that no call has returned yet */
   hy_cause cause;
 } hy_stream;
 

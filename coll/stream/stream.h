@@ -1,5 +1,5 @@
 /* coll/stream/stream.h: the stream-ordered calls. Each queued operation is a persistent request, made at the
- * call and started when the CUDA stream reaches its gate, so a graph can replay it.
+ * call and started when the CUDA stream reaches its trigger, so a graph can replay it.
  * Threads: the caller holds the engine lock. One thread at a time queues to a stream. */
 #pragma once
 #include "coll/calls/call.h"

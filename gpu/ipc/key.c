@@ -1,18 +1,14 @@
-/* The owner's half: describes allocations. */
+/* The owner's half: describes allocations, and says when they have been freed. */
 #include <string.h>
 #include <unistd.h>
 
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
+#include "gpu/memory/allocation.h"
 #include "gpu/memory/scratch.h"
-#include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/job/job.h"
-
-enum { EXPORTS = 256 };
-
-static hy_ipc_key exports[EXPORTS];
 
 uint64_t hy_ipc_process(void) {
   static uint64_t name;
@@ -20,33 +16,37 @@ uint64_t hy_ipc_process(void) {
   return name;
 }
 
-const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out) {
-  static CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-                                        CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                        CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-  unsigned capable = 0;
-  unsigned long long id = 0;
-  CUdeviceptr first = (CUdeviceptr)address, base = 0;
-  size_t size = 0;
-  int device = 0;
-  void *answers[] = {&capable, &id, &base, &size, &device};
-  if (hy_settings.gpu_ipc == HY_GPU_IPC_OFF) return "HALYARD_GPU_IPC is off";
-  if (hy_cuda.cuPointerGetAttributes(HY_LENGTH(asked), asked, answers, first) != CUDA_SUCCESS || !capable)
-    return "CUDA IPC cannot share memory from this allocator";
-  if (first + bytes > base + size) return "the data spans several allocations";
+static HY_COLD bool make_key(hy_allocation *allocation, hy_ipc_use use) {
+  CUipcMemHandle handle;
+  CUdeviceptr base = (CUdeviceptr)allocation->extent.start;
+  if (HY_CUDA_ON(allocation->device, cuIpcGetMemHandle, &handle, base) != MPI_SUCCESS) return false;
+  hy_ipc_key *key = allocation->key = hy_allocate_or_abort(sizeof *key);
+  *key = (hy_ipc_key){.name = {hy_ipc_process(), allocation->buffer_id},
+                      .base = base,
+                      .bytes = allocation->extent.bytes,
+                      .use = use,
+                      .gpu = *hy_gpu_uuid_of(allocation->device)};
+  _Static_assert(sizeof handle == sizeof key->handle, "a key holds a handle");
+  memcpy(key->handle, &handle, sizeof handle);
+  return true;
+}
 
-  hy_ipc_key *known = &exports[id % EXPORTS];
-  if (known->base != base || known->buffer_id != id) {
-    CUipcMemHandle handle;
-    _Static_assert(sizeof handle == sizeof known->handle, "a key holds a handle");
-    if (HY_CUDA_ON(device, cuIpcGetMemHandle, &handle, base) != MPI_SUCCESS)
-      return "cuIpcGetMemHandle failed";
-    hy_gpu_inbox_reserve(device);
-    hy_gpu_prepare_if_safe(device); /* the peer may make all copies for now */
-    hy_ipc_use use = hy_gpu_scratch_use_of(device, address);
-    *known = (hy_ipc_key){hy_ipc_process(), id, base, size, use, *hy_gpu_uuid_of(device), {0}};
-    memcpy(known->handle, &handle, sizeof handle);
-  }
-  *out = *known;
+const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out) {
+  if (hy_settings.gpu_ipc == HY_GPU_IPC_OFF) return "HALYARD_GPU_IPC is off";
+  hy_allocation *allocation = hy_allocation_of(address);
+  if (allocation == NULL) return "CUDA IPC cannot share memory from this allocator";
+  if ((const char *)address - allocation->extent.start + bytes > allocation->extent.bytes)
+    return "the data spans several allocations";
+  if (allocation->key == NULL &&
+      !make_key(allocation, hy_gpu_is_scratch(address) ? HY_IPC_SCRATCH : HY_IPC_BUFFER))
+    return "cuIpcGetMemHandle failed";
+  *out = *allocation->key;
   return NULL;
+}
+
+/* Collectives hand keys on, so any rank of the node may have one. */
+void hy_ipc_announce_freed(const hy_ipc_key *key) {
+  for (int rank = 0; rank < hy_peers.local_count; rank++)
+    if (hy_peers.local[rank] != hy_peers.self)
+      hy_packet_send(hy_peers.local[rank], HY_PACKET_DEVICE_FREED, &key->name, sizeof key->name, NULL, 0);
 }

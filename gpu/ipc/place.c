@@ -8,7 +8,7 @@ const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capac
   if (sizeof *out + layout_bytes > capacity) return "the datatype's description is long";
   if (span->layout != NULL && !hy_layout_bounds(span->layout, span->offset, bytes, &low, &high))
     return "the datatype's bounds overflow";
-  const char *refusal = hy_ipc_export((char *)((uintptr_t)span->base + low), high - low, &out->key);
+  const char *refusal = hy_device->ipc_export((char *)((uintptr_t)span->base + low), high - low, &out->key);
   if (refusal != NULL) return refusal;
   out->base = (uintptr_t)span->base;
   out->offset = span->offset;
@@ -18,10 +18,10 @@ const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capac
 }
 
 const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out) {
-  const char *refusal = hy_ipc_acquire(&place->key, device, map);
+  const char *refusal = hy_device->ipc_acquire(&place->key, device, map);
   if (refusal != NULL) return refusal;
   const hy_layout *layout = place->layout_bytes > 0 ? (const hy_layout *)(place + 1) : NULL;
-  *out = (hy_span){hy_ipc_address(*map, place->base), layout, place->offset, hy_gpu_memory(device)};
+  *out = (hy_span){hy_device->ipc_address(*map, place->base), layout, place->offset, hy_gpu_memory(device)};
   return NULL;
 }
 

@@ -18,7 +18,7 @@ static inline size_t hy_gpu_place_bytes(const hy_gpu_place *place) {
 /* Describes `bytes` of the span in at most `capacity` bytes. Returns NULL, or the reason why it cannot. */
 const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capacity, hy_gpu_place *out);
 
-/* Like hy_ipc_acquire. The span borrows its layout from the place. */
+/* Like hy_device->ipc_acquire. The span borrows its layout from the place. */
 const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out);
 
 /* A buffer's place in a fixed size, with room for the layout of a subarray of three dimensions. */

@@ -1,19 +1,11 @@
-/* gpu/memory/kind.h: the device kind of runtime/memory/memory.h.
- * Threads: the caller holds the engine lock. */
+/* gpu/memory/kind.h: tells kinds of memory apart, and pins host memory.
+ * Threads: any. */
 #pragma once
 #include "gpu/gpu.h"
 
-/* Sets hy_device. The driver is loaded. */
-void hy_gpu_kind_install(void);
+/* hy_device->classify and hy_device->pin. */
+hy_memory hy_gpu_classify(const void *address);
+int hy_gpu_pin(void *address, size_t bytes, hy_memory near);
 
 /* Whether the application has page-locked all of this host memory. */
 bool hy_gpu_is_pinned(const void *address, int64_t bytes);
-
-/* The default stream stands for all blocking streams. */
-bool hy_gpu_default_stream_idle(int device);
-
-/* Between these two, calls on the device's memory do not wait for its default stream, which is itself waiting
- * for one of our stream-ordered operations. */
-enum { HY_GPU_ALL = HY_GPU_DEVICES };
-void hy_gpu_suspend_ordering(int device);
-void hy_gpu_resume_ordering(int device);

@@ -1,6 +1,6 @@
 #include "gpu/memory/pool.h"
 
-#include "gpu/stream.h"
+#include "gpu/stream/stream.h"
 #include "runtime/base/error.h"
 
 /* In the device's default pool, an allocation may be made to wait for one of the application's streams. */

@@ -1,15 +1,11 @@
-/* gpu/memory/scratch.h: the library's own device memory. gpu/gpu.h has the public part.
+/* gpu/memory/scratch.h: Halyard's own device memory. gpu/gpu.h has the calls that acquire and release it.
+ * Up to HALYARD_GPU_SCRATCH_LIMIT, blocks are kept for reuse until MPI ends, so peers may map them for good.
+ * Further blocks come from a stream-ordered pool, and go back to it without a wait for the whole GPU.
  * Threads: the caller holds the engine lock. */
 #pragma once
-#include "gpu/ipc/ipc.h"
+#include "gpu/gpu.h"
 
-/* Call before a peer may map any memory of the device. A peer cannot map an allocation that lies where it
- * still maps a freed one, so the inbox takes its addresses first. */
-void hy_gpu_inbox_reserve(int device);
+bool hy_gpu_is_scratch(const void *address);
 
-/* Whether the address lies in an inbox, in other scratch memory, or else in a buffer. */
-hy_ipc_use hy_gpu_scratch_use_of(int device, const void *address);
-
-/* These hand spare long blocks to the reaper: those over the limit, or all. */
-void hy_gpu_scratch_shrink(void);
-void hy_gpu_scratch_free_spares(void);
+/* For the end of MPI: releases the long blocks that are not in use. */
+void hy_gpu_scratch_trim(void);

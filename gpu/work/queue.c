@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gpu/release/delay.h"
-#include "gpu/release/release.h"
+#include "gpu/kernels/module.h"
 #include "gpu/work/layouts.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
@@ -21,7 +20,6 @@ enum {
 
 _Static_assert((int)HY_GPU_REDUCE_WAYS == HY_REDUCE_WAYS, "the header states the kernel's limit");
 
-extern const unsigned char hy_kernel_image[];
 static hy_gpu_queue *queues[HY_GPU_DEVICES];
 static hy_link unsubmitted = HY_LIST_INIT(unsubmitted);
 
@@ -31,30 +29,6 @@ static bool poll_unsubmitted(void) {
   return any;
 }
 static hy_poller poller = {.poll = poll_unsubmitted};
-
-/* A kernel that is loaded at its first launch would wait for the whole GPU again. */
-static int load_kernel(CUmodule module, const char *name, CUfunction *out) {
-  int err = HY_CUDA(cuModuleGetFunction, out, module, name);
-  return err != MPI_SUCCESS ? err : HY_CUDA(cuFuncLoad, *out);
-}
-
-static int require_kernels(hy_gpu_queue *queue) {
-  if (HY_LIKELY(queue->has_kernels)) return MPI_SUCCESS;
-  int err = hy_gpu_push(queue->device);
-  if (err != MPI_SUCCESS) return err;
-  hy_gpu_delay *delay = hy_gpu_delay_begin("loading Halyard's kernels",
-                                           "If a kernel there waits for an MPI call, call MPI_Reduce_local "
-                                           "on that GPU's memory before starting it.");
-  CUmodule module = NULL;
-  err = HY_CUDA(cuModuleLoadData, &module, hy_kernel_image);
-#define LOAD(name, parameters, body) \
-  if (err == MPI_SUCCESS) err = load_kernel(module, #name, &queue->name);
-  HY_KERNELS(LOAD)
-  hy_gpu_delay_end(delay);
-  hy_gpu_pop();
-  queue->has_kernels = err == MPI_SUCCESS;
-  return err;
-}
 
 static HY_COLD int create_queue(int device) {
   hy_gpu_queue *queue = hy_allocate_or_abort(sizeof *queue);
@@ -77,20 +51,6 @@ int hy_gpu_queue_of(int device, hy_gpu_queue **out) {
   return err;
 }
 
-static bool has_kernels(int device) { return queues[device] != NULL && queues[device]->has_kernels; }
-
-void hy_gpu_prepare_if_safe(int device) {
-  if (!has_kernels(device) && hy_gpu_wait_is_safe()) hy_gpu_prepare(device);
-}
-
-bool hy_gpu_lacks_kernels(int device) { return !has_kernels(device) && hy_gpu_load_must_wait(device); }
-
-int hy_gpu_prepare(int device) {
-  hy_gpu_queue *queue = NULL;
-  int err = hy_gpu_queue_of(device, &queue);
-  return err != MPI_SUCCESS ? err : require_kernels(queue);
-}
-
 static int launch(const hy_gpu_queue *queue, CUfunction kernel, void *parameters, int64_t threads) {
   unsigned blocks = (threads + HY_BLOCK_THREADS - 1) / HY_BLOCK_THREADS;
   return HY_CUDA_ON(queue->device, cuLaunchKernel, kernel, blocks, 1, 1, HY_BLOCK_THREADS, 1, 1, 0,
@@ -103,7 +63,8 @@ static void submit(hy_gpu_queue *queue) {
   hy_gpu_stream *lane = queue->lanes[HY_LANE_KERNELS];
   int err = MPI_SUCCESS;
   if (batch->count > 0)
-    err = launch(queue, queue->hy_copy_kernel, batch, batch->jobs[batch->count - 1].end_thread);
+    err = launch(queue, hy_gpu_kernels[queue->device].hy_copy_kernel, batch,
+                 batch->jobs[batch->count - 1].end_thread);
   if (err == MPI_SUCCESS && queue->signal_count > 0)
     err = HY_CUDA_ON(queue->device, cuStreamBatchMemOp, lane->handle, queue->signal_count, queue->signals, 0);
   hy_gpu_stream_notify(lane, queue->completions, queue->completion_count, err);
@@ -146,8 +107,7 @@ static int64_t threads_for(int64_t bytes, int step) {
 static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
   hy_copy_job job = {.bytes = bytes};
   uint64_t bits = bytes;
-  int err = require_kernels(queue);
-  if (err == MPI_SUCCESS) err = to_kernel_span(queue, to, &bits, &job.to);
+  int err = to_kernel_span(queue, to, &bits, &job.to);
   if (err == MPI_SUCCESS) err = to_kernel_span(queue, from, &bits, &job.from);
   if (err != MPI_SUCCESS) return err;
   hy_copy_batch *batch = &queue->batch;
@@ -167,7 +127,7 @@ static hy_lane engine_lane(const hy_gpu_queue *queue, const hy_span *to, const h
   bool from_host = !hy_memory_on_device(from->memory);
   bool shares_launch = from_host ? bytes <= LONGEST_READ_FROM_HOST
                                  : bytes <= LONGEST_BATCHED_BYTES && to->memory.device == from->memory.device;
-  if (shares_launch && queue->has_kernels) return HY_LANES;
+  if (shares_launch && hy_gpu_kernels[queue->device].loaded) return HY_LANES;
   return from_host ? HY_LANE_FROM_HOST : HY_LANE_KERNELS;
 }
 
@@ -193,11 +153,9 @@ static int copy_runs(const hy_gpu_stream *lane, const hy_span *to, const hy_span
 
 int hy_gpu_queue_copy(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes,
                       uint32_t *flag, uint32_t value, hy_completion *done) {
-  int err =
-      HY_UNLIKELY(!queue->has_kernels) && hy_gpu_may_load_unasked() ? require_kernels(queue) : MPI_SUCCESS;
-  if (err != MPI_SUCCESS) return err;
   hy_lane lane = engine_lane(queue, to, from, bytes);
-  err = lane == HY_LANES ? add_job(queue, to, from, bytes) : copy_runs(queue->lanes[lane], to, from, bytes);
+  int err =
+      lane == HY_LANES ? add_job(queue, to, from, bytes) : copy_runs(queue->lanes[lane], to, from, bytes);
   if (err != MPI_SUCCESS) return err;
   if (lane == HY_LANE_TO_HOST || lane == HY_LANE_FROM_HOST)
     return hy_gpu_stream_wait(queue->lanes[lane], done);
@@ -238,8 +196,8 @@ int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, cons
       .arithmetic = arithmetic, .source_count = source_count, .target_count = target_count, .bytes = bytes};
   job.step = HY_WORD_BYTES - HY_WORD_BYTES % number_bytes[arithmetic];
   uint64_t bits = bytes | job.step;
-  int err = hy_gpu_prepare(targets[0].memory.device);
-  hy_gpu_queue *queue = queues[targets[0].memory.device];
+  hy_gpu_queue *queue = NULL;
+  int err = hy_gpu_queue_of(targets[0].memory.device, &queue);
   for (int i = 0; i < source_count && err == MPI_SUCCESS; i++)
     err = to_kernel_span(queue, &sources[i], &bits, &job.sources[i]);
   for (int i = 0; i < target_count && err == MPI_SUCCESS; i++)
@@ -250,6 +208,6 @@ int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, cons
 
   /* Kernels run in the order that they were asked for. */
   submit(queue);
-  err = launch(queue, queue->hy_reduce_kernel, &job, threads_for(bytes, job.step));
+  err = launch(queue, hy_gpu_kernels[queue->device].hy_reduce_kernel, &job, threads_for(bytes, job.step));
   return err != MPI_SUCCESS ? err : hy_gpu_stream_wait(queue->lanes[HY_LANE_KERNELS], done);
 }

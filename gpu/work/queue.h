@@ -1,18 +1,15 @@
-/* gpu/work/queue.h: our streams and kernels on one GPU, and the batch of copies that waits for a launch.
+/* gpu/work/queue.h: our streams on one GPU, and the batch of copies that waits for a launch.
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "gpu/kernels/parameters.h"
-#include "gpu/stream.h"
+#include "gpu/stream/stream.h"
 
 /* All kernels run in the first lane. The others let the copy engines work in both directions at once. */
 typedef enum hy_lane { HY_LANE_KERNELS, HY_LANE_TO_HOST, HY_LANE_FROM_HOST, HY_LANES } hy_lane;
 
-#define HY_KERNEL_FIELD(name, parameters, body) CUfunction name;
 typedef struct hy_gpu_queue {
   int device;
-  bool has_kernels;
   hy_gpu_stream *lanes[HY_LANES];
-  HY_KERNELS(HY_KERNEL_FIELD)
   hy_copy_batch batch;
   /* What follows the batch. */
   hy_completion *completions[HY_BATCH_JOBS];

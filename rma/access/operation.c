@@ -44,7 +44,7 @@ static int destroy(hy_operation *operation) {
   hy_list_remove(&operation->link);
   for (size_t i = 0; i < HY_LENGTH(operation->types); i++)
     if (operation->types[i] != NULL) hy_object_release(&operation->types[i]->object);
-  if (operation->map != NULL) hy_ipc_release(operation->map);
+  if (operation->map != NULL) hy_device->ipc_release(operation->map);
   if (operation->remote != NULL) hy_remote_release(operation->remote);
   hy_pool_release(&operation->channel->member->win->state->operations, operation);
   return err;

@@ -82,14 +82,14 @@ static const char *map_device_memory(hy_rma_call *call, hy_remote_region *remote
   if (remote->ipc_key == NULL) return "the target's device memory cannot be mapped";
   hy_memory local =
       hy_memory_on_device(access->operand.memory) ? access->operand.memory : access->result.memory;
-  int device = hy_memory_on_device(local) ? local.device : hy_ipc_local_device(&remote->ipc_key->gpu);
-  if (device < 0) device = hy_gpu_current();
+  int device = hy_memory_on_device(local) ? local.device : hy_device->ipc_local_device(&remote->ipc_key->gpu);
+  if (device < 0) device = hy_device->current();
   if (device < 0) return "this process uses no GPU";
-  const char *refusal = hy_ipc_acquire(remote->ipc_key, device, map);
+  const char *refusal = hy_device->ipc_acquire(remote->ipc_key, device, map);
   if (refusal != NULL) return refusal;
   access->owner->win->maps_devices = true;
-  access->target.base =
-      hy_ipc_address(*map, call->reach.start + remote->owner_shift) + (call->address - call->reach.start);
+  access->target.base = hy_device->ipc_address(*map, call->reach.start + remote->owner_shift) +
+                        (call->address - call->reach.start);
   access->target.memory = hy_gpu_memory(device);
   return NULL;
 }

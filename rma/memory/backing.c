@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "gpu/gpu.h"
+#include "gpu/query.h"
 #include "rma/memory/heap.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/peer.h"
@@ -41,7 +41,7 @@ static int create_on_device(int64_t bytes, hy_backing *out) {
   if (hy_gpu_count() == 0)
     return hy_fail(MPI_ERR_NO_MEM, HY_KEY_MEMORY_KIND " asks for device memory, and this process has no GPU");
   out->device = hy_max(hy_gpu_current(), 0);
-  return hy_gpu_allocate(out->device, bytes, &out->segment.address);
+  return hy_device->allocate(out->device, bytes, &out->segment.address);
 }
 
 int hy_backing_create(hy_backing_kind kind, int64_t bytes, hy_backing *out) {
@@ -56,7 +56,7 @@ int hy_backing_create(hy_backing_kind kind, int64_t bytes, hy_backing *out) {
 
 void hy_backing_destroy(const hy_backing *backing) {
   if (backing->kind == HY_BACKING_DEVICE)
-    hy_gpu_free(backing->device, backing->segment.address);
+    hy_device->deallocate(backing->device, backing->segment.address);
   else if (backing->segment.key != 0)
     hy_segment_destroy(&backing->segment);
   else

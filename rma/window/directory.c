@@ -49,7 +49,6 @@ int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes) {
     win->devices |= (uint64_t)1 << memory.device;
     int err = hy_directory_await_gpu(win);
     if (err != MPI_SUCCESS) return err;
-    hy_gpu_prepare_if_safe(memory.device); /* the helper that serves the window may not */
   }
   hy_local_region *added = hy_pool_acquire(&win->state->regions);
   if (added == NULL) return refuse_for_memory();
@@ -174,7 +173,7 @@ static size_t describe(hy_local_region *source, const hy_member *reader, hy_regi
   keys->on_device = hy_memory_on_device(region->memory);
   if (hy_peer_is_local(reader->peer)) {
     keys->place = source->place;
-    keys->has_ipc_key = keys->on_device && hy_ipc_export(base, bytes, &keys->ipc_key) == NULL;
+    keys->has_ipc_key = keys->on_device && hy_device->ipc_export(base, bytes, &keys->ipc_key) == NULL;
     if (reader->win->flavor != MPI_WIN_FLAVOR_DYNAMIC) keys->ipc_key.use = HY_IPC_WINDOW;
     return 0;
   }

@@ -4,9 +4,9 @@
  *            reference to a revoked region goes, its owner is told.
  * Threads:   the caller holds the engine lock. */
 #pragma once
-#include "gpu/ipc/ipc.h"
 #include "rma/window/window.h"
 #include "runtime/engine/rma.h"
+#include "runtime/memory/device.h"
 
 /* A region's keys as they travel. The network's packed key may follow. */
 typedef struct hy_region_keys {

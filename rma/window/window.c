@@ -6,7 +6,6 @@
 
 #include "coll/calls/internal.h"
 #include "coll/comm/create.h"
-#include "gpu/gpu.h"
 #include "rma/channel/channel.h"
 #include "rma/memory/heap.h"
 #include "rma/sync/epoch.h"
@@ -14,6 +13,7 @@
 #include "rma/window/directory.h"
 #include "rma/window/remote.h"
 #include "runtime/base/system/memcheck.h"
+#include "runtime/memory/device.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/check.h"
 #include "runtime/object/errors/errhandler.h"
@@ -54,7 +54,7 @@ static void release_resources(hy_win *win) {
   if (win->holds_helper) hy_helper_release();
   if (win->shared_part.key != 0) hy_mapping_release(win->shared_part);
   hy_free_mem(win->allocation);
-  if (win->maps_devices) hy_gpu_close_kept_mappings();
+  if (win->maps_devices) hy_device->close_window_mappings();
   hy_info_release(win->hints);
   free(win->on_node);
   free(win->members);

@@ -14,7 +14,7 @@ enum { HY_TRANSPORT_AUTO, HY_TRANSPORT_UCX };
 enum { HY_LOG_PATHS = 1 };
 enum { HY_GPU_ORDER_DEFAULT, HY_GPU_ORDER_NONE };
 enum { HY_GPU_IPC_ON, HY_GPU_IPC_OFF };
-enum { HY_GPU_RELEASE_AUTO, HY_GPU_RELEASE_EARLY, HY_GPU_RELEASE_LATE };
+enum { HY_WAITING_KERNELS_AUTO, HY_WAITING_KERNELS_YES, HY_WAITING_KERNELS_NO };
 enum { HY_GPU_FALLBACK_WARN, HY_GPU_FALLBACK_QUIET, HY_GPU_FALLBACK_ERROR };
 enum { HY_SHARED_AUTO, HY_SHARED_ALWAYS, HY_SHARED_NEVER };
 enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
@@ -43,14 +43,10 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(gpu_fallback, "GPU_FALLBACK", CHOICE, "warn,quiet,error", "warn", \
     "What to do when the set-up forces device data through host memory.") \
   X(gpu_ipc, "GPU_IPC", CHOICE, "on,off", "on", "Whether ranks of a node map each other's device memory.") \
-  X(gpu_ipc_limit, "GPU_IPC_LIMIT", NUMBER, "", "4G", \
-    "Bytes of one peer's device memory that stay mapped between transfers.") \
-  X(gpu_ipc_mappings, "GPU_IPC_MAPPINGS", NUMBER, "", "128", \
-    "How many of one peer's allocations stay mapped between transfers.") \
   X(gpu_scratch_limit, "GPU_SCRATCH_LIMIT", NUMBER, "", "256M", \
     "Bytes of Halyard's own long buffers that are kept for reuse on each GPU.") \
-  X(gpu_release, "GPU_RELEASE", CHOICE, "auto,early,late", "auto", \
-    "When caches give device memory back. auto: on a GPU proven idle. early: if its default stream is. late: in calls that free.") \
+  X(gpu_waiting_kernels, "GPU_WAITING_KERNELS", CHOICE, "auto,yes,no", "auto", \
+    "Whether the program has kernels that wait for other ranks. auto: if it has loaded NCCL or NVSHMEM.") \
   X(shared_collectives, "SHARED_COLLECTIVES", CHOICE, "auto,always,never", "auto", \
     "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \

@@ -8,8 +8,8 @@
 
 enum { PAGE_BYTES = 64 * 1024 /* the largest in use, so that pinning never shares a page */ };
 
-const hy_device_kind *hy_device;
-int hy_device_holds;
+const hy_device_interface *hy_device;
+int hy_device_remote_waits;
 void (*hy_note_fallback)(const char *cause, const char *remedy);
 
 /* Spare staging buffers, by whether they are pinned and by size class, linked through their first bytes. Each

@@ -6,6 +6,20 @@ static int64_t buffer_bytes(const hy_pipeline *pipeline) {
   return pipeline->buffers * hy_min(pipeline->piece_bytes, pipeline->bytes);
 }
 
+static int acquire_buffer(const hy_pipeline *pipeline, hy_span *out) {
+  if (pipeline->buffers == 0) return MPI_SUCCESS;
+  if (pipeline->stages_on_device)
+    return hy_device->staging_acquire(pipeline->near.device, buffer_bytes(pipeline), out);
+  return hy_staging_acquire(pipeline->near, buffer_bytes(pipeline), out);
+}
+
+static void release_buffer(const hy_pipeline *pipeline, const hy_span *buffer) {
+  if (hy_memory_on_device(buffer->memory))
+    hy_device->scratch_release(buffer);
+  else if (buffer->base != NULL)
+    hy_staging_release(buffer, buffer_bytes(pipeline));
+}
+
 static void take_next_piece(hy_piece *piece) {
   hy_pipeline *pipeline = piece->pipeline;
   piece->offset = pipeline->started_bytes;
@@ -31,8 +45,8 @@ static void advance(hy_piece *piece, int err) {
 
 /* Returns the pipeline's outcome. */
 static int destroy(hy_pipeline *pipeline) {
-  for (hy_piece *piece = pipeline->pieces; piece < pipeline->pieces + pipeline->lanes; piece++)
-    if (piece->staging.base != NULL) hy_staging_release(&piece->staging, buffer_bytes(pipeline));
+  for (int lane = 0; lane < pipeline->lanes; lane++)
+    release_buffer(pipeline, &pipeline->pieces[lane].staging);
   if (pipeline->queue != NULL) pipeline->queue->vacancies++;
   if (pipeline->cleanup != NULL) pipeline->cleanup(pipeline);
   int err = hy_error_recall(pipeline->err, &pipeline->cause);
@@ -50,9 +64,7 @@ static int start(hy_pipeline *pipeline) {
     *piece = (hy_piece){.done = {on_stage_done}, .pipeline = pipeline, .lane = lane};
     take_next_piece(piece);
     pipeline->busy_lanes++;
-    advance(piece, pipeline->buffers == 0
-                       ? MPI_SUCCESS
-                       : hy_staging_acquire(pipeline->near, buffer_bytes(pipeline), &piece->staging));
+    advance(piece, acquire_buffer(pipeline, &piece->staging));
   } while (++lane < pipeline->lanes && pipeline->started_bytes < pipeline->bytes);
   return pipeline->busy_lanes > 0 ? HY_PENDING : destroy(pipeline);
 }

@@ -5,25 +5,31 @@ endif()
 halyard_mpi_program(gpu_test transfer_test.cc matrix_test.cc stream_test.cc)
 target_link_libraries(gpu_test PRIVATE test_cuda)
 
-# Small limits make the IPC cache evict. NCCL has its own tests.
-set(limits HALYARD_GPU_IPC_LIMIT=16M HALYARD_GPU_IPC_MAPPINGS=4 HALYARD_GPU_FALLBACK=quiet HALYARD_NCCL=never
-           HALYARD_SHARED_COLLECTIVES=always)
-halyard_mpi_test(gpu_test RANKS 4 ON shm ENV ${limits})
-halyard_mpi_test(gpu_test RANKS 3 ON shm LABEL gpu_each ENV ${limits} TEST_GPU_EACH=1 STANDIN_GPUS=3)
-halyard_mpi_test(gpu_test RANKS 2 ON ucx ENV ${limits})
+# NCCL has its own tests.
+set(settings HALYARD_GPU_FALLBACK=quiet HALYARD_NCCL=never HALYARD_SHARED_COLLECTIVES=always)
+halyard_mpi_test(gpu_test RANKS 4 ON shm ENV ${settings})
+halyard_mpi_test(gpu_test RANKS 3 ON shm LABEL gpu_each ENV ${settings} TEST_GPU_EACH=1 STANDIN_GPUS=3)
+halyard_mpi_test(gpu_test RANKS 2 ON ucx ENV ${settings})
+halyard_mpi_test(gpu_test RANKS 3 ON shm nodes LABEL waiting FILTER *Stream*:*Allocators*:*Queued* ENV ${settings}
+                 HALYARD_GPU_WAITING_KERNELS=yes OWN_THREADS)
 halyard_mpi_test(gpu_test RANKS 4 ON nodes LABEL defaults FILTER *Stream*:*Queued*:*Reused*:*Full* ENV STANDIN_GPUS=4
                  TEST_GPU_EACH=1 HALYARD_GPU_FALLBACK=quiet OWN_THREADS)
 
 halyard_mpi_program(gpu_release_test release_test.cc)
 target_link_libraries(gpu_release_test PRIVATE test_cuda)
-list(APPEND limits HALYARD_GPU_SCRATCH_LIMIT=2M)
-halyard_mpi_test(gpu_release_test RANKS 2 ON shm ENV ${limits})
-halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL threads ENV ${limits} TEST_GPU_EACH=1 STANDIN_GPUS=3 THREADS)
+list(APPEND settings HALYARD_GPU_SCRATCH_LIMIT=2M)
+set(each TEST_GPU_EACH=1 STANDIN_GPUS=3)
+halyard_mpi_test(gpu_release_test RANKS 2 ON shm FILTER Release.* ENV ${settings})
+halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL threads FILTER Release.* ENV ${settings} ${each} THREADS)
+list(APPEND settings HALYARD_GPU_WAITING_KERNELS=yes)
+halyard_mpi_test(gpu_release_test RANKS 2 ON shm LABEL waiting FILTER WaitingKernels.* ENV ${settings})
+halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL waiting FILTER WaitingKernels.* ENV ${settings} ${each} THREADS)
 
 halyard_mpi_program(gpu_load_test load_test.cc)
 target_link_libraries(gpu_load_test PRIVATE test_cuda)
-halyard_mpi_test(gpu_load_test RANKS 2 LABEL waiting FILTER *Waiting* ENV ${limits} OWN_THREADS)
-halyard_mpi_test(gpu_load_test RANKS 1 ON shm LABEL busy FILTER *Awaited)
+halyard_mpi_test(gpu_load_test RANKS 2 ON shm LABEL lazy FILTER *Communicator* ENV ${settings} OWN_THREADS)
+halyard_mpi_test(gpu_load_test RANKS 2 ON shm LABEL eager FILTER *Eager* ENV ${settings} CUDA_MODULE_LOADING=EAGER)
+halyard_mpi_test(gpu_load_test RANKS 2 LABEL unusable FILTER *CannotLoad* ENV ${settings})
 
 add_executable(gpu_start start.c)
 target_include_directories(gpu_start SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})

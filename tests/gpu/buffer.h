@@ -34,6 +34,9 @@ inline bool on_one_node() {
   return std::getenv("HALYARD_TRANSPORT") == nullptr && std::getenv("HALYARD_SIMULATED_NODE_SIZE") == nullptr;
 }
 
+// Whether a test may make a stream wait for something that follows an MPI call.
+inline bool kernels_may_wait() { return std::getenv("HALYARD_GPU_WAITING_KERNELS") != nullptr; }
+
 // Whether the test can count on CUDA IPC between all ranks, and on the stand-in's counters.
 inline bool counts_ipc() { return on_standin() && on_one_node(); }
 

@@ -1,7 +1,6 @@
-// The first work that needs Halyard's kernels, on a GPU that is not idle. Each test needs a fresh process.
+// When Halyard's kernels load. Each test needs a fresh process.
 #include <memory>
 
-#include "tests/gpu/eventually.h"
 #include "tests/gpu/waiting_stream.h"
 
 namespace {
@@ -10,7 +9,7 @@ constexpr int kCount = 6000;
 
 class Load : public Gpu {
  protected:
-  static long loads() { return standin_count("cuModuleLoadData"); }
+  static long loads() { return standin_count("loads"); }
 
   void swap(Shape sent_shape, Shape received_shape) {
     Type sent(sent_shape, kCount), received(received_shape, kCount);
@@ -27,53 +26,57 @@ class Load : public Gpu {
     EXPECT_TRUE(in_->get() == Ints(2 * kCount, size_ * (size_ + 1) / 2));
   }
 
-  void SetUp() override {
-    Gpu::SetUp();
+  void allocate() {
+    ASSERT_CUDA(use_device(home_device()));
     in_ = std::make_unique<Buffer>(From::device, 2 * kCount);
     out_ = std::make_unique<Buffer>(From::device, 2 * kCount);
   }
 
-  std::unique_ptr<Buffer> in_, out_;
-};
+  static void make_communicator() {
+    MPI_Comm comm = MPI_COMM_NULL;
+    ASSERT_OK(MPI_Comm_dup(MPI_COMM_WORLD, &comm));
+    ASSERT_OK(MPI_Comm_free(&comm));
+  }
 
-TEST_F(Load, WorkPassesAWaitingStreamAndLoadsAfterIt) {
-  MPI_Win win = MPI_WIN_NULL;
-  {
-    WaitingStream waiting;
+  void use_all_kernels() {
     sum();
     swap(Shape::vector, Shape::contiguous);
     swap(Shape::contiguous, Shape::indexed);
     swap(Shape::indexed, Shape::subarray);
+  }
 
-    Type gapped(Shape::vector, kCount);
-    Ints ramp = counting(kCount, 0);
-    in_->set(Ints(2 * kCount, 0));
-    ASSERT_OK(MPI_Win_create(in_->data(), in_->size() * sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win));
-    ASSERT_OK(MPI_Win_lock(MPI_LOCK_SHARED, partner_, 0, win));
-    ASSERT_OK(MPI_Accumulate(ramp.data(), kCount, MPI_INT, partner_, 0, 1, gapped, MPI_SUM, win));
-    ASSERT_OK(MPI_Win_unlock(partner_, win));
-    MPI_Barrier(MPI_COMM_WORLD);
-    EXPECT_TRUE(in_->get() == gapped.element(0, 0));
+  void SetUp() override {}
+
+  std::unique_ptr<Buffer> in_, out_;
+};
+
+TEST_F(Load, ACommunicatorLoadsThemAndContiguousDataDoesNot) {
+  allocate();
+  {
+    WaitingStream waiting;
+    swap(Shape::contiguous, Shape::contiguous);
     EXPECT_EQ(loads(), 0);
   }
-  EXPECT_TRUE(eventually([] { return loads() >= on_standin(); }));
+  make_communicator();
+  WaitingStream waiting;
+  use_all_kernels();
   EXPECT_EQ(loads(), on_standin());
-  ASSERT_OK(MPI_Win_free(&win));
-  sum();
-  swap(Shape::vector, Shape::indexed);
 }
 
-TEST_F(Load, AKernelThatEndsIsAwaited) {
-  CUstream stream = nullptr;
-  ASSERT_CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-  in_->set(Ints(2 * kCount, 3));
-  ASSERT_CUDA(slow_fill(stream, out_->data(), 1, 0, 20000));
-  long before = loads();
-  ASSERT_OK(MPI_Reduce_local(in_->data(), in_->data() + kCount, kCount, MPI_INT, MPI_SUM));
-  EXPECT_EQ(loads(), before + on_standin());
-  EXPECT_EQ(in_->get().back(), 6);
-  ASSERT_CUDA(cuStreamSynchronize(stream));
-  ASSERT_CUDA(cuStreamDestroy(stream));
+TEST_F(Load, EagerLoadingCoversLaterContexts) {
+  ASSERT_CUDA(cuInit(0));
+  make_communicator();
+  allocate();
+  WaitingStream waiting;
+  use_all_kernels();
+}
+
+TEST_F(Load, WorkGoesOnWhereTheyCannotLoad) {
+  if (!on_standin()) GTEST_SKIP() << "only the stand-in fails on request";
+  allocate();
+  standin_fail("cuLibraryGetModule", 1, CUDA_ERROR_NO_BINARY_FOR_GPU);
+  use_all_kernels();
+  EXPECT_EQ(standin_count("launches"), 0);
 }
 
 }  // namespace

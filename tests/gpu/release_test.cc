@@ -1,8 +1,7 @@
-// When mappings and scratch memory go back to the driver. The tests run with the limits below, with and
-// without threads. The first needs a fresh process, and the last begins a capture, which has lasting effects.
-#include <unistd.h>
-
+// When mappings and scratch memory go back to the driver. The tests run with and without threads, and with
+// HALYARD_GPU_SCRATCH_LIMIT=2M.
 #include <deque>
+#include <functional>
 #include <memory>
 #include <random>
 
@@ -11,13 +10,8 @@
 
 namespace {
 
-constexpr size_t kMappedLimit = 16 << 20, kScratchLimit = 2 << 20;
-
-bool has_threads() {
-  int level = MPI_THREAD_SINGLE;
-  MPI_Query_thread(&level);
-  return level != MPI_THREAD_SINGLE;
-}
+// What Halyard may keep of its own on a GPU in these tests, for each rank.
+constexpr size_t kKeptBytes = 24 << 20;
 
 void *allocate_through_mpi() {
   MPI_Info info = MPI_INFO_NULL;
@@ -32,7 +26,7 @@ void *allocate_through_mpi() {
 // A stream-ordered receive that is pending for as long as the object lives. Collective.
 class PendingReceive {
  public:
-  PendingReceive() {
+  explicit PendingReceive(const std::function<void()> &just_before = [] {}) {
     MPI_Info info = MPI_INFO_NULL;
     EXPECT_CUDA(cuStreamCreate(&cuda_, CU_STREAM_NON_BLOCKING));
     MPI_Info_create(&info);
@@ -41,6 +35,8 @@ class PendingReceive {
     EXPECT_EQ(MPIX_Stream_create(info, &stream_), MPI_SUCCESS);
     MPI_Info_free(&info);
     EXPECT_EQ(MPIX_Stream_comm_create(MPI_COMM_WORLD, stream_, &comm_), MPI_SUCCESS);
+    MPI_Barrier(MPI_COMM_WORLD);
+    just_before();
     EXPECT_EQ(MPIX_Recv_enqueue(nullptr, 0, MPI_INT, rank_in(), 0, comm_, MPI_STATUS_IGNORE), MPI_SUCCESS);
   }
   PendingReceive(const PendingReceive &) = delete;
@@ -61,11 +57,16 @@ class PendingReceive {
 
 class Release : public Gpu {
  protected:
-  // A reduction loads Halyard's kernels. Freeing through MPI empties a cache that cannot do so itself.
-  void prepare() {
-    Buffer pair(From::device, Ints{1, 2});
-    ASSERT_OK(MPI_Reduce_local(pair.data(), pair.data() + 1, 1, MPI_INT, MPI_SUM));
-    ASSERT_OK(MPI_Free_mem(allocate_through_mpi()));
+  // The new communicator loads Halyard's kernels.
+  void SetUp() override {
+    Gpu::SetUp();
+    MPI_Comm comm = MPI_COMM_NULL;
+    ASSERT_OK(MPI_Comm_dup(MPI_COMM_WORLD, &comm));
+    ASSERT_OK(MPI_Comm_free(&comm));
+  }
+
+  bool memory_is_back(size_t free_before) const {
+    return free_device_bytes() + (on_standin() ? 1 : size_) * kKeptBytes >= free_before;
   }
 
   // Sends the lower half to the next rank's upper half.
@@ -110,25 +111,83 @@ class Release : public Gpu {
   int turn_ = 0;
 };
 
-TEST_F(Release, FirstMessagesPassAWaitingStream) {
-  Buffer small(From::device, 2), medium(From::device, 4000), large(From::device, 2 * kMiB);
-  WaitingStream waiting;
-  for (const Buffer *buffer : {&small, &medium, &large}) swap(*buffer);
+TEST_F(Release, FreedMemoryComesBack) {
   MPI_Barrier(MPI_COMM_WORLD);
-  EXPECT_EQ(standin_count("cuModuleLoadData"), 0);
+  size_t before = free_device_bytes();
+  {
+    std::deque<Buffer> buffers;
+    for (int i = 0; i < 3; i++) {
+      int *data = buffers.emplace_back(From::device, 64 * kMiB).data();
+      ASSERT_OK(MPI_Bcast(data, kMiB, MPI_INT, i % size_, MPI_COMM_WORLD));
+      ASSERT_OK(MPI_Allreduce(MPI_IN_PLACE, data, kMiB, MPI_INT, MPI_BOR, MPI_COMM_WORLD));
+    }
+    EXPECT_FALSE(memory_is_back(before));
+  }
+  EXPECT_TRUE(eventually([&] { return memory_is_back(before); }));
 }
 
-TEST_F(Release, AMessageLoadsTheKernelsOnBothSidesIfThatIsSafe) {
-  if (has_threads()) GTEST_SKIP() << "it never is";
-  usleep(200000);  // outlasts the pause after the previous test's attempts
-  swap(Buffer(From::device, 10 * kMiB));
-  Buffer buffer(From::device, kMiB);
-  WaitingStream waiting;
-  scan(buffer);
+TEST_F(Release, LiveAllocationsStayMappedWhateverTheirNumberAndSize) {
+  ASSERT_TRUE(eventually([] { return standin_count("mappings") <= 8; }));
+  std::deque<Buffer> buffers;
+  buffers.emplace_back(From::device, size_t{5120} * kMiB);
+  for (int i = 0; i < 200; i++) buffers.emplace_back(From::device, 20000);
+  auto round = [&] {
+    Variable misses("halyard_ipc_cache_misses");
+    for (const Buffer &buffer : buffers)
+      MPI_Sendrecv(buffer.data(), 10000, MPI_INT, partner_, 0, buffer.data() + 10000, 10000, MPI_INT,
+                   partner_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return misses.value() == 0;
+  };
+  EXPECT_TRUE(eventually(round));
 }
 
-TEST_F(Release, NewAllocationsStayOnTheDeviceBesideAWaitingStream) {
-  prepare();
+TEST_F(Release, NothingClosesWhileAStreamWaitsForAnotherRank) {
+  if (!counts_ipc()) GTEST_SKIP() << "needs the stand-in's counters, and one node";
+  auto buffer = std::make_unique<Buffer>(From::device, kMiB);
+  ASSERT_TRUE(eventually([&] {
+    Variable misses("halyard_ipc_cache_misses");
+    swap(*buffer);
+    return misses.value() == 0;
+  }));
+  Buffer other(From::device, kMiB);
+  long closes = standin_count("cuIpcCloseMemHandle");
+  {
+    PendingReceive pending([&] { buffer.reset(); });
+    long closes_before_wait = standin_count("cuIpcCloseMemHandle");
+    for (int round = 0; round < 5; round++) swap(other);
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_EQ(standin_count("cuIpcCloseMemHandle"), closes_before_wait);
+  }
+  EXPECT_TRUE(eventually([&] { return rank_ > 0 || standin_count("cuIpcCloseMemHandle") > closes; }));
+}
+
+TEST_F(Release, ACaptureOutlivesCallsOnNewAllocations) {
+  for (int round = 0; round < 3; round++) {
+    Buffer buffer(From::device, 8 * kMiB);
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
+    ASSERT_CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    ASSERT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    scan(buffer);
+    swap(buffer);
+    MPI_Barrier(MPI_COMM_WORLD);
+    ASSERT_CUDA(cuStreamEndCapture(stream, &graph));
+    ASSERT_CUDA(cuGraphDestroy(graph));
+    ASSERT_CUDA(cuStreamDestroy(stream));
+  }
+}
+
+TEST_F(Release, ScratchMemoryBeyondTheLimitIsNotKept) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  size_t before = free_device_bytes();
+  scan(Buffer(From::device, 30 * kMiB));
+  EXPECT_TRUE(eventually([&] { return memory_is_back(before - (32 << 20)); }));
+}
+
+// These run with HALYARD_GPU_WAITING_KERNELS=yes.
+using WaitingKernels = Release;
+
+TEST_F(WaitingKernels, NewAllocationsStayOnTheDeviceBesideAWaitingStream) {
   for (int round = 0; round < 3; round++) {
     std::deque<Buffer> buffers;
     for (int count : {kMiB, 2000, 5 * kMiB, kMiB, kMiB / 2, 2 * kMiB})
@@ -141,10 +200,10 @@ TEST_F(Release, NewAllocationsStayOnTheDeviceBesideAWaitingStream) {
     swap(buffers[1]);
     MPI_Barrier(MPI_COMM_WORLD);
   }
+  EXPECT_EQ(standin_count("cuIpcCloseMemHandle"), 0);
 }
 
-TEST_F(Release, RandomProgramsNeverWaitForTheirStreams) {
-  prepare();
+TEST_F(WaitingKernels, RandomProgramsNeverWaitForTheirStreams) {
   std::mt19937 shared(11), own(rank_);
   std::vector<std::unique_ptr<Buffer>> buffers(7);
   for (int phase = 0; phase < 12; phase++) {
@@ -163,62 +222,35 @@ TEST_F(Release, RandomProgramsNeverWaitForTheirStreams) {
   }
 }
 
-TEST_F(Release, FreedMemoryStaysWithinTheLimits) {
-  swap(Buffer(From::device, kMiB));  // makes the inbox
-  prepare();
+TEST_F(WaitingKernels, FreedMemoryIsBackAtOnce) {
+  Buffer warm(From::device, 16 * kMiB);
+  swap(warm);
   MPI_Barrier(MPI_COMM_WORLD);
-  size_t before = free_device_bytes(), slack = 4 << 20;
-  for (int count = kMiB; count <= 10 * kMiB; count += kMiB) {
-    Buffer buffer(From::device, count);
-    WaitingStream waiting;
-    scan(buffer);
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
-  // Without threads, the newest mapping of each use stays whatever its size.
-  for (int count : {kMiB, kMiB / 2}) scan(Buffer(From::device, count));
-  size_t each = (size_ - 1) * (kMappedLimit + (has_threads() ? 0 : kMappedLimit)) + kScratchLimit + slack;
-  EXPECT_TRUE(eventually([&] { return free_device_bytes() + (on_standin() ? 1 : size_) * each >= before; }));
-}
-
-TEST_F(Release, MappingsCloseOnceTheGpuIsIdle) {
-  if (!counts_ipc()) GTEST_SKIP() << "needs the stand-in's counters, and one node";
-  prepare();
-  swap(Buffer(From::device, kMiB));
-  Buffer successor(From::device, kMiB);
-  long closes = standin_count("cuIpcCloseMemHandle");
+  size_t before = free_device_bytes();
   {
-    WaitingStream waiting;
-    swap(successor);
-    MPI_Barrier(MPI_COMM_WORLD);
-    EXPECT_EQ(standin_count("cuIpcCloseMemHandle"), closes);
+    Buffer large(From::device, 128 * kMiB);
+    ASSERT_OK(MPI_Bcast(large.data(), 8 * kMiB, MPI_INT, 0, MPI_COMM_WORLD));
   }
-  if (has_threads()) {
-    swap(successor);
-    EXPECT_EQ(standin_count("cuCtxRecordEvent") + standin_count("cuStreamBeginCapture"), 0);
-  } else {
-    EXPECT_TRUE(eventually([&] { return rank_ > 0 || standin_count("cuIpcCloseMemHandle") > closes; }));
-  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_TRUE(memory_is_back(before));
 }
 
-TEST_F(Release, WindowsOverTheLimitAreMappedUntilTheyAreFreed) {
-  prepare();
+TEST_F(WaitingKernels, WindowsAreMappedUntilTheyAreFreed) {
   for (int round = 1; round <= 3; round++) {
-    Buffer memory(From::device, Ints(20 * kMiB, 0)), data(From::device, Ints(kMiB, round));
+    Buffer memory(From::device, Ints(2 * kMiB, 0)), data(From::device, Ints(kMiB, round));
     Variable mapped("halyard_rma_cuda_ipc_operations");
+    long mappings = standin_count("mappings");
     MPI_Win win = window_over(memory);
-    auto puts_directly = [&] {
-      put_to_next(data, win);
-      return mapped.take() == 1 || !counts_ipc();
-    };
-    EXPECT_TRUE(eventually(puts_directly)) << "round " << round;
+    put_to_next(data, win);
+    EXPECT_EQ(mapped.value(), 1);
     EXPECT_EQ(memory.get()[kMiB - 1], round);
     ASSERT_OK(MPI_Win_free(&win));
-    EXPECT_TRUE(!has_threads() || standin_count("mappings") == 0 || !on_one_node());
+    EXPECT_EQ(standin_count("mappings"), mappings);
+    MPI_Barrier(MPI_COMM_WORLD);
   }
 }
 
-TEST_F(Release, AFreeThatWasPutOffWaitsForNoLaterStream) {
-  prepare();
+TEST_F(WaitingKernels, AFreeThatWasPutOffWaitsForNoLaterStream) {
   Buffer buffer(From::device, kMiB);
   void *memory = allocate_through_mpi();
   auto pending = std::make_unique<PendingReceive>();
@@ -231,43 +263,8 @@ TEST_F(Release, AFreeThatWasPutOffWaitsForNoLaterStream) {
     MPI_Barrier(MPI_COMM_WORLD);
     EXPECT_EQ(standin_count("cuMemFree"), frees);
   }
-  if (has_threads()) MPI_Free_mem(allocate_through_mpi());
-  EXPECT_TRUE(
-      eventually([&] { return !on_standin() || standin_count("cuMemFree") > frees + has_threads(); }));
-}
-
-TEST_F(Release, WindowsThatAreFreedDuringHoldsDoNotPileUp) {
-  if (!has_threads()) GTEST_SKIP() << "the limits see to that";
-  prepare();
-  std::deque<Buffer> memories;
-  Variable mapped("halyard_rma_cuda_ipc_operations");
-  for (int round = 0; round < 4; round++) {
-    Buffer data(From::device, kMiB);
-    MPI_Win win = window_over(memories.emplace_back(From::device, 20 * kMiB));
-    put_to_next(data, win);
-    PendingReceive pending;
-    ASSERT_OK(MPI_Win_free(&win));
-  }
-  EXPECT_LE(mapped.value(), 1);
-}
-
-TEST_F(Release, ACaptureOutlivesCallsOnNewAllocations) {
-  prepare();
-  long allocations = standin_count("allocations");
-  for (int round = 0; round < 3; round++) {
-    Buffer buffer(From::device, 8 * kMiB);
-    CUstream stream = nullptr;
-    CUgraph graph = nullptr;
-    ASSERT_CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    ASSERT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-    scan(buffer);
-    swap(buffer);
-    MPI_Barrier(MPI_COMM_WORLD);
-    ASSERT_CUDA(cuStreamEndCapture(stream, &graph));
-    ASSERT_CUDA(cuGraphDestroy(graph));
-    ASSERT_CUDA(cuStreamDestroy(stream));
-  }
-  EXPECT_LE(standin_count("allocations"), allocations) << "scratch memory over the limit was kept";
+  ASSERT_OK(MPI_Free_mem(allocate_through_mpi()));
+  EXPECT_EQ(standin_count("cuMemFree"), on_standin() ? frees + 2 : 0);
 }
 
 }  // namespace

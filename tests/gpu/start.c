@@ -1,6 +1,7 @@
 /* A program that does not link the CUDA driver, as with a static CUDA runtime or a plug-in. It starts CUDA
  * "early" or "late", relative to MPI, or "never" for its first messages, and prints what the queries say. A
- * second argument adds a stream that waits, and if it is "reset", then resets the device. */
+ * second argument, "waiting" or "reset", adds a stream that waits or resets the device. TEST_LOAD names a
+ * library to load after MPI_Init. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -73,7 +74,7 @@ static void receive_beside_a_waiting_stream(CUdeviceptr data, int rank) {
   DRIVER(cuStreamSynchronize, stream);
 }
 
-/* The barriers let the library notice that the GPU is idle, while it has mappings to close. */
+/* The barriers let the library find its memory gone, while it has mappings to close. */
 static void reset_device(void) {
   CUdevice device = 0;
   DRIVER(cuCtxGetDevice, &device);
@@ -101,6 +102,8 @@ int main(int argc, char **argv) {
   int rank = 0, count = 0;
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  const char *library = getenv("TEST_LOAD");
+  require(library == NULL || dlopen(library, RTLD_NOW) != NULL, "TEST_LOAD");
   char *host = calloc(1, BYTES);
   MPI_Bcast(host, BYTES, MPI_BYTE, 0, MPI_COMM_WORLD);
   free(host);
@@ -114,7 +117,8 @@ int main(int argc, char **argv) {
     exchange(data, rank, rank ^ 1, 8 << shift);
     exchange(data, rank, rank, 8 << shift);
   }
-  if (argc > 2) receive_beside_a_waiting_stream(data != 0 ? data : allocate(rank), rank);
+  if (argc > 2 && strcmp(argv[2], "waiting") == 0)
+    receive_beside_a_waiting_stream(data != 0 ? data : allocate(rank), rank);
   if (argc > 2 && strcmp(argv[2], "reset") == 0) reset_device();
   if (rank == 0) print_queries();
   return MPI_Finalize();

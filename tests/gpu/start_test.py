@@ -1,4 +1,4 @@
-"""When CUDA starts, machines without a GPU, and the notice about data that goes through the host."""
+"""When CUDA starts, machines without a GPU, and the warning about data that goes through the host."""
 import os
 import subprocess
 import tempfile
@@ -69,7 +69,7 @@ class Start(unittest.TestCase):
             self.assertRegex(result.stderr, f"through host memory.*{cause}.*To avoid that")
 
     @on_standin
-    def test_the_notice_can_be_hidden_or_fatal(self):
+    def test_the_warning_can_be_hidden_or_fatal(self):
         self.check(run("late", STANDIN_IPC="0", HALYARD_GPU_FALLBACK="quiet"), "1 1 mpi,system,cuda")
         self.check(run("late", HALYARD_GPU_IPC="off"), "1 1 mpi,system,cuda")
         result = run("late", STANDIN_IPC="0", HALYARD_GPU_FALLBACK="error")
@@ -78,29 +78,18 @@ class Start(unittest.TestCase):
 
     @on_standin
     def test_messages_pass_a_waiting_stream(self):
-        for when, settings in (("never", {}), ("late", {}), ("late", {"HALYARD_GPU_IPC_MAPPINGS": "0"}),
-                               ("late", {"HALYARD_GPU_RELEASE": "late"})):
-            self.check(launch([*PAIR, when, "waiting"], **settings), "1 1 mpi,system,cuda")
-
-    @on_standin
-    def test_a_wait_for_the_whole_gpu_is_explained(self):
-        early = {**os.environ, "HALYARD_GPU_RELEASE": "early", "HALYARD_STALL_SECONDS": "1"}
-        cases = {"late": "releasing device memory .*RELEASE=early", "never": "loading .*MPI_Reduce_local"}
-        for when, explanation in cases.items():
-            with subprocess.Popen([*PAIR, when, "waiting"], env=early, text=True,
-                                  stderr=subprocess.PIPE) as job:
-                notice = job.stderr.readline()
-                job.terminate()
-            self.assertRegex(notice, f"rank 0: {explanation}")
+        for settings in ({"HALYARD_GPU_WAITING_KERNELS": "yes"}, {"TEST_LOAD": "libnccl.so.2"}):
+            for when in ("never", "late"):
+                self.check(launch([*PAIR, when, "waiting"], **settings), "1 1 mpi,system,cuda")
 
     @on_standin
     def test_each_rank_sees_only_its_own_gpu(self):
         program = [PREFIX / "tests/bin/gpu_start", "late"]
-        for name, values, notices in (("STANDIN_HIDDEN", "10", 1), ("CUDA_VISIBLE_DEVICES", "01", 0)):
+        for name, values, warnings in (("STANDIN_HIDDEN", "10", 1), ("CUDA_VISIBLE_DEVICES", "01", 0)):
             first, second = (["-n", "1", "-env", name, value, *program] for value in values)
             result = launch([PREFIX / "bin/mpirun", *first, ":", *second])
             self.assertEqual(result.returncode, 0, result.stderr)
-            self.assertEqual(len(result.stderr.splitlines()), notices, result.stderr)
+            self.assertEqual(len(result.stderr.splitlines()), warnings, result.stderr)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ INSTANTIATE_TEST_SUITE_P(Flags, Stream, testing::Values(CU_STREAM_DEFAULT, CU_ST
 
 // Every round is queued behind a latch, so the host cannot have waited for any of them.
 TEST_P(Stream, MessagesRunBetweenKernelsWithoutTheHost) {
+  if (!kernels_may_wait()) GTEST_SKIP() << "needs HALYARD_GPU_WAITING_KERNELS=yes";
   const int rounds = 8;
   for (int count : {2, 100000}) {
     Buffer data(From::device, count), kept(From::device, Ints(rounds * count, -1)),

@@ -162,6 +162,7 @@ TEST_F(Gpu, CollectivesFollowQueuedKernels) {
 
 // The default stream is held until the messages have arrived.
 TEST_F(Gpu, AHintDropsTheWaitForTheDefaultStream) {
+  if (!kernels_may_wait()) GTEST_SKIP() << "needs HALYARD_GPU_WAITING_KERNELS=yes";
   MPI_Info info;
   MPI_Comm comm;
   MPI_Info_create(&info);
@@ -212,30 +213,7 @@ TEST_F(Gpu, ARepeatedCollectiveSeesItsAddressMoveToTheDevice) {
   EXPECT_EQ(data.get(), Ints{7 * size_});
 }
 
-// The tests run with HALYARD_GPU_IPC_LIMIT=16M. The spacers keep new buffers off the addresses of freed ones.
-TEST_F(Gpu, FreedMemoryDoesNotStayMapped) {
-  const size_t longest = 12 << 20, limit = 16 << 20, slack = 8 << 20;
-  MPI_Barrier(MPI_COMM_WORLD);
-  size_t before = free_device_bytes();
-  {
-    std::deque<Buffer> spacers;
-    for (int round = 1; round <= 48; round++) {
-      int count = static_cast<int>(longest / sizeof(int) * round / 48);
-      {
-        Buffer data(From::device, count);
-        ASSERT_OK(MPI_Bcast(data.data(), count, MPI_INT, round % size_, MPI_COMM_WORLD));
-        spacers.emplace_back(From::device, 1);
-      }
-    }
-  }
-  MPI_Barrier(MPI_COMM_WORLD);
-  auto within = [&] { return free_device_bytes() + size_ * (size_ - 1) * limit + slack >= before; };
-  for (int tries = 0; tries < 1000 && !within(); tries++) usleep(5000);
-  EXPECT_TRUE(within());
-}
-
-// The tests run with HALYARD_GPU_IPC_MAPPINGS=4.
-TEST_F(Gpu, MappingsInUseAreNotEvicted) {
+TEST_F(Gpu, ManyAllocationsAreInFlightAtOnce) {
   const int allocations = 10, slices = 8;
   for (int count : {512, kMiB / 8}) {
     std::deque<Buffer> buffers;

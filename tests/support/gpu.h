@@ -19,8 +19,9 @@ CUresult slow_fill(CUstream stream, int *words, size_t count, int value, int del
 
 /* The rest needs the stand-in; on a real GPU the counts are 0 and nothing fails. */
 bool on_standin(void);
-/* How often this process made a CUDA or NCCL call, such as "cuMemAlloc". Also "launches" and "copies" so far,
- * and the "contexts", device "allocations", IPC "mappings" and NCCL "communicators" that exist now. */
+/* How often this process made a CUDA or NCCL call, such as "cuMemAlloc". Also "launches", "copies" and code
+ * "loads" so far, and the "contexts", device "allocations", IPC "mappings" and NCCL "communicators" that
+ * exist now. */
 long standin_count(const char *name);
 /* Makes the nth of the coming calls, from 1, return `result`. It replaces an earlier plan for that call. */
 void standin_fail(const char *call, long nth, int result);

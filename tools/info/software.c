@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "config.h"
-#include "gpu/gpu.h"
+#include "gpu/query.h"
 #include "runtime/base/system/library.h"
 #include "tools/info/info.h"
 

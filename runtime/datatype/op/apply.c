@@ -182,7 +182,7 @@ HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy
   bool one_gpu =
       on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
   if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END && !hy_device->lacks_kernels(out->memory.device))
-    return hy_device->reduce(arithmetic, out, a, b, bytes, done);
+    return hy_device->reduce(arithmetic, (hy_span[]){*a, *b}, 2, out, 1, bytes, done);
   return reduce_through_host(op, type, out, a, b, bytes, done);
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/memory/pool.h"
 #include "runtime/job/job.h"
+#include "runtime/memory/device.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/object/kinds/info.h"
@@ -49,6 +50,7 @@ int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, 
                      hy_comm **out) {
   int err = hy_errhandler_check(errhandler, HY_KIND_COMM);
   if (err != MPI_SUCCESS) return err;
+  if (hy_device != NULL) hy_device->preload_kernels();
   hy_comm *comm = hy_pool_acquire(&pool);
   if (comm == NULL) return hy_fail_memory("a communicator");
   const hy_group *targets = remote_group != NULL ? remote_group : group;

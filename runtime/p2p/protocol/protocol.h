@@ -97,7 +97,7 @@ static inline void hy_buffer_write(const hy_buffer *data, int64_t offset, const 
 static inline bool hy_transfer_is_block(const hy_transfer *transfer) {
   const hy_block_calls *blocks = transfer->peer->transport->blocks;
   if (blocks == NULL || !hy_memory_on_device(transfer->buffer.memory)) return blocks != NULL;
-  return hy_buffer_contiguous(&transfer->buffer) && blocks->reaches_devices && hy_device_holds == 0;
+  return hy_buffer_contiguous(&transfer->buffer) && blocks->reaches_devices && hy_device_remote_waits == 0;
 }
 
 /* send.c */

@@ -1,4 +1,5 @@
 // Modules and launches. A kernel is found by its name, and its real body runs for each thread of the grid.
+#include <cstdlib>
 #include <cstring>
 #include <new>
 
@@ -108,17 +109,57 @@ struct CUmod_st {
   CUmodule next;  // a module lasts as long as the process
 };
 
+struct CUlib_st {
+  bool eager;
+  CUmodule modules[MAX_GPUS];
+};
+
 // Loading code may wait for all the work of the context, so here it does.
+static void wait_to_load(CUcontext context) {
+  ++*counter("loads");
+  queue_finish_context_alone(context);
+}
+
+static CUmodule make_module() {
+  static CUmodule modules;
+  auto *module = static_cast<CUmodule>(zeroed(sizeof(CUmod_st)));
+  for (size_t i = 0; i < HY_LENGTH(kernels); i++) module->functions[i] = {current_context()->id, i};
+  module->next = modules;
+  return modules = module;
+}
+
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   CALL(NEEDS_CONTEXT);
-  static CUmodule modules;
   if (refusal) return refusal;
   if (image == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  queue_finish_context_alone(current_context());
-  *module = static_cast<CUmodule>(zeroed(sizeof **module));
-  for (size_t i = 0; i < HY_LENGTH(kernels); i++) (*module)->functions[i] = {current_context()->id, i};
-  (*module)->next = modules;
-  modules = *module;
+  wait_to_load(current_context());
+  *module = make_module();
+  return CUDA_SUCCESS;
+}
+
+// An eager library goes into the present contexts now, and into later ones when they are made.
+CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *, void **, unsigned,
+                           CUlibraryOption *, void **, unsigned) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  if (image == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const char *mode = std::getenv("CUDA_MODULE_LOADING");
+  *library = static_cast<CUlibrary>(zeroed(sizeof **library));
+  (*library)->eager = mode != nullptr && std::strcmp(mode, "EAGER") == 0;
+  for (CUstream stream = streams; stream != nullptr && (*library)->eager; stream = stream->next)
+    if (!stream->destroyed && stream == stream->context->legacy) wait_to_load(stream->context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) {
+  CALL(NEEDS_CONTEXT);
+  if (refusal) return refusal;
+  CUmodule &loaded = library->modules[current_context()->device];
+  if (loaded == nullptr || loaded->functions[0].context_id != current_context()->id) {
+    if (!library->eager) wait_to_load(current_context());
+    loaded = make_module();
+  }
+  *module = loaded;
   return CUDA_SUCCESS;
 }
 

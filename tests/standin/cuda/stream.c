@@ -142,23 +142,6 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-#if CUDA_VERSION < 12050
-__attribute__((visibility("default"))) CUresult cuCtxRecordEvent(CUcontext context, CUevent event);
-#endif
-CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
-  CALL(NEEDS_INIT);
-  CUresult result = refusal ? refusal : capture_check_context(context);
-  if (result) return result;
-  if (event->context_id != context->id) return CUDA_ERROR_INVALID_HANDLE;
-  CUstream joined = queue_create(context, false);
-  for (CUstream stream = streams; stream != NULL; stream = stream->next)
-    if (stream->context == context && stream->head != NULL && stream != joined)
-      queue_wait(joined, queue_end(stream));
-  joined->destroyed = true;
-  *event = (struct CUevent_st){context->id, queue_end(joined), 0};
-  return CUDA_SUCCESS;
-}
-
 CUresult cuEventQuery(CUevent event) {
   CALL(NEEDS_INIT | UNSAFE);
   if (refusal || event->point.stream == NULL) return refusal;

@@ -1,10 +1,9 @@
 /* transports/shm/cuda/ipc_path.h: moves messages between the device buffers of two ranks on one node.
- *
- * Either side can make the copy, through a mapping of the other's buffer. The receiver pulls, or it asks the
- * sender to push. It asks when the sender's data is not ready yet or cannot be mapped. It also asks when the
- * two share a GPU and the sender is the lower rank, because a GPU takes far longer to switch between
- * processes than to copy. If the receive buffer cannot be mapped either, the sender pushes into scratch
- * memory. Threads: the caller holds the engine lock. */
+ * The receiver takes the first of these routes that works:
+ *   pull         it maps the send buffer and copies, if the sender's data was ready when it made the offer;
+ *   direct push  the sender maps the receive buffer and copies;
+ *   staged push  the sender copies piece by piece into the receiver's staging memory on the device, from
+ * which the receiver copies on. This serves every allocator. Threads: the caller holds the engine lock. */
 #pragma once
 
 /* Registers the path, if this process can have device memory. */

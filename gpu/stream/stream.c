@@ -1,14 +1,15 @@
-#include "gpu/stream.h"
+#include "gpu/stream/stream.h"
 
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
 
+/* A point in a stream, and the completion that runs when the stream has passed it. */
 typedef struct mark {
   hy_link link;
   CUevent event; /* made once, and kept while the mark is spare */
-  bool recorded; /* the first of the marks that were set together */
-  bool follows;  /* one of the others */
+  bool recorded; /* its event has been recorded */
+  bool follows;  /* it was set together with the mark before it, and shares that one's outcome */
   int err, device;
   hy_completion *done;
 } mark;

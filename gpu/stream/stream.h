@@ -1,4 +1,4 @@
-/* gpu/stream.h: turns points in a CUDA stream into completions. gpu/gpu.h has the public part.
+/* gpu/stream/stream.h: turns points in a CUDA stream into completions. gpu/gpu.h has the rest.
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "gpu/driver.h"

@@ -1,4 +1,4 @@
-#include "transports/shm/cuda/notice.h"
+#include "transports/shm/cuda/warning.h"
 
 #include <stdio.h>
 
@@ -10,7 +10,7 @@
 static void print_first(hy_peer *from, const void *text, size_t bytes) {
   static bool printed;
   if (!printed)
-    fprintf(stderr, "halyard: rank %d: %.*s HALYARD_GPU_FALLBACK=quiet hides this notice.\n",
+    fprintf(stderr, "halyard: rank %d: %.*s HALYARD_GPU_FALLBACK=quiet hides this warning.\n",
             from->world_rank, (int)bytes, (const char *)text);
   printed = true;
 }
@@ -28,7 +28,7 @@ static void note(const char *cause, const char *remedy) {
   hy_packet_send(&hy_peers.world[0], HY_PACKET_NOTICE, text, hy_min(bytes, sizeof text - 1), NULL, 0);
 }
 
-void hy_fallback_notice_start(void) {
+void hy_gpu_warnings_start(void) {
   hy_packet_handlers[HY_PACKET_NOTICE] = print_first;
   hy_note_fallback = note;
 }

@@ -1,0 +1,134 @@
+#include "gpu/memory/release.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpu/driver.h"
+#include "gpu/nccl.h"
+#include "runtime/base/error.h"
+#include "runtime/base/settings.h"
+#include "runtime/engine/work.h"
+
+typedef struct release {
+  hy_work work;
+  hy_completion done;
+  hy_link link; /* while it is put off */
+  int device;
+  CUdeviceptr address;
+  bool is_mapping, made;
+} release;
+
+static hy_link put_off = HY_LIST_INIT(put_off);
+static int running;
+static bool found_library; /* whose kernels wait for other ranks */
+/* Held during the driver call and to change hy_device_remote_waits, so that no remote wait begins between the
+ * look at that count and the call. */
+static pthread_mutex_t call_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t call_ended = PTHREAD_COND_INITIALIZER;
+static uint64_t started_calls, ended_calls; /* the second is under the mutex */
+
+static int is_nvshmem(struct dl_phdr_info *library, size_t bytes, void *unused) {
+  (void)bytes;
+  (void)unused;
+  return strstr(library->dlpi_name, "libnvshmem") != NULL;
+}
+
+bool hy_gpu_has_waiting_kernels(void) {
+  if (hy_settings.gpu_waiting_kernels != HY_WAITING_KERNELS_AUTO)
+    return hy_settings.gpu_waiting_kernels == HY_WAITING_KERNELS_YES;
+  found_library = found_library || hy_nccl_used_by_application() || dl_iterate_phdr(is_nvshmem, NULL) != 0 ||
+                  dlsym(RTLD_DEFAULT, "nvshmem_malloc") != NULL;
+  return found_library;
+}
+
+bool hy_gpu_maps_buffers(void) {
+  return !found_library && hy_settings.gpu_waiting_kernels != HY_WAITING_KERNELS_YES;
+}
+
+static int call_driver(hy_work *work) {
+  release *r = HY_CONTAINER(work, release, work);
+  pthread_mutex_lock(&call_mutex);
+  r->made = hy_device_remote_waits == 0;
+  /* The program may have reset the device, which took everything with it. */
+  if (r->made && hy_gpu_has_context(r->device) && hy_gpu_push(r->device) == MPI_SUCCESS) {
+    (r->is_mapping ? hy_cuda.cuIpcCloseMemHandle : hy_cuda.cuMemFree)(r->address);
+    hy_gpu_pop();
+  }
+  ended_calls++;
+  pthread_cond_broadcast(&call_ended);
+  pthread_mutex_unlock(&call_mutex);
+  return MPI_SUCCESS;
+}
+
+static void start_all(void) {
+  HY_LIST_EACH (link, &put_off) {
+    release *r = HY_CONTAINER(link, release, link);
+    if (hy_device_remote_waits > 0 || hy_work_start(&r->work, &r->done) != HY_PENDING) return;
+    hy_list_remove(link);
+    running++;
+    started_calls++;
+  }
+}
+
+static void start_if_safe(void) {
+  if (!hy_list_empty(&put_off) && !hy_gpu_has_waiting_kernels()) start_all();
+}
+
+static void on_called(hy_completion *done, int err) {
+  (void)err;
+  release *r = HY_CONTAINER(done, release, done);
+  running--;
+  if (r->made)
+    free(r);
+  else
+    hy_list_append(&put_off, &r->link);
+  start_if_safe();
+}
+
+static void add(int device, void *address, bool is_mapping) {
+  release *r = hy_allocate_or_abort(sizeof *r);
+  *r = (release){.work = {.run = call_driver, .series = &put_off},
+                 .done = {on_called},
+                 .device = device,
+                 .address = (CUdeviceptr)address,
+                 .is_mapping = is_mapping};
+  hy_list_append(&put_off, &r->link);
+  start_if_safe();
+}
+
+void hy_gpu_release_memory(int device, void *address) { add(device, address, false); }
+void hy_gpu_release_mapping(int device, void *address) { add(device, address, true); }
+
+bool hy_gpu_releases_are_put_off(void) { return !hy_list_empty(&put_off); }
+
+void hy_gpu_follow_releases(void) {
+  pthread_mutex_lock(&call_mutex);
+  while (ended_calls < started_calls) pthread_cond_wait(&call_ended, &call_mutex);
+  pthread_mutex_unlock(&call_mutex);
+}
+
+void hy_gpu_finish_releases(void) {
+  start_all();
+  HY_WAIT_UNTIL(running == 0);
+}
+
+void hy_gpu_free(int device, void *address) {
+  hy_gpu_release_memory(device, address);
+  hy_gpu_finish_releases();
+}
+
+static void count_remote_waits(int change) {
+  pthread_mutex_lock(&call_mutex);
+  hy_device_remote_waits += change;
+  pthread_mutex_unlock(&call_mutex);
+}
+
+void hy_gpu_hold_frees(void) { count_remote_waits(1); }
+
+void hy_gpu_allow_frees(void) {
+  count_remote_waits(-1);
+  if (hy_device_remote_waits == 0) start_if_safe();
+}

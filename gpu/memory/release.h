@@ -1,0 +1,26 @@
+/* gpu/memory/release.h: gives device memory and IPC mappings back to the driver.
+ * Either call waits for all work on the GPU and holds up the process's other CUDA calls meanwhile, so it runs
+ * on the work queue. Beside GPU work that waits for another rank it could deadlock. So it is put off while
+ * such work of ours is pending, and in a process with waiting kernels until the program frees something
+ * through MPI.
+ * Threads: the caller holds the engine lock. */
+#pragma once
+#include "gpu/gpu.h"
+
+/* Whether the program's own kernels may wait for other ranks: HALYARD_GPU_WAITING_KERNELS says so, or it has
+ * loaded NCCL or NVSHMEM. */
+bool hy_gpu_has_waiting_kernels(void);
+/* hy_device->ipc_maps_buffers: the opposite, as of the latest look at the loaded libraries, which is slow. */
+bool hy_gpu_maps_buffers(void);
+
+/* Neither waits. */
+void hy_gpu_release_memory(int device, void *address);
+void hy_gpu_release_mapping(int device, void *address);
+/* Whether some release has been put off. */
+bool hy_gpu_releases_are_put_off(void);
+/* Orders the caller's next driver call after the releases that are on the work queue. The driver holds up
+ * every call while one of them runs, so this adds no wait but that for the queue's thread to start. */
+void hy_gpu_follow_releases(void);
+/* For calls in which the program expects a wait for the GPU: makes all releases and waits for them, unless
+ * GPU work of ours waits for another rank. */
+void hy_gpu_finish_releases(void);
