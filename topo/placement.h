@@ -9,18 +9,43 @@
 typedef struct hy_resource hy_resource;
 typedef struct hy_placement hy_placement;
 
-/* Zeroed means the default: each rank gets an equal, compact share of the allowed cores. */
+/* How the ranks are numbered once their places are chosen. */
+typedef enum hy_rank_order {
+  HY_RANK_AS_MAPPED,
+  HY_RANK_BY_SLOT, /* host after host, and on each as mapped */
+  HY_RANK_BY_HOST, /* one from each host in turn */
+  HY_RANK_BY_CPU,  /* host after host, and on each in the order of the CPUs */
+  HY_RANK_BY_TYPE, /* host after host, and on each one from each instance of `rank_by` in turn */
+  HY_RANK_SPANNING /* one from each instance of `rank_by` in turn, over all hosts */
+} hy_rank_order;
+
+/* Zeroed means the default: each rank gets an equal, compact share of the allowed cores. Its texts point into
+ * the values that it was parsed from, and end at a colon. */
 typedef struct hy_placement_rule {
   const hy_resource *map_by;  /* ranks go round its instances; NULL for the default */
   const hy_resource *bind_to; /* NULL for the default */
-  int ranks_per_instance;     /* the N of ppr:N:type, or 0 */
-  int cores_per_rank;         /* the n of :PE=n, or 0 */
-  bool unbound;               /* --bind-to none */
-  bool round_robin_hosts;     /* --map-by node: mpirun deals the ranks to the hosts in turn */
+  const hy_resource *rank_by;
+  hy_rank_order order;
+  int ranks_per_instance;   /* the N of ppr:N:type, or 0 */
+  int cores_per_rank;       /* the n of :PE=n, or 0 */
+  int instances_per_rank;   /* the n of --bind-to type:n, for types wider than a core, or 0 */
+  int gpus_per_rank;        /* the n of :GPUS=n, or 0 */
+  bool unbound;             /* --bind-to none */
+  bool hwthreads;           /* hardware threads count as cores */
+  const char *core_list;    /* the logical cores that the job may use, such as 0,4-7; or NULL */
+  bool ordered;             /* the ranks take those cores in turn */
+  const char *cpu_lists;    /* the kernel's CPUs for each rank, such as 0+2,1+3; "" for one each; or NULL */
+  const char *const *slots; /* by local rank, from a rank file: such as 1:0-2 for cores of package 1 */
+  /* For mpirun, which deals the ranks to the hosts. */
+  bool round_robin_hosts; /* --map-by node */
+  bool spanning;          /* the ranks go round the instances of all hosts */
+  bool sequential;        /* one rank for each entry of the host list */
+  bool from_rank_file, within_slots, avoids_own_host;
+  const char *file; /* of the last two kinds of mapping, or NULL */
 } hy_placement_rule;
 
-/* Takes the values of --map-by and --bind-to; either may be NULL. */
-int hy_placement_parse(const char *map_by, const char *bind_to, hy_placement_rule *out);
+/* Takes the values of --map-by, --bind-to and --rank-by; each may be NULL. */
+int hy_placement_parse(const char *map_by, const char *bind_to, const char *rank_by, hy_placement_rule *out);
 
 /* The ranks that this host takes when no count is given: one per core, one per GPU under --map-by gpu, and N
  * per instance under ppr:N. */

@@ -67,6 +67,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "Seconds of silence after which mpirun gives a host up and ends the job.") \
   X(network_timeout, "NETWORK_TIMEOUT", NUMBER, "", "6", \
     "Seconds without an answer from a peer's host after which a rank ends the job. 0: no limit.") \
+  X(grace_seconds, "GRACE_SECONDS", NUMBER, "", "15", \
+    "Seconds that ranks get to checkpoint when mpirun gets SIGTERM or reaches --timeout, before they are killed.") \
   X(connect_timeout, "CONNECT_TIMEOUT", NUMBER, "", "180", \
     "Seconds that MPI_Comm_connect waits for the other side to accept. 0: no limit.") \
   X(cc, "CC", TEXT, "", "", "The compiler that mpicc runs.") \

@@ -13,7 +13,7 @@ target_link_libraries(pmix_server PRIVATE ${PMIX_LIBRARY})
 add_executable(launch_exits exits.c)
 target_link_libraries(launch_exits PRIVATE mpi_abi)
 
-foreach(name exits endings streams hosts launchers cluster)
+foreach(name exits job_scripts endings streams hosts launchers cluster)
   halyard_script_test(launch_${name} ${name}_test.py)
   set_tests_properties(launch_${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()

@@ -101,6 +101,21 @@ TEST_F(Parsers, DealRanksToHosts) {
       {"-f f -n 1 p : -host c q : -n 1 r", "a\nb", "a c b"},
       {"-n 1 p : -hostfile f q : -n 1 r", "a\nb", "me a b me"},
       {"-n 1 p : -hosts a,b q", "", "a b"},
+      {"-H u@[fd00::1]:2,fe80::1%eth0 p", "", "u@fd00::1 u@fd00::1 fe80::1%eth0"},
+      {"-f f p", "[fd00::1]:2\nfd00::2 slots=1\nc:1 ifhn=c-ib user=u", "fd00::1 fd00::1 fd00::2 u@c"},
+      {"-hosts a,b,a,b p", "", "a b a b"},
+      {"-f f -ppn 2 p", "a\nb\na", "a a b b"},
+      {"-hostfile f -n 7 p", "a slots=1 max_slots=2\nb max_slots=2\nc", "a b b c a c c"},
+      {"-hostfile f -host b p", "a:2\nb:3", "b b b"},
+      {"-H a:4,b:4 -pernode p", "", "a b"},
+      {"-H a:2,b:2 -rr p", "", "a b a b"},
+      {"-H me:2,b:2 --nolocal p", "", "b b"},
+      {"-H a:3,b:3 -n 4 --rank-by node p", "", "a b a a"},
+      {"-H a:3,b:3 -n 4 --map-by node --rank-by slot p", "", "a a b b"},
+      {"-H a:2,b:2 --map-by socket:span p", "", "a b a b"},
+      {"--map-by seq:file=f p", "a:4\nb\na", "a b a"},
+      {"-H x,y -rf f p", "# c\r\nrank 1=+n1 slot=0\r\n\r\nRank 0 = localhost  slot = 1:0, 2\n", "me y"},
+      {"--map-by rankfile:file=f -n 1 p : q", "rank 0=a slot=0\nrank 1=b slot=0\nrank 2=a slot=1", "a b a"},
       {"-configfile f", "# c\n-H a:2,b\n-n 1 p\n\n-n 2 \\\r\n q\n", "a a b"},
       {"-n 9 -soft 2:10:2,7 p", "", "me me me me me me me me"},
       {"-n 3 -soft 10:0:-4 p", "", "me me"},
@@ -130,6 +145,22 @@ TEST_F(Parsers, NameWhatIsWrong) {
       {"--bogus p", "", "unknown option \"--bogus\""},
       {"--bind-to none p : --bind-to core q", "", "--bind-to is for the whole job"},
       {"-N 1 p : -N 2 q", "", "-N is for the whole job"},
+      {"-hostfile f -n 5 p", "a slots=1 max_slots=2\nb max_slots=2", "max_slots leave room for 4"},
+      {"-f f p", "a slots=3 max_slots=2", "line 1: 3 slots are more than max_slots=2"},
+      {"-n 5 --nooversubscribe p", "", "without oversubscribing the hosts have room for 4"},
+      {"-rf f p", "rank 0=a slot=0\nrank 0=b slot=0", "names rank 0 twice"},
+      {"-rf f p", "rank 1=a slot=0", "no line for rank 0"},
+      {"-rf f -n 2 p", "rank 0=a slot=0", "no line for rank 1"},
+      {"-rf f p", "rank 0=a slot=1 2", "line 1: unexpected \"2\""},
+      {"-rf f p", "rank 0=+n1 slot=0", "the job has 1 hosts"},
+      {"-rf f p", "a slots=2", "line 1: \"a slots=2\" is not of the form"},
+      {"--map-by rankfile p", "", "lacks its :file=FILE"},
+      {"--tune f p", "-x A\nstray", "f, line 2: a line has"},
+      {"--stdin first p", "", "takes ranks such as"},
+      {"-launcher moon p", "", "is none of ssh"},
+      {"--output xml p", "", "takes tag, timestamp"},
+      {"--with-ft ulfm p", "", "use --enable-recovery"},
+      {"-membind interleave:0,1 p", "", "numactl"},
       {"-l=1 p", "", "takes no value"},
       {"-x =1 p", "", "name of a variable"},
       {"-initial-errhandler ignore p", "", "mpi_errors_return"},
@@ -169,6 +200,17 @@ TEST_F(Parsers, KeepArgumentsAndVariables) {
   EXPECT_EQ(joined(plan.programs[0].variables), "MPIEXEC_INFO_maxprocs=1|C=3=4");
   EXPECT_EQ(joined(plan.programs[1].arguments), R"(q|a "b|c\|d e|f#g)");
   EXPECT_EQ(joined(plan.programs[1].variables), "MPIEXEC_INFO_maxprocs=1");
+}
+
+TEST_F(Parsers, TakeVariablesFromListsAndFiles) {
+  ASSERT_EQ(make("-x 'OW*' -x 'NONE*' --mca mca_base_env_list 'A=1;OWN' --tune f -gwdir d p : -envlist OWN "
+                 "-wdir e q",
+                 "# c\n-x B=2\nbtl = self,tcp\n"),
+            "");
+  EXPECT_EQ(joined(plan.variables), "OWN=mine|A=1|OWN=mine|B=2|OMPI_MCA_btl=self,tcp");
+  EXPECT_STREQ(plan.programs[0].directory, "d");
+  EXPECT_STREQ(plan.programs[1].directory, "e");
+  EXPECT_EQ(std::pair(plan.programs[0].bare, plan.programs[1].bare), std::pair(0, 1));
 }
 
 string repeated(const string &text, int times) {

@@ -18,7 +18,8 @@ SKIPPED = 77
 PR_SET_CHILD_SUBREAPER = 36
 
 # The tests may themselves run under Slurm or another launcher.
-for name in [name for name in os.environ if name.startswith(("SLURM", "PMI"))]:
+LAUNCHER_PREFIXES = "SLURM", "PMI", "PBS_", "LSB_", "PE_", "FLUX_"
+for name in [name for name in os.environ if name.startswith(LAUNCHER_PREFIXES)]:
     del os.environ[name]
 
 # Orphans come to this process, so whatever a job leaves is among its descendants.

@@ -153,9 +153,37 @@ class Placement(Case):
             ("--map-by slot:pe=6", [cpus(0, 6), cpus(6, 6)]),
             ("-n 2 --map-by core:PE=2:OVERSUBSCRIBE", [cpus(0, 2), cpus(2, 2)]),
             ("-n 2 --bind-to core:3", [cpus(0, 3), cpus(3, 3)]),
+            ("-n 4 --map-by socket --rank-by core", [cpus(first, 4) for first in (0, 4, 8, 12)]),
+            ("--map-by ppr:2:socket --rank-by socket", [cpus(first, 4) for first in (0, 8, 4, 12)]),
+            ("--npersocket 2", [cpus(0, 8)] * 2 + [cpus(8, 8)] * 2),
+            ("-n 2 --cpus-per-proc 3", [cpus(0, 3), cpus(3, 3)]),
+            ("-n 2 --use-hwthread-cpus --cpus-per-rank 1", ["0", "16"]),
+            ("-n 2 --cpu-set 2,3-4", [cpus(2, 3)] * 2),
+            ("--cpu-set 2,9 --bind-to core", [cpus(2), cpus(9)]),
+            ("-n 3 --map-by pe-list=5,1:ordered", [cpus(5), cpus(1), cpus(5)]),
+            ("-n 2 --cpu-list 5,1 --bind-to cpu-list:ordered", [cpus(5), cpus(1)]),
+            ("-n 3 -bind-to user:3+5,16-17", ["3,5", "16-17", "3,5"]),
+            ("-n 2 -bind-to rr", ["0", "1"]),
+            ("-n 3 -bind-to socket:1", [cpus(0, 8), cpus(8, 8), cpus(0, 8)]),
+            ("-n 2 --depth 2 --cpu-bind depth", [cpus(0), cpus(1)]),
+            ("-n 2 --cpu-bind list:0,2:4-5", ["0,2", "4-5"]),
+            ("-n 2 -binding pin=off", ["unbound"] * 2),
         ):
             with self.subTest(options):
                 self.assertEqual(self.plan(options), want)
+
+    def test_a_rank_file(self):
+        path = self.folder / "ranks"
+        slots = "1:0-2", "3,4", "0:7;1:0", "1:*", "0:7,1:0"
+        path.write_text("".join(f"rank {rank}=localhost slot={slot}\n" for rank, slot in enumerate(slots)))
+        self.assertEqual(self.plan(f"-rf {path}"),
+                         [cpus(8, 3), cpus(3, 2), cpus(7, 2), cpus(8, 8), cpus(7, 2)])
+
+    def test_several_gpus_for_each_rank(self):
+        show = "sh", "-c", "echo $PMI_RANK $CUDA_VISIBLE_DEVICES"
+        text = self.output("pcie", MPIRUN, "-n", "2", "-gpus-per-proc", "2", *show,
+                           CUDA_VISIBLE_DEVICES="1,2,5,6")
+        self.assertEqual(sorted(text.splitlines()), ["0 1,2", "1 5,6"])
 
     def test_gpus(self):
         # The card of GPUs 6 and 7 is down.
@@ -235,6 +263,9 @@ class Placement(Case):
             ("-n 3 --map-by ppr:1:socket", "0", "2 package"),
             ("--map-by sokcet", "0", '"sokcet" is unknown; the choices are host, nvlink, package'),
             ("--bind-to core:fast", "0", '"fast" is unknown'),
+            ("--cpu-set 0,16", "0", "no list of this host's cores, such as 0,2-3; it offers 16 of core"),
+            ("-bind-to user:0,32", "0", "this host offers CPUs 0-31"),
+            ("-gpus-per-proc 2", "0", "each rank is to have 2 of gpu"),
             ("--map-by ppr:0:node", "0", '"0" is not a count'),
             ("--map-by core:PE=99999999999", "0", "is not a count"),
         ):

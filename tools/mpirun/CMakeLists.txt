@@ -1,5 +1,5 @@
 # The parsers are a library of their own, for the tests.
-file(GLOB plan_sources CONFIGURE_DEPENDS plan/*.c)
+file(GLOB plan_sources CONFIGURE_DEPENDS options/*.c plan/*.c)
 add_library(mpirun_plan STATIC ${plan_sources})
 target_link_libraries(mpirun_plan PUBLIC halyard_core)
 

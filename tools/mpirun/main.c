@@ -14,6 +14,7 @@
 #include "runtime/base/settings.h"
 #include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
+#include "tools/mpirun/allocation.h"
 #include "tools/mpirun/front/front.h"
 #include "tools/mpirun/front/guest.h"
 #include "tools/mpirun/preview.h"
@@ -42,7 +43,19 @@ static void find_own_names(hy_arena *arena, hy_words *names) {
   add_own_addresses(arena, names);
 }
 
-static int survey(hy_arena *arena, hy_site *site) {
+/* A batch system may add a domain that the kernel's name for this host lacks. */
+static void add_allocated_name(hy_arena *arena, hy_site *site) {
+  const char *own = hy_arena_format(arena, "%s.", site->names.items[0]), *found = NULL;
+  for (int i = 0; i < site->allocation.count; i++) {
+    const char *name = site->allocation.items[i].name;
+    if (!hy_text_starts(name, own)) continue;
+    if (found != NULL && strcmp(found, name) != 0) return;
+    found = name;
+  }
+  if (found != NULL) hy_words_add(arena, &site->names, found);
+}
+
+static int survey(hy_arena *arena, const hy_options *options, hy_site *site) {
   char *directory = hy_arena_allocate(arena, PATH_MAX), *executable = hy_arena_allocate(arena, PATH_MAX);
   if (getcwd(directory, PATH_MAX) == NULL)
     return hy_fail(MPI_ERR_OTHER, "cannot name the current directory: %m");
@@ -53,8 +66,10 @@ static int survey(hy_arena *arena, hy_site *site) {
   for (char **variable = environ; *variable != NULL; variable++)
     hy_words_add(arena, &site->environment, *variable);
   const char *nodes = getenv("SLURM_JOB_NODELIST");
-  if (nodes == NULL || *nodes == '\0') return MPI_SUCCESS;
-  return hy_hosts_parse_slurm(arena, nodes, getenv("SLURM_TASKS_PER_NODE"), &site->allocation);
+  site->under_slurm = nodes != NULL && *nodes != '\0';
+  int err = options->ignores_allocation ? MPI_SUCCESS : hy_allocation_find(arena, &site->allocation);
+  add_allocated_name(arena, site);
+  return err;
 }
 
 static int default_count(const char *name, int *count) {
@@ -107,8 +122,11 @@ int main(int argc, char **argv) {
   if (err == MPI_SUCCESS) err = check_open_files();
   if (err == MPI_SUCCESS) err = hy_settings_load();
   if (err == MPI_SUCCESS) err = take_defaults(options);
-  if (err == MPI_SUCCESS) err = survey(arena, &hy_front.site);
-  if (err == MPI_SUCCESS && options->dry_run) err = hy_preview(arena, options, &hy_front.site);
+  if (err == MPI_SUCCESS) err = survey(arena, options, &hy_front.site);
+  const char *notice = hy_options_notice(arena, options, &hy_front.site.environment);
+  if (err == MPI_SUCCESS && notice != NULL && hy_guest_socket() < 0) fprintf(stderr, "mpirun: %s\n", notice);
+  if (err == MPI_SUCCESS && (options->dry_run || options->shows_allocation))
+    err = hy_preview(arena, options, &hy_front.site);
   if (err != MPI_SUCCESS) {
     fprintf(stderr, "mpirun: %s\n", hy_text_cause(arena, err));
     return 1;

@@ -22,9 +22,12 @@ static int name_domain(const hy_machine_gpu *gpu) {
  * reaches the GPUs that this hides. */
 static int give_device(const hy_placement *plan, const hy_rank_place *place) {
   int gpu = hy_place_gpu(plan, place);
-  char cards[HY_CARDS_TEXT];
+  char list[HY_MAX_GPUS * HY_GPU_TEXT], cards[HY_CARDS_TEXT];
+  for (int i = 0, used = 0; i < hy_max(plan->gpus_per_rank, 1); i++)
+    used += snprintf(list + used, sizeof list - used, "%s%s", i > 0 ? "," : "",
+                     plan->visible.word[place->device + i]);
   hy_machine_nearest_cards(plan->machine, gpu, cards);
-  int err = set_variable("CUDA_VISIBLE_DEVICES", plan->visible.word[place->device], true);
+  int err = set_variable("CUDA_VISIBLE_DEVICES", list, true);
   if (err == MPI_SUCCESS) err = set_variable("HALYARD_ASSIGNED_GPU", plan->machine->gpus[gpu].uuid, true);
   if (err == MPI_SUCCESS) err = name_domain(&plan->machine->gpus[gpu]);
   if (err == MPI_SUCCESS && cards[0] != '\0') err = set_variable("UCX_NET_DEVICES", cards, false);
@@ -36,7 +39,7 @@ static int bind_self(const hy_placement *plan, hwloc_const_cpuset_t cpus) {
   hwloc_bitmap_list_snprintf(list, sizeof list, cpus);
   if (plan->machine->recorded) return set_variable("HALYARD_RECORDED_CPUS", list, true);
   /* Sandboxes forbid binding; their jobs run unbound. */
-  if (hwloc_bitmap_isequal(cpus, plan->allowed) ||
+  if (hwloc_bitmap_isequal(cpus, plan->inherited) ||
       hwloc_set_cpubind(plan->machine->hwloc, cpus, HWLOC_CPUBIND_THREAD) == 0 || errno == EPERM ||
       errno == ENOSYS)
     return MPI_SUCCESS;

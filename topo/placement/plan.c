@@ -18,10 +18,10 @@ static bool is_unit(const hy_resource *type) {
   return is_cpu_type(type, HWLOC_OBJ_CORE) || is_cpu_type(type, HWLOC_OBJ_PU);
 }
 
-/* What :PE=n counts. */
-static const hy_resource *unit_of(const hy_placement *plan, const hy_placement_rule *rule) {
+const hy_resource *hy_placement_unit(const hy_placement *plan, const hy_placement_rule *rule) {
   const hy_resource *core = hy_resource_find("core");
-  bool threads = is_cpu_type(rule->map_by, HWLOC_OBJ_PU) || is_cpu_type(rule->bind_to, HWLOC_OBJ_PU);
+  bool threads =
+      rule->hwthreads || is_cpu_type(rule->map_by, HWLOC_OBJ_PU) || is_cpu_type(rule->bind_to, HWLOC_OBJ_PU);
   return threads || hy_resource_count(plan->machine, core) == 0 ? hy_resource_find("pu") : core;
 }
 
@@ -36,7 +36,8 @@ static int load_without_plugins(bool devices, hy_machine **out) {
 }
 
 static bool needs_devices(const hy_placement_rule *rule) {
-  return is_gpu_type(rule->map_by) || is_gpu_type(rule->bind_to);
+  return is_gpu_type(rule->map_by) || is_gpu_type(rule->bind_to) || is_gpu_type(rule->rank_by) ||
+         rule->gpus_per_rank > 0;
 }
 
 /* Loading is most of a launch, so the machine is kept for later plans, with its devices and without. */
@@ -52,40 +53,26 @@ static int survey(const hy_placement_rule *rule, hy_placement *plan) {
   if (!plan->machine->recorded) hwloc_get_cpubind(topology, plan->allowed, HWLOC_CPUBIND_THREAD);
   hwloc_bitmap_and(plan->allowed, plan->allowed, hwloc_topology_get_allowed_cpuset(topology));
   hy_machine_visible_gpus(plan->machine, &plan->visible);
-  return MPI_SUCCESS;
+  plan->inherited = hwloc_bitmap_dup(plan->allowed);
+  return plan->inherited != NULL ? hy_placement_narrow(rule, plan) : hy_fail_memory("the placement");
 }
 
-/* Bit i is the visible device i. */
-typedef uint64_t device_set;
-
-static device_set devices_on(const hy_placement *plan, hy_gpu_set gpus) {
-  device_set devices = 0;
+static hy_device_set devices_on(const hy_placement *plan, hy_gpu_set gpus) {
+  hy_device_set devices = 0;
   for (int i = 0; i < plan->visible.count; i++)
-    if ((gpus & hy_gpu_bit(plan->visible.gpu[i])) != 0) devices |= (device_set)1 << i;
+    if ((gpus & hy_gpu_bit(plan->visible.gpu[i])) != 0) devices |= (hy_device_set)1 << i;
   return devices;
 }
 
-typedef struct instance {
-  hwloc_const_cpuset_t cpus;
-  device_set devices;
-} instance;
-
-typedef struct instances {
-  int count;
-  instance *at;
-} instances;
-
-/* The instances that have a CPU in `area`, or a visible device. Each device counts as a GPU. The caller frees
- * `at`. */
-static instances list_usable(const hy_placement *plan, const hy_resource *type, hwloc_const_cpuset_t area) {
+hy_usables hy_placement_list(const hy_placement *plan, const hy_resource *type, hwloc_const_cpuset_t area) {
   bool devices = type->of_gpus && type->level == HY_GPU_LEVEL_DEVICE;
   int most = devices ? plan->visible.count : hy_resource_count(plan->machine, type);
-  instances list = {0, hy_allocate_or_abort((most + 1) * sizeof *list.at)};
+  hy_usables list = {0, hy_allocate_or_abort((most + 1) * sizeof *list.at)};
   for (; devices && list.count < most; list.count++)
-    list.at[list.count].devices = (device_set)1 << list.count;
+    list.at[list.count].devices = (hy_device_set)1 << list.count;
   hy_instance found;
   for (int cursor = 0; !devices && hy_resource_next(plan->machine, type, &cursor, &found);) {
-    instance usable = {found.place.cpus, devices_on(plan, found.place.gpus)};
+    hy_usable usable = {found.place.cpus, devices_on(plan, found.place.gpus)};
     if (type->of_gpus ? usable.devices != 0 : hwloc_bitmap_intersects(usable.cpus, area))
       list.at[list.count++] = usable;
   }
@@ -93,7 +80,7 @@ static instances list_usable(const hy_placement *plan, const hy_resource *type, 
 }
 
 static int count_usable(const hy_placement *plan, const hy_resource *type) {
-  instances list = list_usable(plan, type, plan->allowed);
+  hy_usables list = hy_placement_list(plan, type, plan->allowed);
   free(list.at);
   return list.count;
 }
@@ -127,7 +114,7 @@ static int open_plan(const hy_placement_rule *rule, hy_placement *plan) {
 }
 
 /* Gives the rank the device among `choice` that has the fewest ranks, the first among equals. */
-static void assign_device(device_set choice, int load[], hy_rank_place *place) {
+static void assign_device(hy_device_set choice, int load[], hy_rank_place *place) {
   place->device = __builtin_ctzll(choice);
   for (; choice != 0; choice &= choice - 1)
     if (load[__builtin_ctzll(choice)] < load[place->device]) place->device = __builtin_ctzll(choice);
@@ -144,16 +131,48 @@ static void confine(const hy_placement *plan, hwloc_const_cpuset_t cpus, hy_rank
                    hwloc_bitmap_intersects(cpus, plan->allowed) ? cpus : plan->allowed);
 }
 
+static void take_units(hy_usables units, int64_t first, int count, hwloc_const_cpuset_t area,
+                       hwloc_cpuset_t out) {
+  hwloc_bitmap_zero(out);
+  for (int i = 0; i < count; i++) hwloc_bitmap_or(out, out, units.at[(first + i) % units.count].cpus);
+  hwloc_bitmap_and(out, out, area);
+}
+
+/* Consecutive ranks take consecutive devices. Unless a mapping says otherwise, each runs beside its first. */
+static int deal_devices(const hy_placement_rule *rule, hy_placement *plan) {
+  int each = plan->gpus_per_rank = rule->gpus_per_rank, count = plan->visible.count;
+  if (each == 0) return MPI_SUCCESS;
+  if (each > count) {
+    char request[64];
+    snprintf(request, sizeof request, "each rank is to have %d of gpu", each);
+    return refuse(plan, request);
+  }
+  for (int rank = 0; rank < plan->ranks; rank++) {
+    hy_rank_place *place = &plan->places[rank];
+    place->device = rank % (count / each) * each;
+    if (rule->map_by == NULL || rule->map_by->of_gpus) confine(plan, cpus_beside(plan, place), place);
+  }
+  return MPI_SUCCESS;
+}
+
+/* Consecutive ranks take consecutive runs of instances, whole. */
+static void deal_instances(const hy_resource *type, int each, hy_placement *plan) {
+  hy_usables list = hy_placement_list(plan, type, plan->allowed);
+  for (int64_t rank = 0; rank < plan->ranks && list.count > 0; rank++)
+    take_units(list, rank * each, (int)hy_min(each, list.count), plan->allowed, plan->places[rank].cpus);
+  free(list.at);
+}
+
 static int map_ranks(const hy_placement_rule *rule, hy_placement *plan) {
   const hy_resource *type = rule->map_by != NULL         ? rule->map_by
                             : is_gpu_type(rule->bind_to) ? rule->bind_to
                                                          : NULL;
   if (type == NULL || (is_unit(type) && rule->cores_per_rank > 0)) return MPI_SUCCESS;
-  instances list = list_usable(plan, type, plan->allowed);
+  hy_usables list = hy_placement_list(plan, type, plan->allowed);
   int run = (int)hy_max(rule->ranks_per_instance, 1), load[HY_MAX_GPUS] = {0};
   bool fits = list.count > 0 && (rule->ranks_per_instance == 0 || plan->ranks <= (int64_t)run * list.count);
   for (int rank = 0; fits && rank < plan->ranks; rank++) {
-    instance own = list.at[rank / run % list.count];
+    hy_usable own = list.at[rank / run % list.count];
     hy_rank_place *place = &plan->places[rank];
     if (type->of_gpus) assign_device(own.devices, load, place);
     confine(plan, type->of_gpus ? cpus_beside(plan, place) : own.cpus, place);
@@ -166,22 +185,15 @@ static int map_ranks(const hy_placement_rule *rule, hy_placement *plan) {
   return refuse(plan, request);
 }
 
-static void take_units(instances units, int64_t first, int count, hwloc_const_cpuset_t area,
-                       hwloc_cpuset_t out) {
-  hwloc_bitmap_zero(out);
-  for (int i = 0; i < count; i++) hwloc_bitmap_or(out, out, units.at[(first + i) % units.count].cpus);
-  hwloc_bitmap_and(out, out, area);
-}
-
 /* `members` are the ranks that were mapped to `area`. */
 static int divide_area(const hy_placement_rule *rule, hy_placement *plan, hwloc_const_cpuset_t area,
                        const int *members, int count) {
-  const hy_resource *unit = unit_of(plan, rule);
-  instances units = list_usable(plan, unit, area);
+  const hy_resource *unit = hy_placement_unit(plan, rule);
+  hy_usables units = hy_placement_list(plan, unit, area);
   int each = rule->cores_per_rank > 0 ? rule->cores_per_rank : is_unit(rule->bind_to);
   if (each == 0 && count > units.count) {
     free(units.at);
-    units = list_usable(plan, hy_resource_find("pu"), area);
+    units = hy_placement_list(plan, hy_resource_find("pu"), area);
   }
   bool fits = units.count > 0 && (int64_t)rule->cores_per_rank * count <= units.count;
   for (int64_t i = 0; fits && i < count; i++) {
@@ -240,10 +252,29 @@ static void bind_to_instances(const hy_resource *type, hy_placement *plan) {
   for (int rank = 0; rank < plan->ranks; rank++) {
     hy_rank_place *place = &plan->places[rank];
     bool crowded = plan->ranks > hwloc_bitmap_weight(plan->allowed);
-    instances list = list_usable(plan, type, place->cpus);
+    hy_usables list = hy_placement_list(plan, type, place->cpus);
     if (list.count > 0) confine(plan, list.at[crowded ? rank % list.count : 0].cpus, place);
     free(list.at);
   }
+}
+
+static int bind_ranks(const hy_placement_rule *rule, hy_placement *plan) {
+  if (hy_placement_is_listed(rule)) return hy_placement_take_lists(rule, plan);
+  for (int rank = 0; rule->unbound && rank < plan->ranks; rank++)
+    confine(plan, plan->allowed, &plan->places[rank]);
+  if (rule->unbound) return MPI_SUCCESS;
+  const hy_resource *type = rule->bind_to != NULL ? rule->bind_to : rule->map_by;
+  if (rule->instances_per_rank > 0 && !type->of_gpus && !is_unit(type)) {
+    deal_instances(type, rule->instances_per_rank, plan);
+    return MPI_SUCCESS;
+  }
+  int err = divide_areas(rule, plan);
+  if (err != MPI_SUCCESS || rule->bind_to == NULL || is_unit(rule->bind_to)) return err;
+  if (rule->bind_to->of_gpus)
+    bind_beside_gpus(plan);
+  else
+    bind_to_instances(rule->bind_to, plan);
+  return MPI_SUCCESS;
 }
 
 static int place_ranks(const hy_placement_rule *rule, hy_placement *plan) {
@@ -253,21 +284,18 @@ static int place_ranks(const hy_placement_rule *rule, hy_placement *plan) {
     if (plan->places[rank].cpus == NULL) return hy_fail_memory("the placement");
   }
   int err = map_ranks(rule, plan);
-  for (int rank = 0; rule->unbound && rank < plan->ranks; rank++)
-    confine(plan, plan->allowed, &plan->places[rank]);
-  if (err != MPI_SUCCESS || rule->unbound) return err;
-  err = divide_areas(rule, plan);
-  if (err != MPI_SUCCESS || rule->bind_to == NULL || is_unit(rule->bind_to)) return err;
-  if (rule->bind_to->of_gpus)
-    bind_beside_gpus(plan);
-  else
-    bind_to_instances(rule->bind_to, plan);
-  return MPI_SUCCESS;
+  /* A script that asks for GPUs for each rank also runs where there are none. */
+  if (err == MPI_SUCCESS && plan->machine->gpu_count > 0) err = deal_devices(rule, plan);
+  if (err == MPI_SUCCESS) err = bind_ranks(rule, plan);
+  if (err == MPI_SUCCESS) hy_placement_renumber(rule, plan);
+  return err;
 }
 
 /* By default a lone rank gets every CPU, and so do ranks that outnumber them. */
 static bool needs_machine(const hy_placement_rule *rule, int ranks) {
-  if (rule->map_by != NULL || rule->bind_to != NULL || rule->cores_per_rank > 0) return true;
+  if (rule->map_by != NULL || rule->bind_to != NULL || rule->cores_per_rank > 0 || rule->gpus_per_rank > 0 ||
+      rule->core_list != NULL || hy_placement_is_listed(rule))
+    return true;
   if (rule->unbound || ranks == 1) return false;
   cpu_set_t mask;
   return getenv("HWLOC_XMLFILE") != NULL || getenv("HWLOC_SYNTHETIC") != NULL ||
@@ -295,14 +323,16 @@ void hy_placement_destroy(hy_placement *plan) {
     hwloc_bitmap_free(plan->places[rank].cpus);
   free(plan->places);
   hwloc_bitmap_free(plan->allowed);
+  hwloc_bitmap_free(plan->inherited);
   free(plan);
 }
 
 static int count_slots(const hy_placement_rule *rule, const hy_placement *plan) {
   if (rule->ranks_per_instance > 0)
     return (int)hy_min((int64_t)rule->ranks_per_instance * count_usable(plan, rule->map_by), INT32_MAX);
-  if (is_gpu_type(rule->map_by) || is_gpu_type(rule->bind_to)) return plan->visible.count;
-  return (int)hy_max(count_usable(plan, unit_of(plan, rule)) / hy_max(rule->cores_per_rank, 1), 1);
+  if (is_gpu_type(rule->map_by) || is_gpu_type(rule->bind_to))
+    return (int)hy_max(plan->visible.count / hy_max(rule->gpus_per_rank, 1), 1);
+  return (int)hy_max(count_usable(plan, hy_placement_unit(plan, rule)) / hy_max(rule->cores_per_rank, 1), 1);
 }
 
 int hy_placement_slots(const hy_placement_rule *rule, int *out) {

@@ -9,7 +9,7 @@
 
 static void print_place(const hy_placement *plan, const hy_rank_place *place, FILE *out) {
   char cpus[HY_CPU_LIST_TEXT] = "unbound", cards[HY_CARDS_TEXT];
-  if (!hwloc_bitmap_isequal(place->cpus, plan->allowed))
+  if (!hwloc_bitmap_isequal(place->cpus, plan->inherited))
     hwloc_bitmap_list_snprintf(cpus, sizeof cpus, place->cpus);
   int gpu = hy_place_gpu(plan, place);
   if (gpu < 0) {
@@ -48,7 +48,7 @@ int hy_placement_draw(const hy_placement *plan, const char *host, const int *wor
     ranks[i] = (hy_drawn_rank){world_ranks[i], NULL, -1};
     if (plan->machine == NULL) continue;
     ranks[i].gpu = hy_place_gpu(plan, &plan->places[i]);
-    if (!hwloc_bitmap_isequal(plan->places[i].cpus, plan->allowed)) ranks[i].cpus = plan->places[i].cpus;
+    if (!hwloc_bitmap_isequal(plan->places[i].cpus, plan->inherited)) ranks[i].cpus = plan->places[i].cpus;
   }
   err = hy_picture_write(machine, hy_machine_name(machine, host), ranks, plan->ranks, path);
   free(ranks);

@@ -25,6 +25,7 @@ hy_agent_state hy_agent;
 static struct {
   int signals;
   bool killing;
+  bool patient;        /* the ranks have the time to checkpoint */
   int64_t deadline_ms; /* of the grace period, or 0 */
   int silent_ticks;    /* counted, not timed, so that a suspended job loses no host */
   bool remote;         /* the parent is on another host */
@@ -40,12 +41,20 @@ void hy_agent_fail(int status, const char *format, ...) {
   if (!hy_agent.ending) hy_channel_send_text(&hy_agent.parent, HY_FRAME_FAILURE, -1, status, reason);
 }
 
-static void end_job(int signal_number) {
+static void hurry(void) {
+  self.patient = false;
+  self.deadline_ms = hy_min(self.deadline_ms, hy_clock_ms() + GRACE_MS);
+  hy_branches_send((hy_frame){.type = HY_FRAME_END, .value = SIGKILL});
+}
+
+static void end_job(int signal_number, bool patient) {
+  if (self.patient && signal_number == SIGKILL) hurry();
   if (self.killing) return;
   hy_agent.ending = true;
   self.killing = signal_number != 0;
-  self.deadline_ms = hy_clock_ms() + GRACE_MS;
-  hy_branches_send((hy_frame){.type = HY_FRAME_END, .value = signal_number});
+  self.patient = patient;
+  self.deadline_ms = hy_clock_ms() + (patient ? 1000 * (int64_t)hy_agent.plan.grace_s : GRACE_MS);
+  hy_branches_send((hy_frame){.type = HY_FRAME_END, .rank = patient, .value = signal_number});
   if (!self.killing) return;
   hy_ranks_signal(signal_number);
   hy_ranks_signal(SIGCONT);
@@ -53,7 +62,7 @@ static void end_job(int signal_number) {
 
 static void lose_parent(void) {
   hy_channel_close(&hy_agent.parent);
-  end_job(SIGTERM);
+  end_job(self.killing ? SIGKILL : SIGTERM, false);
 }
 
 /* Other hosts come first, so that they start while this one does. */
@@ -73,7 +82,8 @@ static void start_job(const hy_frame *frame) {
   struct rlimit limit;
   getrlimit(RLIMIT_NOFILE, &limit);
   int64_t descriptors = limit.rlim_cur < INT32_MAX ? (int64_t)limit.rlim_cur : INT32_MAX;
-  int capacity = (int)hy_max((descriptors - SPARE_DESCRIPTORS) / HY_RANK_DESCRIPTORS - branches, 1);
+  int each = HY_RANK_DESCRIPTORS + (strcmp(hy_agent.plan.readers, "0") != 0);
+  int capacity = (int)hy_max((descriptors - SPARE_DESCRIPTORS) / each - branches, 1);
   if (hy_ranks_prepare(first, capacity)) hy_branches_start_helper(first + capacity);
   self.watches = hy_arena_allocate(
       &hy_agent.arena, (OWN_WATCHES + hy_branches_watches() + hy_ranks_watches()) * sizeof *self.watches);
@@ -84,7 +94,7 @@ static void obey(const hy_frame *frame) {
   if (frame->type == HY_FRAME_PLAN) {
     start_job(frame);
   } else if (frame->type == HY_FRAME_END) {
-    end_job(frame->value);
+    end_job(frame->value, frame->rank != 0);
   } else if (frame->type != HY_FRAME_BEAT) {
     hy_branches_send(*frame);
     hy_ranks_obey(frame);
@@ -103,7 +113,7 @@ static void take_signals(void) {
     if (number != SIGINT && number != SIGTERM && number != SIGHUP) continue;
     hy_agent_fail(128 + number, "the job's agent on %s got signal %d (%s)", hy_agent.host_name, number,
                   strsignal(number));
-    end_job(SIGTERM);
+    end_job(SIGTERM, number == SIGTERM);
   }
   int status = 0;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -125,7 +135,8 @@ static bool finished(void) {
   bool late = hy_clock_ms() >= self.deadline_ms;
   if (late && self.deadline_ms > 0 && self.killing) hy_ranks_signal(SIGKILL);
   if (late) self.deadline_ms = 0;
-  if (hy_ranks_running() || !hy_branches_done()) return false;
+  if (hy_ranks_running() || (self.patient && !late && hy_ranks_have_survivors()) || !hy_branches_done())
+    return false;
   if (self.killing) hy_process_kill_descendants();
   return hy_ranks_drain(late || self.killing);
 }

@@ -9,7 +9,8 @@
 #define HY_AGENT_FLAG "--agent"
 #define HY_AGENT_GREETING "halyard-agent " HY_VERSION
 
-/* Serves the channel to its parent until the job ends. If `shares_input`, rank 0 inherits the standard input.
+/* Serves the channel to its parent until the job ends. If `shares_input`, the one reader inherits the
+ * standard input.
  */
 int hy_agent_run(int in, int out, bool shares_input);
 

@@ -21,7 +21,7 @@ typedef struct branch {
   hy_channel channel;
   int errors;
   hy_bytes complaint; /* the end of its standard error */
-  bool greeted;
+  bool greeted, has_reader;
   int silent_ticks;
 } branch;
 
@@ -72,6 +72,17 @@ static __attribute__((noreturn)) void run_agent(int host) {
   _exit(127);
 }
 
+/* Whether a rank on this host, or on one below it, reads the standard input. */
+static bool leads_to_reader(int host) {
+  const hy_plan *plan = &hy_agent.plan;
+  for (int rank = 0; rank < plan->size; rank++) {
+    int above = plan->host_of[rank];
+    while (above > host && host != hy_agent.host) above = (above - 1) / FAN_OUT;
+    if (above == host && hy_text_has_rank(plan->readers, rank) == 1) return true;
+  }
+  return false;
+}
+
 static void start(int host, int first) {
   int ends[2] = {-1, -1}, errors[2] = {-1, -1};
   pid_t pid = -1;
@@ -86,7 +97,7 @@ static void start(int host, int first) {
   close(errors[1]);
   fcntl(errors[0], F_SETFL, O_NONBLOCK);
   branch *b = &branches[count++];
-  *b = (branch){.host = host, .pid = pid, .errors = errors[0]};
+  *b = (branch){.host = host, .pid = pid, .errors = errors[0], .has_reader = leads_to_reader(host)};
   hy_channel_open(&b->channel, ends[0], ends[0]);
   const hy_bytes *plan = &hy_agent.encoded_plan;
   hy_channel_send(&b->channel,
@@ -108,9 +119,8 @@ static void cut(branch *b) {
 }
 
 void hy_branches_send(hy_frame frame) {
-  int first_host = hy_agent.plan.size > 0 ? hy_agent.plan.host_of[0] : 0;
   for (branch *b = branches; b < branches + count; b++) {
-    if (frame.type == HY_FRAME_INPUT && (b->host != first_host || b->host == hy_agent.host)) continue;
+    if (frame.type == HY_FRAME_INPUT && !b->has_reader) continue;
     hy_channel_send(&b->channel, frame);
     if (frame.type != HY_FRAME_END) continue;
     b->silent_ticks = 0;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,7 +19,7 @@ static bool starts_with_any(const char *variable, const char *const *prefixes) {
 }
 
 /* Ranks see mpirun's environment, except where a variable describes a host or an enclosing job. */
-static void inherit_environment(void) {
+static void inherit_environment(const hy_program *program) {
   static const char *const of_a_job[] = {"PMI_", "PMIX_", HY_ASKED_PREFIX, NULL};
   static const char *const of_a_host[] = {
       "HOSTNAME=",        "HOST=",        "DISPLAY=",    "XAUTHORITY=", "SSH_", "DBUS_",
@@ -28,6 +29,7 @@ static void inherit_environment(void) {
   bool other_user = strchr(hy_agent.host_name, '@') != NULL;
   for (int i = 0; hy_agent.host > 0 && plan->remote_shell.count > 0 && i < plan->environment.count; i++) {
     const char *variable = plan->environment.items[i];
+    if (program->bare && !hy_text_starts(variable, "HALYARD_")) continue;
     if (!starts_with_any(variable, of_a_host) && !(other_user && starts_with_any(variable, of_a_user)))
       putenv((char *)variable);
   }
@@ -35,6 +37,13 @@ static void inherit_environment(void) {
   for (char **variable = environ; *variable != NULL; variable++)
     if (!starts_with_any(*variable, of_a_job)) *kept++ = *variable;
   *kept = NULL;
+}
+
+/* -iface is for TCP. Where there is an RDMA card, naming it to UCX would put TCP in that card's place. */
+static void choose_interface(void) {
+  glob_t cards;
+  if (hy_agent.plan.interface != NULL && glob("/sys/class/infiniband/*", 0, NULL, &cards) != 0)
+    setenv("UCX_NET_DEVICES", hy_agent.plan.interface, 1);
 }
 
 static void set_variables(const hy_words *variables) {
@@ -95,11 +104,27 @@ static int run(const hy_program *program, int *status) {
                  strerror(cause));
 }
 
+/* The rank's program, behind the tools that are to run it. */
+static const hy_program *program_of(int rank) {
+  static hy_program program;
+  const hy_plan *plan = &hy_agent.plan;
+  hy_words words = {0};
+  program = plan->programs[hy_plan_program_of(plan, rank)];
+  for (int i = 0; i + 1 < plan->tools.count; i += 2)
+    if (hy_text_has_rank(plan->tools.items[i], rank) == 1)
+      hy_words_split(&hy_agent.arena, plan->tools.items[i + 1], &words);
+  if (words.count == 0) return &program;
+  for (int i = 0; i < program.arguments.count; i++)
+    hy_words_add(&hy_agent.arena, &words, program.arguments.items[i]);
+  program.arguments = words;
+  return &program;
+}
+
 void hy_exec_rank(const hy_host_ranks *host, int local_rank, int pmi) {
-  const hy_program *program =
-      &hy_agent.plan.programs[hy_plan_program_of(&hy_agent.plan, host->ranks[local_rank])];
+  const hy_program *program = program_of(host->ranks[local_rank]);
   fcntl(pmi, F_SETFD, 0);
-  inherit_environment();
+  inherit_environment(program);
+  choose_interface();
   set_variables(&hy_agent.plan.variables);
   set_variables(&program->variables);
   describe_rank(host, local_rank, pmi);

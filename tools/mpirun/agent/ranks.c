@@ -13,11 +13,14 @@
 #include "tools/mpirun/agent/server.h"
 #include "tools/mpirun/process.h"
 
-enum { WATCHES = 3 };
+enum { WATCHES = 4 };
 
 typedef struct rank_process {
-  pid_t pid; /* also its process group; 0 once reaped */
+  pid_t pid;             /* also its process group; 0 once reaped */
+  pid_t signalled_group; /* once it has been signalled */
   hy_client *client;
+  int input; /* -1 unless it reads from the front */
+  hy_bytes unsent_input;
   int streams[2];
   int lifeline;
   int deserted_ticks; /* since its MPI program vanished */
@@ -28,10 +31,8 @@ static struct {
   int first, count, running;
   rank_process *ranks;
   hy_client *clients;
-  int input; /* leads to rank 0, or -1 */
-  hy_bytes unsent_input;
   int lifeline[2]; /* a pipe that carries nothing, and closes when this agent dies */
-} own = {.input = -1};
+} own;
 
 bool hy_ranks_prepare(int first, int capacity) {
   const hy_plan *plan = &hy_agent.plan;
@@ -47,7 +48,7 @@ bool hy_ranks_prepare(int first, int capacity) {
   own.clients = hy_arena_allocate(&hy_agent.arena, own.count * sizeof *own.clients);
   for (int i = 0; i < own.count; i++) {
     own.clients[i] = (hy_client){.rank = host->ranks[first + i], .fd = -1};
-    own.ranks[i] = (rank_process){.client = &own.clients[i], .streams = {-1, -1}};
+    own.ranks[i] = (rank_process){.client = &own.clients[i], .input = -1, .streams = {-1, -1}};
   }
   return first + own.count < host->count;
 }
@@ -57,33 +58,33 @@ static int report_placement(void) {
   int err = MPI_SUCCESS;
   if (plan->svg != NULL && own.host.ranks[0] == 0)
     err = hy_placement_draw(own.host.placement, hy_agent.host_name, own.host.ranks, plan->svg);
-  if (err != MPI_SUCCESS || !plan->report_bindings) return err;
+  if (err != MPI_SUCCESS || plan->bindings_stream == 0) return err;
   char *text = NULL;
   size_t length = 0;
   FILE *out = open_memstream(&text, &length);
   if (out == NULL) return hy_fail_memory("the report");
   err = hy_placement_print(own.host.placement, hy_agent.host_name, own.host.ranks, out);
   fclose(out);
-  hy_channel_send_text(&hy_agent.parent, HY_FRAME_OUTPUT, -1, STDERR_FILENO, text);
+  hy_channel_send_text(&hy_agent.parent, HY_FRAME_OUTPUT, -1, plan->bindings_stream, text);
   free(text);
   return err;
 }
 
 static int place(void) {
-  hy_placement_rule rule;
-  int err = hy_placement_parse(hy_agent.plan.map_by, hy_agent.plan.bind_to, &rule);
-  if (err == MPI_SUCCESS) err = hy_placement_create(&rule, own.host.count, &own.host.placement);
+  int err =
+      hy_plan_place(&hy_agent.arena, &hy_agent.plan, own.host.ranks, own.host.count, &own.host.placement);
   return err == MPI_SUCCESS && own.first == 0 ? report_placement() : err;
 }
 
-/* The child's end of its standard input: /dev/null, except for rank 0. */
-static int open_input(int rank) {
-  if (rank > 0) return open("/dev/null", O_RDONLY | O_CLOEXEC);
+/* The child's end of its standard input: /dev/null, except for the readers. */
+static int open_input(rank_process *r) {
+  if (hy_text_has_rank(hy_agent.plan.readers, r->client->rank) != 1)
+    return open("/dev/null", O_RDONLY | O_CLOEXEC);
   if (hy_agent.shares_input) return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return -1;
-  own.input = ends[1];
-  fcntl(own.input, F_SETFL, O_NONBLOCK);
+  r->input = ends[1];
+  fcntl(r->input, F_SETFL, O_NONBLOCK);
   hy_channel_send(&hy_agent.parent, (hy_frame){.type = HY_FRAME_INPUT_TAKEN});
   return ends[0];
 }
@@ -106,7 +107,7 @@ static void arm_lifeline(int fd) {
 
 static int start(int index) {
   rank_process *r = &own.ranks[index];
-  int input = open_input(r->client->rank), lifeline = open_lifeline(), pmi[2], out[2], err[2];
+  int input = open_input(r), lifeline = open_lifeline(), pmi[2], out[2], err[2];
   pid_t pid = -1;
   if (input >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) == 0 &&
       pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0)
@@ -116,7 +117,8 @@ static int start(int index) {
     hy_exec_rank(&own.host, own.first + index, pmi[1]);
   }
   if (pid < 0) return hy_fail(MPI_ERR_OTHER, "cannot start rank %d: %m", r->client->rank);
-  *r = (rank_process){.pid = pid, .client = r->client, .streams = {out[0], err[0]}, .lifeline = lifeline};
+  *r = (rank_process){
+      .pid = pid, .client = r->client, .input = r->input, .streams = {out[0], err[0]}, .lifeline = lifeline};
   r->client->fd = pmi[0];
   own.running++;
   close(input);
@@ -147,41 +149,49 @@ void hy_ranks_signal(int number) {
   for (int i = 0; i < own.count; i++) {
     pid_t pid = own.ranks[i].pid;
     if (pid > 0 && kill(-pid, number) != 0) kill(pid, number);
+    own.ranks[i].signalled_group = pid;
   }
 }
 
-/* The front sends the next piece when this one is taken, so a rank that does not read holds nothing up. */
-static void feed_input(void) {
-  if (hy_bytes_write(&own.unsent_input, own.input) < 0)
-    hy_process_close(&own.input);
-  else if (hy_bytes_size(&own.unsent_input) == 0)
-    hy_channel_send(&hy_agent.parent, (hy_frame){.type = HY_FRAME_INPUT_TAKEN});
+bool hy_ranks_have_survivors(void) {
+  for (const rank_process *r = own.ranks; r < own.ranks + own.count; r++)
+    if (r->signalled_group > 0 && kill(-r->signalled_group, 0) == 0) return true;
+  return false;
+}
+
+/* The front sends the next piece when all readers have taken this one, so one that does not read holds up
+ * nothing but the input. */
+static void feed_input(rank_process *r) {
+  bool closed = hy_bytes_write(&r->unsent_input, r->input) < 0;
+  if (closed) hy_process_close(&r->input);
+  if (closed || hy_bytes_size(&r->unsent_input) == 0)
+    hy_channel_send(&hy_agent.parent, (hy_frame){.type = HY_FRAME_INPUT_TAKEN, .value = closed});
 }
 
 void hy_ranks_obey(const hy_frame *frame) {
   if (frame->type == HY_FRAME_SIGNAL) hy_ranks_signal(frame->value);
   if (frame->type == HY_FRAME_FENCE) hy_server_learn(frame->data);
-  if (frame->type == HY_FRAME_INPUT) {
-    hy_bytes_append(&own.unsent_input, frame->data, frame->bytes);
-    if (frame->bytes == 0) hy_process_close(&own.input);
-  }
   for (rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
+    if (frame->type == HY_FRAME_INPUT && r->input >= 0) {
+      hy_bytes_append(&r->unsent_input, frame->data, frame->bytes);
+      if (frame->bytes == 0) hy_process_close(&r->input);
+    }
     if (frame->type == HY_FRAME_FENCE) hy_server_reply(r->client, "cmd=barrier_out rc=0");
     if (frame->type == HY_FRAME_REPLY && frame->rank == r->client->rank)
       hy_server_reply(r->client, frame->data);
   }
 }
 
-int hy_ranks_watches(void) { return own.count > 0 ? HY_SERVER_WATCHES + 1 + own.count * WATCHES : 0; }
+int hy_ranks_watches(void) { return own.count > 0 ? HY_SERVER_WATCHES + own.count * WATCHES : 0; }
 
 void hy_ranks_watch(struct pollfd *entries, bool reading) {
   if (own.count == 0) return;
   hy_server_watch(entries);
   entries += HY_SERVER_WATCHES;
-  *entries++ = (struct pollfd){hy_bytes_size(&own.unsent_input) > 0 ? own.input : -1, POLLOUT, 0};
   for (const rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
     *entries++ = (struct pollfd){r->client->fd, hy_bytes_size(&r->client->unsent) > 0 ? POLLOUT : POLLIN, 0};
     for (int i = 0; i < 2; i++) *entries++ = (struct pollfd){reading ? r->streams[i] : -1, POLLIN, 0};
+    *entries++ = (struct pollfd){hy_bytes_size(&r->unsent_input) > 0 ? r->input : -1, POLLOUT, 0};
   }
 }
 
@@ -209,10 +219,10 @@ void hy_ranks_serve(const struct pollfd *entries) {
   if (own.count == 0) return;
   hy_server_admit(entries);
   entries += HY_SERVER_WATCHES;
-  if (entries++->revents != 0) feed_input();
   for (rank_process *r = own.ranks; r < own.ranks + own.count; r++, entries += WATCHES) {
     for (int i = 0; i < 2; i++)
       if (entries[1 + i].revents != 0 && r->streams[i] >= 0) pass_output(r, i);
+    if (entries[3].revents != 0) feed_input(r);
     if (entries[0].revents != 0) hy_server_serve(r->client);
   }
 }

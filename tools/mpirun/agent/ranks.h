@@ -3,7 +3,7 @@
 #pragma once
 #include "tools/mpirun/channel.h"
 
-enum { HY_RANK_DESCRIPTORS = 4 };
+enum { HY_RANK_DESCRIPTORS = 4 }; /* and one more for a reader */
 
 /* Takes at most `capacity` of this host's ranks, from local rank `first` on. Returns whether more are left.
  */
@@ -22,5 +22,7 @@ void hy_ranks_reap(pid_t pid, int wait_status);
 /* Called once a second. */
 void hy_ranks_tick(void);
 bool hy_ranks_running(void);
+/* Whether a process that got the latest signal lives on, such as the program behind a wrapper script. */
+bool hy_ranks_have_survivors(void);
 /* Returns whether all output has been passed on. With `now`, takes what there is and closes the streams. */
 bool hy_ranks_drain(bool now);

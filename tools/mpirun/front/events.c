@@ -31,10 +31,11 @@ static void check_fence(hy_run *run) {
     fail_rank(run, run->first_missed, 1, SIGTERM,
               finalized ? "exited while the other ranks wait for it"
                         : "exited without calling MPI_Init, and the other ranks wait for it");
-  } else if (run->fencing > 0 && run->fencing + run->excused == run->plan.size) {
+  } else if (run->fencing > 0 && run->fencing + run->excused >= run->plan.size) {
     hy_channel_send_text(&run->channel, HY_FRAME_FENCE, -1, 0, hy_bytes_front(&run->puts));
     hy_bytes_free(&run->puts);
     run->fencing = 0;
+    run->met = true;
     hy_services_answer_spawn(run, NULL);
   }
 }
@@ -89,13 +90,15 @@ static void note_exit(hy_run *run, int rank, int wait_status) {
   int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
   hy_rank_state state = run->states[rank];
   bool finished = state == HY_RANK_FINALIZED || (state == HY_RANK_IDLE && !WIFSIGNALED(wait_status));
+  bool survived = hy_front.options.survives_failures;
+  run->statuses[rank] = status;
   if (status != 0)
-    fail_rank(run, rank, status, finished ? 0 : SIGTERM, hy_process_describe(wait_status));
+    fail_rank(run, rank, status, finished || survived ? 0 : SIGTERM, hy_process_describe(wait_status));
   else if (state == HY_RANK_INITIALIZED)
-    fail_rank(run, rank, 1, SIGTERM, "exited without calling MPI_Finalize");
+    fail_rank(run, rank, 1, survived ? 0 : SIGTERM, "exited without calling MPI_Finalize");
   else if (run->spawner_waits)
     fail_rank(run, rank, 1, SIGTERM, "exited without calling MPI_Init");
-  if (state == HY_RANK_IDLE)
+  if (state == HY_RANK_IDLE || (survived && run->met && state == HY_RANK_INITIALIZED))
     run->excused++;
   else if (run->exited == run->excused)
     run->first_missed = rank;
@@ -108,7 +111,8 @@ void hy_events_handle(hy_run *run, const hy_frame *frame) {
   bool of_rank = frame->rank >= 0 && frame->rank < run->plan.size;
   bool output = frame->type == HY_FRAME_OUTPUT && (frame->value == 1 || frame->value == 2);
   if (output && of_rank)
-    hy_output_write(&run->streams[2 * frame->rank + frame->value - 1], frame->data, frame->bytes);
+    hy_output_write(&run->streams[2 * frame->rank + (frame->value == 2 && !hy_front.options.output.merged)],
+                    frame->data, frame->bytes);
   else if (output)
     hy_output_note(frame->value, frame->data);
   else if (frame->type == HY_FRAME_FAILURE)

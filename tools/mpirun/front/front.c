@@ -33,7 +33,9 @@ static struct {
   bool killing;
   bool report_due;     /* signals are also taken in the middle of writing, where it cannot be printed */
   bool hurried;        /* by a signal or the time limit, so output that nobody takes is dropped */
-  bool input_wanted;   /* rank 0 is ready for a piece */
+  bool patient;        /* the ranks get the time to checkpoint */
+  int readers;         /* that take the standard input */
+  int busy_readers;    /* that are not ready for its next piece */
   bool agent_died;     /* and so may have left processes behind */
   int64_t deadline_ms; /* of --timeout, or 0 */
   int run_count;
@@ -41,7 +43,7 @@ static struct {
 } self;
 
 static void send_now(hy_run *run, hy_frame_type type, int value) {
-  hy_channel_send(&run->channel, (hy_frame){.type = type, .value = value});
+  hy_channel_send(&run->channel, (hy_frame){.type = type, .rank = self.patient, .value = value});
   hy_bytes_write(&run->channel.unsent, run->channel.out);
 }
 
@@ -75,7 +77,7 @@ static int start_agent(hy_run *run) {
     close(self.signals);
     if (hy_guest_socket() >= 0) close(hy_guest_socket());
     for (hy_run *other = hy_front.runs; other != NULL; other = other->next) hy_channel_close(&other->channel);
-    _exit(hy_agent_run(ends[1], ends[1], run->number == 0 && !isatty(STDIN_FILENO)));
+    _exit(hy_agent_run(ends[1], ends[1], run->number == 0 && self.readers == 1 && !isatty(STDIN_FILENO)));
   }
   close(ends[1]);
   hy_channel_open(&run->channel, ends[0], ends[0]);
@@ -98,8 +100,16 @@ int hy_front_start(const hy_options *options, hy_run **out) {
   run->number = self.run_count++;
   run->plan.name = hy_arena_format(arena, HY_WIRE_JOB_PREFIX "%016llx", (unsigned long long)random);
   run->plan.host_timeout_s = (int)hy_max(hy_min(hy_settings.host_timeout, INT32_MAX), 2);
+  run->plan.grace_s = (int)hy_min(hy_settings.grace_seconds, INT32_MAX);
+  if (run->number > 0) run->plan.readers = "none";
+  for (int rank = 0; rank < run->plan.size; rank++) {
+    int reads = hy_text_has_rank(run->plan.readers, rank);
+    self.readers += reads;
+    self.busy_readers += reads;
+  }
+  run->statuses = hy_arena_allocate(arena, run->plan.size * sizeof *run->statuses);
   run->states = hy_arena_allocate(arena, run->plan.size * sizeof *run->states);
-  err = hy_output_create(run->number, run->plan.size, &run->streams);
+  err = hy_output_create(run->number, &run->plan, &run->streams);
   if (err == MPI_SUCCESS) err = start_agent(run);
   if (err != MPI_SUCCESS) return err;
   run->next = hy_front.runs;
@@ -109,6 +119,14 @@ int hy_front_start(const hy_options *options, hy_run **out) {
 
 static void signal_ranks(int number) {
   for (hy_run *run = hy_front.runs; run != NULL; run = run->next) send_now(run, HY_FRAME_SIGNAL, number);
+}
+
+/* SIGTERM and the time limit leave the ranks the time to checkpoint. Ctrl-C cuts it short. */
+static void prepare_to_end(int signal_number) {
+  self.hurried = true;
+  if (!self.killing) self.patient = signal_number == SIGTERM;
+  for (hy_run *run = hy_front.runs; run != NULL && self.killing && signal_number == SIGINT; run = run->next)
+    hy_front_end(run, SIGKILL);
 }
 
 static void take_signals(void) {
@@ -121,14 +139,14 @@ static void take_signals(void) {
       signal_ranks(SIGSTOP);
       raise(SIGSTOP);
     } else if (number == SIGINT || number == SIGTERM || number == SIGHUP) {
-      self.hurried = true;
+      prepare_to_end(number);
       hy_front_fail(128 + number, number, "the job was ended by signal %d (%s)", number, strsignal(number));
     }
   }
   if (self.deadline_ms > 0 && hy_clock_ms() >= self.deadline_ms) {
     self.deadline_ms = 0;
     self.report_due = true;
-    self.hurried = true;
+    prepare_to_end(SIGTERM);
     hy_front_fail(TIMED_OUT, SIGTERM, "the job was ended after its time limit of %d s",
                   hy_front.options.timeout_s);
   }
@@ -164,7 +182,8 @@ static void pass_input(void) {
   ssize_t bytes = read(STDIN_FILENO, piece, sizeof piece);
   if (bytes < 0 && (errno == EAGAIN || in_background())) return;
   hy_channel_send(&self.first->channel, (hy_frame){HY_FRAME_INPUT, 0, 0, hy_max(bytes, 0), piece});
-  self.input_wanted = false;
+  if (bytes <= 0) self.readers = 0;
+  self.busy_readers = self.readers;
 }
 
 static void finish_run(hy_run *run) {
@@ -182,12 +201,12 @@ static void finish_run(hy_run *run) {
 static void hear(hy_run *run) {
   bool closed = hy_bytes_read(&run->channel.received, run->channel.in) < 0;
   for (hy_frame frame; hy_channel_take(&run->channel, &frame);) {
-    if (frame.type != HY_FRAME_INPUT_TAKEN)
+    if (frame.type == HY_FRAME_INPUT_TAKEN) {
+      self.busy_readers--;
+      self.readers -= frame.value;
+    } else {
       hy_events_handle(run, &frame);
-    else if (run == self.first)
-      self.input_wanted = true;
-    else
-      send_now(run, HY_FRAME_INPUT, 0);
+    }
   }
   if (closed) finish_run(run);
 }
@@ -199,10 +218,11 @@ static void step(void) {
   hy_run *runs = hy_front.runs;
   struct pollfd *watches = hy_allocate_or_abort((OWN_WATCHES + 2 * self.run_count) * sizeof *watches);
   int count = OWN_WATCHES;
-  bool waits_for_terminal = self.input_wanted && in_background();
+  bool input_wanted = self.readers > 0 && self.busy_readers == 0;
+  bool waits_for_terminal = input_wanted && in_background();
   if (waits_for_terminal) timeout_ms = sooner(timeout_ms, BACKGROUND_CHECK_MS);
   watches[0] = (struct pollfd){self.signals, POLLIN, 0};
-  watches[1] = (struct pollfd){self.input_wanted && !waits_for_terminal ? STDIN_FILENO : -1, POLLIN, 0};
+  watches[1] = (struct pollfd){input_wanted && !waits_for_terminal ? STDIN_FILENO : -1, POLLIN, 0};
   watches[2] = (struct pollfd){hy_guest_socket(), POLLIN, 0};
   for (hy_run *run = runs; run != NULL; run = run->next, count += 2)
     hy_channel_watch(&run->channel, true, watches + count);
@@ -225,6 +245,21 @@ static void step(void) {
   }
 }
 
+static void print_exit_codes(const hy_run *run) {
+  hy_bytes text = {0};
+  hy_bytes_format(&text, "Exit codes:");
+  for (int rank = 0; rank < run->plan.size; rank++) {
+    int host = run->plan.host_of[rank];
+    if (rank > 0 && host == run->plan.host_of[rank - 1])
+      hy_bytes_format(&text, ",%d", run->statuses[rank]);
+    else
+      hy_bytes_format(&text, " [%s] %d", run->plan.hosts.items[host], run->statuses[rank]);
+  }
+  hy_bytes_format(&text, "\n");
+  hy_output_note(STDOUT_FILENO, hy_bytes_front(&text));
+  hy_bytes_free(&text);
+}
+
 int hy_front_run(void) {
   self.signals = hy_process_supervise();
   if (hy_front.options.timeout_s > 0)
@@ -235,6 +270,7 @@ int hy_front_run(void) {
   while (hy_front.runs != NULL || (hy_guest_socket() >= 0 && !self.killing)) step();
   if (self.agent_died) hy_process_kill_descendants();
   hy_output_flush(true);
+  if (hy_front.options.shows_exit_codes && self.first != NULL) print_exit_codes(self.first);
   if (self.message[0] != '\0')
     hy_output_note(STDERR_FILENO, hy_arena_format(&hy_front.arena, "mpirun: %s\n", self.message));
   if (!self.hurried) hy_guest_end();

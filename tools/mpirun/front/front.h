@@ -26,9 +26,11 @@ typedef struct hy_run {
   hy_channel channel;
   hy_stream *streams; /* two for each rank */
   hy_rank_state *states;
+  int *statuses; /* of the ranks that have exited */
+  bool met;      /* its first fence has ended */
   int exited, fencing;
-  int excused;              /* ranks that exited while idle, for which no fence waits */
-  int first_missed;         /* the first rank that exited otherwise */
+  int excused;      /* ranks that exited while idle or that the job survives, for which no fence waits */
+  int first_missed; /* the first rank that exited otherwise */
   struct hy_waiting *waits; /* for each rank, once any has waited long */
   bool reported;            /* as hanging */
   hy_bytes puts;            /* since the last fence */

@@ -7,10 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
+#include "runtime/job/store.h"
 #include "tools/mpirun/front/front.h"
 
 enum {
@@ -28,9 +30,11 @@ typedef struct sink {
 } sink;
 
 static sink sinks[2], *sink_of[3];
+static int64_t started_ms;
 
 static void find_sinks(void) {
   if (sink_of[1] != NULL) return;
+  started_ms = hy_clock_ms();
   struct stat files[2] = {0};
   for (int i = 0; i < 2; i++) {
     fstat(i + 1, &files[i]);
@@ -66,25 +70,49 @@ static void end_open_line(int fd) {
   sink_of[fd]->open = NULL;
 }
 
-static const char *label(const hy_stream *stream) {
-  static char text[32];
-  if (stream->job > 0)
-    snprintf(text, sizeof text, "%d.%d", stream->job, stream->rank);
+static void expand_letter(const hy_stream *stream, char letter, hy_bytes *out) {
+  int host = stream->plan->host_of[stream->rank];
+  char date[32];
+  if (letter == 'l' && stream->job > 0) hy_bytes_format(out, "%d.", stream->job);
+  if (letter == 'l' || letter == 'r')
+    hy_bytes_format(out, "%d", stream->rank);
+  else if (letter == 'g' || letter == 'p')
+    hy_bytes_format(out, "%d", letter == 'g' ? stream->job : host);
+  else if (letter == 'h')
+    hy_bytes_format(out, "%s", stream->plan->hosts.items[host]);
+  else if (letter == 't')
+    hy_bytes_format(out, "%d", (int)((hy_clock_ms() - started_ms) / 1000));
+  else if (letter == 'd')
+    hy_bytes_append(out, date,
+                    strftime(date, sizeof date, "%a %b %e %T %Y", localtime(&(time_t){time(NULL)})));
   else
-    snprintf(text, sizeof text, "%d", stream->rank);
-  return text;
+    hy_bytes_format(out, letter == '%' ? "%c" : "%%%c", letter);
 }
 
-static void put_tagged(const hy_stream *stream, const char *data, size_t bytes, bool continues) {
-  hy_bytes text = {0};
+/* See hy_output_options. */
+static void expand(const hy_stream *stream, const char *pattern, hy_bytes *out) {
+  for (; *pattern != '\0'; pattern++) {
+    if (pattern[0] == '%' && pattern[1] != '\0')
+      expand_letter(stream, *++pattern, out);
+    else
+      hy_bytes_append(out, pattern, 1);
+  }
+}
+
+/* Appends the data with each line's prefix, or returns false if lines have none. */
+static bool add_prefixes(const hy_stream *stream, const char *data, size_t bytes, bool continues,
+                         hy_bytes *out) {
+  const hy_output_options *options = &hy_front.options.output;
+  if (!options->timed && !options->tagged && options->prefix == NULL) return false;
   for (const char *end = data + bytes; data < end; continues = false) {
     const char *newline = memchr(data, '\n', end - data), *next = newline != NULL ? newline + 1 : end;
-    if (!continues) hy_bytes_format(&text, "[%s] ", label(stream));
-    hy_bytes_append(&text, data, next - data);
+    if (!continues && options->timed) expand(stream, "[%d] ", out);
+    if (!continues && options->tagged) expand(stream, "[%l] ", out);
+    if (!continues && options->prefix != NULL) expand(stream, options->prefix, out);
+    hy_bytes_append(out, data, next - data);
     data = next;
   }
-  put(stream->fd, hy_bytes_front(&text), hy_bytes_size(&text));
-  hy_bytes_free(&text);
+  return true;
 }
 
 /* Writes the first `bytes` that the stream holds. */
@@ -93,10 +121,12 @@ static void release(hy_stream *stream, size_t bytes) {
   sink *s = sink_of[stream->fd];
   const char *data = hy_bytes_front(&stream->held);
   if (s->open != stream) end_open_line(stream->fd);
-  if (hy_front.options.tag_output)
-    put_tagged(stream, data, bytes, s->open == stream);
+  hy_bytes text = {0};
+  if (add_prefixes(stream, data, bytes, s->open == stream, &text))
+    put(stream->fd, hy_bytes_front(&text), hy_bytes_size(&text));
   else
     put(stream->fd, data, bytes);
+  hy_bytes_free(&text);
   s->open = data[bytes - 1] != '\n' ? stream : NULL;
   stream->held_since_ms = hy_clock_ms();
   s->held_bytes -= bytes;
@@ -143,41 +173,57 @@ int hy_output_flush(bool all) {
 }
 
 /* The file is opened for each piece, because there may be more ranks than descriptors. */
-static int save(const hy_stream *stream, int flags, const char *data, size_t bytes) {
-  hy_bytes path = {0};
-  hy_bytes_format(&path, "%s/rank.%s/%s", hy_front.options.output_folder, label(stream),
-                  stream->fd == STDOUT_FILENO ? "stdout" : "stderr");
-  char *name = hy_bytes_front(&path);
-  for (char *slash = name; (flags & O_TRUNC) != 0 && (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
-    *slash = '\0';
-    mkdir(name, 0777);
-  }
-  int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+static int save(const char *path, int flags, const char *data, size_t bytes) {
+  int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
   for (ssize_t moved = 0; fd >= 0 && bytes > 0 && (moved = write(fd, data, bytes)) > 0; data += moved)
     bytes -= moved;
-  int err = fd < 0 || close(fd) != 0 || bytes > 0 ? hy_fail(MPI_ERR_OTHER, "cannot write %s: %m", name)
-                                                  : MPI_SUCCESS;
-  hy_bytes_free(&path);
+  return fd < 0 || close(fd) != 0 || bytes > 0 ? hy_fail(MPI_ERR_OTHER, "cannot write %s: %m", path)
+                                               : MPI_SUCCESS;
+}
+
+/* Ranks may share a file, which is emptied only by the first. */
+static int create_file(hy_stream *stream, const char *pattern) {
+  static hy_store created;
+  hy_bytes text = {0};
+  expand(stream, pattern, &text);
+  char *path = hy_arena_copy(&hy_front.arena, hy_bytes_front(&text), hy_bytes_size(&text));
+  hy_bytes_free(&text);
+  stream->path = path;
+  if (hy_store_get(&created, path) != NULL) return MPI_SUCCESS;
+  hy_store_set(&created, path, "");
+  for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+    *slash = '\0';
+    mkdir(path, 0777);
+  }
+  return save(path, O_TRUNC, "", 0);
+}
+
+int hy_output_create(int job, const hy_plan *plan, hy_stream **out) {
+  find_sinks();
+  hy_stream *streams = *out = hy_arena_allocate(&hy_front.arena, 2 * sizeof *streams * plan->size);
+  int err = MPI_SUCCESS;
+  for (int i = 0; i < 2 * plan->size && err == MPI_SUCCESS; i++) {
+    const char *pattern = hy_front.options.output.files[i % 2];
+    streams[i] = (hy_stream){.job = job, .rank = i / 2, .fd = 1 + i % 2, .plan = plan};
+    if (pattern != NULL) err = create_file(&streams[i], pattern);
+  }
   return err;
 }
 
-int hy_output_create(int job, int size, hy_stream **out) {
-  find_sinks();
-  hy_stream *streams = *out = hy_arena_allocate(&hy_front.arena, 2 * sizeof *streams * size);
-  int err = MPI_SUCCESS;
-  for (int i = 0; i < 2 * size && err == MPI_SUCCESS; i++) {
-    streams[i] = (hy_stream){.job = job, .rank = i / 2, .fd = 1 + i % 2, .alone = size == 1};
-    if (hy_front.options.output_folder != NULL) err = save(&streams[i], O_TRUNC, "", 0);
-  }
-  return err;
+static void write_file(hy_stream *stream, const char *data, size_t bytes) {
+  hy_bytes text = {0};
+  int err = add_prefixes(stream, data, bytes, stream->file_line_open, &text)
+                ? save(stream->path, O_APPEND, hy_bytes_front(&text), hy_bytes_size(&text))
+                : save(stream->path, O_APPEND, data, bytes);
+  stream->file_line_open = data[bytes - 1] != '\n';
+  hy_bytes_free(&text);
+  if (err != MPI_SUCCESS) hy_front_fail(1, SIGTERM, "%s", hy_text_cause(&hy_front.arena, err));
 }
 
 void hy_output_write(hy_stream *stream, const char *data, size_t bytes) {
-  if (hy_front.options.output_folder != NULL) {
-    int err = save(stream, O_APPEND, data, bytes);
-    if (err != MPI_SUCCESS) hy_front_fail(1, SIGTERM, "%s", hy_text_cause(&hy_front.arena, err));
-    return;
-  }
+  if (bytes == 0) return;
+  if (stream->path != NULL) write_file(stream, data, bytes);
+  if (stream->path != NULL && !hy_front.options.output.copied) return;
   sink *s = sink_of[stream->fd];
   if (hy_bytes_size(&stream->held) == 0) {
     stream->held_since_ms = hy_clock_ms();
@@ -186,7 +232,7 @@ void hy_output_write(hy_stream *stream, const char *data, size_t bytes) {
   hy_bytes_append(&stream->held, data, bytes);
   s->held_bytes += bytes;
   if (s->open == NULL || s->open == stream)
-    release(stream, stream->alone ? hy_bytes_size(&stream->held) : finished_bytes(stream));
+    release(stream, stream->plan->size == 1 ? hy_bytes_size(&stream->held) : finished_bytes(stream));
 }
 
 void hy_output_note(int fd, const char *text) {

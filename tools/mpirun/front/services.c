@@ -61,6 +61,11 @@ static void inherit(hy_options *options) {
   options->per_host = user->per_host;
   options->universe_size = user->universe_size;
   options->remote_shell = user->remote_shell;
+  options->remote_arguments = user->remote_arguments;
+  options->launcher = user->launcher;
+  options->interface = user->interface;
+  options->prefix = user->prefix;
+  options->passing = user->passing;
   hy_front.site.first_slot = 0;
   for (const hy_run *run = hy_front.runs; run != NULL; run = run->next)
     hy_front.site.first_slot += run->plan.size - run->exited;

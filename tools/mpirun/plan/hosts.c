@@ -8,11 +8,6 @@
 #include "runtime/base/error.h"
 #include "runtime/job/pmi/wire.h"
 
-static bool is_ipv6(const char *text) {
-  struct in6_addr address;
-  return inet_pton(AF_INET6, text, &address) == 1;
-}
-
 /* A name goes on the remote shell's command line, so it must not look like an option or mean anything to a
  * shell. */
 static bool is_plain(const char *text, size_t length) {
@@ -20,6 +15,15 @@ static bool is_plain(const char *text, size_t length) {
     if (!isalnum((unsigned char)text[i]) && text[i] != '_' && (i == 0 || strchr(".-", text[i]) == NULL))
       return false;
   return length > 0;
+}
+
+/* Perhaps with a zone, as in fe80::1%eth0. */
+static bool is_ipv6(const char *text) {
+  char bare[INET6_ADDRSTRLEN + 1];
+  struct in6_addr address;
+  const char *zone = strchrnul(text, '%');
+  snprintf(bare, sizeof bare, "%.*s", (int)(zone - text), text);
+  return inet_pton(AF_INET6, bare, &address) == 1 && (*zone == '\0' || is_plain(zone + 1, strlen(zone + 1)));
 }
 
 int hy_hosts_add(hy_arena *arena, hy_hosts *hosts, const char *name, int slots) {
@@ -30,7 +34,7 @@ int hy_hosts_add(hy_arena *arena, hy_hosts *hosts, const char *name, int slots) 
   if (hosts->count == HY_MAX_HOST_ENTRIES)
     return hy_fail(MPI_ERR_ARG, "more than %d hosts are listed", HY_MAX_HOST_ENTRIES);
   hosts->items = hy_arena_grow(arena, hosts->items, hosts->count, sizeof *hosts->items);
-  hosts->items[hosts->count++] = (hy_host){name, slots};
+  hosts->items[hosts->count++] = (hy_host){.name = name, .slots = slots};
   return MPI_SUCCESS;
 }
 
@@ -39,17 +43,24 @@ static int parse_slots(hy_arena *arena, const char *text, int *slots) {
   return hy_fail(MPI_ERR_ARG, "\"%s\" is not a number of slots", hy_text_shown(arena, text));
 }
 
-/* "name", "name:N", "::1" or "[::1]:N". Leaves *slots alone if there is no count. */
-static int parse_entry(hy_arena *arena, char *entry, const char **name, int *slots) {
-  char *bracket = entry[0] == '[' ? strchr(entry, ']') : NULL, *at = strchr(entry, '@');
-  char *colon = is_ipv6(at != NULL ? at + 1 : entry) ? NULL : strchr(bracket != NULL ? bracket : entry, ':');
+/* "name", "name:N", "::1" or "[::1]:N", each perhaps after "user@". */
+static int parse_entry(hy_arena *arena, char *entry, hy_host *out) {
+  char *at = strchr(entry, '@'), *host = at != NULL ? at + 1 : entry;
+  char *bracket = host[0] == '[' ? strchr(host, ']') : NULL;
+  char *colon = is_ipv6(host) ? NULL : strchr(bracket != NULL ? bracket : host, ':');
   if (colon != NULL) *colon = '\0';
   if (bracket != NULL && bracket[1] == '\0') {
-    *bracket = '\0';
-    entry++;
+    memmove(host, host + 1, bracket - host);
+    bracket[-1] = '\0';
   }
-  *name = entry;
-  return colon != NULL ? parse_slots(arena, colon + 1, slots) : MPI_SUCCESS;
+  *out = (hy_host){.name = entry, .slots = 1, .counted = colon != NULL};
+  return colon != NULL ? parse_slots(arena, colon + 1, &out->slots) : MPI_SUCCESS;
+}
+
+static int add_entry(hy_arena *arena, hy_hosts *hosts, hy_host host) {
+  int err = hy_hosts_add(arena, hosts, host.name, host.slots);
+  if (err == MPI_SUCCESS) hosts->items[hosts->count - 1] = host;
+  return err;
 }
 
 int hy_hosts_parse_list(hy_arena *arena, const char *text, hy_hosts *hosts) {
@@ -58,11 +69,29 @@ int hy_hosts_parse_list(hy_arena *arena, const char *text, hy_hosts *hosts) {
   char *rest = NULL;
   for (char *entry = strtok_r(hy_arena_copy(arena, text, strlen(text)), separators, &rest);
        entry != NULL && err == MPI_SUCCESS; entry = strtok_r(NULL, separators, &rest)) {
-    hy_host host = {NULL, 1};
-    err = parse_entry(arena, entry, &host.name, &host.slots);
-    if (err == MPI_SUCCESS) err = hy_hosts_add(arena, hosts, host.name, host.slots);
+    hy_host host;
+    err = parse_entry(arena, entry, &host);
+    if (err == MPI_SUCCESS) err = add_entry(arena, hosts, host);
   }
   return err != MPI_SUCCESS || hosts->count > before ? err : hy_fail(MPI_ERR_ARG, "the host list is empty");
+}
+
+static int parse_field(hy_arena *arena, const char *key, const char *value, hy_host *host) {
+  if (hy_text_among(key, "slots cpu count")) {
+    host->counted = true;
+    return parse_slots(arena, value, &host->slots);
+  }
+  if (hy_text_among(key, "max_slots max-slots maxslots")) {
+    int err = parse_slots(arena, value, &host->most);
+    if (!host->counted || host->most == 0) host->slots = host->most;
+    return err;
+  }
+  if (hy_text_among(key, "user username"))
+    host->name = hy_arena_format(arena, "%s@%s", value, host->name);
+  else if (!hy_text_among(key, "ifhn")) /* the name that MPICH's launcher is called back at */
+    return hy_fail(MPI_ERR_ARG, "unexpected \"%s\"; a line is HOST, HOST:N or HOST slots=N max_slots=M",
+                   hy_text_shown(arena, key));
+  return MPI_SUCCESS;
 }
 
 static int parse_line(hy_arena *arena, const char *line, hy_hosts *hosts) {
@@ -70,17 +99,15 @@ static int parse_line(hy_arena *arena, const char *line, hy_hosts *hosts) {
   line += strspn(line, blanks);
   if (*line == '\0' || *line == '#') return MPI_SUCCESS;
   char *rest = NULL, *entry = strtok_r(hy_arena_copy(arena, line, strcspn(line, "#")), blanks, &rest);
-  const char *name = NULL;
-  int slots = -1, most = 1, err = parse_entry(arena, entry, &name, &slots);
+  hy_host host;
+  int err = parse_entry(arena, entry, &host);
   for (char *key = NULL; err == MPI_SUCCESS && (key = strtok_r(NULL, separators, &rest)) != NULL;) {
-    bool is_most = strcasecmp(key, "max_slots") == 0 || strcasecmp(key, "max-slots") == 0;
-    if (!is_most && strcasecmp(key, "slots") != 0 && strcasecmp(key, "cpu") != 0)
-      return hy_fail(MPI_ERR_ARG, "unexpected \"%s\"; a line is HOST, HOST:N or HOST slots=N",
-                     hy_text_shown(arena, key));
     const char *value = strtok_r(NULL, separators, &rest);
-    err = parse_slots(arena, value != NULL ? value : "", is_most ? &most : &slots);
+    err = parse_field(arena, key, value != NULL ? value : "", &host);
   }
-  return err != MPI_SUCCESS ? err : hy_hosts_add(arena, hosts, name, slots >= 0 ? slots : most);
+  if (err == MPI_SUCCESS && host.most > 0 && host.slots > host.most)
+    return hy_fail(MPI_ERR_ARG, "%d slots are more than max_slots=%d", host.slots, host.most);
+  return err != MPI_SUCCESS ? err : add_entry(arena, hosts, host);
 }
 
 int hy_hosts_parse_file(hy_arena *arena, const char *name, const hy_words *lines, hy_hosts *hosts) {
@@ -130,14 +157,19 @@ static bool apply_task_counts(const char *tasks, hy_hosts *hosts, int host) {
   return tasks[-1] == '\0';
 }
 
-int hy_hosts_parse_slurm(hy_arena *arena, const char *nodes, const char *tasks, hy_hosts *hosts) {
-  int before = hosts->count;
+bool hy_hosts_expand(hy_arena *arena, const char *text, hy_hosts *hosts) {
   char name[HY_MAX_HOST_NAME + 16];
-  for (const char *pattern = nodes; pattern == nodes || pattern[-1] != '\0'; pattern++) {
-    if (!expand(arena, pattern, name, 0, hosts))
-      return hy_fail(MPI_ERR_ARG, "cannot read SLURM_JOB_NODELIST, \"%s\"", hy_text_shown(arena, nodes));
+  for (const char *pattern = text; pattern == text || pattern[-1] != '\0'; pattern++) {
+    if (!expand(arena, pattern, name, 0, hosts)) return false;
     while (*(pattern += strcspn(pattern, "[,")) == '[') pattern = strchr(pattern, ']');
   }
+  return true;
+}
+
+int hy_hosts_parse_slurm(hy_arena *arena, const char *nodes, const char *tasks, hy_hosts *hosts) {
+  int before = hosts->count;
+  if (!hy_hosts_expand(arena, nodes, hosts))
+    return hy_fail(MPI_ERR_ARG, "cannot read SLURM_JOB_NODELIST, \"%s\"", hy_text_shown(arena, nodes));
   if (tasks != NULL && !apply_task_counts(tasks, hosts, before))
     return hy_fail(MPI_ERR_ARG, "cannot read SLURM_TASKS_PER_NODE, \"%s\"", hy_text_shown(arena, tasks));
   return MPI_SUCCESS;

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
-#include "runtime/job/bytes.h"
+#include "runtime/job/pmi/wire.h"
 
 struct hy_arena_block {
   struct hy_arena_block *next;
@@ -126,4 +126,36 @@ const char *hy_text_cause(hy_arena *arena, int err) {
 
 bool hy_text_starts(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool hy_text_among(const char *word, const char *words) {
+  for (size_t length = 0; *words != '\0'; words += length + (words[length] == ' ')) {
+    length = strcspn(words, " ");
+    if (strncasecmp(words, word, length) == 0 && word[length] == '\0') return true;
+  }
+  return false;
+}
+
+hy_words hy_text_split(hy_arena *arena, const char *text, const char *separators) {
+  hy_words parts = {0};
+  char *rest = NULL;
+  for (char *part = strtok_r(hy_arena_copy(arena, text, strlen(text)), separators, &rest); part != NULL;
+       part = strtok_r(NULL, separators, &rest))
+    hy_words_add(arena, &parts, part);
+  return parts;
+}
+
+int hy_text_has_rank(const char *set, int rank) {
+  if (hy_text_among(set, "all -1 none")) return !hy_text_among(set, "none");
+  bool found = false;
+  do {
+    int first = hy_wire_digits(&set, HY_MAX_RANKS), last = first;
+    if (*set == '-') {
+      set++;
+      last = hy_wire_digits(&set, HY_MAX_RANKS);
+    }
+    if (first < 0 || last < first) return -1;
+    found |= first <= rank && rank <= last;
+  } while (*set++ == ',');
+  return set[-1] == '\0' ? found : -1;
 }

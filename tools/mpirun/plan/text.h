@@ -37,3 +37,10 @@ const char *hy_text_shown(hy_arena *arena, const char *text);
 /* The latest cause of an error class. */
 const char *hy_text_cause(hy_arena *arena, int err);
 bool hy_text_starts(const char *text, const char *prefix);
+/* Whether the word, in any letter case, is one of those that blanks separate in `words`. */
+bool hy_text_among(const char *word, const char *words);
+/* The parts between any of the separators. Empty ones are left out. */
+hy_words hy_text_split(hy_arena *arena, const char *text, const char *separators);
+/* For a set of ranks such as "0,4-7", "all" or "none": 1 if it has the rank, 0 if not, -1 if it is malformed.
+ */
+int hy_text_has_rank(const char *set, int rank);

@@ -35,21 +35,24 @@ static void words(walk *w, hy_words *list) {
 }
 
 static void walk_plan(walk *w, hy_plan *plan) {
-  const char **texts[] = {&plan->name,   &plan->directory, &plan->executable,
-                          &plan->map_by, &plan->bind_to,   &plan->svg};
-  int *numbers[] = {&plan->universe_size, &plan->report_bindings, &plan->host_timeout_s};
+  const char **texts[] = {&plan->name,    &plan->directory, &plan->executable, &plan->map_by, &plan->bind_to,
+                          &plan->rank_by, &plan->svg,       &plan->interface,  &plan->readers};
+  int *numbers[] = {&plan->universe_size, &plan->bindings_stream, &plan->host_timeout_s, &plan->grace_s};
   for (size_t i = 0; i < HY_LENGTH(texts); i++) text(w, texts[i]);
   for (size_t i = 0; i < HY_LENGTH(numbers); i++) number(w, numbers[i], INT32_MAX);
   words(w, &plan->hosts);
   words(w, &plan->environment);
   words(w, &plan->variables);
   words(w, &plan->remote_shell);
+  words(w, &plan->slots);
+  words(w, &plan->tools);
   plan->host_of = array(w, plan->host_of, &plan->size, sizeof *plan->host_of);
   for (int rank = 0; rank < plan->size; rank++) number(w, &plan->host_of[rank], plan->hosts.count - 1);
   plan->programs = array(w, plan->programs, &plan->program_count, sizeof *plan->programs);
   for (int i = 0; i < plan->program_count && !w->damaged; i++) {
     hy_program *program = &plan->programs[i];
     number(w, &program->end_rank, plan->size);
+    number(w, &program->bare, 1);
     text(w, &program->directory);
     text(w, &program->path);
     words(w, &program->arguments);
