@@ -1,5 +1,6 @@
 #include "runtime/base/error.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,11 +11,14 @@
 
 enum { CLASSES_PER_THREAD = 4, KEPT_CAUSES = 256 };
 
-/* This thread's latest cause of each class that it met recently. */
-static __thread struct {
+/* A thread's latest cause of each class that it met recently. They are not thread-local themselves, because
+ * dlopen has about a kilobyte for all of this library's thread-local storage. */
+typedef struct recent {
   int classes[CLASSES_PER_THREAD], oldest;
   char texts[CLASSES_PER_THREAD][MPI_MAX_ERROR_STRING];
-} own;
+} recent;
+static HY_THREAD_LOCAL recent *own;
+static pthread_key_t owner;
 
 /* The causes of stored errors. A cause's number, modulo KEPT_CAUSES, is its place. */
 static struct {
@@ -28,18 +32,39 @@ static struct {
 } kept = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static char *own_text(int error_class) {
-  for (int i = 0; i < CLASSES_PER_THREAD; i++)
-    if (own.classes[i] == error_class) return own.texts[i];
+  for (int i = 0; own != NULL && i < CLASSES_PER_THREAD; i++)
+    if (own->classes[i] == error_class) return own->texts[i];
   return NULL;
+}
+
+static void forget_own(void *causes) {
+  free(causes);
+  own = NULL;
+}
+
+__attribute__((constructor)) static void create_key(void) { pthread_key_create(&owner, forget_own); }
+
+/* The first thread to fail allocates nothing, so it can also say that memory has run out. */
+static recent *make_own(void) {
+  static recent first;
+  static bool is_taken;
+  if (!__atomic_exchange_n(&is_taken, true, __ATOMIC_RELAXED)) return &first;
+  int saved = errno; /* for a format with %m */
+  recent *causes = calloc(1, sizeof *causes);
+  pthread_setspecific(owner, causes);
+  errno = saved;
+  return causes;
 }
 
 void hy_error_record(int error_class, const char *format, ...) {
   if (error_class <= MPI_SUCCESS || error_class > MPI_ERR_ABI) return;
+  if (own == NULL) own = make_own();
+  if (own == NULL) return;
   char *text = own_text(error_class);
   if (text == NULL) {
-    own.classes[own.oldest] = error_class;
-    text = own.texts[own.oldest];
-    own.oldest = (own.oldest + 1) % CLASSES_PER_THREAD;
+    own->classes[own->oldest] = error_class;
+    text = own->texts[own->oldest];
+    own->oldest = (own->oldest + 1) % CLASSES_PER_THREAD;
   }
   va_list arguments;
   va_start(arguments, format);
