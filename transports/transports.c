@@ -1,5 +1,6 @@
 #include "transports/transports.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "runtime/base/error.h"
@@ -7,25 +8,27 @@
 #include "runtime/diagnosis/stall.h"
 #include "runtime/job/job.h"
 #include "transports/ip/choice.h"
+#include "transports/network.h"
 #include "transports/shm/cuda/ipc_path.h"
 #include "transports/shm/cuda/warning.h"
 #include "transports/shm/direct.h"
 #include "transports/shm/host.h"
 #include "transports/shm/ring.h"
-#include "transports/ucx/address.h"
 
 enum { LONGEST_NAP_US = 20 * 1000 };
+
+static const hy_network *const network = &hy_ucx_network;
 
 static int publish_address(void) {
   int host_count = 0;
   for (int rank = 0; rank < hy_job.size; rank++) host_count = (int)hy_max(host_count, hy_job.hosts[rank] + 1);
   hy_bytes address = {0};
   int err = host_count > 1 ? hy_choice_agree(host_count) : MPI_SUCCESS;
-  if (err == MPI_SUCCESS) err = hy_ucx_start();
+  if (err == MPI_SUCCESS) err = network->start();
   if (err == MPI_SUCCESS)
-    err = hy_ucx_address_pack(host_count > 1 ? HY_UCX_OTHER_HOSTS : HY_UCX_THIS_HOST, &address);
+    err = network->address(host_count > 1 ? HY_FOR_OTHER_HOSTS : HY_FOR_THIS_HOST, &address);
   if (err == MPI_SUCCESS)
-    err = hy_job_put(HY_UCX_ADDRESS_KEY, hy_bytes_front(&address), hy_bytes_size(&address));
+    err = hy_job_put(HY_NETWORK_ADDRESS_KEY, hy_bytes_front(&address), hy_bytes_size(&address));
   hy_bytes_free(&address);
   return err;
 }
@@ -35,20 +38,20 @@ int hy_transports_start(void) {
   if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = publish_address();
   if (err == MPI_SUCCESS) err = hy_job_fence(NULL);
   if (err != MPI_SUCCESS) return err;
-  for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = &hy_ucx_transport;
+  for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = network->transport;
   hy_paths[HY_SLOT_SHM_DIRECT] = &hy_shm_direct_path;
   hy_cuda_ipc_start();
   hy_gpu_warnings_start();
   err = hy_shm_start();
   if (err != MPI_SUCCESS || hy_job.size == 1) return err;
-  /* A rank of another node cannot ask for the watch when it cancels a message. */
+  /* A rank of another node cannot wake the watch thread when it cancels a message, so it always runs. */
   if (hy_peers.node_count > 1) hy_helper_watch(hy_own_bell);
   return hy_helper_start_watch();
 }
 
 void hy_transports_flush(void) {
   HY_WAIT_UNTIL(hy_backlog_empty());
-  if (hy_ucx.worker != NULL) hy_ucx_flush();
+  network->flush();
 }
 
 static int64_t last_moved_ns;
@@ -66,12 +69,43 @@ static void serve_peers(void) {
 
 int hy_transports_quiesce(void) {
   hy_helper_pause();
-  hy_ucx_leave_foreign();
+  network->leave();
   hy_transports_flush();
   last_moved_ns = hy_clock_ns();
   int err = hy_job_fence(serve_peers);
-  hy_ucx_stop_monitor();
-  /* UCX reports a peer's exit as an error, so nobody leaves until all have stopped polling. */
+  network->finish();
+  /* The network reports a peer's exit as an error, so nobody leaves until all have stopped polling. */
   if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = hy_job_fence(NULL);
   return err;
+}
+
+/* The network address follows it. */
+typedef struct card_head {
+  uint64_t job;
+  int32_t world_rank, node;
+} card_head;
+
+int hy_transports_card(hy_bytes *card) {
+  int err = network->start();
+  if (err == MPI_SUCCESS) err = hy_helper_start_watch();
+  if (err != MPI_SUCCESS) return err;
+  hy_helper_watch(hy_own_bell);
+  hy_bytes_append(card, &(card_head){hy_job.id, hy_job.rank, hy_peers.self->node}, sizeof(card_head));
+  return network->address(HY_FOR_THIS_HOST | HY_FOR_OTHER_HOSTS, card);
+}
+
+int hy_transports_introduce(const void *card, size_t bytes, hy_peer **out) {
+  card_head head = {.world_rank = -1};
+  if (bytes > sizeof head) memcpy(&head, card, sizeof head);
+  hy_peer *peer = hy_peer_find(head.job, head.world_rank);
+  if (peer == NULL && (head.world_rank < 0 || head.job == hy_job.id))
+    return hy_fail(MPI_ERR_OTHER, "another process has described itself wrongly");
+  if (peer == NULL) {
+    peer = network->create_foreign_peer((const char *)card + sizeof head, bytes - sizeof head);
+    hy_peer_add(peer, head.job, head.world_rank, head.node);
+    peer->transport = network->transport;
+  }
+  peer->disconnected = false;
+  *out = peer;
+  return MPI_SUCCESS;
 }

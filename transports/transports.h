@@ -12,7 +12,8 @@ int hy_transports_quiesce(void);
 /* The local part of that: waits until everything sent so far has left this process. */
 void hy_transports_flush(void);
 
-/* A card tells a process of another job who this one is and how to reach it. This appends ours. */
+/* A card, as in a business card, holds a process's job, rank and network address, for the processes of other
+ * jobs. This appends this process's card. */
 int hy_transports_card(hy_bytes *card);
 /* Makes the card's process a peer, if it is none yet. Padding after the card does no harm. Its messages are
  * dropped until then, so both sides must be introduced before either sends. */

@@ -77,7 +77,7 @@ extern hy_packet_handler *hy_packet_handlers[HY_PACKET_TYPES];
 /* A block is a piece of contiguous memory that a transport moves by itself, with a label, in order with
  * packets. */
 typedef struct hy_block_label {
-  uint64_t words[3];
+  uint64_t words[4];
 } hy_block_label;
 /* With `held`, the bytes are still at the sender, and `data` is a token for one `accept` or `refuse`. */
 typedef void hy_block_handler(hy_peer *from, const hy_block_label *label, void *data, int64_t bytes,
@@ -93,8 +93,8 @@ typedef struct hy_block_calls {
    * or refused. */
   int (*send)(hy_peer *peer, const hy_block_label *label, const hy_span *from, int64_t bytes, bool hold,
               hy_completion *done);
-  int (*accept)(void *token, const hy_span *to, int64_t bytes, hy_completion *done);
-  void (*refuse)(void *token);
+  int (*accept)(hy_peer *peer, void *token, const hy_span *to, int64_t bytes, hy_completion *done);
+  void (*refuse)(hy_peer *peer, void *token);
   bool reaches_devices;
 } hy_block_calls;
 
@@ -105,11 +105,14 @@ struct hy_transport {
   void *(*reserve)(hy_peer *peer, size_t bytes);
   /* Sends the latest reservation, whole. Nothing else may use the transport in between. */
   void (*commit)(hy_peer *peer, hy_packet_type type, size_t bytes);
+  /* Optional. Whether the latest packet is queued in this process, and needs further polls to leave it. */
+  bool (*is_holding)(const hy_peer *peer);
   /* Optional. HY_SHARED_WORDS that both ends of one direction can reach, once it has had a packet or room for
    * one. */
   uint64_t *(*shared_words)(hy_peer *peer, bool outgoing);
   size_t max_packet_bytes;
   int64_t eager_bytes;          /* the longest payload that travels with its envelope */
+  int64_t instant_bytes;        /* the same, or -1 if the transport may hold a packet */
   int64_t push_bytes;           /* the longest that follows its envelope in further packets, unasked */
   int eager_path;               /* a hy_path_id */
   const hy_block_calls *blocks; /* NULL if long data is best streamed in packets */

@@ -149,6 +149,10 @@ int hy_job_put(const char *key, const void *data, size_t bytes) {
   return launcher->put(key, data, bytes);
 }
 
+int hy_job_put_for_start(const char *key, const void *data, size_t bytes) {
+  return launcher->put(key, data, bytes);
+}
+
 const hy_bytes *hy_job_values_at_risk(void) {
   return launcher != &hy_launcher_none && !hy_job_is_mpiruns() ? &own_values : NULL;
 }

@@ -17,6 +17,8 @@ const char *hy_job_asked(const char *key);
 int hy_job_start(void);
 /* Publishes any bytes under (this rank, key). Others see them after the next fence. */
 int hy_job_put(const char *key, const void *data, size_t bytes);
+/* The same for a value that is read only while the job starts, and so need not outlast the launcher. */
+int hy_job_put_for_start(const char *key, const void *data, size_t bytes);
 /* Waits for the whole job. If `idle` is given, it is called repeatedly meanwhile and does the sleeping. */
 int hy_job_fence(void (*idle)(void));
 /* The caller frees *data. Works at any time after the fence, also from a packet handler. */

@@ -1,4 +1,5 @@
 """The library's outside: exported names, the header, and which folders may include which."""
+import json
 import os
 import re
 import subprocess
@@ -19,6 +20,18 @@ MAY_INCLUDE = {
     "coll": BELOW_COLL, "rma": BELOW_COLL | {"coll"}, "io": BELOW_COLL | {"coll", "rma"},
     "api": BELOW_COLL | {"coll", "rma", "io"}, "tools": BELOW_COLL,
 }
+# Names, and the paths whose code may use them.
+CONFINED = {
+    r"\b(uc[pstm]_|UC[PSTM]_|hy_ucx(?!_network)|HY_UCX)|transports/ucx/": ("transports/ucx/",),
+    r"\bhy_ucx_network\b": ("transports/",),
+    r"\b(cu[A-Z]\w+|CU[a-z]\w+|CU_[A-Z_]+|CUDA_(SUCCESS|ERROR)|hy_cu\b|HY_CU\w*)|<cuda|gpu/driver": ("gpu/",),
+}
+
+
+def code_of(path):
+    """Without comments, and without strings other than the paths of headers."""
+    return re.sub(r"""(?s)/\*.*?\*/|//[^\n]*|'\\?.'|(#include "[^"]*")|"(\\.|[^"\\])*\"""",
+                  lambda match: match[1] or " ", path.read_text())
 
 
 def exports(library):
@@ -94,6 +107,34 @@ class Layers(unittest.TestCase):
             for path in sources:
                 included = set(re.findall(r'(?m)^\s*#\s*include "([^"/]+)/', path.read_text()))
                 self.assertLessEqual(included, allowed | {folder}, path)
+    def test_a_dependency_is_named_only_by_the_folder_that_wraps_it(self):
+        for names, folders in CONFINED.items():
+            users = {path for folder in MAY_INCLUDE for path in (ROOT / folder).rglob("*")
+                     if path.suffix in (".c", ".h", ".cu") and re.search(names, code_of(path))}
+            self.assertTrue(users, names)
+            strays = [path for path in users if not str(path.relative_to(ROOT)).startswith(folders)]
+            self.assertEqual(strays, [], names)
+
+    def test_a_folder_uses_only_the_symbols_of_those_below_it(self):
+        """A declaration can be written anywhere, so this looks at what the objects define and need."""
+        owners, needs = {}, []
+        for entry in json.loads((PREFIX / "compile_commands.json").read_text()):
+            source = Path(os.path.relpath(entry["file"], ROOT))
+            built = Path(entry["directory"], re.search(r" -o (\S+)", entry["command"])[1])
+            if source.parts[0] not in MAY_INCLUDE or not built.exists():
+                continue
+            for line in subprocess.check_output(["nm", "--extern-only", built], text=True).splitlines():
+                kind, symbol = line.split()[-2:]
+                if kind == "U":
+                    needs.append((source, symbol))
+                elif symbol.startswith("hy_"):
+                    owners[symbol] = source
+        self.assertIn("hy_transports_start", owners)
+        for source, symbol in needs:
+            folder = source.parts[0]
+            self.assertNotRegex(symbol, r"^(uc[pstm]_|cu[A-Z]|cuda[A-Z]|nccl|nvml|PMIx_)", source)
+            if symbol in owners:
+                self.assertIn(owners[symbol].parts[0], MAY_INCLUDE[folder] | {folder}, (source, symbol))
 
 
 if __name__ == "__main__":

@@ -145,7 +145,7 @@ static int publish_verdicts(const hy_interfaces *own, int host_count) {
     char key[32];
     snprintf(key, sizeof key, VERDICT_KEY, host);
     hy_ip address = found == NULL ? in6addr_any : host == 0 ? found->address : hosts.answers[host - 1];
-    err = hy_job_put(key, &address, sizeof address);
+    err = hy_job_put_for_start(key, &address, sizeof address);
   }
   free(hosts.contacts);
   free(hosts.answers);
@@ -180,7 +180,7 @@ int hy_choice_agree(int host_count) {
     hy_contact contact = hy_interfaces_contact(&own);
     listener = hy_listen(&contact);
     err = listener < 0 ? hy_fail(MPI_ERR_OTHER, "cannot open a TCP port: %m")
-                       : hy_job_put(CONTACT_KEY, &contact, hy_contact_bytes(&contact));
+                       : hy_job_put_for_start(CONTACT_KEY, &contact, hy_contact_bytes(&contact));
   }
   if (err == MPI_SUCCESS) err = hy_job_fence(NULL);
   if (err == MPI_SUCCESS && hy_job.rank == 0) err = publish_verdicts(&own, host_count);

@@ -62,6 +62,9 @@ int hy_shm_host_offer(void) {
   }
   if (host.count > HY_HOST_RANKS)
     return hy_fail(MPI_ERR_OTHER, "%d ranks are on one host; the limit is %d", host.count, HY_HOST_RANKS);
+  /* Under Yama, this lets the launcher's other children read our memory. Each such call replaces the last, so
+   * it comes before UCX grants its own, wider permission. */
+  if (hy_peers.local_count > 1) prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
   if (hy_job.rank != host.leader) return MPI_SUCCESS;
 
   hy_shm_host.fd = memfd_create("halyard", MFD_CLOEXEC);
@@ -114,8 +117,6 @@ static void sign_in(header *shared) {
   own->pid = getpid();
   own->probe = &probe_value;
   own->probe_value = probe_value;
-  /* Under Yama, this lets the launcher's other children read our memory. */
-  if (hy_peers.local_count > 1) prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
 
   uint64_t cpus[CPU_WORDS] = {0};
   sched_getaffinity(0, sizeof cpus, (cpu_set_t *)cpus);

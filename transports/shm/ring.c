@@ -283,7 +283,7 @@ int hy_shm_start(void) {
   pair_bytes = hy_round_up((int64_t)(ring_bytes + sizeof(control)), getpagesize());
   transport.max_packet_bytes = ring_bytes / 4 - sizeof(uint64_t);
   if (hy_memcheck_running()) transport.commit = commit_under_memcheck;
-  transport.eager_bytes = EAGER_BYTES;
+  transport.eager_bytes = transport.instant_bytes = EAGER_BYTES;
   transport.push_bytes = hy_max(64 * 1024, (int64_t)ring_bytes / 8);
 
   int err = hy_shm_host_join(pair_bytes);

@@ -1,5 +1,6 @@
 /* Tells UCX which network devices to use: every RDMA port, and the chosen IP interfaces. */
 #include <glob.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,26 +10,32 @@
 
 #define RDMA_DEVICES "/sys/class/infiniband/"
 
-static bool is_active(const char *state_path) {
-  char state[32] = "";
-  FILE *file = fopen(state_path, "re");
+/* Whether the first line of one of a port's files is the text. */
+static bool port_says(const char *port, const char *file_name, const char *text) {
+  char path[PATH_MAX], line[64] = "";
+  snprintf(path, sizeof path, "%s/%s", port, file_name);
+  FILE *file = fopen(path, "re");
   if (file == NULL) return false;
-  bool active = fgets(state, sizeof state, file) != NULL && strstr(state, "ACTIVE") != NULL;
+  bool has_line = fgets(line, sizeof line, file) != NULL;
   fclose(file);
-  return active;
+  line[strcspn(line, "\n")] = '\0';
+  return has_line && strcmp(line, text) == 0;
 }
 
-static void add_rdma_ports(hy_bytes *list) {
+static void find_rdma_ports(const hy_interfaces *chosen, hy_bytes *list) {
   enum { MOST_PORTS = 63 - HY_CONTACT_ADDRESSES }; /* UCX takes 64 names */
   glob_t found = {0};
-  glob(RDMA_DEVICES "*/ports/*/state", 0, NULL, &found);
-  for (size_t i = 0, ports = 0; i < found.gl_pathc && ports < MOST_PORTS; i++) {
-    char device[64], port[8];
-    if (!is_active(found.gl_pathv[i]) ||
-        sscanf(found.gl_pathv[i], RDMA_DEVICES "%63[^/]/ports/%7[^/]", device, port) != 2)
+  glob(RDMA_DEVICES "*/ports/*", 0, NULL, &found);
+  hy_ucx.rdma_ports = 0;
+  for (size_t i = 0; i < found.gl_pathc && hy_ucx.rdma_ports < MOST_PORTS; i++) {
+    const char *port = found.gl_pathv[i];
+    char device[64], number[8];
+    if (!port_says(port, "state", "4: ACTIVE") ||
+        sscanf(port, RDMA_DEVICES "%63[^/]/ports/%7s", device, number) != 2)
       continue;
-    hy_bytes_format(list, ",%s:%s", device, port);
-    ports++;
+    hy_bytes_format(list, ",%s:%s", device, number);
+    hy_ucx.rdma_ports++;
+    hy_ucx.over_roce |= chosen->count == 1 && port_says(port, "gid_attrs/ndevs/0", chosen->entries[0].name);
   }
   globfree(&found);
 }
@@ -41,21 +48,17 @@ static void allow_bridges(void) {
   if (UCP_VERSION(major, minor) >= UCP_VERSION(1, 16)) setenv("UCX_TCP_BRIDGE_ENABLE", "y", 0);
 }
 
-/* The list goes into the configuration and not the environment, which jobs on other hosts could inherit. */
-ucs_status_t hy_ucx_choose_devices(ucp_config_t *config) {
-  hy_choice_settle();
-  if (getenv(HY_CHOICE_VARIABLE) != NULL || !hy_choice_may_probe()) return UCS_OK;
+void hy_ucx_choose_devices(hy_bytes *list) {
   hy_interfaces chosen;
+  hy_choice_settle();
   hy_choice_interfaces(&chosen);
-  hy_bytes list = {0};
-  hy_bytes_format(&list, "lo");
-  for (int i = 0; i < chosen.count; i++) hy_bytes_format(&list, ",%s", chosen.entries[i].name);
-  add_rdma_ports(&list);
-  if (chosen.count == 1 && chosen.entries[0].is_bridge) allow_bridges();
-  if (chosen.count == 1 && !hy_ip_is_v4(chosen.entries[0].address))
-    setenv("UCX_TCP_AF_PRIO", "inet6,inet", 0);
-  ucs_status_t status = hy_ucx.ucp_config_modify(config, "NET_DEVICES", hy_bytes_front(&list));
-  hy_bytes_free(&list);
-  /* The list may name RDMA devices that this UCX cannot drive. */
-  return status == UCS_OK ? hy_ucx.ucp_config_modify(config, "WARN_INVALID_CONFIG", "n") : status;
+  hy_bytes_format(list, "lo");
+  for (int i = 0; i < chosen.count; i++) hy_bytes_format(list, ",%s", chosen.entries[i].name);
+  find_rdma_ports(&chosen, list);
+  if (getenv(HY_CHOICE_VARIABLE) != NULL || !hy_choice_may_probe()) {
+    hy_bytes_clear(list);
+  } else if (chosen.count == 1) {
+    if (chosen.entries[0].is_bridge) allow_bridges();
+    if (!hy_ip_is_v4(chosen.entries[0].address)) setenv("UCX_TCP_AF_PRIO", "inet6,inet", 0);
+  }
 }

@@ -67,17 +67,18 @@ static void part_from(const hy_group *group) {
   for (int i = 0; group != NULL && i < group->size; i++) group->peers[i]->disconnected = true;
 }
 
-/* Past the first barrier, the others have received all that they will. The second keeps them here until UCX
- * has finished making the connections, which would fail once they exit. */
+/* Past the first barrier, the others have received all that they will. The second keeps them here until the
+ * network has finished making the connections, which would fail once they exit. */
 int hy_comm_disconnect(hy_comm **comm) {
   if (*comm == hy_comm_world || *comm == hy_comm_self) return hy_comm_free(comm); /* which refuses */
   int err = hy_coll_barrier(*comm);
-  if (err == MPI_SUCCESS && hy_peers.has_foreign) {
+  if (err != MPI_SUCCESS) return err;
+  part_from((*comm)->group);
+  part_from((*comm)->remote_group);
+  if (hy_peers.has_foreign) {
     hy_transports_flush();
     err = hy_coll_barrier(*comm);
   }
   if (err != MPI_SUCCESS) return err;
-  part_from((*comm)->group);
-  part_from((*comm)->remote_group);
   return hy_comm_free(comm);
 }

@@ -111,5 +111,7 @@ void hy_on_block(hy_peer *from, const hy_block_label *label, void *data, int64_t
   hy_message *message = hy_message_create(from, block.envelope, bytes, 0);
   message->token = data;
   message->offer.send = block.send;
+  message->offer.channel = block.channel;
+  message->offer.slot = HY_SLOTS;
   hand_over(message, take_posted(block.envelope));
 }

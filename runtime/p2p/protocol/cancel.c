@@ -82,8 +82,8 @@ void hy_on_cancel(hy_peer *from, const void *data, size_t bytes) {
   hy_message *message = find_offer(&hy_match_arrivals, from, asked->send);
   if (message != NULL) {
     reply.kind = HY_REPLY_CANCELLED;
-    reply.length = message->token == NULL;
-    if (message->token != NULL) from->transport->blocks->refuse(message->token);
+    reply.length = message->token == NULL || message->offer.bytes > HY_LONG_BLOCK_BYTES;
+    if (message->token != NULL) from->transport->blocks->refuse(from, message->token);
     drop(message);
   } else if ((message = find_offer(&probed, from, asked->send)) != NULL) {
     hy_message_fetch(message); /* it can no longer be cancelled */

@@ -13,8 +13,8 @@
 #include "runtime/p2p/flow.h"
 #include "runtime/p2p/path.h"
 
-/* A send is STREAMING while it waits in the backlog with fragments left. A CANCELLED transfer may still
- * wait for the GPU work that was queued before it. */
+/* A send is STREAMING while it waits in the backlog with fragments left, or for its last packet to leave. A
+ * CANCELLED transfer may still wait for the GPU work that was queued before it. */
 enum {
   HY_STAGE_POSTED,
   HY_STAGE_QUEUED,
@@ -52,7 +52,12 @@ typedef struct hy_reply {
 typedef struct hy_block_envelope {
   hy_envelope envelope;
   hy_transfer *send;
+  uint64_t channel; /* as in an offer; for long blocks only */
 } hy_block_envelope;
+
+/* A receiver that cannot take a block as it is must copy it whole. A longer block than this also counts as an
+ * offer: a REPLY says that it is being taken, or that it was refused and how to send the data instead. */
+enum { HY_LONG_BLOCK_BYTES = 4 << 20 };
 
 /* The most device data that is sent unasked, so that a short send need not wait for its receive. */
 enum { HY_UNASKED_BYTES = 4096 };

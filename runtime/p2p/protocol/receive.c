@@ -75,21 +75,27 @@ static void copy_enclosed(hy_completion *step, int err) {
   hy_completion_follow(step, err == MPI_SUCCESS ? hy_copy(&to, &from, message->receive->length, step) : err);
 }
 
+static bool takes_block(const hy_transfer *receive, const hy_message *held) {
+  return held->offer.bytes == receive->length && hy_transfer_is_block(receive);
+}
+
 /* A block arrives whole, so one that is too long or cannot reach the buffer goes through a copy. */
 static void accept_block(hy_transfer *receive, const hy_message *held) {
   int64_t bytes = held->offer.bytes;
   hy_span to = hy_buffer_span(&receive->buffer, 0);
   hy_completion *done = &receive->step;
   done->run = hy_transfer_end_step;
+  if (bytes > HY_LONG_BLOCK_BYTES) hy_reply_send(receive, HY_REPLY_TAKEN, MPI_SUCCESS);
   receive->partner = 0;
-  if (bytes > receive->length || !hy_transfer_is_block(receive)) {
+  if (!takes_block(receive, held)) {
     hy_message *copy = hy_message_create(held->peer, held->offer.envelope, bytes, bytes);
     copy->receive = receive;
     to = hy_span_of_host(copy->data);
     done = &copy->step;
     done->run = copy_enclosed;
   }
-  hy_completion_follow(done, receive->peer->transport->blocks->accept(held->token, &to, bytes, done));
+  hy_completion_follow(
+      done, receive->peer->transport->blocks->accept(receive->peer, held->token, &to, bytes, done));
 }
 
 static void answer_offer(hy_transfer *receive, const hy_message *message) {
@@ -112,6 +118,11 @@ static void answer_offer(hy_transfer *receive, const hy_message *message) {
 void hy_receive_deliver(hy_transfer *receive) {
   hy_message *message = receive->path_state;
   if (!message->offer.enclosed) {
+    if (message->token != NULL && message->offer.bytes > HY_LONG_BLOCK_BYTES &&
+        !takes_block(receive, message)) {
+      receive->peer->transport->blocks->refuse(receive->peer, message->token);
+      message->token = NULL;
+    }
     if (message->token != NULL)
       accept_block(receive, message);
     else

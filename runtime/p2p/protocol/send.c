@@ -13,9 +13,6 @@ enum {
   MANY_FRAGMENTS = 12, /* from here they grow again */
   LONGEST_FRAGMENT_BYTES = 196 * 1024,
   PLAIN_DIVISOR = 4, /* of the usual size, where no fence is needed */
-  /* A receiver on a device may have to hold a block whole. Past this size an offer costs too little to
-     matter. */
-  BLOCK_BYTES = 4 << 20,
   /* A sender that never polls would never hear that it is throttled. */
   BYTES_BETWEEN_POLLS = 1 << 20,
   BYTES_PER_ENVELOPE = 512,
@@ -51,14 +48,24 @@ static inline bool send_eager(const hy_buffer *data, hy_peer *to, hy_envelope en
 }
 
 bool hy_transfer_try_send(const hy_buffer *data, hy_peer *to, hy_envelope envelope) {
-  return may_go_unasked(data, to, to->transport->eager_bytes) && may_send_now(to, data->bytes) &&
+  return may_go_unasked(data, to, to->transport->instant_bytes) && may_send_now(to, data->bytes) &&
          send_eager(data, to, envelope);
 }
 
-static void finish_outgoing(hy_transfer *send) {
+/* A send must not complete while its last packet needs this process, or the receiver would wait for as long
+ * as the application computes. */
+static bool finish_outgoing(hy_outgoing *outgoing, hy_peer *peer) {
+  hy_transfer *send = HY_CONTAINER(outgoing, hy_transfer, outgoing);
+  if (peer->transport->is_holding != NULL && peer->transport->is_holding(peer)) {
+    send->stage = HY_STAGE_STREAMING;
+    send->moved = send->length;
+    outgoing->send = finish_outgoing;
+    return false;
+  }
   send->stage = HY_STAGE_MOVING;
-  hy_backlog_remove(&send->outgoing);
+  hy_backlog_remove(outgoing);
   hy_transfer_end(send, MPI_SUCCESS);
+  return true;
 }
 
 static int64_t fragment_bytes(const hy_peer *peer, int64_t length) {
@@ -99,7 +106,7 @@ static bool push(hy_outgoing *outgoing, hy_peer *peer) {
     if (!send_fragment(send, send->moved == 0 ? HY_PACKET_PUSH : HY_PACKET_FRAGMENT))
       return send->moved > before;
   hy_trace(fragment_path(peer), peer->world_rank, send->length, NULL);
-  finish_outgoing(send);
+  finish_outgoing(outgoing, peer);
   return true;
 }
 
@@ -108,7 +115,7 @@ static bool stream(hy_outgoing *outgoing, hy_peer *peer) {
   hy_transfer *send = HY_CONTAINER(outgoing, hy_transfer, outgoing);
   if (!send_fragment(send, HY_PACKET_FRAGMENT)) return false;
   if (send->moved == send->length) {
-    finish_outgoing(send);
+    finish_outgoing(outgoing, peer);
   } else {
     hy_backlog_remove(outgoing);
     hy_backlog_append(peer, outgoing);
@@ -137,15 +144,25 @@ static bool is_deferred(const hy_transfer *send) {
 static bool suits_block(const hy_transfer *send) {
   const hy_transport *transport = send->peer->transport;
   if (transport->blocks == NULL || send->length <= transport->eager_bytes) return false;
-  if (!send->whole && (send->length > BLOCK_BYTES || is_deferred(send))) return false;
+  if (is_deferred(send)) return false;
   return !hy_memory_on_device(send->buffer.memory) || (send->ready && hy_transfer_is_block(send));
+}
+
+static void open_channel(hy_transfer *send) {
+  static uint64_t channels;
+  send->channel = hy_context_numbered(HY_STREAM_PIECES, hy_job.id, channels++);
 }
 
 static void send_block(hy_transfer *send) {
   hy_peer *peer = send->peer;
   hy_span from = hy_buffer_span(&send->buffer, 0);
   hy_block_label label;
-  memcpy(&label, &(hy_block_envelope){send->envelope, send}, sizeof label);
+  send->channel = 0;
+  if (send->length > HY_LONG_BLOCK_BYTES) {
+    open_channel(send);
+    send->holds++; /* until the reply */
+  }
+  memcpy(&label, &(hy_block_envelope){send->envelope, send, send->channel}, sizeof label);
   hy_trace(HY_PATH_UCX_RENDEZVOUS, peer->world_rank, send->length, NULL);
   send->stage = HY_STAGE_OFFERED;
   send->step.run = on_block_sent;
@@ -193,10 +210,9 @@ static void send_staged(hy_transfer *send) { hy_pipeline_start(send, true, HY_RE
 static void send_whole(hy_transfer *send) { hy_pipeline_start(send, true, HY_REPLY_WHOLE); }
 
 static bool send_offer(hy_transfer *send) {
-  static uint64_t offers;
   hy_peer *peer = send->peer;
   if (peer->transport->reserve(peer, HY_PACKET_BYTES) == NULL) return false;
-  send->channel = hy_context_numbered(HY_STREAM_PIECES, hy_job.id, offers++);
+  open_channel(send);
   hy_offer offer = {.envelope = send->envelope,
                     .bytes = send->length,
                     .send = send,
@@ -227,7 +243,7 @@ static bool send_first(hy_outgoing *outgoing, hy_peer *peer) {
   hy_transfer *send = HY_CONTAINER(outgoing, hy_transfer, outgoing);
   if (!send->synchronous && may_go_unasked(&send->buffer, peer, peer->transport->eager_bytes)) {
     if (!send_eager(&send->buffer, peer, send->envelope)) return false;
-    finish_outgoing(send);
+    finish_outgoing(outgoing, peer);
     return true;
   }
   if (suits_push(send)) {
@@ -254,7 +270,8 @@ static HY_NOINLINE int enqueue(hy_transfer *send, const hy_buffer *data, hy_peer
   send->path = NULL;
   send->path_state = NULL;
   send->outgoing.send = send_first;
-  bool now = may_send_now(to, data->bytes <= to->transport->push_bytes ? data->bytes : 0);
+  bool unasked = data->bytes <= hy_max(to->transport->push_bytes, to->transport->eager_bytes);
+  bool now = may_send_now(to, unasked ? data->bytes : 0);
   hy_backlog_append(to, &send->outgoing);
   if (now) send_first(&send->outgoing, to);
   return hy_transfer_begun(send);
@@ -312,7 +329,8 @@ void hy_on_reply(hy_peer *from, const void *data, size_t bytes) {
   hy_send_close_offer(send);
   if (reply->kind == HY_REPLY_CANCELLED) {
     send->status.cancelled = true;
-    send->holds -= reply->length; /* a refused block ends by itself; an offer ends here */
+    send->holds -=
+        reply->length; /* a refused block ends by itself; an offer, and the offer in a long block, end here */
     hy_transfer_end(send, MPI_SUCCESS);
   } else if (reply->kind == HY_REPLY_TAKEN) {
     int err = reply->err;

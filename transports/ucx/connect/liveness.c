@@ -1,4 +1,4 @@
-#include "transports/ucx/liveness.h"
+#include "transports/ucx/connect/liveness.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,6 +13,7 @@
 #include "runtime/diagnosis/stall.h"
 #include "runtime/job/job.h"
 #include "transports/ip/choice.h"
+#include "transports/ucx/worker.h"
 
 enum { STEP_NS = 50 * 1000 * 1000, ROUND_NS = 1000 * 1000 * 1000 };
 
@@ -82,7 +83,8 @@ static hy_contact addresses_in_use(const hy_contact *all) {
 void hy_ucx_route_open(hy_ucx_monitor *monitor, hy_ucx_route *route, const hy_ucx_address *address) {
   size_t host_bytes = strlen(address->host) + 1;
   route->host = memcpy(hy_allocate_or_abort(host_bytes), address->host, host_bytes);
-  if (address->contact.count == 0 || !(hy_ucx.over_tcp || address->over_tcp)) return;
+  /* Where messages take another network than the probes would, those prove nothing. */
+  if (address->contact.count == 0 || !(hy_ucx.over_tcp || address->over_tcp || hy_ucx.over_roce)) return;
   hy_contact used = addresses_in_use(&address->contact);
   route->port = used.port;
   for (int i = used.count - 1; i >= 0; i--) {
@@ -94,11 +96,6 @@ void hy_ucx_route_open(hy_ucx_monitor *monitor, hy_ucx_route *route, const hy_uc
     if (dial.error == ETIMEDOUT) report_silence(route);
   }
   hy_list_append(&monitor->routes, &route->link);
-}
-
-/* Another job's host may go away once no communicator holds its process. */
-static bool is_needed(const hy_peer *peer) {
-  return peer->job == hy_job.id || (peer->communicators > 0 && !hy_ucx_is_gone(peer));
 }
 
 /* Returns the probe of the route's host, or else a free one, or NULL. */
@@ -118,7 +115,7 @@ static void start_round(hy_ucx_monitor *monitor) {
   hy_link served = HY_LIST_INIT(served);
   HY_LIST_EACH (link, &monitor->routes) {
     hy_ucx_route *route = HY_CONTAINER(link, hy_ucx_route, link);
-    if (!route->heard && is_needed(route->peer)) {
+    if (!route->heard && hy_ucx_is_needed(route->peer)) {
       struct hy_ucx_probe *probe = probe_for(monitor, route);
       if (probe == NULL) continue;
       if (probe->route == NULL) start_probe(probe->route = route, &probe->dial);
@@ -144,7 +141,7 @@ void hy_ucx_monitor_step(hy_ucx_monitor *monitor) {
   hy_stall_silent_host = NULL;
   for (struct hy_ucx_probe *probe = monitor->probes; probe < monitor->probes + HY_UCX_PROBES; probe++) {
     if (probe->route == NULL) continue;
-    bool in_doubt = !probe->route->heard && is_needed(probe->route->peer);
+    bool in_doubt = !probe->route->heard && hy_ucx_is_needed(probe->route->peer);
     if (in_doubt && !hy_dial_step(&probe->dial)) {
       if (probe->dial.attempts > 1) hy_stall_silent_host = probe->route->host;
       continue;

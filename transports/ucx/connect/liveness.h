@@ -1,10 +1,10 @@
-/* transports/ucx/liveness.h: ends the job when the network no longer reaches a peer. TCP would wait for
- * minutes. Silence proves nothing, since a peer may compute or be stopped for any time, so a silent peer's
- * host is probed with a TCP connection, which its kernel answers. Ownership: a route lasts as long as its
- * peer. Threads:   the caller holds the engine lock. */
+/* transports/ucx/connect/liveness.h: ends the job when the network no longer reaches a peer. TCP would wait
+ * for minutes. Silence proves nothing, since a peer may compute or be stopped for any time, so a silent
+ * peer's host is probed with a TCP connection, which its kernel answers. Ownership: a route lasts as long as
+ * its peer. Threads:   the caller holds the engine lock. */
 #pragma once
 #include "transports/ip/dial.h"
-#include "transports/ucx/address.h"
+#include "transports/ucx/connect/address.h"
 
 /* How this process reaches one peer. */
 typedef struct hy_ucx_route {
