@@ -1,4 +1,5 @@
 """The compiler wrappers and halyard-info."""
+import json
 import os
 import shlex
 import shutil
@@ -72,6 +73,20 @@ class Wrappers(unittest.TestCase):
                     self.assertEqual(self.words((dash + query).split(), ""), want)
         self.assertRegex(run(self.mpicc, "--showme:version").stdout, r"^mpicc: Halyard \d+\.\d+\.\d+ ")
 
+    def test_variables_choose_the_compiler(self):
+        for wrapper, variables, want in (
+            ("mpicc", {"OMPI_CC": "ccache gcc"}, "ccache gcc"),
+            ("mpicc", {"MPICH_CC": "clang", "MPICH_CXX": "other"}, "clang"),
+            ("mpicc", {"HALYARD_CC": "own", "OMPI_CC": "other"}, "own"),
+            ("mpicc", {"OMPI_CC": "", "I_MPI_CC": "icx"}, "icx"),
+            ("mpicc", {"MPICH_CC": str(PREFIX / "bin/mpicc")}, "cc"),
+            ("mpic++", {"OMPI_CXX": "nvcc_wrapper"}, "nvcc_wrapper"),
+            ("mpif90", {"MPICH_F90": "flang"}, "flang"),
+        ):
+            if (PREFIX / "bin" / wrapper).exists():
+                answer = run(PREFIX / "bin" / wrapper, "-showme:command", **variables)
+                self.assertEqual((answer.stdout, answer.stderr), (want + "\n", ""), variables)
+
     def test_nvcc_gets_flags_that_it_takes(self):
         want = ["-Xlinker", "-rpath", "-Xlinker", f"{self.prefix}/lib", *self.link[1:]]
         self.assertEqual(self.words(["-showme:link"], "/opt/cuda/bin/nvcc -arch=sm_90"), want)
@@ -102,6 +117,19 @@ class Info(unittest.TestCase):
         self.assertRegex(done.stdout, r"^Halyard \S+ MPI 5\.0")
         self.assertRegex(done.stdout, r"\n  UCX +1\.\d+\.\d+ +/")
         self.assertIn("HALYARD_NCCL: auto, always, never; default auto; now never", done.stdout)
+
+    def test_json(self):
+        odd = 'a"b\\c\n\u00e9\U0001f600'
+        text_setting = next(line.split(":")[0].strip() for line in run(self.INFO).stdout.splitlines()
+                            if ": text; default" in line)
+        done = run(self.INFO, "--json", HALYARD_NCCL="never", **{text_setting: odd + "\udcff"})
+        report = json.loads(done.stdout)
+        self.assertEqual((report["mpi_version"], report["transports"]), ("5.0", ["shm", "ucx"]))
+        self.assertIn(f"Halyard {report['version']}: ", run(self.INFO).stdout)
+        self.assertRegex(report["libraries"]["UCX"]["version"], r"^1\.\d+\.\d+$")
+        nccl = report["settings"]["HALYARD_NCCL"]
+        self.assertEqual((nccl["default"], nccl["value"]), ("auto", "never"))
+        self.assertEqual(report["settings"][text_setting]["value"], odd + "\ufffd")
 
     def test_mistakes_are_named(self):
         for arguments, variables, status, words in (

@@ -15,6 +15,7 @@
 static const char USAGE[] =
     "usage: halyard-info [OPTION...]\n"
     "With no option: the version, libraries, transports, GPUs and settings.\n\n"
+    "  --json         the same, for programs\n"
     "  --topology     the machine, with its resource keys, GPUs and links\n"
     "  --svg FILE     draw the machine\n"
     "  --record FILE  save the machine, to use elsewhere as HWLOC_XMLFILE\n"
@@ -23,7 +24,7 @@ static const char USAGE[] =
     "  --help\n";
 
 typedef struct request {
-  bool topology;
+  bool json, topology;
   const char *svg, *recording;
 } request;
 
@@ -41,11 +42,22 @@ static int show_machine(request asked) {
   return err;
 }
 
+static void print_json(void) {
+  hy_json_open(NULL, '{');
+  hy_json_software();
+  hy_json_gpus();
+  hy_json_settings();
+  hy_json_close('}');
+}
+
 static int run(request asked) {
   hy_settings_warn_unknown();
   int err = hy_settings_load();
-  if (asked.topology || asked.svg != NULL || asked.recording != NULL)
-    return err == MPI_SUCCESS ? show_machine(asked) : err;
+  bool about_machine = asked.topology || asked.svg != NULL || asked.recording != NULL;
+  if (about_machine && asked.json) return hy_fail(MPI_ERR_ARG, "--json goes with no other option");
+  if (about_machine) return err == MPI_SUCCESS ? show_machine(asked) : err;
+  if (asked.json && err == MPI_SUCCESS) print_json();
+  if (asked.json) return err;
   /* The list helps most when a setting is bad. */
   if (err == MPI_SUCCESS) hy_print_software();
   if (err == MPI_SUCCESS) hy_print_gpus();
@@ -54,15 +66,14 @@ static int run(request asked) {
 }
 
 int main(int argc, char **argv) {
-  static const struct option known[] = {{"topology", no_argument, NULL, 't'},
-                                        {"svg", required_argument, NULL, 's'},
-                                        {"record", required_argument, NULL, 'r'},
-                                        {"markdown", no_argument, NULL, 'm'},
-                                        {"version", no_argument, NULL, 'V'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
+  static const struct option known[] = {
+      {"json", no_argument, NULL, 'j'},      {"topology", no_argument, NULL, 't'},
+      {"svg", required_argument, NULL, 's'}, {"record", required_argument, NULL, 'r'},
+      {"markdown", no_argument, NULL, 'm'},  {"version", no_argument, NULL, 'V'},
+      {"help", no_argument, NULL, 'h'},      {0}};
   request asked = {0};
   for (int letter; (letter = getopt_long(argc, argv, "hV", known, NULL)) != -1;) {
+    asked.json |= letter == 'j';
     asked.topology |= letter == 't';
     if (letter == 's') asked.svg = optarg;
     if (letter == 'r') asked.recording = optarg;

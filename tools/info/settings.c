@@ -27,6 +27,18 @@ void hy_print_settings(void) {
   }
 }
 
+void hy_json_settings(void) {
+  hy_json_open("settings", '{');
+  for (const hy_setting *setting = hy_setting_rows; setting < hy_setting_rows + hy_setting_count; setting++) {
+    hy_json_open(setting->name, '{');
+    hy_json_text("default", setting->preset);
+    hy_json_text("value", getenv(setting->name));
+    hy_json_text("help", setting->help);
+    hy_json_close('}');
+  }
+  hy_json_close('}');
+}
+
 void hy_print_settings_page(void) {
   puts(
       "# Settings\n\n<!-- Written by `halyard-info --markdown`, from runtime/base/settings.h and trace.h. "

@@ -64,11 +64,17 @@ static const char *find_library(const struct library *library, version_call *cal
   return loaded ? found.dli_fname : NULL;
 }
 
-static void print_library(const struct library *library) {
+/* The version stays empty if it is unknown. */
+static const char *examine_library(const struct library *library, char version[VERSION_TEXT]) {
   version_call call;
-  char version[VERSION_TEXT] = "";
   const char *path = find_library(library, &call);
   if (path != NULL && library->read_version != NULL) library->read_version(call, version);
+  return path;
+}
+
+static void print_library(const struct library *library) {
+  char version[VERSION_TEXT] = "";
+  const char *path = examine_library(library, version);
   if (path != NULL)
     printf("  %-12s %-10s %s\n", library->name, version, path);
   else
@@ -76,10 +82,11 @@ static void print_library(const struct library *library) {
            library->needed_for);
 }
 
-static const char *describe_ucx(void) {
-  version_call call;
-  const char *path = find_library(&LIBRARIES[1], &call);
-  if (path == NULL) return "not available";
+static const char *find_ucx(void) { return find_library(&LIBRARIES[1], &(version_call){0}); }
+
+static bool ucx_has_cuda(void) {
+  const char *path = find_ucx();
+  if (path == NULL) return false;
   char module[PATH_MAX];
   glob_t found;
   snprintf(module, sizeof module, "%s", path);
@@ -87,8 +94,13 @@ static const char *describe_ucx(void) {
   snprintf(name, sizeof module - (name - module), "ucx/libuct_cuda.so*");
   bool cuda = glob(module, 0, NULL, &found) == 0;
   globfree(&found);
-  return cuda ? "between hosts; this UCX can carry device memory"
-              : "between hosts; this UCX lacks CUDA, so device data is staged through the host";
+  return cuda;
+}
+
+static const char *describe_ucx(void) {
+  if (find_ucx() == NULL) return "not available";
+  return ucx_has_cuda() ? "between hosts; this UCX can carry device memory"
+                        : "between hosts; this UCX lacks CUDA, so device data is staged through the host";
 }
 
 void hy_print_software(void) {
@@ -99,10 +111,52 @@ void hy_print_software(void) {
   printf("\nTransports\n  shm          inside a host\n  ucx          %s\n", describe_ucx());
 }
 
+static void put_json_version(const char *key, int major, int minor) {
+  char text[VERSION_TEXT];
+  snprintf(text, sizeof text, "%d.%d", major, minor);
+  hy_json_text(key, text);
+}
+
+void hy_json_software(void) {
+  hy_json_text("version", HY_VERSION);
+  put_json_version("mpi_version", MPI_VERSION, MPI_SUBVERSION);
+  put_json_version("abi_version", MPI_ABI_VERSION, MPI_ABI_SUBVERSION);
+  hy_json_flag("gpu_support", HALYARD_HAVE_GPU);
+  hy_json_open("libraries", '{');
+  for (const struct library *library = LIBRARIES; library < LIBRARIES + HY_LENGTH(LIBRARIES); library++) {
+    char version[VERSION_TEXT] = "";
+    const char *path = examine_library(library, version), *number = version + strcspn(version, "0123456789");
+    hy_json_open(library->name, '{');
+    hy_json_text("path", path);
+    hy_json_text("version", *number != '\0' ? number : NULL);
+    hy_json_close('}');
+  }
+  hy_json_close('}');
+  hy_json_open("transports", '[');
+  hy_json_text(NULL, "shm");
+  if (find_ucx() != NULL) hy_json_text(NULL, "ucx");
+  hy_json_close(']');
+  hy_json_flag("ucx_has_cuda", ucx_has_cuda());
+}
+
 void hy_print_gpus(void) {
   int count = hy_gpu_start() ? hy_gpu_count() : 0;
   printf("\nGPUs\n%s", count > 0 ? "" : "  none that this build can use\n");
   hy_gpu_identity gpu;
   for (int device = 0; device < count; device++)
     if (hy_gpu_identify(device, &gpu) == MPI_SUCCESS) printf("  %-2d %s  %s\n", device, gpu.bus_id, gpu.name);
+}
+
+void hy_json_gpus(void) {
+  int count = hy_gpu_start() ? hy_gpu_count() : 0;
+  hy_json_open("gpus", '[');
+  hy_gpu_identity gpu;
+  for (int device = 0; device < count; device++) {
+    if (hy_gpu_identify(device, &gpu) != MPI_SUCCESS) continue;
+    hy_json_open(NULL, '{');
+    hy_json_text("name", gpu.name);
+    hy_json_text("bus_id", gpu.bus_id);
+    hy_json_close('}');
+  }
+  hy_json_close(']');
 }

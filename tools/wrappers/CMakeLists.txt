@@ -1,8 +1,14 @@
+# The variables that choose the compiler in the wrappers of Open MPI, MPICH and Intel MPI.
+set(borrowed_C "OMPI_CC MPICH_CC I_MPI_CC")
+set(borrowed_C++ "OMPI_CXX MPICH_CXX I_MPI_CXX")
+set(borrowed_Fortran "OMPI_FC MPICH_FC I_MPI_FC OMPI_F90 MPICH_F90 I_MPI_F90 OMPI_F77 MPICH_F77 I_MPI_F77")
+
 # halyard_wrapper(NAME LANGUAGE VARIABLE COMPILER LIBRARIES [ALIASES...])
 function(halyard_wrapper name language variable compiler libraries)
   if(HALYARD_SANITIZE)
     string(APPEND libraries " -fsanitize=${HALYARD_SANITIZE}")
   endif()
+  set(borrowed ${borrowed_${language}})
   set(bin ${PROJECT_BINARY_DIR}/bin)
   configure_file(wrapper.sh ${bin}/${name} @ONLY)
   foreach(alias ${ARGN})
@@ -14,12 +20,19 @@ function(halyard_wrapper name language variable compiler libraries)
 endfunction()
 
 # Any C or C++ compiler will do. Fortran modules can be read only by the compiler that wrote them.
-halyard_wrapper(mpicc C HALYARD_CC cc -lmpi_abi)
-halyard_wrapper(mpicxx C++ HALYARD_CXX c++ -lmpi_abi mpic++)
+set(HALYARD_WRAPPED_CC cc CACHE STRING "The compiler that mpicc runs")
+set(HALYARD_WRAPPED_CXX c++ CACHE STRING "The compiler that mpicxx runs")
+set(HALYARD_WRAPPED_FC "" CACHE STRING "The compiler that mpifort runs, if not the one that builds Halyard")
+if(NOT HALYARD_WRAPPED_FC)
+  set(HALYARD_WRAPPED_FC ${CMAKE_Fortran_COMPILER})
+endif()
+
+halyard_wrapper(mpicc C HALYARD_CC "${HALYARD_WRAPPED_CC}" -lmpi_abi)
+halyard_wrapper(mpicxx C++ HALYARD_CXX "${HALYARD_WRAPPED_CXX}" -lmpi_abi mpic++)
 if(CMAKE_Fortran_COMPILER)
   # mpif.h has no interfaces, and GNU Fortran refuses a file that passes one routine buffers of two types.
   if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU" AND CMAKE_Fortran_COMPILER_VERSION VERSION_GREATER_EQUAL 10)
     set(own_flags -fallow-argument-mismatch)
   endif()
-  halyard_wrapper(mpifort Fortran HALYARD_FC ${CMAKE_Fortran_COMPILER} "-lmpifort_abi -lmpi_abi" mpif90 mpif77)
+  halyard_wrapper(mpifort Fortran HALYARD_FC "${HALYARD_WRAPPED_FC}" "-lmpifort_abi -lmpi_abi" mpif90 mpif77)
 endif()

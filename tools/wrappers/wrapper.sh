@@ -1,8 +1,15 @@
 #!/bin/sh
-# @name@: runs the @language@ compiler with the flags for Halyard. @variable@ names another compiler.
+# @name@: runs the @language@ compiler with the flags for Halyard. @variable@ names another compiler, and so do
+# the variables of other MPI libraries' wrappers.
 set -f
 prefix=$(dirname "$(dirname "$(readlink -f "$0")")")
-compiler=$(printenv @variable@)
+# A variable that names this wrapper, as after CC=mpicc and MPICH_CC=$CC, is passed over.
+compiler=
+for variable in @variable@ @borrowed@; do
+  if [ -n "$compiler" ]; then break; fi
+  compiler=$(printenv "$variable")
+  if [ "$(readlink -f -- "$(command -v -- "$compiler")")" = "$(readlink -f "$0")" ]; then compiler=; fi
+done
 compiler=${compiler:-@compiler@}
 libraries='@libraries@'
 own_flags='@own_flags@' # for that compiler only
