@@ -11,6 +11,12 @@ void *hy_fortran_allocate(size_t bytes) {
   abort();
 }
 
+MPI_Aint *hy_fortran_addresses(const int *values, int count) {
+  MPI_Aint *addresses = hy_fortran_allocate((hy_max(count, 0) + 1L) * sizeof *addresses);
+  for (int i = 0; i < count; i++) addresses[i] = values[i];
+  return addresses;
+}
+
 static int trimmed_length(const char *text, int length) {
   while (length > 0 && text[length - 1] == ' ') length--;
   return length;

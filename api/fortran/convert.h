@@ -36,6 +36,10 @@ static inline void hy_fortran_indices(int *indices, int count) {
 /* Zeroed memory. Without it the job ends. */
 void *hy_fortran_allocate(size_t bytes);
 
+/* The default integers that MPI-1's calls have for addresses, as an array for hy_fortran_addresses_free. */
+MPI_Aint *hy_fortran_addresses(const int *values, int count);
+static inline void hy_fortran_addresses_free(MPI_Aint **addresses) { free(*addresses); }
+
 /* An array of handles for the length of one call. The library copies those that it needs for longer. */
 typedef struct hy_fortran_handles {
   void **values;

@@ -84,6 +84,7 @@ void hy_descriptor_read(const hy_descriptor *descriptor, hy_array *out) {
   out->address = descriptor->address;
   out->element_bytes = h.element_bytes;
   out->rank = h.rank;
+  out->temporary = false;
   for (int d = 0; d < h.rank; d++) out->dimensions[d] = dimension_of(descriptor, f, h, d);
 }
 
@@ -122,7 +123,7 @@ bool hy_descriptor_is_temporary(const hy_descriptor *descriptor, const void *too
   if (descriptor->address == NULL || form_of(descriptor) != GNU || gnu->rank == 0) return false;
   for (int d = 0; d < gnu->rank; d++)
     if (gnu->dimensions[d].lower != 0 || gnu->dimensions[d].upper < 0) return false;
-  if (&mpi_fortran_keeps_bounds_ != NULL) return false;
+  if (&mpi_fortran_keeps_bounds_ != NULL || has_gaps(descriptor, GNU) || gnu->span == 0) return false;
   hy_caller caller = hy_caller_find(tool);
   return (uintptr_t)descriptor >= caller.low && (uintptr_t)descriptor < caller.high &&
          !hy_caller_defines(&caller, "mpi_fortran_keeps_bounds_");
@@ -178,9 +179,10 @@ const char *hy_descriptor_type_fault(const hy_descriptor *descriptor, int64_t co
          "halyard-fortran-modules";
 }
 
-void *hy_descriptor_buffer(const hy_descriptor *descriptor, hy_sections *call) {
-  if (!hy_descriptor_has_gaps(descriptor)) return descriptor->address;
+void *hy_descriptor_buffer(const hy_descriptor *descriptor, bool temporary, hy_sections *call) {
+  if (!temporary && !hy_descriptor_has_gaps(descriptor)) return descriptor->address;
   hy_array array;
   hy_descriptor_read(descriptor, &array);
+  array.temporary = temporary;
   return halyard_fortran_add_section(call, &array);
 }

@@ -23,8 +23,8 @@ enum { HY_NEEDS_LASTING = 1, HY_NEEDS_NO_GAPS = 2, HY_NEEDS_ADDRESS_ONLY = 4 };
 const char *hy_descriptor_fault(const hy_descriptor *descriptor, hy_buffer_needs needs, const void *tool);
 const char *hy_descriptor_type_fault(const hy_descriptor *descriptor, int64_t count, int datatype);
 
-/* The array's address, or a stand-in if it has gaps. */
-void *hy_descriptor_buffer(const hy_descriptor *descriptor, hy_sections *call);
+/* The array's address, or a stand-in if it has gaps or is a `temporary` that must be copied. */
+void *hy_descriptor_buffer(const hy_descriptor *descriptor, bool temporary, hy_sections *call);
 
 /* Of gfortran 8 and later. The codes from HY_GNU_UNTYPED on are for CLASS(*) and TYPE(C_PTR), whose
  * element_bytes says nothing. */

@@ -5,6 +5,8 @@ import fortran_rules as rules
 from kinds import HANDLES
 from table import Chapter, Function, Parameter
 
+# A binding calls the C function with its own prefix, so a tool that wraps C's names sees each call once.
+PREFIXES = ("", "P")
 STRINGS = ("string", "strings", "string_lists")
 FAMILY_TYPES = {
     "choice": "void", "logical_bytes": "void", "value": "MPI_Aint", "int_value": "int",
@@ -17,7 +19,8 @@ UNTRIMMED = {"comm_name", "type_name", "win_name", "string"}
 def signature(function: Function, symbol: str, descriptors: bool = False) -> str:
     listed = []
     for p in rules.parameters(function):
-        c_type = "int" if p.kind.handle else FAMILY_TYPES.get(p.kind.family, p.c_type(function.large))
+        is_int = p.kind.handle or rules.is_narrow_address(function, p)
+        c_type = "int" if is_int else FAMILY_TYPES.get(p.kind.family, p.c_type(function.large))
         c_type = "const hy_descriptor" if descriptors and p.kind.family == "choice" else c_type
         listed.append(f"{c_type} *{p.name}".replace("* *", "**"))
     listed += ["int *ierror"] * rules.has_ierror(function)
@@ -31,6 +34,7 @@ class Binding:
     function: Function
     f08: bool
     by_reference: bool = False  # see fortran_rules.has_value_callback
+    prefix: str = "P"  # of the C function that it calls
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
 
@@ -131,12 +135,26 @@ class Binding:
         self.after.append(f"hy_fortran_indices({p.name}, {'*outcount' if p.is_array else 1});")
         return p.name
 
+    def narrow_address(self, p: Parameter) -> str:
+        """An address keeps its low bits, so that the difference of two near ones is right."""
+        if p.is_array:
+            self.before.append(f"HY_SCOPED(hy_fortran_addresses_free) MPI_Aint *{p.name}_ = "
+                               f"hy_fortran_addresses({p.name}, *{p.length});")
+            return f"{p.name}_"
+        if p.direction == "in":
+            return f"*{p.name}"
+        self.before.append(f"MPI_Aint {p.name}_ = 0;")
+        self.after.append(f"*{p.name} = (int){p.name}_;")
+        return f"&{p.name}_"
+
     def argument(self, p: Parameter) -> str:
         family = p.kind.family
         if p not in rules.parameters(self.function):
             return "0"
         if p.kind.handle:
             return self.handles(p) if p.is_array else self.handle(p)
+        if rules.is_narrow_address(self.function, p):
+            return self.narrow_address(p)
         if family in STRINGS:
             return self.string_in(p) if p.direction == "in" else self.string_out(p)
         if p.name in ("buflen", "pset_len"):
@@ -162,7 +180,7 @@ class Binding:
 
     def statements(self) -> list[str]:
         function = self.function
-        name = function.fortran_twin if function.has_language else f"P{function.name}"
+        name = function.fortran_twin if function.has_language else self.prefix + function.name
         call = f"{name}({', '.join(self.argument(p) for p in function.parameters)})"
         if not rules.has_ierror(function):
             return [f"{call};" if function.variadic else f"return {call};"]
@@ -172,14 +190,16 @@ class Binding:
         return [*self.before, f"int err = {call};", *self.after, "hy_fortran_return(err, ierror);"]
 
 
-def forward(function: Function, target: str, changed: dict[str, str]) -> str:
+def forward(function: Function, target: str, changed: dict[str, str], *extra: str) -> str:
     given = rules.parameters(function)
     lengths = [f"{p.name}_length" for p in given if p.kind.family in STRINGS]
-    return f"{target}({', '.join([*(changed.get(p.name, p.name) for p in given), 'ierror', *lengths])});"
+    arguments = [*(changed.get(p.name, p.name) for p in given), "ierror", *lengths, *extra]
+    return f"{target}({', '.join(arguments)});"
 
 
 def section_statements(function: Function, target: str) -> list[str]:
-    addresses = {p.name: f"hy_descriptor_buffer({p.name}, &sections)" for p in rules.buffers(function)}
+    addresses = {p.name: f"hy_descriptor_buffer({p.name}, {p.name}_copied, &sections)"
+                 for p in rules.buffers(function)}
     return ["hy_sections sections;", "halyard_fortran_open_sections(&sections);",
             forward(function, target, addresses), "halyard_fortran_close_sections(&sections);"]
 
@@ -203,67 +223,83 @@ def c_function(heading: str, statements: list[str]) -> list[str]:
     return ["", heading + " {", *(f"  {line}" for line in statements), "}"]
 
 
-def define(function: Function, suffixes: list[str], statements: list[str],
+def define(function: Function, prefix: str, suffixes: list[str], statements: list[str],
            descriptors: bool = False) -> list[str]:
-    symbols = [f"{prefix}{function.name.lower()}{suffix}_" for suffix in suffixes for prefix in ("p", "")]
-    heading = "HY_EXPORT HY_FLATTEN " if rules.is_frequent(function) else "HY_EXPORT "
-    return [*c_function(heading + signature(function, symbols[0], descriptors), statements),
-            *(f"HY_FORTRAN_ALIAS({alias}, {symbols[0]});" for alias in symbols[1:])]
+    """A static function, which no tool can replace, and its exported names."""
+    symbols = [f"{prefix}{function.name}{suffix}_".lower() for suffix in suffixes]
+    heading = "HY_FLATTEN static " if rules.is_frequent(function) else "static "
+    return [*c_function(heading + signature(function, f"{symbols[0]}body", descriptors), statements),
+            *(f"HY_FORTRAN_ALIAS({alias}, {symbols[0]}body);" for alias in symbols)]
 
 
-def buffer_needs(function: Function) -> str:
+def buffer_needs(function: Function, p: Parameter) -> str:
     address_only = rules.takes_address_only(function)
-    needs = {"HY_NEEDS_LASTING": rules.buffer_outlives_call(function), "HY_NEEDS_ADDRESS_ONLY": address_only,
+    lasting = rules.buffer_outlives_call(function) and not rules.copies_temporary(function, p)
+    needs = {"HY_NEEDS_LASTING": lasting, "HY_NEEDS_ADDRESS_ONLY": address_only,
              "HY_NEEDS_NO_GAPS": not address_only and not rules.takes_sections(function)}
     return " | ".join(name for name, wanted in needs.items() if wanted) or "0"
 
 
-def detour_statements(function: Function, symbols: list[str], target: str, direct: list[str]) -> list[str]:
-    buffers = rules.buffers(function)
-    faults = [(p, f"hy_descriptor_fault({p.name}, {buffer_needs(function)}, tool)") for p in buffers]
+def detour_statements(function: Function, suffixes: list[str]) -> list[str]:
+    """`call` is the form that takes addresses."""
+    buffers, name = rules.buffers(function), function.name.lower()
+    tool = "".join(f"{name}{suffix}_ != {name}_f08ts_body ? {name}{suffix}_ : " for suffix in suffixes)
+    variables = [f"const void *tool = {tool}NULL;", "const char *fault = NULL;"]
+    faults = [(p, f"hy_descriptor_fault({p.name}, {buffer_needs(function, p)}, tool)") for p in buffers]
     faults += [(p, f"hy_descriptor_type_fault({p.name}, *{count.name}, *{datatype.name})")
                for p, count, datatype in rules.typed_buffers(function)]
     cases = [(f"(fault = {fault}) != NULL", refusal(function, p)) for p, fault in faults]
     if rules.takes_sections(function) and not rules.takes_address_only(function):
-        cases.append((" || ".join(f"hy_descriptor_has_gaps({p.name})" for p in buffers),
-                      section_statements(function, target)))
-    tool = "".join(f"{name} != p{symbols[0]} ? {name} : " for name in symbols)
-    return [f"const void *tool = {tool}NULL;", "const char *fault = NULL;", *branches(cases, direct)]
+        for p in buffers:
+            test = f"hy_descriptor_is_temporary({p.name}, tool)"
+            variables.append(f"bool {p.name}_copied = {test if rules.copies_temporary(function, p) else 0};")
+        cases.append((" || ".join(f"{p.name}_copied || hy_descriptor_has_gaps({p.name})" for p in buffers),
+                      section_statements(function, "call")))
+    return [*variables, *branches(cases, pass_addresses(function, "call"))]
+
+
+def pass_addresses(function: Function, target: str) -> list[str]:
+    return [forward(function, target, {p.name: f"{p.name}->address" for p in rules.buffers(function)})]
 
 
 def write_descriptor_form(function: Function) -> list[str]:
     """It hands addresses to the form that takes them. All but the usual descriptors take a detour."""
-    target, detour = f"p{function.name.lower()}_f08_", f"{function.name.lower()}_detour"
-    buffers, lasting = rules.buffers(function), rules.buffer_outlives_call(function)
-    names = ["_f08ts"] + ["_fts"] * (rules.in_legacy(function) and lasting)
-    direct = [forward(function, target, {p.name: f"{p.name}->address" for p in buffers})]
-    if rules.takes_address_only(function) and not lasting:
-        return define(function, names, direct, True)
-    plain = [f"hy_descriptor_is_plain({p.name}, {lasting:d})" for p in buffers]
+    name, lasting = function.name.lower(), rules.buffer_outlives_call(function)
+    suffixes = ["_f08ts"] + ["_fts"] * (rules.in_legacy(function) and lasting)
+    plain = [f"hy_descriptor_is_plain({p.name}, {lasting:d})" for p in rules.buffers(function)]
     plain += [f"!hy_descriptor_is_wider({p.name}, *{datatype.name})"
               for p, _, datatype in rules.typed_buffers(function)]
-    heading = "HY_NOINLINE static " + signature(function, detour, True)
-    symbols = [f"{function.name.lower()}{name}_" for name in names]
-    body = branches([(" && ".join(plain), direct)], [forward(function, detour, {})])
-    return ["", heading + ";", *define(function, names, body, True),
-            *c_function(heading, detour_statements(function, symbols, target, direct))]
+    has_detour = lasting or not rules.takes_address_only(function)
+    heading = (f"HY_NOINLINE static {signature(function, f'{name}_detour', True)[:-1]}, "
+               f"__typeof__({name}_f08_body) *call)")
+    lines = ["", heading + ";"] * has_detour
+    for prefix in PREFIXES:
+        target = f"{prefix.lower()}{name}_f08_body"
+        body = pass_addresses(function, target)
+        if has_detour:
+            body = branches([(" && ".join(plain), body)], [forward(function, f"{name}_detour", {}, target)])
+        lines += define(function, prefix, suffixes, body, True)
+    return lines + c_function(heading, detour_statements(function, suffixes)) * has_detour
 
 
-def write_function(function: Function) -> list[str]:
+def write_address_forms(function: Function, prefix: str) -> list[str]:
     """The specific names are those of MPI-5.0 19.1.5."""
-    lines = []
-    if function.has_language:
-        lines += ["", replace(function, name=function.fortran_twin).prototype() + ";"]
-    legacy, f08 = Binding(function, False).statements(), Binding(function, True).statements()
+    legacy, f08 = (Binding(function, is_f08, prefix=prefix).statements() for is_f08 in (False, True))
     legacy_names = [""] * rules.in_legacy(function)
     legacy_names += ["_cptr" for p in function.parameters if p.name == "baseptr" and legacy_names]
     f08_names = ["_f08"] * rules.in_f08(function)
-    apart = [(f08_names, f08), (legacy_names, legacy)]
+    apart, lines = [(f08_names, f08), (legacy_names, legacy)], []
     for names, statements in [(f08_names + legacy_names, f08)] if legacy == f08 else apart:
-        lines += define(function, names, statements) if names else []
+        lines += define(function, prefix, names, statements) if names else []
     if rules.has_value_callback(function):
-        lines += define(function, ["_f08_intel"], Binding(function, True, by_reference=True).statements())
-    if rules.buffers(function) and f08_names:
+        lines += define(function, prefix, ["_f08_intel"], Binding(function, True, True, prefix).statements())
+    return lines
+
+
+def write_function(function: Function) -> list[str]:
+    lines = ["", replace(function, name=function.fortran_twin).prototype() + ";"] * function.has_language
+    lines += [line for prefix in PREFIXES for line in write_address_forms(function, prefix)]
+    if rules.buffers(function) and rules.in_f08(function):
         lines += write_descriptor_form(function)
     return lines
 

@@ -51,6 +51,8 @@ def type_and_shape(function: Function, p: Parameter, f08: bool, c_ptr: bool) -> 
         return "type(MPI_Status)", shape
     if family == "status":
         return "integer", "(MPI_STATUS_SIZE, *)" if p.is_array else "(MPI_STATUS_SIZE)"
+    if rules.is_narrow_address(function, p):
+        return "integer", shape
     if family == "pointer":
         return "type(c_ptr)" if f08 or c_ptr else INTEGERS["MPI_Aint"], ""
     shape = {"range": "(3, *)", "strings": "(*)", "string_lists": "(count, *)"}.get(family, shape)

@@ -15,7 +15,7 @@ def in_legacy(function: Function) -> bool:
 
 
 def in_f08(function: Function) -> bool:
-    if function.flags & {"c_only", "tool"} or function.row.startswith(("Attr_", "Keyval_")):
+    if function.flags & {"c_only", "tool", "removed"} or function.row.startswith(("Attr_", "Keyval_")):
         return False
     # MPI_Aint and MPI_Count are one kind, so a form that differs only in that would be ambiguous.
     widened = any(p.kind.large_type and p.kind.c_type == "int" for p in function.parameters)
@@ -54,6 +54,18 @@ def buffer_outlives_call(function: Function) -> bool:
     marks = ("attach", "_begin", "_end", "Get_address", "enqueue")
     return bool(buffers(function)) and (made_request(function) or any(mark in function.name for mark in marks)
                                         or any(p.kind.handle == "win" for p in function.parameters))
+
+
+def copies_temporary(function: Function, buffer: Parameter) -> bool:
+    """Whether a copy of the buffer can take its place, since the call reads what it holds now."""
+    reads_later = any(mark in function.name for mark in ("_init", "enqueue"))
+    return (buffer_outlives_call(function) and buffer.direction == "in" and not reads_later
+            and takes_sections(function) and not takes_address_only(function))
+
+
+def is_narrow_address(function: Function, p: Parameter) -> bool:
+    """MPI-1 had default integers for addresses."""
+    return "removed" in function.flags and p.kind is KINDS["aint"]
 
 
 def takes_address_only(function: Function) -> bool:

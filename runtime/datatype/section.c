@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "runtime/base/error.h"
 #include "runtime/datatype/types/derive.h"
+#include "runtime/diagnosis/mistakes.h"
 
 /* Below the tag, a stand-in has the section's index and then an offset, whose zero is in mid-range. */
 enum { INDEX_SHIFT = HY_STAND_IN_TAG_SHIFT - 1 };
@@ -19,7 +20,8 @@ static HY_THREAD_LOCAL hy_sections *innermost;
 
 /* A dimension that only carries on the one before it adds no level. */
 static void find_levels(const hy_array *array, hy_section *s) {
-  *s = (hy_section){array->address, 1, {{1, 1, hy_type_byte}, {array->element_bytes, 0, NULL}}};
+  *s = (hy_section){
+      array->address, array->temporary, NULL, 1, {{1, 1, hy_type_byte}, {array->element_bytes, 0, NULL}}};
   for (const hy_dimension *d = array->dimensions; d < array->dimensions + array->rank; d++) {
     int64_t bytes = s->levels[s->depth].bytes;
     int64_t next_place = bytes / s->levels[s->depth - 1].bytes * s->levels[s->depth - 1].stride;
@@ -144,6 +146,23 @@ static int make_placed_type(hy_type *type, hy_type *bytes, hy_type **out) {
   return MPI_SUCCESS;
 }
 
+static int copy_temporary(const char *name, hy_section *s) {
+  s->temporary = false;
+  int64_t bytes = s->levels[s->depth].bytes;
+  /* Compilers make no temporaries there, so it only resembles one. */
+  if (hy_memory_on_device(hy_buffer_classify(s->address, bytes, hy_type_byte).memory)) return MPI_SUCCESS;
+  int err = hy_tolerate(MPI_ERR_BUFFER,
+                        "%s is the compiler's temporary copy of an expression or of a component section such "
+                        "as points(:)%%x, which is freed when this call returns",
+                        name);
+  if (err == MPI_SUCCESS) err = derive(&(hy_blocks){0}, &s->owner);
+  if (err != MPI_SUCCESS) return err;
+  s->owner->memory = malloc(bytes);
+  if (s->owner->memory == NULL) return hy_fail_memory("a copy of a temporary array");
+  s->address = memcpy(s->owner->memory, s->address, bytes);
+  return MPI_SUCCESS;
+}
+
 int hy_section_buffer(const char *name, const void *stand_in, int64_t count, hy_type *type, hy_buffer *out) {
   int index = (int)((uintptr_t)stand_in >> INDEX_SHIFT & 1);
   if (innermost == NULL || index >= innermost->count)
@@ -157,14 +176,18 @@ int hy_section_buffer(const char *name, const void *stand_in, int64_t count, hy_
                    " from byte %" PRId64,
                    name, size, count, offset);
 
-  if ((offset + low) / s->levels[1].bytes == (offset + high - 1) / s->levels[1].bytes) {
+  int err = s->temporary ? copy_temporary(name, s) : MPI_SUCCESS;
+  if (err != MPI_SUCCESS) return err;
+  if (s->owner == NULL && (offset + low) / s->levels[1].bytes == (offset + high - 1) / s->levels[1].bytes) {
     *out = hy_buffer_classify((char *)((uintptr_t)s->address + place_of(s, offset + low) - low), count, type);
     return MPI_SUCCESS;
   }
   hy_type *byte_type = NULL, *placed = NULL;
-  int err = make_level_types(s);
+  err = make_level_types(s);
   if (err == MPI_SUCCESS) err = make_byte_type(s, offset, hy_cursor_over(type->layout, 0, bytes), &byte_type);
   if (err == MPI_SUCCESS) err = make_placed_type(type, byte_type, &placed);
+  if (err == MPI_SUCCESS && s->owner != NULL) /* for the reference that a record holds */
+    err = hy_contents_create(&(hy_record){.old = s->owner}, &placed->contents);
   if (err == MPI_SUCCESS) *out = hy_buffer_classify(s->address, count, placed);
   return err;
 }

@@ -2,6 +2,7 @@
  * A section means what a contiguous copy of it would (MPI-5.0 19.1.12). So a call is given the address that
  * such a copy might have, in a range where no memory lies, and may add displacements to it. hy_check_buffer
  * turns that stand-in into the array's own address and a datatype that reaches the right bytes there.
+ * A temporary array is copied, and its datatypes keep the copy alive.
  * Ownership: those datatypes last until hy_sections_close, or as long as an operation holds them.
  * Threads:   a stand-in is valid on the thread that opened it. Using and closing it need the engine lock. */
 #pragma once
@@ -17,6 +18,7 @@ typedef struct hy_array {
   char *address;
   int64_t element_bytes;
   int rank;
+  bool temporary; /* it has no gaps, is only read, and is freed when the call returns */
   hy_dimension dimensions[HY_SECTION_MAX_RANK];
 } hy_array;
 
@@ -24,6 +26,8 @@ typedef struct hy_array {
  * starts `stride` on. An item of level 1 has no gaps. */
 typedef struct hy_section {
   char *address;
+  bool temporary; /* until it has been copied */
+  hy_type *owner; /* of that copy, or NULL */
   int depth;
   struct {
     int64_t bytes, stride;

@@ -42,13 +42,16 @@ typedef struct hy_blocks {
   struct hy_type *const *children;
 } hy_blocks;
 
+/* Resizing sets both. MPI_LB and MPI_UB have one each. */
+enum { HY_MARKER_LB = 1, HY_MARKER_UB = 2 };
+
 typedef struct hy_type {
   hy_object object;
   int64_t size, lb, extent, true_lb, true_extent;
   bool committed;
   bool single_run;       /* one element is `size` bytes in order, from true_lb */
   bool dense;            /* so is any number of elements */
-  bool resized;          /* its bounds were set, not computed, and so bind the types made from it */
+  uint8_t markers;       /* the bounds that were set, not computed, and so bind the types made from it */
   bool predefined;       /* named, or from MPI_Type_create_f90_*: it cannot be freed */
   bool placed;           /* see hy_type_unplaced */
   hy_layout *layout;     /* set by commit */
@@ -62,6 +65,7 @@ typedef struct hy_type {
   int64_t handles;       /* how many of its references are the user's */
   hy_blocks blocks;      /* depth is 0 if there are none */
   struct hy_contents *contents;
+  void *memory;         /* freed with the type, for data that must last as long as the operations on it */
   uint64_t compilation; /* the commit that last gave it a node, and that node */
   uint32_t node;
   char name[MPI_MAX_OBJECT_NAME];

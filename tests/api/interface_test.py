@@ -42,7 +42,8 @@ def exports(library):
 class Exports(unittest.TestCase):
     def test_the_table_has_the_whole_standard(self):
         left_out_of_abi = re.compile(r"MPIX_.*|.*_(c|f|f08)2(c|f|f08)")
-        self.assertEqual(len({f.name for f in FUNCTIONS if not left_out_of_abi.fullmatch(f.name)}), 664)
+        current = {f.name for f in FUNCTIONS if "removed" not in f.flags}
+        self.assertEqual(len({name for name in current if not left_out_of_abi.fullmatch(name)}), 664)
 
     def test_c_exports_the_rows_with_replaceable_names(self):
         want = {}

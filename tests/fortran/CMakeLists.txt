@@ -17,6 +17,15 @@ add_executable(fortran_temporaries_test temporaries_test.f90)
 target_link_libraries(fortran_temporaries_test PRIVATE fortran_checks)
 target_compile_options(fortran_temporaries_test PRIVATE -O0) # an inlined procedure has no frame of its own
 halyard_mpi_test(fortran_temporaries_test RANKS 1 ON shm)
+halyard_mpi_test(fortran_temporaries_test RANKS 1 ON shm LABEL checked ENV HALYARD_CHECK=on)
+
+add_executable(fortran_profiler_test profiler_test.f90 profiler.c)
+target_link_libraries(fortran_profiler_test PRIVATE fortran_checks)
+halyard_mpi_test(fortran_profiler_test RANKS 1 ON shm)
+
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(fortran_include_test PRIVATE -std=legacy) # mpif.h has no interfaces
+endif()
 
 foreach(name descriptor omitted_span)
   add_executable(fortran_${name}_test descriptor_test.c)

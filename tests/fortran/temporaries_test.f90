@@ -23,6 +23,7 @@ program temporaries_test
     call pointers_to_components(.true.)
   else if (gcc_major() >= 12) then
     call refusals()
+    call temporaries_that_are_sent()
     call pointers_to_components(gcc_major() == 12)
   end if
   call MPI_Finalize()
@@ -117,6 +118,33 @@ contains
     call check(all(points%y == sent) .and. all(points%x == 1), 'a component section')
   end subroutine
 
+  ! Each is too long to leave at once, and the next temporary takes its place on the heap.
+  subroutine temporaries_that_are_sent()
+    integer, parameter :: long = 20000
+    type(point), allocatable, asynchronous :: many(:)
+    integer, allocatable, asynchronous :: got(:, :)
+    type(MPI_Request) :: requests(3)
+    integer :: i
+    character(len=3) :: checking
+    many = [(point(i, -i), i = 1, long)]
+    allocate(got(long, 3), source=0)
+    call MPI_Issend(many%x, long, MPI_INTEGER, 0, 1, MPI_COMM_SELF, requests(1), ierror)
+    call get_environment_variable('HALYARD_CHECK', checking)
+    if (checking == 'on') then
+      call check_refused('a temporary that is sent, under --check')
+      return
+    end if
+    call MPI_Issend(many%x * 2, long, MPI_INTEGER, 0, 2, MPI_COMM_SELF, requests(2))
+    call MPI_Iallreduce(many%y, got(:, 3), long, MPI_INTEGER, MPI_SUM, MPI_COMM_SELF, requests(3))
+    do i = 1, 2
+      call MPI_Recv(got(:, i), long, MPI_INTEGER, 0, i, MPI_COMM_SELF, MPI_STATUS_IGNORE)
+    end do
+    call MPI_Waitall(3, requests, MPI_STATUSES_IGNORE)
+    call check(all(got(:, 1) == many%x), 'a component section that is sent')
+    call check(all(got(:, 2) == many%x * 2), 'an expression that is sent')
+    call check(all(got(:, 3) == many%y), 'a component section that is reduced')
+  end subroutine
+
   subroutine refusals()
     integer, asynchronous :: plain(4)
     integer(MPI_ADDRESS_KIND) :: address
@@ -129,8 +157,6 @@ contains
     call check(request == MPI_REQUEST_NULL .and. all(points%y == 2), 'a refused receive starts nothing')
     call MPI_Send_init(grid%x, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, ierror)
     call check_refused('a persistent send, with two dimensions')
-    call MPI_Isend(plain + 1, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, ierror)
-    call check_refused('an expression')
     call MPI_Iallreduce(plain, points(3:0:-1)%x, 4, MPI_INTEGER, MPI_SUM, MPI_COMM_SELF, request, ierror)
     call check_refused('the second buffer of a collective')
     call MPI_Recv_init(points%y, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, ierror)

@@ -22,7 +22,7 @@ typedef struct group {
 
 typedef struct survey {
   hy_type *type;
-  range data, bounds, markers; /* markers are the bounds of resized children, which beat all others */
+  range data, bounds, markers; /* markers are the children's bounds that were set, which beat all others */
   bool started, overflow;
   int64_t run_end; /* while the type is a single run */
 } survey;
@@ -69,10 +69,14 @@ static void add_group(survey *s, group g, hy_type *child) {
   hy_type *type = s->type;
   type->depth = hy_max(type->depth, child->depth + 1);
   if (g.length == 0) return;
-  if (child->resized) cover_shifted(s, &s->markers, g.places, child->lb, child->extent);
-  type->resized |= child->resized;
+  if (child->size == 0 && child->markers == 0) return;
+  range bounds = nothing;
+  cover_shifted(s, &bounds, g.places, child->lb, child->extent);
+  cover(&s->bounds, bounds.low, bounds.high);
+  cover(&s->markers, (child->markers & HY_MARKER_LB) != 0 ? bounds.low : nothing.low,
+        (child->markers & HY_MARKER_UB) != 0 ? bounds.high : nothing.high);
+  type->markers |= child->markers;
   if (child->size == 0) return;
-  cover_shifted(s, &s->bounds, g.places, child->lb, child->extent);
   cover_shifted(s, &s->data, g.places, child->true_lb, child->true_extent);
   type->basic = type->size == 0 || type->basic == child->basic ? child->basic : NULL;
   type->size = add(s, type->size, times(s, g.length, child->size));
@@ -117,12 +121,12 @@ static void set_bounds(survey *s) {
     type->true_extent = width(s, s->data);
   }
   type->single_run |= type->size == 0;
-  if (type->resized) {
-    type->lb = s->markers.low;
-    type->extent = width(s, s->markers);
-  } else if (type->size > 0) { /* rounded up to the strictest alignment (MPI-5.0 5.1) */
-    type->lb = s->bounds.low;
-    type->extent = add(s, width(s, s->bounds), type->alignment - 1) & -type->alignment;
+  if (type->size > 0 || type->markers != 0) {
+    bool fixed_end = (type->markers & HY_MARKER_UB) != 0;
+    type->lb = (type->markers & HY_MARKER_LB) != 0 ? s->markers.low : s->bounds.low;
+    type->extent = width(s, (range){type->lb, fixed_end ? s->markers.high : s->bounds.high});
+    /* Rounded up to the strictest alignment (MPI-5.0 5.1). */
+    if (!fixed_end) type->extent = add(s, type->extent, type->alignment - 1) & -type->alignment;
     add(s, type->lb, type->extent);
   }
   type->dense = type->single_run && (type->extent == type->size || type->size == 0);
@@ -156,6 +160,7 @@ static void destroy(hy_object *object) {
   if (type->blocks.child != NULL) hy_object_release(&type->blocks.child->object);
   hy_contents_destroy(type->contents);
   free(type->layout);
+  free(type->memory);
   free(type);
 }
 
@@ -186,7 +191,7 @@ int hy_type_derive(const hy_blocks *blocks, hy_contents *contents, hy_type **out
 void hy_type_resize(hy_type *type, int64_t lb, int64_t extent) {
   type->lb = lb;
   type->extent = extent;
-  type->resized = true;
+  type->markers = HY_MARKER_LB | HY_MARKER_UB;
   type->dense = type->single_run && (extent == type->size || type->size == 0);
 }
 

@@ -11,7 +11,7 @@ enum { LONG_BYTES = sizeof(long double) };
 /* handle, family, number, bytes, bytes in external32 (MPI-5.0 14.5.2) */
 // clang-format off
 #define SCALARS(X) \
-  X(MPI_BYTE, BYTE, U8, 1, 1) X(MPI_PACKED, OTHER, U8, 1, 1) \
+  X(MPI_BYTE, BYTE, U8, 1, 1) X(MPI_PACKED, OTHER, U8, 1, 1) X(MPI_LB, OTHER, U8, 0, 0) X(MPI_UB, OTHER, U8, 0, 0) \
   X(MPI_CHAR, C_INTEGER, CHAR, 1, 1) X(MPI_WCHAR, OTHER, U32, 4, 2) X(MPI_CHARACTER, INTEGER, U8, 1, 1) \
   X(MPI_SIGNED_CHAR, C_INTEGER, I8, 1, 1) X(MPI_UNSIGNED_CHAR, C_INTEGER, U8, 1, 1) \
   X(MPI_SHORT, C_INTEGER, I16, 2, 2) X(MPI_UNSIGNED_SHORT, C_INTEGER, U16, 2, 2) \
@@ -78,9 +78,10 @@ static struct {
 
 static void describe_scalar(hy_type *type, const row *from) {
   type->size = type->extent = type->true_extent = from->bytes;
-  type->alignment = from->family == HY_FAMILY_COMPLEX ? from->bytes / 2 : from->bytes;
+  type->alignment = from->family == HY_FAMILY_COMPLEX ? from->bytes / 2 : hy_max(from->bytes, 1);
   type->external_size = from->external_bytes;
-  type->elements = 1;
+  type->elements = from->bytes > 0;
+  type->markers = from->handle == MPI_LB ? HY_MARKER_LB : from->handle == MPI_UB ? HY_MARKER_UB : 0;
   type->single_run = type->dense = true;
 }
 

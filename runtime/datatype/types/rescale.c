@@ -83,6 +83,11 @@ static int rebuild(const hy_type *type, hy_type *child, hy_type **out) {
 }
 
 static int rescale(scale s, hy_type *type, hy_type **out) {
+  if (type->predefined && type->markers != 0) { /* MPI_LB and MPI_UB have no width */
+    hy_object_acquire(&type->object);
+    *out = type;
+    return MPI_SUCCESS;
+  }
   if (type->predefined && type->family != HY_FAMILY_PAIR) return rescale_scalar(s, type, out);
   if (type->blocks.child == NULL) return rescale_members(s, type, out);
   hy_type *child = NULL;
