@@ -31,6 +31,13 @@ halyard_manual(mpicc mpicxx mpic++ mpifort mpif90 mpif77)
 halyard_manual(halyard-info)
 halyard_manual(halyard-bench)
 
+set(call_pages ${PROJECT_BINARY_DIR}/share/man/man3)
+# It reads the binding table and the docs, and takes a moment, so it runs in every build.
+add_custom_target(call_pages ALL
+  COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/api/generator/manual.py ${call_pages} --version ${PROJECT_VERSION}
+  COMMENT "Writing the manual pages of the calls")
+install(DIRECTORY ${call_pages} DESTINATION share/man)
+
 configure_file(modulefile.in modulefile @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefile DESTINATION share/modulefiles/halyard RENAME ${PROJECT_VERSION})
 configure_file(valgrind.supp ${PROJECT_BINARY_DIR}/share/halyard/valgrind.supp COPYONLY)
@@ -40,18 +47,4 @@ foreach(file CHANGELOG.md CONTRIBUTING.md LICENSE README.md)
   install(FILES ${PROJECT_SOURCE_DIR}/${file} DESTINATION share/doc/halyard)
 endforeach()
 
-set(CPACK_GENERATOR DEB TGZ)
-set(CPACK_PACKAGE_NAME halyard)
-set(CPACK_PACKAGE_VENDOR "The Halyard contributors")
-set(CPACK_PACKAGE_CONTACT ${CPACK_PACKAGE_VENDOR})
-set(CPACK_PACKAGE_FILE_NAME halyard-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR})
-set(CPACK_PACKAGE_DESCRIPTION "It installs in /opt/halyard, so it shares no file with another MPI.")
-set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
-set(CPACK_STRIP_FILES ON)
-set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_SOURCE_DIR}/Generators.cmake)
-set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6, libhwloc15, libucx0")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc, libc6-dev, libpmix2")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++, gfortran, openssh-client")
-include(CPack)
+include(Packages.cmake)

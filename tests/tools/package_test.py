@@ -125,6 +125,32 @@ class Package(unittest.TestCase):
         )
         self.assertIn("./opt/halyard/lib/libmpi_abi.so.1", paths)
 
+    @unittest.skipIf(shutil.which("dpkg-deb") is None, "needs dpkg")
+    def test_the_deb_names_the_versions_that_it_needs(self):
+        needs = self.run_in_folder("dpkg-deb", "--field", next(self.folder.glob("halyard_*.deb")), "Depends")
+        for need in needs.strip().split(", "):
+            self.assertRegex(need, r"^\S+ \(>= \d+\.\d+\)$")
+
+    @unittest.skipIf(shutil.which("rpm") is None, "needs rpm")
+    def test_the_rpm_keeps_to_its_own_folder_and_names_versions(self):
+        def query(option):
+            return self.run_in_folder("rpm", "--dbpath", self.folder / "rpmdb", "--query", option,
+                                      "--package", next(self.folder.glob("halyard-*.rpm")))
+
+        paths = query("--list").splitlines()
+        self.assertEqual([path for path in paths if not path.startswith("/opt/halyard")], [])
+        self.assertIn("/opt/halyard/lib/libmpi_abi.so.1", paths)
+        self.assertRegex(query("--requires"), r"ucx >= 1\.\d+")
+        self.assertNotIn("libmpi", query("--provides"))
+
+    def test_the_conda_recipe_has_this_version(self):
+        version = self.run_in_folder(self.prefix / "bin/halyard-info", "--version").split()[1]
+        recipe = Path(__file__).resolve().parents[2] / "packaging/conda/recipe.yaml"
+        self.assertIn(f'version: "{version}"', recipe.read_text())
+
+    def test_the_calls_have_pages(self):
+        self.assertIn("int MPI_Send(", (self.prefix / "share/man/man3/MPI_Send.3").read_text())
+
     def test_every_command_has_a_page_with_its_options(self):
         for command in (self.prefix / "bin").iterdir():
             page = (self.prefix / f"share/man/man1/{command.name}.1").read_text().replace("\\-", "-")

@@ -1,0 +1,3 @@
+repo:
+  namespace: halyard
+  api: v2.0
