@@ -9,6 +9,7 @@
 #include "api/environment.h"
 #include "coll/calls/inspect.h"
 #include "coll/calls/internal.h"
+#include "coll/comm/addresses.h"
 #include "coll/comm/dynamic/dynamic.h"
 #include "coll/nccl/offload.h"
 #include "gpu/query.h"
@@ -85,21 +86,11 @@ static int leave_job(void) {
  * Staying in its job until exit is no way out: Hydra kills all ranks if one then calls _exit or exec. So the
  * ranks also agree here to leave now, unless one has a session open. */
 static int keep_job_values(bool *stays) {
-  const hy_bytes *own = hy_job_values_at_risk();
-  if (own == NULL) return MPI_SUCCESS;
-  int64_t most[] = {(int64_t)hy_bytes_size(own), hy_active_models};
-  int err = hy_coll_allreduce(hy_comm_world, most, HY_LENGTH(most), MPI_MAX);
-  *stays = most[1] > 1;
-  if (err != MPI_SUCCESS || *stays) return err;
-  int64_t stride = most[0];
-  char *table = hy_allocate_or_abort(hy_job.size * stride);
-  memcpy(table + hy_job.rank * stride, hy_bytes_front(own), hy_bytes_size(own));
-  err = hy_coll_allgather(hy_comm_world, MPI_IN_PLACE, stride, table);
-  if (err == MPI_SUCCESS)
-    hy_job_keep_values(table, stride);
-  else
-    free(table);
-  return err;
+  if (!hy_job_hangs_up()) return MPI_SUCCESS;
+  int64_t models = hy_active_models;
+  int err = hy_coll_allreduce(hy_comm_world, &models, 1, MPI_MAX);
+  *stays = models > 1;
+  return err != MPI_SUCCESS || *stays ? err : hy_addresses_keep();
 }
 
 /* A process may open another session at any time, so only its exit ends its part in the job. The program's

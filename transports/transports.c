@@ -72,10 +72,10 @@ int hy_transports_quiesce(void) {
   network->leave();
   hy_transports_flush();
   last_moved_ns = hy_clock_ns();
-  int err = hy_job_fence(serve_peers);
+  int err = hy_job_barrier(serve_peers);
   network->finish();
   /* The network reports a peer's exit as an error, so nobody leaves until all have stopped polling. */
-  if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = hy_job_fence(NULL);
+  if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = hy_job_barrier(NULL);
   return err;
 }
 

@@ -82,7 +82,8 @@ int hy_nccl_offload_start(void) {
   rules.mode = hy_settings.nccl;
   rules.move_bytes = hy_settings.nccl_move_bytes;
   rules.reduce_bytes = hy_settings.nccl_reduce_bytes;
-  return hy_job.rank == 0 && hy_job.size > 1 ? hy_job_put(RULES_KEY, &rules, sizeof rules) : MPI_SUCCESS;
+  return hy_job.rank == 0 && hy_job.size > 1 ? hy_job_put_for_start(RULES_KEY, &rules, sizeof rules)
+                                             : MPI_SUCCESS;
 }
 
 int hy_nccl_offload_read_rules(void) {

@@ -19,12 +19,8 @@ static pid_t owner; /* the process that speaks to the launcher, or 0; a forked c
 
 static hy_bytes job_name;
 
-/* A rank's values are records of bytes.h: a key, a length and the bytes. */
-static hy_bytes own_values;
-static struct {
-  char *table;
-  size_t stride;
-} kept;
+static hy_bytes own_keys; /* texts of bytes.h */
+static int (*find_copy)(int rank, hy_bytes *values);
 
 const char *hy_job_name(void) { return launcher != &hy_launcher_none ? hy_bytes_front(&job_name) : NULL; }
 
@@ -104,7 +100,7 @@ static int exchange_host_names(void) {
   char name[HOST_NAME_MAX + 1] = "";
   gethostname(name, sizeof name);
   int err = launcher->put("host", name, strlen(name));
-  return err != MPI_SUCCESS ? err : launcher->fence(NULL);
+  return err != MPI_SUCCESS ? err : launcher->fence(true, NULL);
 }
 
 static int find_hosts(void) {
@@ -143,9 +139,7 @@ int hy_job_start(void) {
 }
 
 int hy_job_put(const char *key, const void *data, size_t bytes) {
-  hy_bytes_put_text(&own_values, key);
-  hy_bytes_put_number(&own_values, (int64_t)bytes);
-  hy_bytes_append(&own_values, data, bytes);
+  hy_bytes_put_text(&own_keys, key);
   return launcher->put(key, data, bytes);
 }
 
@@ -153,20 +147,30 @@ int hy_job_put_for_start(const char *key, const void *data, size_t bytes) {
   return launcher->put(key, data, bytes);
 }
 
-const hy_bytes *hy_job_values_at_risk(void) {
-  return launcher != &hy_launcher_none && !hy_job_is_mpiruns() ? &own_values : NULL;
+bool hy_job_hangs_up(void) { return launcher != &hy_launcher_none && !hy_job_is_mpiruns(); }
+
+/* A copy is records of bytes.h: a key, a length and the bytes. */
+void hy_job_copy_values(int rank, hy_bytes *out) {
+  hy_bytes keys = own_keys, value = {0};
+  for (const char *key = NULL; (key = hy_bytes_take_text(&keys, &(bool){false})) != NULL;
+       hy_bytes_clear(&value)) {
+    if (launcher->get(rank, key, &value) != MPI_SUCCESS) continue;
+    hy_bytes_put_text(out, key);
+    hy_bytes_put_number(out, (int64_t)hy_bytes_size(&value));
+    hy_bytes_append(out, hy_bytes_front(&value), hy_bytes_size(&value));
+  }
+  hy_bytes_free(&value);
 }
 
-void hy_job_keep_values(char *table, size_t stride) {
-  kept.table = table;
-  kept.stride = stride;
-}
+void hy_job_use_copies(int (*find)(int rank, hy_bytes *values)) { find_copy = find; }
 
-static int get_kept(int rank, const char *key, hy_bytes *value) {
-  hy_bytes values = {.data = kept.table + rank * kept.stride, .end = kept.stride};
+static int get_copy(int rank, const char *key, hy_bytes *value) {
+  hy_bytes values = {0};
+  int err = find_copy(rank, &values);
+  if (err != MPI_SUCCESS) return err;
   bool damaged = false;
   for (const char *name = NULL; (name = hy_bytes_take_text(&values, &damaged)) != NULL;) {
-    size_t bytes = hy_bytes_take_number(&values, 0, (int64_t)kept.stride, &damaged);
+    size_t bytes = hy_bytes_take_number(&values, 0, (int64_t)hy_bytes_size(&values), &damaged);
     if (strcmp(name, key) == 0) {
       hy_bytes_append(value, hy_bytes_front(&values), bytes);
       return MPI_SUCCESS;
@@ -176,11 +180,13 @@ static int get_kept(int rank, const char *key, hy_bytes *value) {
   return hy_fail(MPI_ERR_OTHER, "rank %d has not published \"%s\"", rank, key);
 }
 
-int hy_job_fence(void (*idle)(void)) { return launcher->fence(idle); }
+int hy_job_fence(void (*idle)(void)) { return launcher->fence(true, idle); }
+
+int hy_job_barrier(void (*idle)(void)) { return launcher->fence(false, idle); }
 
 int hy_job_get(int rank, const char *key, void **data, size_t *bytes) {
   hy_bytes value = {0};
-  int err = (kept.table != NULL ? get_kept : launcher->get)(rank, key, &value);
+  int err = (find_copy != NULL ? get_copy : launcher->get)(rank, key, &value);
   if (err == MPI_SUCCESS) {
     *bytes = hy_bytes_size(&value);
     *data = memcpy(hy_allocate_or_abort(*bytes), hy_bytes_front(&value), *bytes);

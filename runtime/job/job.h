@@ -21,14 +21,18 @@ int hy_job_put(const char *key, const void *data, size_t bytes);
 int hy_job_put_for_start(const char *key, const void *data, size_t bytes);
 /* Waits for the whole job. If `idle` is given, it is called repeatedly meanwhile and does the sleeping. */
 int hy_job_fence(void (*idle)(void));
+/* The same when no rank has put anything new. It moves no values, which a fence may all send again. */
+int hy_job_barrier(void (*idle)(void));
 /* The caller frees *data. Works at any time after the fence, also from a packet handler. */
 int hy_job_get(int rank, const char *key, void **data, size_t *bytes);
 /* Tells the launcher that this process may now exit. Later calls do nothing. */
 void hy_job_finish(void);
-/* Other launchers than mpirun then hang up. Under them this gives all that this rank has put, else NULL. */
-const hy_bytes *hy_job_values_at_risk(void);
-/* Takes over every rank's such values, `stride` bytes apart and padded with zeros, to serve hy_job_get. */
-void hy_job_keep_values(char *table, size_t stride);
+/* Whether the launcher then hangs up, as all but mpirun do. */
+bool hy_job_hangs_up(void);
+/* Appends that rank's values for all the keys that this rank has put. It asks only the launcher. */
+void hy_job_copy_values(int rank, hy_bytes *out);
+/* From now on hy_job_get reads such copies. `find` points `values` at a rank's. */
+void hy_job_use_copies(int (*find)(int rank, hy_bytes *values));
 /* Prints the message, if any, with this rank, and ends the whole job with that status. Works at any time. */
 __attribute__((noreturn)) void hy_job_abort(int status, const char *message);
 /* Notes a failure that a peer's death would explain. The launcher would then be about to end the job and name

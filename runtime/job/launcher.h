@@ -9,7 +9,7 @@ typedef struct hy_launcher {
   /* Gives each rank a number that is equal on one host, or returns false if the launcher does not say. */
   bool (*locate)(int *hosts);
   int (*put)(const char *key, const void *data, size_t bytes);
-  int (*fence)(void (*idle)(void));
+  int (*fence)(bool collect, void (*idle)(void));
   int (*get)(int rank, const char *key, hy_bytes *value);
   void (*finish)(void);
   void (*abort)(int status);

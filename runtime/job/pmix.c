@@ -8,6 +8,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/system/library.h"
 #include "runtime/job/launcher.h"
+#include "runtime/job/pmi/wire.h"
 #include "runtime/job/store.h"
 
 #define CALLS(X) \
@@ -71,8 +72,18 @@ static int start(hy_bytes *name) {
   return MPI_SUCCESS;
 }
 
-/* By name, because Slurm up to 24.11 gives every rank the PMIX_NODEID of the node that asks. */
+/* A request takes about 30 us, so one for the whole map is worth trying before one for each rank. */
+static bool read_map(int *hosts) {
+  pmix_value_t *map = acquire(PMIX_RANK_WILDCARD, PMIX_ANL_MAP, PMIX_STRING, PMIX_OPTIONAL);
+  if (map == NULL) return false;
+  bool valid = hy_wire_parse_mapping(map->data.string, hy_job.size, hosts);
+  release(map);
+  return valid;
+}
+
+/* Not by PMIX_NODEID, because Slurm up to 24.11 gives every rank that of the node that asks. */
 static bool locate(int *hosts) {
+  if (read_map(hosts)) return true;
   hy_store seen = {0};
   int rank = 0, count = 0;
   for (pmix_value_t *name = NULL;
@@ -115,13 +126,13 @@ static void end_fence(pmix_status_t status, void *argument) {
   sem_post(&wait->done);
 }
 
-static int fence(void (*idle)(void)) {
-  int err = check(pmix.Commit(), "PMIx_Commit");
+static int fence(bool collect, void (*idle)(void)) {
+  int err = collect ? check(pmix.Commit(), "PMIx_Commit") : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
   fence_wait wait = {0};
   sem_init(&wait.done, 0, 0);
-  pmix_info_t collect = flag(PMIX_COLLECT_DATA);
-  pmix_status_t started = pmix.Fence_nb(NULL, 0, &collect, 1, end_fence, &wait);
+  pmix_info_t info = flag(PMIX_COLLECT_DATA);
+  pmix_status_t started = pmix.Fence_nb(NULL, 0, collect ? &info : NULL, collect, end_fence, &wait);
   if (started != PMIX_SUCCESS) end_fence(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, &wait);
   while ((idle != NULL ? sem_trywait(&wait.done) : sem_wait(&wait.done)) != 0)
     if (idle != NULL) idle();

@@ -31,8 +31,8 @@ static int put(const char *key, const void *data, size_t bytes) {
   return MPI_SUCCESS;
 }
 
-static int fence(void (*idle)(void)) {
-  (void)idle;
+static int fence(bool collect, void (*idle)(void)) {
+  (void)collect, (void)idle;
   return MPI_SUCCESS;
 }
 

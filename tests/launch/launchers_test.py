@@ -61,13 +61,19 @@ class SlurmsPmix(LaunchCase):
     """Two nodes of two ranks, under a stand-in for Slurm's server."""
 
     def srun(self, *words):
-        lines = self.lines(self.execute(PREFIX / "tests/bin/pmix_server", 2, 2, *words))
-        self.fences = [int(line.split()[1]) for line in lines if line.startswith("fence")]
-        return [line for line in lines if not line.startswith("fence")]
+        result = self.execute(PREFIX / "tests/bin/pmix_server", 2, 2, *words)
+        self.fences = [int(line.split()[1]) for line in result[1].splitlines() if line.startswith("fence")]
+        return [line for line in self.lines(result) if not line.startswith("fence")]
 
     def test_ranks_know_their_nodes(self):
-        lines = self.srun(PROBE, "exchange")
-        self.assertEqual([line.split()[::2] for line in lines], [[rank, "2"] for rank in "0123"])
+        for variables in {}, {"TEST_PMIX_WITHOUT_MAP": "1"}:
+            self.env.update(variables)
+            lines = self.srun(PROBE, "exchange")
+            self.assertEqual([line.split()[::2] for line in lines], [[rank, "2"] for rank in "0123"])
+
+    def test_leaving_collects_no_addresses(self):
+        self.srun(PROBE)
+        self.assertLess(4 * max(self.fences[-2:]), self.fences[-3], self.fences)
 
     def test_a_first_session_may_follow_finalize(self):
         self.assertEqual(self.srun(LIFECYCLE, "sessions_after_world"), ["4"] * 12)

@@ -73,6 +73,9 @@ static void register_job(const char *job, int node, char names[][8]) {
   facts[count++] = number(PMIX_JOB_SIZE, size);
   facts[count++] = number(PMIX_UNIV_SIZE, size);
   facts[count++] = number(PMIX_LOCAL_SIZE, ranks_on_node);
+  char map[32];
+  snprintf(map, sizeof map, "(vector,(0,%d,%d))", nodes, ranks_on_node);
+  if (getenv("TEST_PMIX_WITHOUT_MAP") == NULL) facts[count++] = text(PMIX_ANL_MAP, map);
   facts[count++] = text(PMIX_NODE_MAP, node_map);
   facts[count++] = text(PMIX_PROC_MAP, rank_map);
   require(done(PMIx_server_register_nspace(job, ranks_on_node, facts, count, NULL, NULL)),

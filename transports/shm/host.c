@@ -72,7 +72,7 @@ int hy_shm_host_offer(void) {
   int err = hy_shm_host_extend(header_bytes());
   if (err != MPI_SUCCESS || host.count == 1) return err;
   err = hy_handover_open(&handover);
-  return err == MPI_SUCCESS ? hy_job_put("shm", &handover.ticket, sizeof handover.ticket) : err;
+  return err == MPI_SUCCESS ? hy_job_put_for_start("shm", &handover.ticket, sizeof handover.ticket) : err;
 }
 
 static int share_file(void) {

@@ -46,7 +46,11 @@ static int get(int rank, const char *key, hy_bytes *value) {
   return MPI_SUCCESS;
 }
 
-static int fence(void (*idle)(void)) { return hy_pmi_await(HY_PMI_FENCE, "cmd=barrier_in", idle); }
+/* PMI-1 sends only what is new. */
+static int fence(bool collect, void (*idle)(void)) {
+  (void)collect;
+  return hy_pmi_await(HY_PMI_FENCE, "cmd=barrier_in", idle);
+}
 
 static void finish(void) { hy_pmi_ask("cmd=finalize"); }
 
