@@ -105,6 +105,15 @@ class Slurm(ClusterCase):
         self.assertTrue(eventually(lambda: self.execute("squeue", "--noheader")[1] == ""))
         self.assertEqual(sorted((self.folder / "out").read_text().splitlines()), self.PAIRS)
 
+    def test_ranks_see_all_the_gpus_of_their_host(self):
+        show = "sh", "-c", "echo $(hostname) $CUDA_VISIBLE_DEVICES $SLURM_CPUS_PER_TASK"
+        for request, gpus in [("--gpus=8", "0,1,2,3"), ("--gpus-per-task=1", "0,1"),
+                              ("--gpus-per-node=3", "0,1,2")]:
+            with self.subTest(request):
+                salloc = "salloc", "--quiet", "--nodes=2", "--ntasks-per-node=2", "--cpus-per-task=2", request
+                self.assertEqual(self.lines(self.execute(*salloc, MPIRUN, *show)),
+                                 [f"h1 {gpus} 2"] * 2 + [f"h2 {gpus} 2"] * 2)
+
     def test_mpirun_takes_the_allocation(self):
         salloc = "salloc", "--quiet", "--nodes=2", "--ntasks-per-node=2", "--cpus-per-task=2"
         self.assertEqual(self.lines(self.execute(*salloc, MPIRUN, PROBE, "exchange")), self.PAIRS)

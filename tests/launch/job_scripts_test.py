@@ -36,6 +36,14 @@ class JobScripts(LaunchCase):
                 lines = self.run_shell(options, "echo $PMI_RANK $HOSTNAME", **variables)
                 self.assertEqual(" ".join(line.split()[1] for line in lines), want)
 
+    def test_slurm_may_take_long_to_make_a_step(self):
+        self.write("srun", '#!/bin/sh\nsleep 4\nwhile [ "${1#-}" != "$1" ]; do shift; done\n'
+                           'WAS=$SLURM_EXTERNAL_LAUNCHER exec "$@"\n')
+        self.env.update(SLURM_JOB_NODELIST="a", HALYARD_HOST_TIMEOUT="2", HALYARD_REMOTE_SHELL="")
+        status, out, err = self.mpirun("sh", "-c", "echo $WAS/$SLURM_EXTERNAL_LAUNCHER")
+        self.assertEqual((status, out), (0, "1/\n"))
+        self.assertIn("still waiting for Slurm", err)
+
     def test_a_damaged_allocation_is_named(self):
         for name, value in ("PBS_NODEFILE", "absent"), ("LSB_MCPU_HOSTS", "a 2 b"), ("PE_HOSTFILE", "shell"):
             self.assert_failure(self.mpirun("true", env={**self.env, name: value}), 1,

@@ -39,7 +39,8 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 ReturnToService=2
-NodeName=h[1-2] CPUs=4
+GresTypes=gpu
+NodeName=h[1-2] CPUs=4 Gres=gpu:4
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -127,6 +128,8 @@ def start_slurm():
     """Slurm gets no control group, so it changes nothing outside these namespaces."""
     os.environ["SLURM_CONF"] = str(ROOT / "slurm.conf")
     (ROOT / "slurm.conf").write_text(SLURM_CONFIG)
+    shell(f"for i in 0 1 2 3; do mknod {ROOT}/gpu$i c 1 3; done")  # stand-ins, which Slurm only counts
+    (ROOT / "gres.conf").write_text(f"Name=gpu File={ROOT}/gpu[0-3]\n")
     (ROOT / "cgroup.conf").write_text(f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={ROOT}/no-cgroups\n")
     shell(f"mkdir -m 755 /run/munge && mungekey --create --keyfile={ROOT}/munge.key")
     start_daemon("munged", "--foreground", f"--key-file={ROOT}/munge.key", f"--seed-file={ROOT}/munge.seed")

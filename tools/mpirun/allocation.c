@@ -6,6 +6,29 @@
 
 #include "runtime/base/error.h"
 #include "runtime/job/pmi/wire.h"
+#include "tools/mpirun/plan/slurm.h"
+
+/* The shell expands the command, which must hold no text of the user's. */
+static int read_answer(hy_arena *arena, const char *command, hy_words *lines) {
+  FILE *answer = popen(command, "re");
+  if (answer == NULL) return hy_fail(MPI_ERR_OTHER, "cannot run \"%s\": %m", command);
+  int err = hy_text_read_lines(arena, hy_arena_format(arena, "/proc/self/fd/%d", fileno(answer)), lines);
+  return pclose(answer) == 0 ? err : hy_fail(MPI_ERR_OTHER, "\"%s\" failed", command);
+}
+
+/* A request for each node suits a step on one node, so Slurm is asked only about the other kinds. If it does
+ * not answer, the steps go without, and srun has the last word. */
+int hy_allocation_find_slurm_gpus(hy_arena *arena, hy_hosts *gpus) {
+  static const char *const requests[] = {"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET",
+                                         "SLURM_NTASKS_PER_GPU"};
+  bool needed = false;
+  for (size_t i = 0; i < HY_LENGTH(requests); i++) needed |= getenv(requests[i]) != NULL;
+  hy_words lines = {0};
+  if (!needed ||
+      read_answer(arena, "scontrol --details show job \"$SLURM_JOB_ID\" 2>/dev/null", &lines) != MPI_SUCCESS)
+    return MPI_SUCCESS;
+  return hy_slurm_parse_gpus(arena, &lines, gpus);
+}
 
 static int read_slurm(hy_arena *arena, const char *nodes, hy_hosts *hosts) {
   return hy_hosts_parse_slurm(arena, nodes, getenv("SLURM_TASKS_PER_NODE"), hosts);
@@ -80,11 +103,8 @@ static int read_flux(hy_arena *arena, const char *uri, hy_hosts *hosts) {
   static const char command[] = "flux resource list --states=up --no-header --format='{nodelist} {rlist}'";
   (void)uri;
   if (getenv("FLUX_JOB_ID") != NULL) return MPI_SUCCESS;
-  FILE *answer = popen(command, "re");
-  if (answer == NULL) return hy_fail(MPI_ERR_OTHER, "cannot run flux: %m");
   hy_words lines = {0};
-  int err = hy_text_read_lines(arena, hy_arena_format(arena, "/proc/self/fd/%d", fileno(answer)), &lines);
-  if (pclose(answer) != 0) return hy_fail(MPI_ERR_OTHER, "\"%s\" failed", command);
+  int err = read_answer(arena, command, &lines);
   for (int i = 0; i < lines.count && err == MPI_SUCCESS; i++)
     if (!add_flux_line(arena, lines.items[i], hosts))
       err = hy_fail(MPI_ERR_ARG, "flux resource list gave \"%s\"", hy_text_shown(arena, lines.items[i]));

@@ -69,6 +69,8 @@ static int survey(hy_arena *arena, const hy_options *options, hy_site *site) {
   site->under_slurm = nodes != NULL && *nodes != '\0';
   int err = options->ignores_allocation ? MPI_SUCCESS : hy_allocation_find(arena, &site->allocation);
   add_allocated_name(arena, site);
+  if (err == MPI_SUCCESS && site->under_slurm && !options->dry_run)
+    err = hy_allocation_find_slurm_gpus(arena, &site->slurm_gpus);
   return err;
 }
 

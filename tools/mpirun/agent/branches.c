@@ -10,6 +10,7 @@
 
 #include "config.h"
 #include "tools/mpirun/agent/agent.h"
+#include "tools/mpirun/plan/slurm.h"
 #include "tools/mpirun/process.h"
 
 enum { FAN_OUT = 16, WATCHES = 3, COMPLAINT_BYTES = 1024, ENDING_TICKS = 2 };
@@ -40,19 +41,6 @@ static const char *remote_command(void) {
   return hy_bytes_front(&command);
 }
 
-/* The step's one task must get all that the allocation holds on its host, whatever the job asked per task. */
-static void add_srun(hy_words *command, const char *host) {
-  static const char *const per_task[] = {"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK",   "SLURM_GPUS_PER_TASK",
-                                         "SLURM_TRES_PER_TASK", "SLURM_NTASKS_PER_GPU", "SLURM_GPU_BIND",
-                                         "SLURM_TRES_BIND",     "SLURM_LABELIO",        "SLURM_GPUS"};
-  for (size_t i = 0; i < HY_LENGTH(per_task); i++) unsetenv(per_task[i]);
-  hy_words_split(&hy_agent.arena,
-                 "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --cpu-bind=none --mpi=none "
-                 "--export=ALL --quiet --nodelist",
-                 command);
-  hy_words_add(&hy_agent.arena, command, host);
-}
-
 static __attribute__((noreturn)) void run_agent(int host) {
   const hy_plan *plan = &hy_agent.plan;
   hy_arena *arena = &hy_agent.arena;
@@ -63,7 +51,7 @@ static __attribute__((noreturn)) void run_agent(int host) {
     hy_words_add(arena, &command, plan->hosts.items[host]);
     hy_words_add(arena, &command, remote_command());
   } else {
-    if (host != hy_agent.host) add_srun(&command, plan->hosts.items[host]);
+    if (host != hy_agent.host) hy_slurm_add_srun(arena, plan, host, &command);
     hy_words_add(arena, &command, plan->executable);
     hy_words_add(arena, &command, HY_AGENT_FLAG);
   }
@@ -200,12 +188,24 @@ void hy_branches_reap(pid_t pid, int wait_status) {
 
 static bool is_done(const branch *b) { return b->pid == 0 && b->channel.in < 0; }
 
+/* Slurm may take any time to make a step, and srun fails by itself if it cannot. */
+static void mention_slow_step(const branch *b) {
+  hy_channel_send_text(
+      &hy_agent.parent, HY_FRAME_OUTPUT, -1, STDERR_FILENO,
+      hy_arena_format(&hy_agent.arena, "halyard: still waiting for Slurm to start a step on %s\n",
+                      name_of(b)));
+}
+
 void hy_branches_tick(bool reading) {
   int patience = hy_agent.ending ? ENDING_TICKS : hy_agent.plan.host_timeout_s;
   for (branch *b = branches; b < branches + count; b++) {
     if (is_done(b) || b->host == hy_agent.host) continue;
     hy_channel_send(&b->channel, (hy_frame){.type = HY_FRAME_BEAT});
     if (!reading || ++b->silent_ticks <= patience) continue;
+    if (!b->greeted && !hy_agent.ending && hy_agent.plan.remote_shell.count == 0) {
+      if (b->silent_ticks == patience + 1) mention_slow_step(b);
+      continue;
+    }
     report_loss(b, hy_arena_format(&hy_agent.arena, "no answer for %d s", patience));
     cut(b);
   }

@@ -10,6 +10,7 @@
 #include "runtime/base/error.h"
 #include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
+#include "tools/mpirun/plan/slurm.h"
 
 #define FORMAT(...) hy_arena_format(&hy_agent.arena, __VA_ARGS__)
 
@@ -33,6 +34,7 @@ static void inherit_environment(const hy_program *program) {
     if (!starts_with_any(variable, of_a_host) && !(other_user && starts_with_any(variable, of_a_user)))
       putenv((char *)variable);
   }
+  if (hy_agent.host > 0 && plan->remote_shell.count == 0) hy_slurm_restore_environment(plan);
   char **kept = environ;
   for (char **variable = environ; *variable != NULL; variable++)
     if (!starts_with_any(*variable, of_a_job)) *kept++ = *variable;

@@ -4,6 +4,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/job/pmi/wire.h"
+#include "runtime/job/store.h"
 #include "tools/mpirun/plan/mapping.h"
 
 typedef struct planner {
@@ -87,6 +88,20 @@ static int choose_remote_shell(planner *p, hy_words *out) {
   return hy_fail(MPI_ERR_ARG, "the remote shell \"%s\" is not a command", hy_text_shown(p->arena, shell));
 }
 
+static void list_step_resources(planner *p, hy_plan *plan) {
+  const hy_hosts *gpus = &p->site->slurm_gpus;
+  hy_store counts = {0};
+  for (const hy_host *host = gpus->items; host < gpus->items + gpus->count; host++)
+    hy_store_set(&counts, host->name,
+                 host->slots > 0 ? hy_arena_format(p->arena, "gpu:%d", host->slots) : "none");
+  for (int i = 0; i < plan->hosts.count && gpus->count > 0; i++) {
+    const char *found = hy_store_get(&counts, plan->hosts.items[i]);
+    hy_words_add(p->arena, &plan->step_resources,
+                 hy_arena_format(p->arena, "%s", found != NULL ? found : ""));
+  }
+  hy_store_clear(&counts);
+}
+
 int hy_plan_make(hy_arena *arena, const hy_options *options, const hy_site *site, hy_plan *out) {
   *out = (hy_plan){.program_count = options->section_count,
                    .programs = hy_arena_allocate(arena, options->section_count * sizeof(hy_program)),
@@ -110,6 +125,7 @@ int hy_plan_make(hy_arena *arena, const hy_options *options, const hy_site *site
   int *asked = hy_arena_allocate(arena, options->section_count * sizeof *asked);
   int err = choose_remote_shell(&p, &out->remote_shell);
   if (err == MPI_SUCCESS) err = hy_map_to_hosts(arena, options, site, out, asked);
+  list_step_resources(&p, out);
   for (int i = 0; i < options->section_count && err == MPI_SUCCESS; i++)
     describe_program(&p, &options->sections[i], asked[i], &out->programs[i]);
   return err;

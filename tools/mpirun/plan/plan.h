@@ -19,10 +19,11 @@ typedef struct hy_plan {
   hy_program *programs;
   hy_words hosts; /* the first is where mpirun runs, and the only one that may have no rank */
   int *host_of;   /* for each rank */
-  const char *directory, *executable;                       /* mpirun's own */
-  hy_words environment;                                     /* mpirun's own */
-  hy_words variables;                                       /* for all programs, before their own */
-  hy_words remote_shell;                                    /* empty for srun */
+  const char *directory, *executable; /* mpirun's own */
+  hy_words environment;               /* mpirun's own */
+  hy_words variables;                 /* for all programs, before their own */
+  hy_words remote_shell;              /* empty for srun */
+  hy_words step_resources; /* for each host, what srun is to ask for with --gres, or ""; or empty */
   const char *map_by, *bind_to, *rank_by, *svg, *interface; /* each may be NULL */
   hy_words slots;      /* for each rank its cores, from a rank file; or empty */
   hy_words tools;      /* pairs: a set of ranks, and a command that runs their program */
@@ -39,6 +40,7 @@ typedef struct hy_site {
   const char *directory, *executable;
   hy_hosts allocation; /* from a batch system, or empty */
   bool under_slurm;
+  hy_hosts slurm_gpus; /* as slots; empty unless the steps must name them */
   int (*count_slots)(const hy_placement_rule *rule, int *slots); /* of this host */
   int first_slot;                                                /* slots that running jobs have taken */
 } hy_site;

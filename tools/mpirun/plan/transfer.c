@@ -44,6 +44,7 @@ static void walk_plan(walk *w, hy_plan *plan) {
   words(w, &plan->environment);
   words(w, &plan->variables);
   words(w, &plan->remote_shell);
+  words(w, &plan->step_resources);
   words(w, &plan->slots);
   words(w, &plan->tools);
   plan->host_of = array(w, plan->host_of, &plan->size, sizeof *plan->host_of);
