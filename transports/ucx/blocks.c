@@ -88,8 +88,13 @@ static int accept_block(hy_peer *peer, void *token, const hy_span *to, int64_t b
   return started(moving, hy_ucx.ucp_am_recv_data_nbx(worker->handle, token, buffer, bytes, &parameters));
 }
 
+/* Inside the callback that brought it, a block is refused by that callback's result. */
 static void refuse_block(hy_peer *peer, void *token) {
-  hy_ucx.ucp_am_data_release(hy_ucx_worker_of(peer)->handle, token);
+  hy_ucx_worker *worker = hy_ucx_worker_of(peer);
+  if (token == worker->arriving)
+    worker->arriving = NULL;
+  else
+    hy_ucx.ucp_am_data_release(worker->handle, token);
 }
 
 hy_block_calls hy_ucx_block_calls = {.send = send_block, .accept = accept_block, .refuse = refuse_block};

@@ -84,9 +84,9 @@ static hy_peer *sender_of(const hy_ucx_frame *frame) {
   return peer != NULL && peer->transport == &hy_ucx_transport ? peer : NULL;
 }
 
-static ucs_status_t on_message(void *worker, const void *ucx_header, size_t header_bytes, void *data,
+static ucs_status_t on_message(void *argument, const void *ucx_header, size_t header_bytes, void *data,
                                size_t bytes, const ucp_am_recv_param_t *parameters) {
-  (void)worker;
+  hy_ucx_worker *worker = argument;
   hy_ucx_block_header header;
   bool held = (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
   if (header_bytes == sizeof header) {
@@ -104,13 +104,16 @@ static ucs_status_t on_message(void *worker, const void *ucx_header, size_t head
   if (peer == NULL) return UCS_OK;
   hy_ucx_connection *connection = hy_ucx_connection_of(peer);
   connection->route.heard = true;
+  worker->arriving = held ? data : NULL;
   /* A posted receive accepts a held block inside this callback. If it waited for the poll to return, UCX's
    * request for the data could queue behind data that goes the other way. */
   if (header.frame.sequence == connection->received && !must_connect(connection))
     deliver(connection, &header, data, bytes, held);
   else
     keep(connection, &header, data, bytes, held);
-  return held ? UCS_INPROGRESS : UCS_OK;
+  bool kept = worker->arriving != NULL;
+  worker->arriving = NULL;
+  return kept ? UCS_INPROGRESS : UCS_OK;
 }
 
 int hy_ucx_receive_start(hy_ucx_worker *worker) {

@@ -35,7 +35,8 @@ typedef struct hy_ucx_worker {
 
   hy_pool packets, blocks;
   struct hy_ucx_packet *reserved; /* the latest reservation, until it is committed */
-  hy_link unflushed;              /* connections that have sent something since their last flush */
+  void *arriving;    /* the token of the block that UCX's callback is delivering, unless it was refused */
+  hy_link unflushed; /* connections that have sent something since their last flush */
   uint64_t flush_calls;
   hy_link reordering; /* connections that hold messages which came early */
 
