@@ -12,6 +12,7 @@
 
 #include "coll/calls/internal.h"
 #include "runtime/base/error.h"
+#include "runtime/base/settings.h"
 #include "runtime/engine/lock.h"
 
 int hy_file_call(const hy_file *file, hy_work *work, bool background, hy_completion *done) {
@@ -109,7 +110,9 @@ int hy_file_sync(hy_file *file) {
     err = hy_block(&blocker, hy_file_call(file, &sync.task, hy_thread.holds_lock, hy_blocker_init(&blocker)));
     file->entry_unsynced &= err != MPI_SUCCESS;
   }
-  return hy_file_agree(file, err, "", 0);
+  /* Programs call it on some ranks only, so it waits for no other. Closing compares the counts. */
+  file->checked_syncs += hy_settings.check != 0;
+  return err;
 }
 
 int hy_file_get_amode(const hy_file *file, int *amode) {

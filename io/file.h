@@ -42,8 +42,9 @@ struct hy_file {
   char *path; /* at rank 0: absolute, since the application may change its directory */
   int amode, nodes;
   bool atomic;
-  bool holds_helper;   /* at rank 0, to serve the shared pointer to other nodes */
-  bool entry_unsynced; /* at rank 0: its directory entry may not be on disk yet */
+  bool holds_helper;     /* at rank 0, to serve the shared pointer to other nodes */
+  bool entry_unsynced;   /* at rank 0: its directory entry may not be on disk yet */
+  int64_t checked_syncs; /* calls of MPI_File_sync under HALYARD_CHECK */
   hy_info *hints;
   hy_buffering buffering;
   hy_view view;

@@ -9,6 +9,7 @@
 #include "coll/comm/create.h"
 #include "io/file.h"
 #include "runtime/base/error.h"
+#include "runtime/job/job.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/object/kinds/info.h"
 #include "runtime/object/scope.h"
@@ -134,7 +135,9 @@ static int remove_file(const char *path) {
 int hy_file_close(hy_file **handle) {
   hy_file *file = *handle;
   if (file->disk.fd < 0) return hy_fail(MPI_ERR_FILE, "fh was already closed");
-  int err = hy_file_agree(file, hy_file_settle(file), "", 0);
+  int err = hy_file_agree(file, hy_file_settle(file), "", file->checked_syncs);
+  if (err == MPI_ERR_NOT_SAME) /* programs seldom look at a file's errors, which are returned by default */
+    hy_job_abort(err, "the ranks of a file did not call MPI_File_sync equally often");
   if (err != MPI_SUCCESS) return err;
   /* Network file systems report a failed write-back here. */
   if (close(file->disk.fd) != 0) err = hy_disk_error("close", file->disk.name, errno);

@@ -2,11 +2,13 @@
 #include "runtime/object/check.h"
 
 #include "rma/access/operation.h"
+#include "runtime/diagnosis/mistakes.h"
 
 static int check_epoch(const hy_member *member, bool needs_passive) {
   if (hy_epoch_allows(member, needs_passive)) return MPI_SUCCESS;
-  if (needs_passive)
-    return hy_fail(MPI_ERR_RMA_SYNC, "rank %d is not locked, as a call with a request needs", member->rank);
+  if (hy_epoch_allows(member, false))
+    return hy_tolerate(MPI_ERR_RMA_SYNC, "rank %d is not locked, as a call with a request needs",
+                       member->rank);
   return hy_fail(MPI_ERR_RMA_SYNC, "no access epoch is open to rank %d", member->rank);
 }
 

@@ -1,3 +1,7 @@
 add_executable(diagnosis_mistakes mistakes.c)
 target_link_libraries(diagnosis_mistakes PRIVATE mpi_abi)
 halyard_script_test(diagnosis diagnosis_test.py)
+
+add_executable(diagnosis_tolerated tolerated.c)
+target_link_libraries(diagnosis_tolerated PRIVATE mpi_abi)
+halyard_script_test(tolerated_test tolerated_test.py)

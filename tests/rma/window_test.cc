@@ -264,9 +264,9 @@ TEST(BadInput, OutsideTheRightEpochIsASynchronisationError) {
   for (int err : {put(me), MPI_Win_unlock(0, win), MPI_Win_unlock_all(win), MPI_Win_flush(0, win),
                   MPI_Win_flush_all(win), MPI_Win_complete(win), MPI_Win_wait(win), MPI_Win_test(win, &cell)})
     EXPECT_CLASS(err, MPI_ERR_RMA_SYNC);
+  EXPECT_CLASS(MPI_Rput(&cell, 1, MPI_INT, me, 0, 1, MPI_INT, win, &request), MPI_ERR_RMA_SYNC);
 
   ASSERT_OK(MPI_Win_fence(0, win));
-  EXPECT_CLASS(MPI_Rput(&cell, 1, MPI_INT, me, 0, 1, MPI_INT, win, &request), MPI_ERR_RMA_SYNC);
   ASSERT_OK(MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win));
   for (int err : {put(next_rank()), MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win), MPI_Win_lock_all(0, win),
                   MPI_Win_fence(0, win), MPI_Win_start(MPI_GROUP_EMPTY, 0, win), MPI_Win_free(&win)})

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/base/error.h"
+#include "runtime/diagnosis/mistakes.h"
 
 enum {
   INTEGERS = HY_FAMILY_C_INTEGER | HY_FAMILY_INTEGER,
@@ -66,6 +66,9 @@ int hy_op_check(const hy_op *op, const hy_type *type) {
 }
 
 int hy_op_check_accumulate(const hy_op *op, const hy_type *type) {
+  if (op->code <= HY_OP_MAX && type->basic == hy_type_byte)
+    return hy_tolerate(MPI_ERR_OP, "op %s does not apply to MPI_BYTE; use MPI_UNSIGNED_CHAR",
+                       rows[op->code].name);
   if (op->code < HY_OP_REPLACE) return check_family(op, type);
   if (op->code != HY_OP_USER) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_OP, "op is user-defined, and one-sided calls take only predefined ops");

@@ -1,0 +1,78 @@
+/* Makes the mistake that its argument names, which other MPI libraries let through, and checks the result. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORLD MPI_COMM_WORLD
+#define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
+
+static int rank, size, next;
+
+static void fail(const char *condition, int line) {
+  fprintf(stderr, "line %d: %s does not hold on rank %d\n", line, condition, rank);
+  exit(1);
+}
+
+static void request_in_a_fence_epoch(void) {
+  int exposed = rank, got = -1;
+  MPI_Win win;
+  MPI_Request request;
+  MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, WORLD, &win);
+  MPI_Win_fence(0, win);
+  MPI_Rget(&got, 1, MPI_INT, next, 0, 1, MPI_INT, win, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  REQUIRE(got == next);
+  MPI_Win_fence(0, win);
+  MPI_Win_free(&win);
+}
+
+static void sum_of_bytes(void) {
+  unsigned char exposed[2] = {250, 0}, added[2] = {3, 1};
+  MPI_Win win;
+  MPI_Win_create(exposed, sizeof exposed, 1, MPI_INFO_NULL, WORLD, &win);
+  MPI_Win_fence(0, win);
+  MPI_Accumulate(added, 2, MPI_BYTE, 0, 0, 2, MPI_BYTE, MPI_SUM, win);
+  MPI_Win_fence(0, win);
+  REQUIRE(rank != 0 || (exposed[0] == (250 + 3 * size) % 256 && exposed[1] == size));
+  MPI_Win_free(&win);
+}
+
+static void sync_on_one_rank(void) {
+  int got = -1;
+  MPI_File file;
+  MPI_File_open(WORLD, "synced", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                &file);
+  if (rank == 1) MPI_File_write_at(file, 0, &size, 1, MPI_INT, MPI_STATUS_IGNORE);
+  if (rank == 1) MPI_File_sync(file);
+  MPI_Barrier(WORLD);
+  MPI_File_read_at_all(file, 0, &got, 1, MPI_INT, MPI_STATUS_IGNORE);
+  REQUIRE(got == size);
+  MPI_File_close(&file);
+}
+
+static void removed_name(void) {
+  MPI_Aint extent = 0;
+  for (int i = 0; i < 2; i++) MPI_Type_extent(MPI_DOUBLE, &extent);
+  REQUIRE(extent == sizeof(double));
+}
+
+#define CASE(name) \
+  { #name, name }
+static const struct {
+  const char *name;
+  void (*run)(void);
+} cases[] = {CASE(request_in_a_fence_epoch), CASE(sum_of_bytes), CASE(sync_on_one_rank), CASE(removed_name)};
+
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(WORLD, &rank);
+  MPI_Comm_size(WORLD, &size);
+  next = (rank + 1) % size;
+  for (int i = 1; i < argc; i++) {
+    size_t c = 0;
+    for (; strcmp(cases[c].name, argv[i]) != 0; c++) REQUIRE(c + 1 < sizeof cases / sizeof *cases);
+    cases[c].run();
+  }
+  return MPI_Finalize();
+}

@@ -1,0 +1,45 @@
+"""Mistakes that run as they do on other MPI libraries, and that --check reports."""
+import os
+import subprocess
+import tempfile
+import unittest
+
+from launching import MPIRUN, PREFIX
+
+REPORTS = {
+    "request_in_a_fence_epoch": "is not locked, as a call with a request needs",
+    "sum_of_bytes": "MPI_SUM does not apply to MPI_BYTE",
+    "sync_on_one_rank": "did not call MPI_File_sync equally often",
+}
+
+
+def run(ranks, options, cases, **variables):
+    with tempfile.TemporaryDirectory() as folder:
+        return subprocess.run([MPIRUN, "-n", str(ranks), *options, PREFIX / "tests/bin/diagnosis_tolerated",
+                               *cases], cwd=folder, env={**os.environ, **variables}, capture_output=True,
+                              text=True, timeout=100)
+
+
+class Tolerated(unittest.TestCase):
+    def test_they_run(self):
+        for ranks, variables in ((2, {}), (5, {}), (3, {"HALYARD_TRANSPORT": "ucx"}),
+                                 (9, {"HALYARD_SIMULATED_NODE_SIZE": "3"})):
+            with self.subTest(ranks=ranks, **variables):
+                done = run(ranks, [], [*REPORTS, "removed_name"], **variables)
+                self.assertEqual((done.returncode, done.stderr), (0, ""))
+
+    def test_check_ends_the_job_with_the_cause(self):
+        for case, report in REPORTS.items():
+            with self.subTest(case):
+                done = run(2, ["--check"], [case])
+                self.assertNotEqual(done.returncode, 0)
+                self.assertRegex(done.stderr, report)
+
+    def test_check_warns_once_of_a_removed_name(self):
+        done = run(1, ["--check"], ["removed_name"])
+        self.assertEqual((done.returncode, done.stderr),
+                         (0, "halyard: MPI-3.0 removed MPI_Type_extent; use MPI_Type_get_extent\n"))
+
+
+if __name__ == "__main__":
+    unittest.main()
