@@ -41,7 +41,6 @@ outputs:
         - if: gpu == "ON"
           then:
             - cuda-nvcc-impl
-            - cuda-nvml-dev
             - cuda-version ${{ cuda_version }}.*
       host:
         - libhwloc >=2.5
@@ -49,12 +48,18 @@ outputs:
         - libpmix-devel >=4
         - ucx >=1.13
         - if: gpu == "ON"
-          then: nccl
+          then:
+            - cuda-cudart-dev
+            - cuda-nvml-dev
+            - cuda-version ${{ cuda_version }}.*
+            - nccl
       run:
         - mpi ==1.0 halyard
       # The driver, NVML and NCCL are loaded only if they are there.
       ignore_run_exports:
         from_package:
+          - cuda-cudart-dev
+          - cuda-nvml-dev
           - nccl
           - libxml2-devel
           - ${{ compiler('cxx') }}
