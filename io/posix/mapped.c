@@ -7,11 +7,13 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "runtime/base/system/pages.h"
+
 bool hy_mapped_write(int fd, int64_t low, int64_t high, const hy_run *runs, int count, const char *packed) {
   int64_t first = low - low % getpagesize();
   char *mapping = mmap(NULL, high - first, PROT_READ | PROT_WRITE, MAP_SHARED, fd, first);
   if (mapping == MAP_FAILED) return false;
-  madvise(mapping, high - first, MADV_POPULATE_WRITE); /* one call costs less than a fault for each page */
+  hy_pages_populate(mapping, high - first);
   struct iovec to[HY_MAPPED_RUNS], from = {(void *)packed, 0};
   for (int i = 0; i < count; i++) {
     to[i] = (struct iovec){mapping + (runs[i].displacement - first), runs[i].bytes};

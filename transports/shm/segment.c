@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/system/pages.h"
 #include "transports/shm/host.h"
 
 /* Small enough that a stream of signals cannot keep undoing the work. */
@@ -112,10 +113,7 @@ int hy_segment_map(uint64_t key, size_t bytes, hy_segment *out) {
   return MPI_SUCCESS;
 }
 
-void hy_segment_populate(void *address, size_t bytes) {
-  size_t before = (uintptr_t)address % getpagesize();
-  madvise((char *)address - before, before + bytes, MADV_POPULATE_WRITE);
-}
+void hy_segment_populate(void *address, size_t bytes) { hy_pages_populate(address, bytes); }
 
 void hy_segment_unmap(const hy_segment *segment) { munmap(segment->address, room_for(segment->bytes)); }
 

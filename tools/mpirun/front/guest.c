@@ -1,8 +1,10 @@
 #include "tools/mpirun/front/guest.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "tools/mpirun/front/services.h"
@@ -14,9 +16,20 @@ static struct {
   hy_bytes received;
 } guest = {.fd = -1};
 
+/* glibc has closefrom only from 2.34 on. */
+static void close_inherited(void) {
+  DIR *list = opendir("/proc/self/fd");
+  if (list == NULL) return;
+  for (const struct dirent *entry; (entry = readdir(list)) != NULL;) {
+    int fd = (int)strtol(entry->d_name, NULL, 10);
+    if (fd > STDERR_FILENO && fd != dirfd(list)) close(fd);
+  }
+  closedir(list);
+}
+
 /* The guest's other descriptors, such as its listening sockets, must not live on in us and in the ranks. */
 void hy_guest_admit(void) {
-  closefrom(STDERR_FILENO + 1);
+  close_inherited();
   guest.fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
   guest.pid = getppid();
   close(STDIN_FILENO);
