@@ -6,11 +6,10 @@
 #include "runtime/object/check.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/object/scope.h"
-#include "runtime/p2p/request.h"
+#include "runtime/p2p/message.h"
 
 /* Each starts with a hy_object, and the last two with a hy_scope. */
 typedef struct hy_op hy_op;
-typedef struct hy_message hy_message;
 typedef struct hy_win hy_win;
 typedef struct hy_file hy_file;
 
@@ -20,6 +19,26 @@ typedef struct hy_file hy_file;
 /* The callbacks' types differ with the kind of object. */
 #define HY_KEYVAL_CREATE(kind, language, copy, erase, keyval, extra_state) \
   hy_keyval_create(kind, language, (hy_function *)(copy), (hy_function *)(erase), keyval, extra_state)
+
+/* The workers of a call's arguments, before they have been checked. A bad handle has none. */
+static inline hy_worker_set hy_worker_of_scope(const void *handle, hy_kind kind) {
+  const hy_scope *scope = hy_object_from_handle(handle, kind);
+  return scope != NULL ? hy_worker_bit(scope->worker) : HY_LOCK_NONE;
+}
+
+static inline hy_worker_set hy_workers_of_requests(int count, const MPI_Request *handles) {
+  hy_worker_set workers = HY_LOCK_NONE;
+  for (int i = 0; handles != NULL && i < count; i++) {
+    const hy_request *request = hy_object_from_handle(handles[i], HY_KIND_REQUEST);
+    if (request != NULL) workers |= hy_worker_bit(request->worker);
+  }
+  return workers;
+}
+
+static inline hy_worker_set hy_worker_of_message(const MPI_Message *handle) {
+  const hy_message *message = handle != NULL ? hy_object_from_handle(*handle, HY_KIND_MESSAGE) : NULL;
+  return message != NULL && message->scope != NULL ? hy_worker_bit(message->scope->worker) : HY_LOCK_PROCESS;
+}
 
 static inline void *hy_handle_of(const void *object, void *null_handle) {
   return object != NULL ? hy_object_handle(object) : null_handle;

@@ -90,7 +90,7 @@ double hy_wtick(void) {
 }
 
 int hy_query_cuda_support(void) {
-  hy_enter_any_time("MPIX_Query_cuda_support");
+  hy_enter_any_time("MPIX_Query_cuda_support", HY_LOCK_PROCESS);
   bool supported = hy_gpu_start() && hy_gpu_count() > 0;
   hy_leave();
   return supported;

@@ -36,7 +36,7 @@ static int count_neighbors(hy_comm *comm, bool sending) {
 }
 
 HY_EXPORT int halyard_fortran_peers(MPI_Comm comm, bool neighbors, bool sending) {
-  hy_enter(hy_thread.call);
+  HY_ENTER(hy_thread.call, HY_LOCK_NONE);
   hy_comm *found = hy_object_from_handle(comm, HY_KIND_COMM);
   int count = 0;
   if (found != NULL) count = neighbors ? count_neighbors(found, sending) : found->peer_count;
@@ -56,7 +56,7 @@ HY_EXPORT void *halyard_fortran_add_section(hy_sections *call, const hy_array *a
 }
 
 HY_EXPORT void halyard_fortran_close_sections(hy_sections *call) {
-  hy_enter(hy_thread.call);
+  HY_ENTER(hy_thread.call, HY_LOCK_NONE);
   hy_sections_close(call);
   hy_leave();
 }
@@ -64,7 +64,7 @@ HY_EXPORT void halyard_fortran_close_sections(hy_sections *call) {
 HY_EXPORT int halyard_fortran_refuse_buffer(const char *name, const char *fault, void *scope,
                                             const char *call) {
   static const hy_kind kinds[] = {HY_KIND_COMM, HY_KIND_WIN, HY_KIND_FILE, HY_KIND_SESSION};
-  hy_enter_any_time(call);
+  hy_enter_any_time(call, HY_LOCK_PROCESS);
   hy_scope *found = NULL;
   for (size_t i = 0; found == NULL && i < HY_LENGTH(kinds); i++)
     found = hy_object_from_handle(scope, kinds[i]);

@@ -37,7 +37,7 @@ static pid_t session_owner; /* the process that first used a session, or 0 */
 static enum { NOT_EXITING, EXITING, EXITING_WITH_FAILURE } exiting;
 
 /* In order. Everything that peers need must be published before the transports' fence. */
-static int start_parts(void) {
+static int start_parts(bool for_threads) {
   hy_reserve_standard_streams();
   int err = hy_settings_load();
   if (err == MPI_SUCCESS) err = hy_job_start();
@@ -51,23 +51,26 @@ static int start_parts(void) {
   if (err == MPI_SUCCESS) hy_gpu_start();
   if (err == MPI_SUCCESS) err = hy_self_publish();
   if (err == MPI_SUCCESS) err = hy_nccl_offload_start();
-  if (err == MPI_SUCCESS) err = hy_transports_start();
+  if (err == MPI_SUCCESS) err = hy_transports_start(for_threads);
   if (err == MPI_SUCCESS) err = hy_job_read_first_notice();
   if (err == MPI_SUCCESS) err = hy_nccl_offload_read_rules();
   if (err == MPI_SUCCESS) err = hy_environment_describe(hy_info_env, 0, NULL);
-  if (err == MPI_SUCCESS && hy_settings.check != 0)
-    hy_lock_enable(); /* only locked calls note their handles */
+  if (err == MPI_SUCCESS && hy_settings.check != 0) {
+    /* Only calls that hold the process lock note their handles. */
+    hy_lock_enable();
+    hy_lock_merge_all();
+  }
   if (err == MPI_SUCCESS && hy_settings.profile != 0) hy_profile_start();
   return err;
 }
 
-static int start_runtime(void) {
+static int start_runtime(bool for_threads) {
   HY_WAIT_UNTIL(runtime != STARTING); /* another thread is in here, waiting for the job */
   if (runtime == FAILED) return hy_fail(MPI_ERR_OTHER, "an earlier attempt to start MPI failed");
   if (runtime != NOT_STARTED) return MPI_SUCCESS;
   runtime = STARTING;
   main_thread = pthread_self();
-  int err = start_parts();
+  int err = start_parts(for_threads);
   runtime = err == MPI_SUCCESS ? RUNNING : FAILED;
   return err;
 }
@@ -111,7 +114,7 @@ static void note_models(void) {
 static void note_exit(int status, void *unused) {
   (void)unused;
   if (getpid() != session_owner) return;
-  hy_enter_any_time("exit");
+  hy_enter_any_time("exit", HY_LOCK_ALL);
   exiting = status == 0 ? EXITING : EXITING_WITH_FAILURE;
   note_models();
   hy_leave();
@@ -139,11 +142,11 @@ int hy_init(int required, int *provided) {
   if (world != BEFORE_INIT) return hy_fail(MPI_ERR_OTHER, "MPI has already been initialised");
   int level = grant_level(required);
   if (level == MPI_THREAD_MULTIPLE) hy_lock_enable();
-  int err = start_runtime();
+  int err = start_runtime(level == MPI_THREAD_MULTIPLE);
   if (err == MPI_SUCCESS) err = hy_comm_predefine();
   if (err != MPI_SUCCESS) return err;
   world = INITIALIZED;
-  hy_active_models++;
+  __atomic_fetch_add(&hy_active_models, 1, __ATOMIC_RELAXED);
   note_models();
   main_thread = pthread_self();
   thread_level = level;
@@ -170,7 +173,7 @@ int hy_finalize(void) {
   if (err == MPI_SUCCESS && hy_active_models == 1) err = hy_leaks_check();
   hy_comm_withdraw();
   world = FINALIZED;
-  hy_active_models--;
+  __atomic_fetch_sub(&hy_active_models, 1, __ATOMIC_RELAXED);
   settle();
   return err;
 }
@@ -203,7 +206,7 @@ int hy_abort(int errorcode) {
 
 int hy_session_init(const hy_info *info, hy_errhandler *errhandler, hy_session **out) {
   hy_lock_enable();
-  int err = start_runtime();
+  int err = start_runtime(hy_session_asks_for_threads(info));
   if (err != MPI_SUCCESS) return err;
   if (session_owner == 0 && (on_exit(note_exit, NULL) != 0 || at_quick_exit(note_quick_exit) != 0))
     return hy_fail_memory("an exit handler");

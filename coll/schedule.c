@@ -23,8 +23,6 @@ typedef struct hy_owned {
   void *thing;
 } hy_owned;
 
-hy_coll_state hy_only_coll_state;
-
 void hy_schedule_grow(hy_schedule *schedule, size_t bytes) {
   size_t head = (size_t)hy_round_up(sizeof(hy_owned), 16), total = head + bytes + GROWTH_BYTES;
   hy_owned *block = malloc(total);
@@ -86,7 +84,7 @@ static void watch(hy_schedule *schedule) {
   schedule->polled = true;
   hy_coll_state *state = hy_coll_state_of(schedule->comm);
   hy_list_append(&state->polled, &schedule->poll);
-  hy_poller_add(&state->poller);
+  hy_worker_add_poller(schedule->comm->scope.worker, &state->poller);
 }
 
 static void unwatch(hy_schedule *schedule) {
@@ -121,7 +119,7 @@ static void run_steps(hy_schedule *schedule) {
 
 /* The lock is on when others may be waiting for this process to serve them, as a window's origins do. */
 static int spins_for(int wanted) {
-  return hy_oversubscribed ? 0 : hy_thread.holds_lock ? SERVING_SPINS : wanted;
+  return hy_tuning.oversubscribed ? 0 : hy_thread.locking ? SERVING_SPINS : wanted;
 }
 
 /* Returns whether it got further. The schedule may be gone afterwards. */
@@ -147,8 +145,8 @@ static void step_done(hy_completion *completion, int err) {
   if (--schedule->pending == 0 && is_first_in_queue(schedule)) advance(schedule);
 }
 
-static bool poll_schedules(void) {
-  hy_coll_state *state = &hy_only_coll_state;
+static bool poll_schedules(hy_poller *poller) {
+  hy_coll_state *state = HY_CONTAINER(poller, hy_coll_state, poller);
   if (hy_list_empty(&state->polled)) {
     hy_poller_remove(&state->poller);
     return false;
@@ -168,10 +166,12 @@ static bool poll_schedules(void) {
   return moved;
 }
 
-static HY_COLD void init_state(hy_coll_state *state) {
+hy_coll_state *hy_coll_state_create(hy_worker *worker) {
+  hy_coll_state *state = worker->parts[HY_PART_COLLECTIVES] = hy_allocate_lines_or_abort(sizeof *state);
   state->schedules = (hy_pool)HY_POOL_INIT(BLOCK_BYTES);
   state->poller.poll = poll_schedules;
   hy_list_init(&state->polled);
+  return state;
 }
 
 static HY_NOINLINE void wait_for_devices(hy_schedule *schedule) {
@@ -221,7 +221,6 @@ static const hy_request_kind persistent_kind = {
 
 int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule **out) {
   hy_coll_state *state = hy_coll_state_of(comm);
-  if (HY_UNLIKELY(state->poller.poll == NULL)) init_state(state);
   hy_schedule *schedule = hy_pool_acquire(&state->schedules);
   if (HY_UNLIKELY(schedule == NULL)) return hy_fail_memory("a collective operation");
   hy_request_init(&schedule->request, persistent ? &persistent_kind : &single_kind, &comm->scope, destroy);

@@ -1,5 +1,5 @@
 /* coll/state.h: all that collectives on host memory change outside their own communicator.
- * Threads: the caller holds the engine lock. */
+ * Threads: each worker has one, and the caller holds its lock. */
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/base/memory/pool.h"
@@ -12,7 +12,6 @@ enum {
   HY_TILES = 24,        /* two for each level of the reduction's tree */
 };
 
-/* It starts zeroed. */
 typedef struct hy_coll_state {
   hy_pool schedules;
   hy_poller poller;
@@ -23,9 +22,9 @@ typedef struct hy_coll_state {
   HY_CACHE_ALIGNED char tiles[HY_TILES * HY_TILE_BYTES];
 } hy_coll_state;
 
-extern hy_coll_state hy_only_coll_state;
+HY_COLD hy_coll_state *hy_coll_state_create(hy_worker *worker);
 
 static inline hy_coll_state *hy_coll_state_of(const hy_comm *comm) {
-  (void)comm;
-  return &hy_only_coll_state;
+  void *state = comm->scope.worker->parts[HY_PART_COLLECTIVES];
+  return HY_LIKELY(state != NULL) ? (hy_coll_state *)state : hy_coll_state_create(comm->scope.worker);
 }

@@ -85,7 +85,9 @@ int hy_team_divide(hy_team *team, const int *names, int name_count) {
 }
 
 /* Simulated nodes get the algorithms of real ones, however few cores run them. */
-static bool host_is_oversubscribed(void) { return hy_oversubscribed && hy_settings.simulated_node_size == 0; }
+static bool host_is_oversubscribed(void) {
+  return hy_tuning.oversubscribed && hy_settings.simulated_node_size == 0;
+}
 
 static int divide_by_node(hy_team *team) {
   int *nodes = calloc((size_t)team->size, sizeof *nodes);

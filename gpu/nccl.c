@@ -207,7 +207,7 @@ static int run_close(hy_work *work) {
 
 /* What runs in the engine. */
 
-static bool poll_busy(void);
+static bool poll_busy(hy_poller *self);
 static hy_poller poller = {.poll = poll_busy, .arm = hy_poller_stay_awake};
 
 static int hand_over(hy_nccl *nccl, phase during, task *next, hy_completion *done) {
@@ -291,7 +291,7 @@ static void on_task_end(hy_completion *self, int err) {
 }
 
 /* A completion may change the list, so the first one ends the pass. */
-static bool poll_busy(void) {
+static bool poll_busy(hy_poller *self) {
   HY_LIST_EACH (link, &busy) {
     hy_nccl *nccl = HY_CONTAINER(link, hy_nccl, link);
     if (nccl->phase >= LAUNCHING) watch(nccl);
@@ -299,7 +299,7 @@ static bool poll_busy(void) {
     complete(nccl, fail_as_broken());
     return true;
   }
-  if (hy_list_empty(&busy)) hy_poller_remove(&poller);
+  if (hy_list_empty(&busy)) hy_poller_remove(self);
   return false;
 }
 

@@ -107,7 +107,7 @@ int hy_file_sync(hy_file *file) {
   if (err == MPI_SUCCESS && (file->amode & MPI_MODE_RDONLY) == 0) {
     sync_task sync = {{.run = run_sync}, file};
     hy_blocker blocker;
-    err = hy_block(&blocker, hy_file_call(file, &sync.task, hy_thread.holds_lock, hy_blocker_init(&blocker)));
+    err = hy_block(&blocker, hy_file_call(file, &sync.task, hy_thread.locking, hy_blocker_init(&blocker)));
     file->entry_unsynced &= err != MPI_SUCCESS;
   }
   /* Programs call it on some ranks only, so it waits for no other. Closing compares the counts. */

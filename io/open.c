@@ -9,6 +9,7 @@
 #include "coll/comm/create.h"
 #include "io/file.h"
 #include "runtime/base/error.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/job/job.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/object/kinds/info.h"
@@ -103,7 +104,7 @@ static int open_everywhere(hy_file *file, const hy_info *info) {
     err = hy_segment_map(first.pointer_key, sizeof(int64_t), &file->pointer);
   if (err == MPI_SUCCESS) err = hy_hints_create(file, info);
   if (err == MPI_SUCCESS && comm->rank == 0 && file->nodes > 1) {
-    err = hy_helper_acquire();
+    err = hy_progress_thread_acquire();
     file->holds_helper = err == MPI_SUCCESS;
   }
   file->position = first.position;
@@ -111,7 +112,7 @@ static int open_everywhere(hy_file *file, const hy_info *info) {
 }
 
 static void unlist(hy_file *file) {
-  if (file->holds_helper) hy_helper_release();
+  if (file->holds_helper) hy_progress_thread_release();
   hy_list_remove(&file->link);
   hy_object_release(&file->scope.object);
 }
@@ -120,7 +121,9 @@ int hy_file_open(hy_comm *comm, const char *filename, int amode, const hy_info *
   hy_file *file = create(comm, without_prefix(filename), amode);
   hy_shared_start();
   hy_list_append(&hy_open_files, &file->link);
-  int err = hy_comm_clone(comm, &file->comm);
+  /* Files and their requests belong to the main worker. */
+  int err = hy_comm_assemble(comm->group, NULL, hy_context_move(hy_comm_next_context(comm), 0),
+                             comm->scope.errhandler, &file->comm);
   if (err == MPI_SUCCESS) err = hy_file_agree(file, check_amode(amode), "amode", amode);
   if (err == MPI_SUCCESS) err = open_everywhere(file, info);
   if (err != MPI_SUCCESS) unlist(file);

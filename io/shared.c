@@ -4,6 +4,7 @@
 #include "coll/calls/internal.h"
 #include "io/file.h"
 #include "runtime/base/error.h"
+#include "runtime/engine/endpoint.h"
 
 typedef struct message {
   uint64_t context, ticket;
@@ -23,7 +24,7 @@ static int64_t add_here(hy_file *file, int64_t etypes) {
   return __atomic_fetch_add((int64_t *)file->pointer.address, etypes, __ATOMIC_SEQ_CST);
 }
 
-static void on_packet(hy_peer *from, const void *data, size_t bytes) {
+static void on_packet(hy_endpoint *from, const void *data, size_t bytes) {
   message m;
   if (bytes != sizeof m) return;
   memcpy(&m, data, sizeof m);
@@ -52,7 +53,8 @@ int64_t hy_shared_add(hy_file *file, int64_t etypes) {
   question asked = {.ticket = ++tickets};
   message request = {file->comm->context, asked.ticket, etypes, false};
   hy_list_append(&questions, &asked.link);
-  hy_packet_send(file->comm->peers[0], HY_PACKET_FILE_POINTER, &request, sizeof request, NULL, 0);
+  hy_packet_send(hy_main_endpoint(file->comm->peers[0]), HY_PACKET_FILE_POINTER, &request, sizeof request,
+                 NULL, 0);
   HY_WAIT_UNTIL(asked.answered);
   hy_list_remove(&asked.link);
   return asked.answer;

@@ -2,7 +2,7 @@
  * hy_transport. UCX is the only one so far.
  * Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/engine/peer.h"
+#include "runtime/engine/endpoint.h"
 #include "runtime/job/bytes.h"
 
 /* The key under which each rank publishes its address through the launcher. */
@@ -11,10 +11,15 @@
 /* Who will read an address. Processes on this host may be told of shared memory too. */
 enum { HY_FOR_THIS_HOST = 1, HY_FOR_OTHER_HOSTS = 2 };
 
+/* Those bits for the ranks of this job. */
+int hy_network_readers_in_job(void);
+
 typedef struct hy_network {
   const hy_transport *transport;
   /* Involves no other process, and may be repeated. The calls below it need it first. */
   int (*start)(void);
+  /* Whether the process has the means for only one worker on the network. */
+  bool (*allows_one_worker)(void);
   /* Appends what others need to connect to this process. `readers` has one or both of the bits above. */
   int (*address)(int readers, hy_bytes *out);
   /* Makes a zeroed peer for a process of another job, which will be reached at the address. */

@@ -1,12 +1,16 @@
 #include "transports/transports.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/settings.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/diagnosis/stall.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/job/job.h"
+#include "runtime/p2p/messaging.h"
 #include "transports/ip/choice.h"
 #include "transports/network.h"
 #include "transports/shm/cuda/ipc_path.h"
@@ -19,44 +23,75 @@ enum { LONGEST_NAP_US = 20 * 1000 };
 
 static const hy_network *const network = &hy_ucx_network;
 
+static int count_hosts(void) {
+  int count = 0;
+  for (int rank = 0; rank < hy_job.size; rank++) count = (int)hy_max(count, hy_job.hosts[rank] + 1);
+  return count;
+}
+
+static int readers_in_job;
+int hy_network_readers_in_job(void) { return readers_in_job; }
+
 static int publish_address(void) {
-  int host_count = 0;
-  for (int rank = 0; rank < hy_job.size; rank++) host_count = (int)hy_max(host_count, hy_job.hosts[rank] + 1);
+  int host_count = count_hosts();
+  readers_in_job = host_count > 1 ? HY_FOR_OTHER_HOSTS : HY_FOR_THIS_HOST;
   hy_bytes address = {0};
   int err = host_count > 1 ? hy_choice_agree(host_count) : MPI_SUCCESS;
   if (err == MPI_SUCCESS) err = network->start();
-  if (err == MPI_SUCCESS)
-    err = network->address(host_count > 1 ? HY_FOR_OTHER_HOSTS : HY_FOR_THIS_HOST, &address);
+  if (err == MPI_SUCCESS) err = network->address(readers_in_job, &address);
   if (err == MPI_SUCCESS)
     err = hy_job_put(HY_NETWORK_ADDRESS_KEY, hy_bytes_front(&address), hy_bytes_size(&address));
   hy_bytes_free(&address);
   return err;
 }
 
-int hy_transports_start(void) {
+/* All ranks must deal communicators alike, so rank 0 says how many workers there are. */
+static const char WORKERS_KEY[] = "workers";
+
+static int publish_workers(bool for_threads) {
+  bool wanted = for_threads && !(hy_peers.node_count > 1 && network->allows_one_worker());
+  int workers = hy_settings.workers > 0 ? (int)hy_min(hy_settings.workers, HY_MAX_WORKERS)
+                : wanted                ? HY_MAX_WORKERS
+                                        : 1;
+  return hy_job_put_for_start(WORKERS_KEY, &workers, sizeof workers);
+}
+
+static int read_workers(void) {
+  void *value = NULL;
+  size_t bytes = 0;
+  int err = hy_job_get(0, WORKERS_KEY, &value, &bytes);
+  if (err == MPI_SUCCESS && bytes == sizeof hy_tuning.workers) hy_tuning.workers = *(const int *)value;
+  free(value);
+  return err;
+}
+
+int hy_transports_start(bool for_threads) {
   int err = hy_shm_host_offer();
   if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = publish_address();
+  if (err == MPI_SUCCESS && hy_job.rank == 0) err = publish_workers(for_threads);
   if (err == MPI_SUCCESS) err = hy_job_fence(NULL);
+  if (err == MPI_SUCCESS) err = read_workers();
   if (err != MPI_SUCCESS) return err;
   for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = network->transport;
   hy_paths[HY_SLOT_SHM_DIRECT] = &hy_shm_direct_path;
   hy_cuda_ipc_start();
   hy_gpu_warnings_start();
   err = hy_shm_start();
+  if (err == MPI_SUCCESS) err = hy_messaging_start(hy_main_worker());
   if (err != MPI_SUCCESS || hy_job.size == 1) return err;
-  /* A rank of another node cannot wake the watch thread when it cancels a message, so it always runs. */
-  if (hy_peers.node_count > 1) hy_helper_watch(hy_own_bell);
-  return hy_helper_start_watch();
+  /* A rank of another node cannot ask for the watch when it cancels a message, so it is always on. */
+  if (hy_peers.node_count > 1) hy_progress_thread_watch(hy_own_doorbell);
+  return hy_progress_thread_start();
 }
 
 void hy_transports_flush(void) {
-  HY_WAIT_UNTIL(hy_backlog_empty());
+  HY_WAIT_UNTIL(hy_backlogs_are_empty());
   network->flush();
 }
 
 static int64_t last_moved_ns;
 
-/* The launcher's answer rings no bell, so naps are a small share of the time waited so far. */
+/* The launcher's answer rings no doorbell, so naps are a small share of the time waited so far. */
 static void serve_peers(void) {
   if (hy_progress()) {
     last_moved_ns = hy_clock_ns();
@@ -68,7 +103,7 @@ static void serve_peers(void) {
 }
 
 int hy_transports_quiesce(void) {
-  hy_helper_pause();
+  hy_progress_thread_pause();
   network->leave();
   hy_transports_flush();
   last_moved_ns = hy_clock_ns();
@@ -87,9 +122,9 @@ typedef struct card_head {
 
 int hy_transports_card(hy_bytes *card) {
   int err = network->start();
-  if (err == MPI_SUCCESS) err = hy_helper_start_watch();
+  if (err == MPI_SUCCESS) err = hy_progress_thread_start();
   if (err != MPI_SUCCESS) return err;
-  hy_helper_watch(hy_own_bell);
+  hy_progress_thread_watch(hy_own_doorbell);
   hy_bytes_append(card, &(card_head){hy_job.id, hy_job.rank, hy_peers.self->node}, sizeof(card_head));
   return network->address(HY_FOR_THIS_HOST | HY_FOR_OTHER_HOSTS, card);
 }

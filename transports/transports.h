@@ -5,8 +5,9 @@
 #include "runtime/job/bytes.h"
 
 /* Collective over the job, after hy_peers_create. It holds the job's start-up fence, so whatever was
- * published with hy_job_put before it can be read after it. */
-int hy_transports_start(void);
+ * published with hy_job_put before it can be read after it. `for_threads` says that
+ * several threads may call MPI at once. */
+int hy_transports_start(bool for_threads);
 /* Collective over the job. Afterwards nothing that this process sent still needs it, so it may exit. */
 int hy_transports_quiesce(void);
 /* The local part of that: waits until everything sent so far has left this process. */

@@ -148,6 +148,21 @@ def check_order(p: Parameter) -> int:
     return 0 if p.kind.handle in SCOPES and p.direction != "out" else 1
 
 
+def locks(function: Function) -> str:
+    """The set of locks that the call takes, as a C expression."""
+    if function.locks != "worker":
+        return f"HY_LOCK_{function.locks.upper()}"
+    given = {p.kind.handle: p for p in function.parameters if p.direction != "out"}
+    for handle in ("win", "comm"):
+        if handle in given:
+            return f"hy_worker_of_scope({given[handle].name}, HY_KIND_{handle.upper()})"
+    if "message" in given:
+        return f"hy_worker_of_message({given['message'].name})"
+    p = given["request"]
+    by_value = p.direction == "in" and not p.is_array
+    return f"hy_workers_of_requests({p.length or 1}, {'&' * by_value}{p.name})"
+
+
 def statements(function: Function) -> list[str]:
     body = Body(function, arguments={p.name: p.name for p in function.parameters})
     for parameter in sorted(function.parameters, key=check_order):
@@ -158,7 +173,7 @@ def statements(function: Function) -> list[str]:
     if "bare" in function.flags:
         return [*unused, f"return {call};"]
     anytime = bool(function.flags & {"anytime", "tool"})
-    lines = [*unused, f'hy_enter{"_any_time" if anytime else ""}("{function.name}");']
+    lines = [*unused, f'{"hy_enter_any_time" if anytime else "HY_ENTER"}("{function.name}", {locks(function)});']
     if "tool" in function.flags:
         return [*lines, f"int err = {call};", "hy_leave();", "return err;"]
     return [
@@ -171,7 +186,7 @@ def statements(function: Function) -> list[str]:
         "}",
         f"if (HY_UNLIKELY(err != MPI_SUCCESS)) return {body.raise_error()};",
         # The compiler merges this test with the one in hy_leave.
-        *([f"if (HY_UNLIKELY(hy_thread.holds_lock)) {{ {' '.join(body.notes)} }}"] if body.notes else []),
+        *([f"if (HY_UNLIKELY(hy_thread.locking)) {{ {' '.join(body.notes)} }}"] if body.notes else []),
         "hy_leave();",
         "return MPI_SUCCESS;",
     ]

@@ -8,6 +8,7 @@ from kinds import KINDS, Kind, find_kind
 
 FLAGS = {"anytime", "bare", "c_only", "collective", "enqueue", "hot", "on_file", "on_handler", "removed",
          "tool"}
+LOCKS = ("none", "worker", "process", "all")
 ROW = re.compile(r"(-)?(?:(\w+) )?(\w+)\((.*?)\)([\w ]*?)(?: -> (.+))?")
 PARAMETER = re.compile(r"(raw )?(?:(out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(\w*)\])?")
 
@@ -56,6 +57,7 @@ class Function:
     enabled: bool
     variadic: bool
     large: bool = False
+    locks: str = "all"  # one of LOCKS
 
     @property
     def has_language(self) -> bool:
@@ -99,12 +101,13 @@ def parse_parameter(text: str) -> Parameter:
     return Parameter(name or kind, find_kind(kind), direction or "in", bool(raw), bool(nullable), length)
 
 
-def parse_row(text: str) -> Function:
+def parse_row(text: str, locks: str = "all") -> Function:
     match = ROW.fullmatch(text)
     if not match:
         raise ValueError("cannot read the row")
     off, result, row, listed, words, call = match.groups()
-    flags = frozenset(words.split())
+    locks = next((kind for kind in LOCKS if f"locks_{kind}" in words.split()), locks)
+    flags = frozenset(words.split()) - {f"locks_{locks}"}
     if flags - FLAGS:
         raise ValueError(f"unknown flag '{min(flags - FLAGS)}'")
     texts = [part.strip() for part in listed.split(",") if part]
@@ -114,14 +117,15 @@ def parse_row(text: str) -> Function:
     name = row if row.startswith("MPIX_") else f"MPI_{row}"
     default_call = f"hy_{name.split('_', 1)[1].lower()}(...)"
     return Function(name, row, parameters, find_kind(result or "int").c_type, flags, call or default_call,
-                    not off, "..." in texts)
+                    not off, "..." in texts, locks=locks)
 
 
 def collective_forms(row: Function) -> list[Function]:
     info = Parameter("info", KINDS["info"], nullable=True)
     request = Parameter("request", KINDS["request"], "out")
     given = tuple(replace(p, raw=p.kind.handle != "comm") for p in row.parameters)
-    enqueued = replace(row, name=f"MPIX_{row.row}_enqueue", parameters=given, call="hy_coll_enqueue(&call)")
+    enqueued = replace(row, name=f"MPIX_{row.row}_enqueue", parameters=given, call="hy_coll_enqueue(&call)",
+                       locks="all")
     return [
         replace(row, parameters=given, call="hy_coll_run(&call)"),
         *[enqueued] * ("enqueue" in row.flags),
@@ -140,13 +144,15 @@ def expand(row: Function) -> Iterator[Function]:
 
 
 def read_chapter(path: Path) -> Chapter:
-    chapter = Chapter(path.stem)
+    chapter, locks = Chapter(path.stem), "all"
     for line in re.sub(r"\n +", " ", path.read_text()).splitlines():
         if line.startswith("include "):
             chapter.includes.append(line.split()[1])
+        elif line.startswith("locks ") and line.split()[1] in LOCKS:
+            locks = line.split()[1]
         elif line.strip() and not line.startswith("#"):
             try:
-                chapter.functions += expand(parse_row(line.rstrip()))
+                chapter.functions += expand(parse_row(line.rstrip(), locks))
             except ValueError as error:
                 raise SystemExit(f"{path}: {error}, in: {line}") from error
     return chapter

@@ -64,7 +64,7 @@ static HY_COLD int create_state(hy_comm *comm) {
 static void take_number(hy_schedule *schedule, comm_state *state, call_form form) {
   uint64_t context = schedule->comm->context, number = state->comm->collectives++;
   schedule->context =
-      (form >= PERSISTENT ? hy_context_derive(HY_DOMAIN_PERSISTENT, context, number) : context) |
+      (form >= PERSISTENT ? hy_context_derive_beside(HY_DOMAIN_PERSISTENT, context, number) : context) |
       HY_STREAM_COLLECTIVE;
   schedule->tag = (int)(number % (1U << 30)) * 2;
 }

@@ -68,7 +68,7 @@ static void on_received(hy_completion *done, int err) {
     put_signature(there, sizeof there, theirs, own);
     snprintf(message, sizeof message,
              "the ranks of %s disagree: this one called %s, and world rank %d called %s",
-             hy_comm_label(self->comm), here, self->receive.peer->world_rank, there);
+             hy_comm_label(self->comm), here, self->receive.endpoint->peer->world_rank, there);
     hy_job_abort(MPI_ERR_NOT_SAME, message);
   }
   release(self);
@@ -78,7 +78,7 @@ static void on_received(hy_completion *done, int err) {
 static void compare(hy_comm *comm, signature own, bool wait) {
   comparison *self = hy_allocate_or_abort(sizeof *self);
   int previous = (comm->rank + comm->size - 1) % comm->size;
-  uint64_t context = hy_context_derive(HY_DOMAIN_CHECK, comm->context, 0) | HY_STREAM_INTERNAL;
+  uint64_t context = hy_context_derive_beside(HY_DOMAIN_CHECK, comm->context, 0) | HY_STREAM_INTERNAL;
   self->own = own;
   snprintf(self->own.call, sizeof own.call, "%s", hy_thread.call != NULL ? hy_thread.call : "a queued call");
   self->comm = comm;

@@ -59,7 +59,7 @@ static int make_child(hy_comm *parent, hy_group *group, hy_group *remote_group, 
                       uint64_t salt, hy_comm **out) {
   *out = NULL;
   if (group->rank == MPI_UNDEFINED || (remote_group != NULL && remote_group->size == 0)) return MPI_SUCCESS;
-  return hy_comm_assemble(group, remote_group, hy_context_derive(HY_DOMAIN_COLOR, context, salt),
+  return hy_comm_assemble(group, remote_group, hy_context_derive_beside(HY_DOMAIN_COLOR, context, salt),
                           parent->scope.errhandler, out);
 }
 
@@ -163,13 +163,14 @@ static int meet(hy_group *group, uint64_t occasion, hy_errhandler *errhandler, c
   if (group->rank == MPI_UNDEFINED) return MPI_SUCCESS;
   uint64_t members = 0;
   for (int i = 0; i < group->size; i++) members = hy_hash_peer(members, group->peers[i]);
-  hy_comm *made = NULL;
+  hy_comm *meeting = NULL, *made = NULL;
   int err = hy_comm_assemble(group, NULL, hy_context_derive(HY_DOMAIN_MEMBERS, occasion, members), errhandler,
-                             &made);
+                             &meeting);
   if (err != MPI_SUCCESS) return err;
   uint64_t context = hy_context_invent();
-  err = hy_coll_bcast(made, &context, sizeof context, 0);
-  made->context = context;
+  err = hy_coll_bcast(meeting, &context, sizeof context, 0);
+  hy_object_release(&meeting->scope.object);
+  if (err == MPI_SUCCESS) err = hy_comm_assemble(group, NULL, context, errhandler, &made);
   return hy_comm_deliver(made, err, info, out);
 }
 

@@ -11,7 +11,9 @@ uint64_t hy_hash_text(uint64_t seed, const char *text) {
 
 uint64_t hy_context_invent(void) {
   static uint64_t invented;
-  return hy_context_derive(HY_DOMAIN_INVENTED, hy_hash_peer(0, hy_peers.self), invented++);
+  uint64_t number = invented++;
+  return hy_context_deal(hy_context_derive(HY_DOMAIN_INVENTED, hy_hash_peer(0, hy_peers.self), number),
+                         number);
 }
 
 int hy_group_from_identities(hy_session *session, int size, const hy_identity *identities, hy_group **out) {

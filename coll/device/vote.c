@@ -99,6 +99,7 @@ static void ask_next_provider(hy_vote *vote) {
     vote->asked = __builtin_ctz(vote->unasked);
     vote->unasked &= vote->unasked - 1;
     if (vote->rehearsal && !providers[vote->asked]->rehearses) continue;
+    hy_lock_merge();
     providers[vote->asked]->plan(vote);
     return;
   }
@@ -192,6 +193,7 @@ void hy_vote_plan(hy_collective *collective) {
   *vote = (hy_vote){.collective = collective,
                     .history = collective->history,
                     .on_host = schedule->devices == 0 && has_data(collective)};
+  if (!vote->on_host && hy_device != NULL) hy_lock_merge();
   for (int i = 0; i < PROVIDERS && !vote->on_host; i++)
     if ((candidates(collective) >> i & 1) != 0 && providers[i]->prepare != NULL) providers[i]->prepare(vote);
   if (collective->persistent && collective->may_wait) rehearse(vote);

@@ -9,6 +9,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/trace.h"
+#include "runtime/engine/progress_thread.h"
 
 typedef struct hy_nccl_attempt {
   hy_vote *vote;
@@ -65,14 +66,14 @@ static void trace(const hy_vote *vote, hy_nccl_refusal refusal) {
 
 static void release_helper(void *argument) {
   ((hy_attempt *)argument)->has_helper = false;
-  hy_helper_release();
+  hy_progress_thread_release();
 }
 
 /* Lets the collective go on while the application computes, from now until its request is freed. Without a
  * helper thread it still ends, inside the application's MPI calls. */
 static void keep_going(hy_attempt *self) {
   hy_collective *collective = self->vote->collective;
-  if (self->has_helper || collective->blocking || hy_helper_acquire() != MPI_SUCCESS) return;
+  if (self->has_helper || collective->blocking || hy_progress_thread_acquire() != MPI_SUCCESS) return;
   self->has_helper = true;
   hy_schedule_own(&collective->schedule, release_helper, self);
 }

@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
+#include "runtime/engine/endpoint.h"
 #include "runtime/memory/device.h"
 
 static hy_link cliques = HY_LIST_INIT(cliques);
 
-static void on_failure(hy_peer *from, const void *key, size_t bytes) {
+static void on_failure(hy_endpoint *from, const void *key, size_t bytes) {
   (void)from;
   HY_ASSERT(bytes >= sizeof(uint64_t));
   HY_LIST_EACH (link, &cliques) {
@@ -19,7 +20,8 @@ static void on_failure(hy_peer *from, const void *key, size_t bytes) {
 void hy_clique_announce_failure(const hy_clique *clique, const hy_group *group) {
   for (int rank = 0; rank < group->size; rank++)
     if (rank != group->rank)
-      hy_packet_send(group->peers[rank], HY_PACKET_NCCL_FAILURE, &clique->key, sizeof clique->key, NULL, 0);
+      hy_packet_send(hy_main_endpoint(group->peers[rank]), HY_PACKET_NCCL_FAILURE, &clique->key,
+                     sizeof clique->key, NULL, 0);
 }
 
 void hy_cliques_start(void) { hy_packet_handlers[HY_PACKET_NCCL_FAILURE] = on_failure; }

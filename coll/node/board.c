@@ -22,7 +22,7 @@ static int board_count; /* of this process; atomic */
 
 void hy_board_init(hy_board *board) {
   board->state = HY_BOARD_NONE;
-  board->bells = NULL;
+  board->doorbells = NULL;
   hy_list_init(&board->queue);
 }
 
@@ -85,7 +85,7 @@ static size_t lay_out(hy_board *board, char *address) {
   /* Where ranks share cores, a member that fills its ring of short posts must yield, so those rings are
    * longer. */
   board->depth = CELL_DEPTH;
-  while (hy_oversubscribed && 2 * board->depth * hy_max(board->size, 8) <= OVERSUBSCRIBED_CELLS)
+  while (hy_tuning.oversubscribed && 2 * board->depth * hy_max(board->size, 8) <= OVERSUBSCRIBED_CELLS)
     board->depth *= 2;
   const struct {
     int64_t bytes;
@@ -116,22 +116,22 @@ typedef struct setup {
 static bool attach(setup *self) {
   hy_board *board = self->board;
   size_t bytes = lay_out(board, NULL);
-  hy_bell **bells = malloc((size_t)board->size * sizeof *bells);
-  bool allowed = __atomic_fetch_add(&board_count, 1, __ATOMIC_RELAXED) < MAX_BOARDS && bells != NULL &&
+  hy_doorbell **doorbells = malloc((size_t)board->size * sizeof *doorbells);
+  bool allowed = __atomic_fetch_add(&board_count, 1, __ATOMIC_RELAXED) < MAX_BOARDS && doorbells != NULL &&
                  board->size <= MAX_MEMBERS;
   if (!allowed || (board->rank == 0 ? hy_segment_create(bytes, false, &board->segment)
                                     : hy_segment_map(self->key, bytes, &board->segment)) != MPI_SUCCESS) {
     __atomic_fetch_sub(&board_count, 1, __ATOMIC_RELAXED);
-    free(bells);
+    free(doorbells);
     return false;
   }
   __atomic_add_fetch((int *)board->segment.address, 1, __ATOMIC_RELAXED);
   lay_out(board, board->segment.address);
   hy_segment_populate(board->cells, board->depth * board->size * sizeof(hy_cell));
-  board->bells = bells;
+  board->doorbells = doorbells;
   for (int i = 0; i < board->size; i++)
-    if (i != board->rank) *bells++ = hy_team_peer(self->node, i)->bell;
-  *bells = NULL;
+    if (i != board->rank) *doorbells++ = hy_team_peer(self->node, i)->doorbell;
+  *doorbells = NULL;
   board->current = hy_board_cells(board, 1);
   board->own_finished = finished_round_of(board, board->rank);
   board->round = 1;
@@ -140,9 +140,9 @@ static bool attach(setup *self) {
 }
 
 void hy_board_deinit(hy_board *board) {
-  if (board->bells == NULL) return;
-  free(board->bells);
-  board->bells = NULL;
+  if (board->doorbells == NULL) return;
+  free(board->doorbells);
+  board->doorbells = NULL;
   __atomic_fetch_sub(&board_count, 1, __ATOMIC_RELAXED);
   /* Slower members may still read what this one posted. Each releases its reads to the last one here. */
   if (__atomic_sub_fetch((int *)board->segment.address, 1, __ATOMIC_ACQ_REL) == 0) {

@@ -48,7 +48,7 @@ typedef struct hy_board {
   uint64_t depth;           /* of the ring of cells; a power of two */
   uint64_t *own_finished;   /* where this member publishes the last round that it has finished */
   hy_cell *cells, *current; /* of all rounds, and of this one */
-  hy_bell **bells;          /* of the other members, and then NULL */
+  hy_doorbell **doorbells;  /* of the other members, and then NULL */
   hy_link queue;            /* of the schedules that use it; only the first runs */
   hy_slot_class classes[HY_SLOT_CLASSES];
   int64_t share_bytes; /* the most that a slot holds for each other member */
@@ -85,7 +85,7 @@ static inline int64_t hy_board_piece(int64_t bytes, int64_t most) {
 /* The same where data flows one way. Shorter pieces let the readers start sooner. */
 static inline int64_t hy_board_pipeline_piece(int64_t bytes, int64_t most) {
   enum { LEAST_BYTES = 32 * 1024, PIECES = 16 }; /* halyard-bench coll/bcast, two AMD EPYC cores */
-  if (!hy_oversubscribed) most = hy_min(hy_max(bytes / PIECES & -32, LEAST_BYTES), most);
+  if (!hy_tuning.oversubscribed) most = hy_min(hy_max(bytes / PIECES & -32, LEAST_BYTES), most);
   return hy_board_piece(bytes, most);
 }
 
@@ -142,7 +142,7 @@ static inline void hy_board_unpack(hy_board_copies *copies, hy_span to, const ch
 }
 
 static inline void hy_board_wake_others(const hy_board *board) {
-  for (hy_bell **bell = board->bells; *bell != NULL; bell++) hy_bell_ring(*bell);
+  for (hy_doorbell **doorbell = board->doorbells; *doorbell != NULL; doorbell++) hy_doorbell_ring(*doorbell);
 }
 
 /* Publishes this member's cell of the current round. `data` is the room that it reserved. */

@@ -105,7 +105,7 @@ static void write_directory(neighborhood *self) {
     entry *at = &self->directory[i];
     *at = (entry){self->shape->destinations.ranks[i], 0, self->blocks.personalized ? self->bytes : start};
     if (at->to == MPI_PROC_NULL || at->to == self->team->rank) continue;
-    int64_t longest = hy_oversubscribed ? HY_BOARD_LONG_BYTES : INT64_MAX;
+    int64_t longest = hy_tuning.oversubscribed ? HY_BOARD_LONG_BYTES : INT64_MAX;
     bool fits = at->offset + block.bytes <= HY_SLOT_BYTES && block.bytes <= longest &&
                 !hy_memory_on_device(block.memory);
     at->bytes = fits ? (int32_t)block.bytes : BY_MESSAGE;

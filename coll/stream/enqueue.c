@@ -4,6 +4,7 @@
 #include "coll/stream/stream.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/lock.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/p2p/calls/completion.h"
 
@@ -24,46 +25,35 @@ typedef struct operation {
 typedef struct promise {
   hy_request request;
   hy_request *inner;
-  hy_link link; /* among the running ones */
+  hy_completion inner_done;
 } promise;
 
 static const hy_request_kind promise_kind = {.name = "stream-ordered", .may_free_active = true};
-static hy_link running = HY_LIST_INIT(running);
-
-static bool poll_promises(void);
-static hy_poller poller = {.poll = poll_promises};
 
 static int collect(hy_request *request) {
   request->active = false;
   return hy_request_outcome(request, true);
 }
 
-static bool poll_promises(void) {
-  bool moved = false;
-  HY_LIST_EACH (link, &running) {
-    promise *self = HY_CONTAINER(link, promise, link);
-    if (!self->inner->done) continue;
-    hy_list_remove(link);
-    hy_helper_release();
-    self->request.status = self->inner->status;
-    hy_request_complete(&self->request, collect(self->inner));
-    moved = true;
-  }
-  if (hy_list_empty(&running)) hy_poller_remove(&poller);
-  return moved;
+static void on_inner_done(hy_completion *done, int err) {
+  (void)err;
+  promise *self = HY_CONTAINER(done, promise, inner_done);
+  hy_progress_thread_release();
+  self->request.status = self->inner->status;
+  hy_request_complete(&self->request, collect(self->inner));
 }
 
 /* A failure ends the request, and whoever waits for it reports that. */
 static void start_promise(promise *self) {
   hy_request_activate(&self->request);
-  int err = hy_helper_acquire();
-  if (err == MPI_SUCCESS && (err = hy_start(&self->inner)) != MPI_SUCCESS) hy_helper_release();
+  int err = hy_progress_thread_acquire();
+  if (err == MPI_SUCCESS && (err = hy_start(&self->inner)) != MPI_SUCCESS) hy_progress_thread_release();
   if (err != MPI_SUCCESS) {
     hy_request_complete(&self->request, err);
     return;
   }
-  hy_list_append(&running, &self->link);
-  hy_poller_add(&poller);
+  self->inner_done.run = on_inner_done;
+  hy_completion_follow(&self->inner_done, hy_request_then(self->inner, &self->inner_done));
 }
 
 static void destroy_promise(hy_object *object) {
@@ -76,7 +66,7 @@ static void destroy_promise(hy_object *object) {
 /* No call is there to return it. A fatal handler runs now, and any other at the stream's next call. */
 static HY_COLD void report(const operation *op, hy_scope *scope, int err) {
   if (scope != NULL && scope->errhandler->function == NULL && scope->errhandler != &hy_errors_return) {
-    hy_enter(op->call);
+    HY_ENTER(op->call, HY_LOCK_NONE);
     hy_error_raise(scope, err, op->call);
   }
   hy_error_note(&op->stream->err, &op->stream->cause, err);

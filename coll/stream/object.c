@@ -7,7 +7,9 @@
 #include "coll/comm/create.h"
 #include "coll/stream/stream.h"
 #include "runtime/base/error.h"
+#include "runtime/engine/endpoint.h"
 #include "runtime/engine/peer.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/object/kinds/info.h"
 
 typedef struct attachment {
@@ -38,7 +40,7 @@ static int read_handle(const char *text, void **out) {
 static void destroy_stream(hy_object *object) {
   hy_stream *stream = (hy_stream *)object;
   if (stream->cuda != NULL) hy_device->user_stream_release(stream->cuda);
-  hy_helper_exemptions--;
+  hy_progress_thread_count_exemptions(-1);
   free(stream);
 }
 
@@ -59,7 +61,7 @@ int hy_stream_create(const hy_info *info, MPIX_Stream *out) {
   hy_stream *stream = hy_allocate_or_abort(sizeof *stream);
   hy_object_init(&stream->object, HY_KIND_STREAM, destroy_stream);
   stream->cuda = cuda;
-  hy_helper_exemptions++;
+  hy_progress_thread_count_exemptions(1);
   *out = (MPIX_Stream)stream;
   return MPI_SUCCESS;
 }
@@ -90,7 +92,7 @@ static void connect_early(const hy_comm *comm) {
   for (int rank = 0; rank < comm->peer_count; rank++) {
     hy_peer *peer = comm->peers[rank];
     if (hy_peer_is_local(peer)) continue;
-    hy_packet_reserve(peer, 0);
+    hy_packet_reserve(hy_endpoint_to(comm->scope.worker, peer), 0);
     return;
   }
 }

@@ -3,7 +3,7 @@
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "gpu/gpu.h"
-#include "runtime/engine/peer.h"
+#include "runtime/engine/endpoint.h"
 
 /* These are the ipc_ entries of hy_device. */
 const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out);

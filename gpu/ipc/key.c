@@ -48,5 +48,6 @@ const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out) {
 void hy_ipc_announce_freed(const hy_ipc_key *key) {
   for (int rank = 0; rank < hy_peers.local_count; rank++)
     if (hy_peers.local[rank] != hy_peers.self)
-      hy_packet_send(hy_peers.local[rank], HY_PACKET_DEVICE_FREED, &key->name, sizeof key->name, NULL, 0);
+      hy_packet_send(hy_main_endpoint(hy_peers.local[rank]), HY_PACKET_DEVICE_FREED, &key->name,
+                     sizeof key->name, NULL, 0);
 }

@@ -71,7 +71,7 @@ static void evict(hy_ipc_map **bucket, bool (*test)(const hy_ipc_map *, const vo
   }
 }
 
-void hy_ipc_on_freed(hy_peer *from, const void *name, size_t bytes) {
+void hy_ipc_on_freed(hy_endpoint *from, const void *name, size_t bytes) {
   (void)from;
   (void)bytes;
   evict(bucket_of(name), has_name, name);
@@ -161,7 +161,7 @@ const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out) 
   }
   hy_ipc_map *map = *bucket_of(&key->name);
   while (map != NULL && !(has_name(map, &key->name) && map->exporter->device == device)) map = map->next;
-  hy_counters[map != NULL ? HY_COUNTER_IPC_HITS : HY_COUNTER_IPC_MISSES]++;
+  hy_count(map != NULL ? HY_COUNTER_IPC_HITS : HY_COUNTER_IPC_MISSES, 1);
   const char *refusal = map != NULL ? NULL : add_mapping(exporter_of(key, device), key, &map);
   if (refusal != NULL) return refusal;
   map->references++;

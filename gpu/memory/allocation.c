@@ -13,7 +13,7 @@ static void *tree;
 static hy_link records = HY_LIST_INIT(records);
 static int64_t record_count, next_round_ns;
 
-static bool poll_records(void);
+static bool poll_records(hy_poller *self);
 static hy_poller poller = {.poll = poll_records};
 
 static void forget(hy_allocation *freed) {
@@ -43,9 +43,9 @@ static void check_some(void) {
   next_round_ns = hy_clock_ns() + CHECK_EVERY_NS;
 }
 
-static bool poll_records(void) {
+static bool poll_records(hy_poller *self) {
   if (hy_clock_ns() >= next_round_ns) check_some();
-  if (record_count == 0) hy_poller_remove(&poller);
+  if (record_count == 0) hy_poller_remove(self);
   return false;
 }
 

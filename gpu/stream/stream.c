@@ -17,7 +17,7 @@ typedef struct mark {
 static hy_link watched = HY_LIST_INIT(watched);
 static hy_link *spare_marks[HY_GPU_DEVICES];
 
-static bool poll_streams(void);
+static bool poll_streams(hy_poller *self);
 static hy_poller poller = {.poll = poll_streams, .arm = hy_poller_stay_awake};
 
 static mark *mark_acquire(int device) {
@@ -85,10 +85,10 @@ static void collect_passed(hy_gpu_stream *stream, hy_link *passed) {
   hy_list_remove(&stream->link);
 }
 
-static bool poll_streams(void) {
+static bool poll_streams(hy_poller *self) {
   hy_link passed = HY_LIST_INIT(passed);
   HY_LIST_EACH (link, &watched) collect_passed(HY_CONTAINER(link, hy_gpu_stream, link), &passed);
-  if (hy_list_empty(&watched)) hy_poller_remove(&poller);
+  if (hy_list_empty(&watched)) hy_poller_remove(self);
 
   bool moved = !hy_list_empty(&passed);
   HY_LIST_EACH (link, &passed) {

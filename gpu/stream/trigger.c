@@ -10,6 +10,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/engine/lock.h"
+#include "runtime/engine/progress_thread.h"
 
 /* The states of a trigger's flag. The GPU stores REACHED when it arrives. If the stream waits there, the
  * engine stores FIRED and later OPEN, and the GPU stores IDLE as it goes on. Otherwise the engine stores
@@ -41,7 +42,7 @@ static hy_link abandoned = HY_LIST_INIT(abandoned);
 static bool has_spare_core;
 static int stream_count;
 
-static bool poll_triggers(void);
+static bool poll_triggers(hy_poller *self);
 static hy_poller poller = {.poll = poll_triggers, .arm = hy_poller_stay_awake};
 
 /* Both orderings pair with the fences that the GPU puts around its stores and waits. */
@@ -98,7 +99,7 @@ int hy_user_stream_create(void *handle, hy_user_stream **out) {
   hy_list_init(&stream->captured);
   cpu_set_t cpus;
   has_spare_core =
-      !hy_oversubscribed && sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) > 1;
+      !hy_tuning.oversubscribed && sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) > 1;
   stream_count++;
   *out = stream;
   return MPI_SUCCESS;
@@ -117,7 +118,7 @@ void hy_user_stream_release(hy_user_stream *stream) {
 }
 
 static int watch(hy_user_stream *stream) {
-  int err = hy_list_empty(&watched) ? hy_helper_acquire() : MPI_SUCCESS;
+  int err = hy_list_empty(&watched) ? hy_progress_thread_acquire() : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
   if (stream->triggers++ == 0) hy_list_append(&watched, &stream->link);
   hy_poller_add(&poller);
@@ -130,7 +131,7 @@ static void unwatch(hy_user_stream *stream) {
   if (stream->released) destroy_stream(stream);
   if (!hy_list_empty(&watched)) return;
   hy_poller_remove(&poller);
-  hy_helper_release();
+  hy_progress_thread_release();
 }
 
 /* Whatever waits for the whole GPU, or for the default stream, would wait for the trigger. */
@@ -219,7 +220,8 @@ static bool keeps_helper_awake(bool moved) {
   return now_ns < awake_until_ns;
 }
 
-static bool poll_triggers(void) {
+static bool poll_triggers(hy_poller *self) {
+  (void)self;
   bool moved = false;
   HY_LIST_EACH (link, &watched) {
     hy_user_stream *stream = HY_CONTAINER(link, hy_user_stream, link);
@@ -269,11 +271,11 @@ static int queue_operations(const hy_trigger *trigger) {
   CUstream handle = trigger->stream->handle;
   unsigned count = trigger->waits ? HY_LENGTH(operations) : 1;
   /* When a stream's queue is full the call waits, and then the helper must open the earlier triggers. */
-  hy_lock_release();
+  hy_lock_suspend();
   CUresult result = hy_cuda.cuStreamBatchMemOp(handle, count, operations, 0);
-  hy_lock_acquire();
+  hy_lock_resume();
   /* An acquire ends the helper's nap. */
-  if (count > 1 && hy_helper_acquire() == MPI_SUCCESS) hy_helper_release();
+  if (count > 1 && hy_progress_thread_acquire() == MPI_SUCCESS) hy_progress_thread_release();
   return hy_cuda_check("cuStreamBatchMemOp", result);
 }
 

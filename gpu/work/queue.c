@@ -23,7 +23,8 @@ _Static_assert((int)HY_GPU_REDUCE_WAYS == HY_REDUCE_WAYS, "the header states the
 static hy_gpu_queue *queues[HY_GPU_DEVICES];
 static hy_link unsubmitted = HY_LIST_INIT(unsubmitted);
 
-static bool poll_unsubmitted(void) {
+static bool poll_unsubmitted(hy_poller *self) {
+  (void)self;
   bool any = !hy_list_empty(&unsubmitted);
   hy_gpu_flush();
   return any;

@@ -145,7 +145,7 @@ static hy_io *start(int how, hy_file *file, int64_t offset, const hy_buffer *dat
   /* Range locks do not keep one process's threads apart, so the engine lock does. */
   bool needs_engine_lock = file->atomic || file->disk.locking;
   access->background =
-      (!blocking || hy_thread.holds_lock) && access->region.bytes >= BACKGROUND_BYTES && !needs_engine_lock;
+      (!blocking || hy_thread.locking) && access->region.bytes >= BACKGROUND_BYTES && !needs_engine_lock;
   file->pending++;
   if ((how & HY_IO_ALL) != 0) {
     hy_io_together(access);

@@ -17,34 +17,24 @@ typedef struct collective {
   hy_io_exchange exchange;
   hy_footprint own;
   int64_t worst; /* the highest error class of all ranks */
-  hy_link link;  /* in `awaiting` */
+  hy_completion step;
   hy_request *request;
   void (*next)(struct collective *self);
 } collective;
 
-static hy_link awaiting = HY_LIST_INIT(awaiting);
-static bool poll(void);
-static hy_poller poller = {.poll = poll};
-
-static bool poll(void) {
-  HY_LIST_EACH (link, &awaiting) {
-    collective *c = HY_CONTAINER(link, collective, link);
-    if (!c->request->done) continue;
-    hy_list_remove(link);
-    hy_io_note(c->exchange.access, hy_request_finish(c->request, MPI_STATUS_IGNORE));
-    c->next(c);
-    return true;
-  }
-  if (hy_list_empty(&awaiting)) hy_poller_remove(&poller);
-  return false;
+static void on_step_done(hy_completion *step, int err) {
+  collective *c = HY_CONTAINER(step, collective, step);
+  hy_io_note(c->exchange.access, err);
+  hy_object_release(&c->request->object);
+  c->next(c);
 }
 
 static void await(collective *c, const hy_coll_call *call, void (*next)(collective *)) {
   if (hy_coll_start(call, &c->request) != MPI_SUCCESS)
     hy_fatal("cannot start a step of a collective file access");
   c->next = next;
-  hy_list_append(&awaiting, &c->link);
-  hy_poller_add(&poller);
+  c->step.run = on_step_done;
+  hy_completion_follow(&c->step, hy_request_then(c->request, &c->step));
 }
 
 static void arrived(hy_completion *self, int err) {

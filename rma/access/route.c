@@ -80,6 +80,7 @@ static void await_turn(const hy_rma_call *call, const hy_remote_region *remote) 
 static const char *map_device_memory(hy_rma_call *call, hy_remote_region *remote, hy_ipc_map **map) {
   hy_access *access = &call->access;
   if (remote->ipc_key == NULL) return "the target's device memory cannot be mapped";
+  hy_lock_merge();
   hy_memory local =
       hy_memory_on_device(access->operand.memory) ? access->operand.memory : access->result.memory;
   int device = hy_memory_on_device(local) ? local.device : hy_device->ipc_local_device(&remote->ipc_key->gpu);

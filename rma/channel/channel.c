@@ -12,6 +12,7 @@ static hy_pool *outboxes(const hy_channel *channel) { return &channel->member->w
 hy_channel *hy_channel_create(hy_member *member) {
   hy_channel *channel = hy_allocate_or_abort(sizeof *channel);
   channel->member = member;
+  channel->endpoint = hy_endpoint_to(member->win->scope.worker, member->peer);
   hy_list_init(&channel->operations);
   hy_list_init(&channel->fetches);
   member->channel = channel;
@@ -36,15 +37,15 @@ static hy_packet_header next_head(hy_channel *channel) {
 void hy_channel_push(hy_channel *channel) {
   size_t filled = channel->filled;
   if (filled == 0 && channel->reported == channel->served) return;
-  hy_peer *peer = channel->member->peer;
+  hy_endpoint *to = channel->endpoint;
   hy_packet_header head = next_head(channel);
-  hy_packet_header *packet = hy_packet_reserve(peer, sizeof head + filled);
+  hy_packet_header *packet = hy_packet_reserve(to, sizeof head + filled);
   if (HY_LIKELY(packet != NULL)) {
     hy_copy_bytes(packet + 1, channel->outbox, filled);
     *packet = head;
-    hy_packet_commit(peer, HY_PACKET_RMA, sizeof head + filled);
+    hy_packet_commit(to, HY_PACKET_RMA, sizeof head + filled);
   } else {
-    hy_packet_send(peer, HY_PACKET_RMA, &head, sizeof head, channel->outbox, filled);
+    hy_packet_send(to, HY_PACKET_RMA, &head, sizeof head, channel->outbox, filled);
   }
   if (channel->outbox != NULL) hy_pool_release(outboxes(channel), channel->outbox);
   channel->outbox = NULL;
@@ -57,15 +58,16 @@ static void count_request(hy_channel *channel, const hy_record *record) {
 }
 
 bool hy_channel_stream(hy_channel *channel, const hy_record *record, const hy_span *from) {
-  hy_peer *peer = channel->member->peer;
+  hy_endpoint *to = channel->endpoint;
   size_t bytes = sizeof(hy_packet_header) + hy_record_size(record);
   hy_channel_push(channel);
-  hy_packet_header *packet = hy_packet_reserve(peer, bytes);
+  hy_packet_header *packet = hy_packet_reserve(to, bytes);
   if (packet == NULL) return false;
-  hy_packet_fill(peer, (char *)(packet + 1) + sizeof *record, from, record->payload_bytes);
+  hy_span payload = hy_span_of_host((char *)(packet + 1) + sizeof *record);
+  hy_copy_on_host(&payload, from, record->payload_bytes);
   memcpy(packet + 1, record, sizeof *record);
   *packet = next_head(channel);
-  hy_packet_commit(peer, HY_PACKET_RMA, bytes);
+  hy_packet_commit(to, HY_PACKET_RMA, bytes);
   count_request(channel, record);
   return true;
 }
@@ -132,11 +134,12 @@ static void take_notice(hy_channel *channel, const hy_record *record) {
   }
 }
 
-void hy_channel_receive(hy_peer *from, const void *data, size_t bytes) {
+void hy_channel_receive(hy_endpoint *from, const void *data, size_t bytes) {
   const hy_packet_header *head = data;
-  hy_win *win = hy_rma_find_window(hy_rma_state_of(from), head->window_id);
+  hy_win *win = hy_rma_find_window(hy_rma_state_of(from->worker), head->window_id);
   /* Only a program whose epochs do not match leaves a packet behind for a window that is gone. */
-  if (win == NULL || (unsigned)head->rank >= (unsigned)win->size || win->members[head->rank].peer != from)
+  if (win == NULL || (unsigned)head->rank >= (unsigned)win->size ||
+      win->members[head->rank].peer != from->peer)
     return;
   hy_channel *channel = hy_channel_of(&win->members[head->rank]);
   for (size_t at = sizeof *head; at + sizeof(hy_record) <= bytes;) {

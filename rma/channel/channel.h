@@ -72,6 +72,7 @@ enum { HY_OUTBOX_BYTES = HY_PACKET_BYTES - sizeof(hy_packet_header) };
 
 typedef struct hy_channel {
   hy_member *member;
+  hy_endpoint *endpoint;
   char *outbox; /* the packet that is being filled, or NULL */
   size_t filled;
 

@@ -21,13 +21,13 @@ static bool copy(hy_peer *peer, bool writes, char *local, int64_t remote, int64_
          (writes ? hy_shm_write(peer, local, bytes, &piece, 1) : hy_shm_read(peer, local, bytes, &piece, 1));
 }
 
-static bool waits_in_mpi(const hy_peer *peer) {
-  return __atomic_load_n(&peer->bell->attended, __ATOMIC_RELAXED);
+static bool waits_in_mpi(const hy_channel *channel) {
+  return hy_activity_is_attended(hy_endpoint_activity(channel->endpoint));
 }
 
 static bool may_share_copy(const hy_channel *channel, int64_t bytes) {
-  return bytes >= HALVED_BYTES && !hy_oversubscribed && !channel->halves_fail &&
-         channel->acknowledged == channel->requested && waits_in_mpi(channel->member->peer);
+  return bytes >= HALVED_BYTES && !hy_tuning.oversubscribed && !channel->halves_fail &&
+         channel->acknowledged == channel->requested && waits_in_mpi(channel);
 }
 
 const char *hy_direct_access(const hy_rma_call *call, char *buffer, int64_t owner_shift) {
@@ -37,7 +37,7 @@ const char *hy_direct_access(const hy_rma_call *call, char *buffer, int64_t owne
   bool puts = call->access.kind == HY_PUT;
   /* The target of an active epoch will call MPI before the epoch ends. */
   if ((bytes < SHORT_BYTES && target->epoch < HY_EPOCH_UNCHECKED) ||
-      (bytes < (hy_oversubscribed ? SHORT_BYTES : HALVED_BYTES) && waits_in_mpi(target->peer)))
+      (bytes < (hy_tuning.oversubscribed ? SHORT_BYTES : HALVED_BYTES) && waits_in_mpi(channel)))
     return "the target's memory cannot be mapped";
   uint64_t position = 0;
   if (may_share_copy(channel, bytes)) {

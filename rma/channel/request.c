@@ -24,7 +24,7 @@ static int64_t credit(const hy_win *win) {
 
 static bool has_room(const hy_channel *channel) {
   return (int64_t)(channel->requested - channel->acknowledged) < credit(channel->member->win) &&
-         hy_list_empty(&channel->member->peer->backlog);
+         hy_list_empty(&channel->endpoint->backlog);
 }
 
 static void send_layout(hy_channel *channel, hy_type *type) {

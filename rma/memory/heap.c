@@ -11,6 +11,7 @@
 #include "rma/rma.h"
 #include "runtime/engine/lock.h"
 #include "runtime/object/check.h"
+#include "runtime/object/kinds/session.h"
 
 enum {
   /* Sizes are multiples of 64, and eight of them lie between one power of two and the next. */

@@ -7,19 +7,20 @@
 #include "rma/window/directory.h"
 #include "runtime/base/error.h"
 
-static bool poll_waiters(void);
-static bool may_sleep(void);
+static bool poll_waiters(hy_poller *poller);
+static bool may_sleep(hy_poller *poller);
 
-static hy_rma_state only_state = {.requests = HY_POOL_INIT(sizeof(hy_request)),
-                                  .operations = HY_POOL_INIT(sizeof(hy_operation)),
-                                  .outboxes = HY_POOL_INIT(HY_OUTBOX_BYTES),
-                                  .regions = HY_POOL_INIT(sizeof(hy_local_region)),
-                                  .waiters = HY_LIST_INIT(only_state.waiters),
-                                  .poller = {.poll = poll_waiters, .arm = may_sleep}};
-
-hy_rma_state *hy_rma_state_of(const hy_peer *peer) {
-  (void)peer;
-  return &only_state;
+hy_rma_state *hy_rma_state_of(hy_worker *worker) {
+  if (HY_LIKELY(worker->parts[HY_PART_WINDOWS] != NULL)) return worker->parts[HY_PART_WINDOWS];
+  hy_rma_state *state = worker->parts[HY_PART_WINDOWS] = hy_allocate_lines_or_abort(sizeof *state);
+  *state = (hy_rma_state){.requests = HY_POOL_INIT(sizeof(hy_request)),
+                          .operations = HY_POOL_INIT(sizeof(hy_operation)),
+                          .outboxes = HY_POOL_INIT(HY_OUTBOX_BYTES),
+                          .regions = HY_POOL_INIT(sizeof(hy_local_region)),
+                          .worker = worker,
+                          .waiters = HY_LIST_INIT(state->waiters),
+                          .poller = {.poll = poll_waiters, .arm = may_sleep}};
+  return state;
 }
 
 int hy_rma_add_window(hy_rma_state *state, hy_win *win, uint32_t *id) {
@@ -46,12 +47,12 @@ void hy_rma_remove_window(hy_rma_state *state, uint32_t id) {
 
 int hy_rma_await_lock(hy_rma_state *state, hy_rma_waiter *waiter) {
   hy_list_append(&state->waiters, &waiter->link);
-  hy_poller_add(&state->poller);
+  hy_worker_add_poller(state->worker, &state->poller);
   return HY_PENDING;
 }
 
-static bool poll_waiters(void) {
-  hy_rma_state *state = &only_state;
+static bool poll_waiters(hy_poller *poller) {
+  hy_rma_state *state = HY_CONTAINER(poller, hy_rma_state, poller);
   HY_LIST_EACH (link, &state->waiters) {
     hy_rma_waiter *waiter = HY_CONTAINER(link, hy_rma_waiter, link);
     if (!waiter->try_lock(waiter)) continue;
@@ -63,8 +64,8 @@ static bool poll_waiters(void) {
   return false;
 }
 
-static bool may_sleep(void) {
-  hy_rma_state *state = &only_state;
+static bool may_sleep(hy_poller *poller) {
+  hy_rma_state *state = HY_CONTAINER(poller, hy_rma_state, poller);
   HY_LIST_EACH (link, &state->waiters) {
     if (!HY_CONTAINER(link, hy_rma_waiter, link)->is_woken) return false;
   }

@@ -1,20 +1,20 @@
-/* rma/window/state.h: what the windows that share a lock and a progress engine have in common. Apart from the
+/* rma/window/state.h: what the windows that share a worker have in common. Apart from the
  * heap, which has its own mutex, rma/ keeps no other state outside its windows.
  * Threads: the caller holds the engine lock. */
 #pragma once
 #include "runtime/base/memory/pool.h"
-#include "runtime/engine/peer.h"
+#include "runtime/engine/endpoint.h"
 
 typedef struct hy_rma_state {
   struct hy_win **windows; /* by id; NULL where an id is free */
   uint32_t capacity, lowest_free_id;
   hy_pool requests, operations, outboxes, regions;
+  hy_worker *worker;
   hy_link waiters;
   hy_poller poller; /* of the waiters */
 } hy_rma_state;
 
-/* The state that a window belongs to if it reaches its members through peers like this one. */
-hy_rma_state *hy_rma_state_of(const hy_peer *peer);
+hy_rma_state *hy_rma_state_of(hy_worker *worker);
 
 /* An id names a window in the packets that are sent to this process. */
 int hy_rma_add_window(hy_rma_state *state, struct hy_win *win, uint32_t *id);

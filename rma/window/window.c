@@ -13,6 +13,7 @@
 #include "rma/window/directory.h"
 #include "rma/window/remote.h"
 #include "runtime/base/system/memcheck.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/memory/device.h"
 #include "runtime/object/attribute.h"
 #include "runtime/object/check.h"
@@ -30,7 +31,7 @@ typedef struct arguments {
 } arguments;
 
 int hy_win_hold_helper(hy_win *win) {
-  int err = win->holds_helper ? MPI_SUCCESS : hy_helper_acquire();
+  int err = win->holds_helper ? MPI_SUCCESS : hy_progress_thread_acquire();
   win->holds_helper = err == MPI_SUCCESS;
   return err;
 }
@@ -51,7 +52,7 @@ static void destroy_members(hy_win *win) {
 /* Also takes a window that is only partly made. Requests may keep the object itself alive for longer. */
 static void release_resources(hy_win *win) {
   if (win->self != NULL) destroy_members(win);
-  if (win->holds_helper) hy_helper_release();
+  if (win->holds_helper) hy_progress_thread_release();
   if (win->shared_part.key != 0) hy_mapping_release(win->shared_part);
   hy_free_mem(win->allocation);
   if (win->maps_devices) hy_device->close_window_mappings();
@@ -221,7 +222,8 @@ static int create(arguments p, hy_comm *comm, void **base, hy_win **out) {
   win->under_memcheck = hy_memcheck_running();
   hy_scope_init(&win->scope, HY_KIND_WIN, destroy, &hy_errors_are_fatal, comm->scope.session);
   win->comm = clone;
-  win->state = hy_rma_state_of(clone->peers[clone->rank]);
+  win->state = hy_rma_state_of(clone->scope.worker);
+  win->scope.worker = clone->scope.worker;
   win->size = comm->size;
   win->flavor = p.flavor;
 

@@ -102,7 +102,7 @@ int hy_win_adopt_hints(hy_win *win, const hy_info *info);
 
 /* Call after a store that a member on this node may be waiting for. */
 static inline void hy_member_wake(const hy_member *member) {
-  hy_bell_ring(member == member->win->self ? hy_own_bell : member->peer->bell);
+  hy_doorbell_ring(member == member->win->self ? hy_own_doorbell : member->peer->doorbell);
 }
 
 static inline void hy_member_count_completion(const hy_member *target) {

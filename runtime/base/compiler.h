@@ -31,17 +31,8 @@ static inline void hy_prefetch_for_store(const void *address) {
 }
 
 /* `first` starts a cache line. */
-static inline void hy_claim_lines(const void *first, size_t bytes) {
+static inline void hy_prefetch_lines_for_store(const void *first, size_t bytes) {
   for (size_t at = 0; at < bytes; at += HY_CACHE_LINE) hy_prefetch_for_store((const char *)first + at);
-}
-
-/* Later loads do not even start until earlier stores are visible. */
-static inline void hy_full_fence(void) {
-#ifdef __x86_64__
-  __builtin_ia32_mfence(); /* compilers use a locked instruction, which loads may run ahead of */
-#else
-  __atomic_thread_fence(__ATOMIC_SEQ_CST);
-#endif
 }
 
 /* Mixes `value` into `seed`. For one seed, different values give different results. */

@@ -106,8 +106,17 @@ void hy_fatal(const char *format, ...) {
   hy_job_abort(MPI_ERR_INTERN, message);
 }
 
-void *hy_allocate_or_abort(size_t bytes) {
-  void *memory = calloc(1, bytes > 0 ? bytes : 1);
+static void *require(void *memory, size_t bytes) {
   if (memory == NULL) hy_fatal("out of memory: %zu bytes are needed to go on communicating", bytes);
   return memory;
 }
+
+void *hy_allocate_or_abort(size_t bytes) { return require(calloc(1, bytes > 0 ? bytes : 1), bytes); }
+
+void *hy_allocate_lines(size_t bytes) {
+  size_t whole = hy_round_up((int64_t)bytes, HY_CACHE_LINE);
+  void *memory = aligned_alloc(HY_CACHE_LINE, whole);
+  return memory != NULL ? memset(memory, 0, whole) : NULL;
+}
+
+void *hy_allocate_lines_or_abort(size_t bytes) { return require(hy_allocate_lines(bytes), bytes); }

@@ -40,6 +40,10 @@ HY_COLD HY_PRINTF(1) __attribute__((noreturn)) void hy_fatal(const char *format,
 
 /* For allocations whose failure no caller can be told about: zeroed memory, or hy_fatal. */
 void *hy_allocate_or_abort(size_t bytes);
+/* Zeroed memory that shares no cache line with other allocations, for state that one thread writes often. The
+ * first returns NULL when memory has run out. */
+void *hy_allocate_lines(size_t bytes);
+void *hy_allocate_lines_or_abort(size_t bytes);
 
 #define HY_ASSERT(condition) \
   (HY_LIKELY(condition) ? (void)0 : hy_fatal("%s:%d: broken invariant: %s", __FILE__, __LINE__, #condition))

@@ -38,6 +38,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "mpirun says once what the ranks wait for when all have waited this long with no traffic. 0: never.") \
   X(unexpected_limit, "UNEXPECTED_LIMIT", NUMBER, "", "32M", \
     "Bytes of messages that may wait for a receive before their senders are slowed.") \
+  X(workers, "WORKERS", NUMBER, "", "0", \
+    "Workers that communicators are dealt to, up to 16; rank 0's value counts. 0: 16 under MPI_THREAD_MULTIPLE, and else 1.") \
   X(gpu_order, "GPU_ORDER", CHOICE, "default,none", "default", \
     "default: a call on device memory follows the work queued in the default stream. none: it does not.") \
   X(gpu_fallback, "GPU_FALLBACK", CHOICE, "warn,quiet,error", "warn", \

@@ -1,5 +1,5 @@
 /* runtime/base/trace.h: counts the operations that each path carries, and prints them under
- * HALYARD_LOG=paths. Threads: the caller holds the engine lock. */
+ * HALYARD_LOG=paths. Each worker has its own counts. Threads: the caller holds some lock. */
 #pragma once
 #include "runtime/base/compiler.h"
 
@@ -30,10 +30,8 @@ typedef enum hy_path_id { HY_PATHS(HY_PATH_CONSTANT) HY_PATH_COUNT } hy_path_id;
 
 typedef struct hy_path_row {
   const char *name, *help;
-  int64_t operations, bytes;
 } hy_path_row;
-extern hy_path_row hy_path_rows[HY_PATH_COUNT];
-extern hy_path_id hy_trace_latest;
+extern const hy_path_row hy_path_rows[HY_PATH_COUNT];
 
 /* Called for each operation while it is set. */
 typedef void hy_trace_listener(hy_path_id path, int world_rank, int64_t bytes, const char *reason);
@@ -41,15 +39,7 @@ extern hy_trace_listener *hy_trace_observer;
 /* The listener that serves HALYARD_LOG=paths and the profile. Any other must call it. */
 hy_trace_listener hy_trace_report;
 /* Has it pass each operation's peer and size on. */
-void hy_trace_count_peers(void (*count)(int world_rank, int64_t bytes));
-
-/* world_rank is the other side, or -1. reason says why a faster path was not taken, or is NULL. */
-static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
-  hy_trace_latest = path;
-  hy_path_rows[path].operations++;
-  hy_path_rows[path].bytes += bytes;
-  if (HY_UNLIKELY(hy_trace_observer != NULL)) hy_trace_observer(path, world_rank, bytes, reason);
-}
+void hy_trace_add_profiler(hy_trace_listener *listener);
 
 /* Other figures that MPI_T shows. A COUNTER only grows, and a LEVEL is a present amount.
  * constant, name, class, help */
@@ -59,9 +49,32 @@ static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, cons
   X(UNEXPECTED_MESSAGES, "unexpected_messages", LEVEL, "messages that wait for a receive") \
   X(IPC_HITS, "ipc_cache_hits", COUNTER, "uses of a peer's device memory that was already mapped") \
   X(IPC_MISSES, "ipc_cache_misses", COUNTER, "uses of a peer's device memory that had to be mapped") \
-  X(GPU_FALLBACKS, "gpu_fallbacks", COUNTER, "times that the set-up forced device data through the host")
+  X(GPU_FALLBACKS, "gpu_fallbacks", COUNTER, "times that the set-up forced device data through the host") \
+  X(ENDPOINTS, "endpoints", LEVEL, "pairs of a worker and a peer that have exchanged packets") \
+  X(LOCK_WAITS, "lock_waits", COUNTER, "times that a thread found a lock taken and waited for it")
 // clang-format on
 
 #define HY_COUNTER_CONSTANT(constant, ...) HY_COUNTER_##constant,
 typedef enum hy_counter_id { HY_COUNTERS(HY_COUNTER_CONSTANT) HY_COUNTER_COUNT } hy_counter_id;
-extern int64_t hy_counters[HY_COUNTER_COUNT];
+
+/* Each path has two figures, for operations and for bytes. The counters follow. */
+enum { HY_FIRST_COUNTER = 2 * HY_PATH_COUNT, HY_FIGURES = HY_FIRST_COUNTER + HY_COUNTER_COUNT };
+typedef struct hy_tally {
+  int64_t figures[HY_FIGURES];
+} hy_tally;
+/* That of a worker whose lock this thread holds. */
+extern HY_THREAD_LOCAL hy_tally *hy_own_tally;
+/* Over all workers. The caller holds all locks. */
+int64_t hy_tally_total(int figure);
+
+static inline void hy_count(hy_counter_id counter, int64_t change) {
+  hy_own_tally->figures[HY_FIRST_COUNTER + counter] += change;
+}
+
+/* world_rank is the other side, or -1. reason says why a faster path was not taken, or is NULL. */
+static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
+  int64_t *figures = &hy_own_tally->figures[2 * (size_t)path];
+  figures[0]++;
+  figures[1] += bytes;
+  if (HY_UNLIKELY(hy_trace_observer != NULL)) hy_trace_observer(path, world_rank, bytes, reason);
+}

@@ -41,6 +41,7 @@ static int64_t started_ns;
 static HY_THREAD_LOCAL struct {
   const char *name;
   int64_t began_ns;
+  hy_path_id latest_path;
 } call;
 
 static row *row_of(row *table, size_t stride, const char *name) {
@@ -56,7 +57,7 @@ static row *row_of(row *table, size_t stride, const char *name) {
 static void on_call(bool entering) {
   if (entering) {
     call.name = hy_thread.call;
-    hy_trace_latest = HY_PATH_COUNT;
+    call.latest_path = HY_PATH_COUNT;
     hy_thread.bytes = 0;
     call.began_ns = hy_clock_ns();
   } else if (call.name != NULL) {
@@ -65,12 +66,15 @@ static void on_call(bool entering) {
     own->count++;
     own->bytes += hy_thread.bytes;
     own->ns += ns;
-    if (hy_trace_latest != HY_PATH_COUNT) rows[hy_trace_latest].ns += ns;
+    if (call.latest_path != HY_PATH_COUNT) rows[call.latest_path].ns += ns;
   }
 }
 
-static void on_traffic(int world_rank, int64_t bytes) {
-  if (world_rank < 0 || world_rank >= hy_job.size || !comparisons[world_rank].known) return;
+static void on_traffic(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
+  (void)reason;
+  call.latest_path = path;
+  if (comparisons == NULL || world_rank < 0 || world_rank >= hy_job.size || !comparisons[world_rank].known)
+    return;
   const comparison *peer = &comparisons[world_rank];
   rows[IN_TOPOLOGY].bytes += bytes;
   rows[IN_NODE].bytes += bytes * peer->given.node;
@@ -87,10 +91,11 @@ void hy_profile_compare_orders(const hy_peer *peer, bool allowed, hy_nearness gi
 
 void hy_profile_start(void) {
   comparisons = hy_allocate_or_abort(hy_job.size * sizeof *comparisons);
-  hy_trace_count_peers(on_traffic);
+  hy_trace_add_profiler(on_traffic);
   rows = hy_allocate_or_abort(ROWS * sizeof *rows);
   started_ns = hy_clock_ns();
   hy_lock_enable();
+  hy_lock_merge_all();
   hy_call_observer = on_call;
 }
 
@@ -173,8 +178,8 @@ void hy_profile_finish(void) {
   int64_t elapsed_ns = hy_clock_ns() - started_ns, count = FIXED_ROWS;
   hy_call_observer = NULL;
   for (int path = 0; path < HY_PATH_COUNT; path++) {
-    rows[path].count = hy_path_rows[path].operations;
-    rows[path].bytes = hy_path_rows[path].bytes;
+    rows[path].count = hy_tally_total(2 * path);
+    rows[path].bytes = hy_tally_total(2 * path + 1);
   }
   for (int slot = FIXED_ROWS; slot < ROWS; slot++)
     if (rows[slot].count > 0) rows[count++] = rows[slot];

@@ -11,11 +11,12 @@
 enum { MESSAGES_SHOWN = 3, MESSAGES_SEARCHED = 1000, MILLISECOND_NS = 1000 * 1000 };
 
 const char *hy_stall_silent_host;
-hy_stall_size_ring hy_stall_sizes;
+hy_stall_size_ring hy_stall_sizes[HY_MAX_WORKERS];
 static hy_stall_size persistent_sizes[HY_STALL_PERSISTENT_SIZES];
 static int64_t persistent_count;
 
 void hy_stall_keep_persistent_size(uint64_t context, int number, int64_t bytes) {
+  hy_lock_process();
   persistent_sizes[persistent_count++ % HY_STALL_PERSISTENT_SIZES] =
       (hy_stall_size){hy_stall_call(context, number), bytes};
 }
@@ -50,15 +51,19 @@ static const hy_comm *comm_with(uint64_t context) {
 /* Leaves out the library's own messages, such as those of a collective that this rank has yet to join. */
 static void describe_unmatched(hy_bytes *text) {
   int searched = 0, found = 0;
-  HY_LIST_EACH (link, &hy_match_arrivals) {
-    const hy_message *message = HY_CONTAINER(link, hy_message, queued.arrival);
-    const hy_offer *offer = &message->offer;
-    if (searched++ == MESSAGES_SEARCHED) break;
-    const hy_comm *comm =
-        offer->envelope.context % HY_STREAMS == HY_STREAM_USER ? comm_with(offer->envelope.context) : NULL;
-    if (comm == NULL || found++ >= MESSAGES_SHOWN) continue;
-    hy_bytes_format(text, "%s%" PRId64 " bytes from rank %d with tag %d on %s", found > 1 ? "; " : "",
-                    offer->bytes, message->peer->world_rank, offer->envelope.tag, hy_comm_label(comm));
+  for (const hy_worker *worker = hy_workers; worker < hy_workers + HY_MAX_WORKERS; worker++) {
+    if (hy_messaging_of(worker) == NULL) continue;
+    HY_LIST_EACH (link, &hy_messaging_of(worker)->matcher.arrivals) {
+      const hy_message *message = HY_CONTAINER(link, hy_message, queued.arrival);
+      hy_envelope envelope = message->header.envelope;
+      if (searched++ >= MESSAGES_SEARCHED) break;
+      const hy_comm *comm =
+          envelope.context % HY_STREAMS == HY_STREAM_USER ? comm_with(envelope.context) : NULL;
+      if (comm == NULL || found++ >= MESSAGES_SHOWN) continue;
+      hy_bytes_format(text, "%s%" PRId64 " bytes from rank %d with tag %d on %s", found > 1 ? "; " : "",
+                      message->header.bytes, message->endpoint->peer->world_rank, envelope.tag,
+                      hy_comm_label(comm));
+    }
   }
   if (found > MESSAGES_SHOWN)
     hy_bytes_format(text, "; and %s%d more", searched > MESSAGES_SEARCHED ? "at least " : "",
@@ -112,15 +117,27 @@ static void put_collectives_begun(hy_bytes *record) {
   put_pairs(record, &pairs, count);
 }
 
-static void put_sizes(hy_bytes *record) {
-  int64_t latest = hy_min((int64_t)hy_stall_sizes.count, HY_STALL_SIZES);
-  int64_t count = latest + hy_min(persistent_count, HY_STALL_PERSISTENT_SIZES);
-  hy_bytes_put_number(record, count);
+static int put_sizes(hy_bytes *pairs, const hy_stall_size *sizes, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
-    hy_stall_size size = i < latest ? hy_stall_sizes.latest[i] : persistent_sizes[i - latest];
-    hy_bytes_put_number(record, size.call);
-    hy_bytes_put_number(record, size.bytes);
+    hy_bytes_put_number(pairs, sizes[i].call);
+    hy_bytes_put_number(pairs, sizes[i].bytes);
   }
+  return (int)count;
+}
+
+static void put_all_sizes(hy_bytes *record) {
+  hy_bytes pairs = {0};
+  int count = put_sizes(&pairs, persistent_sizes, hy_min(persistent_count, HY_STALL_PERSISTENT_SIZES));
+  for (const hy_stall_size_ring *ring = hy_stall_sizes; ring < hy_stall_sizes + HY_MAX_WORKERS; ring++)
+    count += put_sizes(&pairs, ring->latest, hy_min((int64_t)ring->count, HY_STALL_SIZES));
+  put_pairs(record, &pairs, count);
+}
+
+hy_stall hy_stall_describe(const hy_stall *about) {
+  hy_stall whole = about != NULL ? *about : (hy_stall){0};
+  if (whole.request != NULL && whole.request->kind->describe != NULL)
+    whole.request->kind->describe(whole.request, &whole);
+  return whole;
 }
 
 void hy_stall_note(const hy_stall *given, int64_t idle_ns) {
@@ -132,9 +149,8 @@ void hy_stall_note(const hy_stall *given, int64_t idle_ns) {
     return;
   spoke_ns = now;
 
-  hy_stall about = given != NULL ? *given : (hy_stall){0};
-  if (about.request != NULL && about.request->kind->describe != NULL)
-    about.request->kind->describe(about.request, &about);
+  hy_worker_set wanted = hy_lock_want(HY_LOCK_ALL);
+  hy_stall about = hy_stall_describe(given);
   bool has_peer = (about.kind == HY_STALL_SEND || about.kind == HY_STALL_RECEIVE) && about.rank >= 0;
   /* A wait that the network explains must not count towards a cycle of waits. */
   if (hy_stall_silent_host != NULL) has_peer = false;
@@ -153,7 +169,8 @@ void hy_stall_note(const hy_stall *given, int64_t idle_ns) {
   put_text(&record, &text);
   put_members(&record, &about);
   put_collectives_begun(&record);
-  put_sizes(&record);
+  put_all_sizes(&record);
   hy_job_tell_stall(&record);
+  hy_lock_want(wanted);
   hy_bytes_free(&record);
 }

@@ -2,7 +2,7 @@
  * A thread that waits speaks after a quarter of a second without traffic, and then once a second, so one that
  * is silent is not waiting. Threads: the caller holds the engine lock. */
 #pragma once
-#include "runtime/base/compiler.h"
+#include "runtime/p2p/context.h"
 
 enum { HY_STALL_FIRST_MS = 250, HY_STALL_PERIOD_MS = 1000 };
 
@@ -25,7 +25,8 @@ typedef struct hy_stall {
 /* A host that the network does not reach at present, or NULL. The transport keeps it up to date. */
 extern const char *hy_stall_silent_host;
 
-/* `about` may be NULL. */
+/* In both, `about` may be NULL. The first fills in what a request stands for. The second takes all locks. */
+hy_stall hy_stall_describe(const hy_stall *about);
 HY_COLD void hy_stall_note(const hy_stall *about, int64_t idle_ns);
 
 /* The sizes in this process's latest collectives, which show ranks that disagree even after one has left the
@@ -35,18 +36,19 @@ typedef struct hy_stall_size {
   int64_t call, bytes;
 } hy_stall_size;
 typedef struct hy_stall_size_ring {
-  uint64_t count;
+  HY_CACHE_ALIGNED uint64_t count;
   hy_stall_size latest[HY_STALL_SIZES];
 } hy_stall_size_ring;
-extern hy_stall_size_ring hy_stall_sizes;
+extern hy_stall_size_ring hy_stall_sizes[HY_MAX_WORKERS];
 
 /* Contexts are hashes, so they lie far apart. */
 static inline int64_t hy_stall_call(uint64_t context, uint64_t number) { return (int64_t)(context + number); }
 
 static inline void hy_stall_keep_size(uint64_t context, uint64_t number, int64_t bytes) {
-  uint64_t at = hy_stall_sizes.count++ % HY_STALL_SIZES;
-  hy_stall_sizes.latest[at].call = hy_stall_call(context, number);
-  hy_stall_sizes.latest[at].bytes = bytes;
+  hy_stall_size_ring *ring = &hy_stall_sizes[hy_context_worker_index(context)];
+  uint64_t at = ring->count++ % HY_STALL_SIZES;
+  ring->latest[at].call = hy_stall_call(context, number);
+  ring->latest[at].bytes = bytes;
 }
 
 /* A persistent request runs long after it was made, so its size is kept apart too. */

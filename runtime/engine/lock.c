@@ -1,32 +1,33 @@
 #include "runtime/engine/lock.h"
 
-#include <linux/membarrier.h>
-#include <pthread.h>
 #include <sched.h>
 
-#include "runtime/base/error.h"
 #include "runtime/base/system/futex.h"
-#include "runtime/engine/progress.h"
+#include "runtime/engine/progress_thread.h"
+#include "runtime/engine/threads.h"
 
-enum { SPINS = 50, YIELDS = 500, NAP_US = 50 };
+enum { SPINS = 50, YIELDS = 500, NAP_US = 50, MAIN = 1 };
 
-HY_THREAD_LOCAL hy_thread_state hy_thread = {.is_new = true};
-bool hy_lock_enabled, hy_program_has_threads;
 void (*hy_call_observer)(bool entering);
 
-static struct HY_CACHE_ALIGNED {
-  bool held; /* taking it acquires what the last holder released */
-  unsigned contenders;
-  const hy_thread_state *last_holder;
-} lock;
-static HY_THREAD_LOCAL bool interrupted;
-static bool enabled_for_good;
+/* They change under the process lock. A thread reads them before it takes locks, and again once it has them.
+ */
+static hy_worker_set in_service = MAIN, merged = MAIN | HY_LOCK_PROCESS, always_wanted;
 
-static pthread_mutex_t threads_mutex = PTHREAD_MUTEX_INITIALIZER;
-static hy_link threads = HY_LIST_INIT(threads);
+static hy_worker_set load(const hy_worker_set *set) { return __atomic_load_n(set, __ATOMIC_ACQUIRE); }
+static void add_to(hy_worker_set *set, hy_worker_set more) {
+  __atomic_store_n(set, *set | more, __ATOMIC_RELEASE);
+}
+
+hy_worker_set hy_lock_separate_workers(void) { return (load(&in_service) & ~load(&merged)) | MAIN; }
+
+static hy_worker_set locks_for(hy_worker_set wanted) {
+  hy_worker_set shared = load(&merged);
+  return (wanted & load(&in_service) & ~shared) | ((wanted & shared) != 0 ? MAIN : 0);
+}
 
 static void back_off(unsigned attempt) {
-  if (attempt < SPINS && !__atomic_load_n(&hy_oversubscribed, __ATOMIC_RELAXED))
+  if (attempt < SPINS)
     hy_cpu_relax();
   else if (attempt < YIELDS)
     sched_yield();
@@ -34,140 +35,189 @@ static void back_off(unsigned attempt) {
     usleep(NAP_US);
 }
 
-static bool is_held(void) { return __atomic_load_n(&lock.held, __ATOMIC_RELAXED); }
-static bool is_contended(void) { return __atomic_load_n(&lock.contenders, __ATOMIC_RELAXED) > 0; }
-static bool try_acquire(void) { return !__atomic_exchange_n(&lock.held, true, __ATOMIC_ACQUIRE); }
+static bool is_locked(const hy_worker *worker) { return __atomic_load_n(&worker->locked, __ATOMIC_RELAXED); }
 
-static HY_NOINLINE void contend(void) {
-  __atomic_store_n(&hy_thread.is_contending, true, __ATOMIC_RELEASE); /* for others_are_inside */
-  __atomic_fetch_add(&lock.contenders, 1, __ATOMIC_RELAXED);
-  for (unsigned attempt = 0; is_held() || !try_acquire(); attempt++) back_off(attempt);
-  __atomic_fetch_sub(&lock.contenders, 1, __ATOMIC_RELAXED);
-  __atomic_store_n(&hy_thread.is_contending, false, __ATOMIC_RELAXED);
+/* The exchange acquires from the store in hy_lock_release. */
+static inline bool try_acquire(hy_worker *worker) {
+  if (__atomic_exchange_n(&worker->locked, true, __ATOMIC_ACQUIRE)) return false;
+  hy_thread.held |= hy_worker_bit(worker);
+  hy_thread.displaced |= worker->holder != &hy_thread;
+  worker->holder = &hy_thread;
+  hy_own_tally = &worker->tally;
+  return true;
 }
 
-static inline void note_holder(void) {
-  hy_thread.holds_lock = true;
-  if (HY_UNLIKELY(lock.last_holder != &hy_thread)) {
-    lock.last_holder = &hy_thread;
-    interrupted = true;
-  }
-}
-
-void hy_lock_acquire(void) {
-  if (HY_UNLIKELY(!try_acquire())) contend();
-  note_holder();
-}
-
-void hy_lock_drop(void) {
-  hy_thread.holds_lock = false;
-  __atomic_store_n(&lock.held, false, __ATOMIC_RELEASE);
-}
-
-static void forget_thread(void *state) {
-  pthread_mutex_lock(&threads_mutex);
-  hy_list_remove(&((hy_thread_state *)state)->link);
-  hy_thread.is_new = true;
-  pthread_mutex_unlock(&threads_mutex);
-}
-
-static long membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0); }
-
-/* Without membarrier the lock could not be enabled safely later, so it is from the start. */
-__attribute__((constructor)) static void check_membarrier(void) {
-  long commands = membarrier(MEMBARRIER_CMD_QUERY);
-  hy_lock_enabled = enabled_for_good = commands < 0 || (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
-}
-
-static HY_COLD void enrol_thread(void) {
-  static pthread_key_t key;
-  static bool has_key;
-  pthread_mutex_lock(&threads_mutex);
-  has_key = has_key || pthread_key_create(&key, forget_thread) == 0;
-  if (!has_key || pthread_setspecific(key, &hy_thread) != 0) hy_fatal("out of room for a thread's own data");
-  hy_list_append(&threads, &hy_thread.link);
-  hy_thread.is_new = false;
-  pthread_mutex_unlock(&threads_mutex);
-}
-
-void hy_lock_enter(bool always) {
-  if (HY_UNLIKELY(hy_thread.is_new)) enrol_thread();
-  if (hy_thread.holds_lock || !(always || __atomic_load_n(&hy_lock_enabled, __ATOMIC_ACQUIRE))) return;
-  if (HY_UNLIKELY(!try_acquire())) {
-    /* A call that has not begun must not keep a borrower out. */
-    int depth = hy_thread.depth;
-    __atomic_store_n(&hy_thread.depth, depth - 1, __ATOMIC_RELEASE);
-    contend();
-    __atomic_store_n(&hy_thread.depth, depth, __ATOMIC_RELAXED);
-  }
-  note_holder();
-  if (HY_UNLIKELY(hy_call_observer != NULL)) hy_call_observer(true);
-}
-
-void hy_lock_release(void) {
-  if (HY_UNLIKELY(hy_call_observer != NULL)) hy_call_observer(false);
-  /* The call may have ended another thread's wait. */
-  hy_bell_ring(hy_own_bell);
-  if (hy_thread.call != NULL) hy_bell_attend(false); /* the helper thread has no call */
-  hy_lock_drop();
-}
-
-HY_NOINLINE void hy_lock_share(void) {
-  if (!is_contended()) return;
-  hy_lock_drop();
-  for (unsigned attempt = 0; !is_held() && is_contended() && attempt <= YIELDS; attempt++) back_off(attempt);
-  hy_lock_acquire();
-}
-
-bool hy_lock_in_demand(void) {
-  bool demanded = interrupted || is_contended();
-  interrupted = false;
-  return demanded;
-}
-
-/* The loads acquire from hy_leave and from contend. */
-static bool others_are_inside(bool even_contending) {
-  bool found = false;
-  pthread_mutex_lock(&threads_mutex);
-  HY_LIST_EACH (link, &threads) {
-    const hy_thread_state *other = HY_CONTAINER(link, hy_thread_state, link);
-    found |= other != &hy_thread && __atomic_load_n(&other->depth, __ATOMIC_ACQUIRE) > 0 &&
-             (even_contending || !__atomic_load_n(&other->is_contending, __ATOMIC_ACQUIRE));
-  }
-  pthread_mutex_unlock(&threads_mutex);
-  return found;
-}
-
-/* Afterwards each call either takes the lock or shows in its thread's depth. A call's entry has no processor
- * fence, so membarrier runs one in every thread. A thread that enrols later sees the flag by way of the
- * mutex. */
-static void raise_flag(void) {
-  __atomic_store_n(&hy_lock_enabled, true, __ATOMIC_SEQ_CST);
-  pthread_mutex_lock(&threads_mutex);
-  bool alone = threads.next == &hy_thread.link && threads.prev == &hy_thread.link;
-  pthread_mutex_unlock(&threads_mutex);
-  if (!alone && (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) != 0 ||
-                 membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0))
-    hy_fatal("the system call membarrier failed: %m");
-}
-
-/* A call that began without the lock either ends, or waits and then asks for the lock. */
-void hy_lock_enable(void) {
-  if (!hy_thread.holds_lock) hy_lock_acquire();
-  if (enabled_for_good) return;
-  enabled_for_good = true;
-  for (raise_flag(); others_are_inside(false); usleep(NAP_US)) hy_bell_ring(hy_own_bell);
-}
-
-bool hy_lock_borrow(void) {
-  hy_enter_any_time(NULL);
-  if (!enabled_for_good) raise_flag();
-  if (!others_are_inside(true)) return true;
-  hy_lock_return();
+bool hy_lock_try(hy_worker *worker) {
+  if (is_locked(worker) || !try_acquire(worker)) return false;
+  if ((hy_lock_separate_workers() & hy_worker_bit(worker)) != 0) return true;
+  hy_lock_release(hy_worker_bit(worker));
   return false;
 }
 
-void hy_lock_return(void) {
-  __atomic_store_n(&hy_lock_enabled, enabled_for_good, __ATOMIC_RELEASE); /* for hy_enter */
-  hy_leave();
+static HY_NOINLINE void contend(hy_worker *worker) {
+  __atomic_fetch_add(&worker->contenders, 1, __ATOMIC_RELAXED);
+  for (unsigned attempt = 0; is_locked(worker) || !try_acquire(worker); attempt++) back_off(attempt);
+  __atomic_fetch_sub(&worker->contenders, 1, __ATOMIC_RELAXED);
+  hy_count(HY_COUNTER_LOCK_WAITS, 1);
+}
+
+void hy_lock_release(hy_worker_set locks) {
+  hy_thread.held &= ~locks;
+  if (hy_thread.held != 0) hy_own_tally = &hy_workers[__builtin_ctz(hy_thread.held)].tally;
+  HY_EACH_WORKER(worker, locks) __atomic_store_n(&worker->locked, false, __ATOMIC_RELEASE);
+}
+
+/* A thread never waits for a lock while it holds a lower one. */
+static void take_wanted(void) {
+  for (hy_worker_set missing = 0; (missing = locks_for(hy_thread.wanted) & ~hy_thread.held) != 0;) {
+    hy_worker *highest = &hy_workers[31 - __builtin_clz(missing)];
+    if (HY_LIKELY(try_acquire(highest))) continue;
+    hy_lock_release(hy_thread.held & (hy_worker_bit(highest) - 1));
+    contend(highest);
+  }
+}
+
+void hy_lock_tend(hy_worker *worker) {
+  if (hy_progress_thread_is_caller()) return;
+  hy_thread.tended |= hy_worker_bit(worker);
+  __atomic_store_n(&worker->tender, &hy_thread, __ATOMIC_RELAXED);
+}
+
+/* A call inside one that takes no locks takes none either, or another thread could enter the engine in the
+ * middle of the outer call. */
+void hy_lock_enter(hy_worker_set wanted, bool always) {
+  if (HY_UNLIKELY(hy_thread.is_new)) hy_threads_enrol();
+  bool outermost = hy_thread.depth == 1;
+  if (outermost && (always || __atomic_load_n(&hy_lock_users, __ATOMIC_ACQUIRE) != 0)) {
+    __atomic_store_n(&hy_thread.locking, true, __ATOMIC_RELAXED);
+    hy_thread.wanted = 0;
+  }
+  if (!hy_thread.locking) return;
+  hy_thread.wanted |= wanted | load(&always_wanted);
+  take_wanted();
+  if ((wanted & HY_LOCK_PROCESS) == 0) HY_EACH_WORKER(worker, locks_for(wanted)) hy_lock_tend(worker);
+  if (HY_UNLIKELY(load(&always_wanted) != 0) && outermost && hy_call_observer != NULL) hy_call_observer(true);
+}
+
+static void release_all(void) {
+  HY_EACH_WORKER(worker, hy_thread.held) {
+    if (HY_UNLIKELY(__atomic_load_n(&worker->inbox, __ATOMIC_RELAXED) != NULL) &&
+        (hy_lock_separate_workers() & hy_worker_bit(worker)) != 0)
+      hy_lock_empty_inbox(worker);
+    hy_lock_ring_waiters(worker);
+    if (!hy_progress_thread_is_caller()) hy_activity_attend(worker->activity, false);
+  }
+  hy_lock_release(hy_thread.held);
+}
+
+void hy_lock_leave(void) {
+  if (HY_UNLIKELY(load(&always_wanted) != 0) && (hy_thread.held & MAIN) != 0 && hy_call_observer != NULL)
+    hy_call_observer(false);
+  release_all();
+  __atomic_store_n(&hy_thread.locking, false, __ATOMIC_RELAXED);
+}
+
+void hy_lock_take_process(void) {
+  if (hy_thread.polling == 0) hy_thread.wanted |= HY_LOCK_PROCESS;
+  if ((hy_thread.held & MAIN) == 0 && !try_acquire(hy_main_worker())) contend(hy_main_worker());
+}
+
+static void merge(hy_worker_set workers) {
+  HY_EACH_WORKER(worker, workers & ~merged) {
+    hy_activity_attend(worker->activity, false);
+    hy_worker_attach_to_main(worker);
+  }
+  add_to(&merged, workers);
+}
+
+void hy_lock_merge_present(void) {
+  hy_lock_take_process();
+  hy_worker_set present = hy_thread.polling != 0 ? hy_thread.polling : hy_thread.held;
+  if ((present & ~merged) == 0) return;
+  merge(present);
+  hy_doorbell_ring(hy_own_doorbell); /* their sleepers must poll the main worker now */
+}
+
+void hy_lock_merge_all(void) {
+  add_to(&always_wanted, HY_LOCK_PROCESS);
+  merge(in_service);
+}
+
+/* Without threads of the application's own, there is no use in another lock. */
+void hy_lock_add_worker(hy_worker *worker) {
+  if (always_wanted == 0 && hy_thread.locking && hy_threads_lock_for_good())
+    try_acquire(worker); /* which nobody else has a reason to hold */
+  else
+    merge(hy_worker_bit(worker));
+  add_to(&in_service, hy_worker_bit(worker));
+}
+
+void hy_lock_suspend(void) {
+  if (!hy_thread.locking) hy_thread.wanted = HY_LOCK_ALL;
+  /* Releases the call's work so far to hy_lock_is_obeyed. */
+  __atomic_store_n(&hy_thread.locking, true, __ATOMIC_RELEASE);
+  release_all();
+}
+
+void hy_lock_resume(void) { take_wanted(); }
+
+hy_worker_set hy_lock_want(hy_worker_set wanted) {
+  hy_worker_set before = hy_thread.wanted;
+  if (!hy_thread.locking) return before;
+  hy_thread.wanted = wanted;
+  take_wanted();
+  hy_lock_release(hy_thread.held & ~locks_for(wanted));
+  return before;
+}
+
+static hy_worker *find_contended(void) {
+  HY_EACH_WORKER(worker, hy_thread.held)
+  if (__atomic_load_n(&worker->contenders, __ATOMIC_RELAXED) > 0) return worker;
+  return NULL;
+}
+
+void hy_lock_yield(void) {
+  hy_worker *worker = find_contended();
+  if (HY_LIKELY(worker == NULL)) return;
+  hy_lock_release(hy_thread.held);
+  for (unsigned attempt = 0;
+       attempt <= YIELDS && !is_locked(worker) && __atomic_load_n(&worker->contenders, __ATOMIC_RELAXED) > 0;
+       attempt++)
+    back_off(attempt);
+  take_wanted();
+}
+
+bool hy_lock_in_demand(void) {
+  bool demanded = hy_thread.displaced || find_contended() != NULL;
+  hy_thread.displaced = false;
+  return demanded;
+}
+
+bool hy_lock_empty_inbox(hy_worker *worker) {
+  if (HY_LIKELY(__atomic_load_n(&worker->inbox, __ATOMIC_RELAXED) == NULL)) return false;
+  hy_worker_set outer = hy_thread.polling;
+  hy_thread.polling = hy_worker_bit(worker);
+  /* Acquires from hy_lock_post. */
+  hy_callback *callback = __atomic_exchange_n(&worker->inbox, NULL, __ATOMIC_ACQUIRE);
+  for (hy_callback *next = NULL; callback != NULL; callback = next) {
+    next = callback->next;
+    callback->run(callback);
+  }
+  hy_thread.polling = outer;
+  return true;
+}
+
+/* A callback that arrives just as the holder leaves waits for the worker's next call or poll. */
+void hy_lock_post(hy_worker *worker, hy_callback *callback) {
+  hy_worker_set lock = locks_for(hy_worker_bit(worker));
+  hy_worker *guard = lock != 0 ? &hy_workers[__builtin_ctz(lock)] : worker;
+  callback->next = __atomic_load_n(&guard->inbox, __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(&guard->inbox, &callback->next, callback, true, __ATOMIC_RELEASE,
+                                      __ATOMIC_RELAXED)) {
+  }
+  if (lock == 0) return;
+  bool has_lock = !hy_thread.locking || (hy_thread.held & lock) != 0;
+  if (has_lock || hy_lock_try(guard)) hy_lock_empty_inbox(guard);
+  hy_lock_ring_waiters(guard);
+  if (!has_lock) hy_lock_release(hy_thread.held & lock);
 }

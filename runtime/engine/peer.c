@@ -5,11 +5,10 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/engine/endpoint.h"
 #include "runtime/job/job.h"
 
 hy_peer_table hy_peers;
-hy_packet_handler *hy_packet_handlers[HY_PACKET_TYPES];
-hy_block_handler *hy_block_arrived;
 
 /* Numbers the nodes in the order of their first ranks. A node is a host, or a run of `node_size` ranks on
  * one. */
@@ -35,12 +34,12 @@ int hy_peers_create(void) {
   int err = assign_nodes(hy_peers.world, hy_settings.transport == HY_TRANSPORT_UCX ? 1 : node_size);
   if (err != MPI_SUCCESS) return err;
 
+  hy_peers.count = hy_job.size;
   hy_peers.self = &hy_peers.world[hy_job.rank];
   for (int rank = 0; rank < hy_job.size; rank++) {
     hy_peer *peer = &hy_peers.world[rank];
-    hy_list_init(&peer->backlog);
     peer->job = hy_job.id;
-    peer->world_rank = rank;
+    peer->index = peer->world_rank = rank;
     peer->local_rank = peer->node == hy_peers.self->node ? hy_peers.local_count++ : -1;
     if (hy_peer_is_local(peer)) hy_peers.local[peer->local_rank] = peer;
   }
@@ -57,13 +56,15 @@ static int compare_peers(const void *left, const void *right) {
 
 /* Its node becomes a negative number, which is equal where the nodes are. */
 void hy_peer_add(hy_peer *peer, uint64_t job, int world_rank, int node) {
-  hy_list_init(&peer->backlog);
   peer->job = job;
   peer->world_rank = world_rank;
   peer->node = -1 - (int)((job + node) & INT32_MAX);
+  peer->index = hy_peers.count++;
   peer->local_rank = -1;
   hy_peers.has_foreign = true;
-  if (tsearch(peer, &foreign_peers, compare_peers) == NULL) hy_fatal("out of memory for a connected process");
+  if (tsearch(peer, &foreign_peers, compare_peers) == NULL ||
+      hy_endpoints_make_room(hy_main_worker()) != MPI_SUCCESS)
+    hy_fatal("out of memory for a connected process");
 }
 
 hy_peer *hy_peer_find(uint64_t job, int world_rank) {

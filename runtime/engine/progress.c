@@ -5,191 +5,262 @@
 #include "runtime/base/system/clock.h"
 #include "runtime/base/system/futex.h"
 #include "runtime/diagnosis/stall.h"
-#include "runtime/engine/crowd.h"
-#include "runtime/engine/lock.h"
-#include "runtime/p2p/flow.h"
+#include "runtime/engine/progress_thread.h"
 
 enum {
+  MICROSECOND = 1000,
+  MILLISECOND = 1000 * MICROSECOND,
   STEPS_PER_CLOCK = 64,
   TESTS_PER_CLOCK = 1024,
-  SLOWEST_TEST_NS = 100 * 1000,
-  SPIN_NS = 50 * 1000,    /* before the first yield */
-  AWAKE_NS = 5000 * 1000, /* before sleeping; a wake-up takes about 1% of this */
-  /* The same for n ranks on a core, times n squared. A round in which they all wake each other takes about
-   * that long, and ranks that slept any sooner would never leave that state (halyard-bench, 8 and 32 on 2
-   * cores). */
-  CROWDED_AWAKE_NS = 40 * 1000,
-  HELPER_AWAKE_NS = 20 * 1000, /* the same for the helper, which shares the application's core */
+  SLOWEST_TEST_NS = 100 * MICROSECOND, /* tests that are further apart have work between them */
+  STEPS_PER_VISIT = 16,                /* to the other workers that a thread tends */
+  NEGLECT_NS = 10 * MILLISECOND,       /* after this long without a poll, any waiting thread tends a worker */
+  BRIEF_SPIN_NS = 20 * MICROSECOND,    /* the progress thread shares the application's core */
   /* A yield this slow, for each rank on the core, went to a process that computes. Such a process keeps the
-   * core for a whole time slice, while a sleeper that is woken takes it back at once; so we then sleep
-   * instead of yielding, for a while.
-   */
-  SLOW_YIELD_NS = 1000 * 1000,
+   * core for a whole time slice, while a sleeper that is woken takes it back at once. So the thread then
+   * sleeps instead of yielding, for a while. */
+  SLOW_YIELD_NS = MILLISECOND,
   YIELDS_TO_FORGIVE = 16, /* one slow yield among many is a rank of ours between two calls */
-  LONGEST_SHUN_NS = 100 * 1000 * 1000,
-  GRACE_NS = 2 * 1000, /* polling between announcing a sleep and taking it; see hy_bell_ring */
-  NAP_NS = 20 * 1000,  /* while some poller cannot ring the bell */
-  SHORTEST_SLEEP_NS = 10 * 1000 * 1000,
-  LONGEST_SLEEP_NS = 200 * 1000 * 1000,
+  LONGEST_YIELD_BAN_NS = 100 * MILLISECOND,
+  ANNOUNCEMENT_NS = 2 * MICROSECOND,  /* of polling between announcing a sleep and taking it */
+  SHORTEST_NAP_NS = 20 * MICROSECOND, /* a nap is a sleep while some poller cannot ring the doorbell */
+  LONGEST_NAP_NS = MILLISECOND,
+  SHORTEST_SLEEP_NS = 10 * MILLISECOND,
+  LONGEST_SLEEP_NS = 200 * MILLISECOND,
 };
 
-static hy_bell private_bell;
-hy_bell *hy_own_bell = &private_bell;
-bool hy_oversubscribed;
-int hy_ranks_per_core = 1;
+/* What a thread remembers of its waits. */
+static HY_THREAD_LOCAL struct {
+  unsigned steps, idle_tests;
+  int64_t tests_since_ns, tested_ns, told_ns, surveyed_ns, announced_ns;
+  int64_t quick_yields, yield_ban_ns, yield_banned_until_ns;
+} own = {.quick_yields = YIELDS_TO_FORGIVE};
 
-static hy_poller *pollers;
-static int64_t announced_ns, shun_yield_until_ns;
+typedef bool worker_step(hy_worker *worker, const hy_idleness *idleness);
 
-void hy_poller_add(hy_poller *poller) {
-  if (poller->listed) return;
-  poller->listed = true;
-  poller->next = pollers;
-  pollers = poller;
-}
-
-void hy_poller_remove(hy_poller *poller) {
-  if (!poller->listed) return;
-  poller->listed = false;
-  hy_poller **link = &pollers;
-  while (*link != poller) link = &(*link)->next;
-  *link = poller->next; /* poller->next stays, for a walk that is passing through */
-}
-
-bool hy_progress(void) {
-  __atomic_store_n(&hy_own_bell->polls, hy_bell_polls(hy_own_bell) + 1, __ATOMIC_RELAXED);
-  bool moved = false;
-  for (hy_poller *poller = pollers; poller != NULL; poller = poller->next) moved |= poller->poll();
+static bool poll_worker(hy_worker *worker, const hy_idleness *unused) {
+  (void)unused;
+  if (!hy_progress_thread_is_caller()) hy_worker_count_poll(worker);
+  bool moved = hy_lock_empty_inbox(worker) | hy_worker_poll(worker);
+  /* What moved may be what another thread sleeps for. */
+  if (moved) hy_lock_ring_waiters(worker);
   return moved;
 }
 
-void hy_bell_wake(hy_bell *bell) {
-  /* Releases the ringer's stores to the acquire in may_sleep. */
-  if (__atomic_exchange_n(&bell->asleep, 0, __ATOMIC_ACQ_REL) != 0) hy_futex_wake(&bell->asleep);
+static bool fails_to_arm(hy_worker *worker, const hy_idleness *unused) {
+  (void)unused;
+  return !hy_worker_arm(worker);
 }
 
-/* Returns whether the lock was held. */
-static bool leave_core(void) {
-  bool locked = hy_thread.holds_lock;
-  if (hy_oversubscribed) __atomic_store_n(&hy_own_bell->off_core, true, __ATOMIC_RELAXED);
-  if (locked) hy_lock_drop();
-  return locked;
-}
-
-static void return_to_core(bool locked) {
-  if (locked) hy_lock_acquire();
-  if (hy_oversubscribed) __atomic_store_n(&hy_own_bell->off_core, false, __ATOMIC_RELAXED);
-}
-
-static void yield_core(void) {
-  bool locked = leave_core();
-  sched_yield();
-  return_to_core(locked);
-}
-
-/* Tests that fail back to back are a wait. Those with work in between are not. */
-static HY_COLD void note_idle_tests(const hy_stall *about, bool first) {
-  static int64_t since_ns, checked_ns;
-  int64_t now = hy_clock_ns();
-  if (first || now - checked_ns > TESTS_PER_CLOCK * (int64_t)SLOWEST_TEST_NS) since_ns = now;
-  checked_ns = now;
-  hy_stall_note(about, now - since_ns);
-  hy_flow_note_wait(about, now - since_ns, false);
-}
-
-HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
-  static unsigned idle_tests;
-  bool moved = hy_progress();
-  if (moved) hy_progress(); /* the first poll after a pause takes one packet only */
-  idle_tests = moved ? 0 : idle_tests + 1;
-  if (HY_UNLIKELY(idle_tests % TESTS_PER_CLOCK == TESTS_PER_CLOCK - 1))
-    note_idle_tests(about, idle_tests < TESTS_PER_CLOCK);
-  if (hy_oversubscribed && idle_tests > 1)
-    yield_core();
-  else if (hy_thread.holds_lock)
-    hy_lock_share();
-  return moved;
-}
-
-/* Returns whether the bell has been set for long enough, with a look at the caller's condition since. Each
- * setting has a new value, so that a thread never sleeps through a ring that another thread has answered. */
-static bool may_sleep(hy_waiter *waiter, int64_t now) {
-  static uint32_t settings;
-  uint32_t value = __atomic_load_n(&hy_own_bell->asleep, __ATOMIC_ACQUIRE);
-  if (value != 0 && value == waiter->bell_value) return true;
-  if (value == 0) {
-    settings += 2;
-    __atomic_store_n(&hy_own_bell->asleep, settings | 1, __ATOMIC_SEQ_CST);
-    announced_ns = hy_clock_ns();
-  }
-  waiter->bell_value = now - announced_ns > GRACE_NS ? value : 0;
+static bool tell_worker(hy_worker *worker, const hy_idleness *idleness) {
+  hy_worker_tell_stall(worker, idleness);
   return false;
 }
 
-static void sleep_on_bell(const hy_waiter *waiter, int64_t idle_ns) {
-  hy_stall_note(waiter->about, idle_ns);
-  hy_flow_note_wait(waiter->about, idle_ns, true);
-  bool armed = true;
-  for (hy_poller *poller = pollers; poller != NULL; poller = poller->next)
-    if (poller->arm != NULL) armed &= poller->arm();
-  int64_t limit =
-      armed ? hy_max(idle_ns, SHORTEST_SLEEP_NS) : hy_min(hy_max(idle_ns / 64, NAP_NS), 50 * NAP_NS);
-  bool locked = leave_core();
-  hy_futex_wait(&hy_own_bell->asleep, waiter->bell_value, hy_min(limit, LONGEST_SLEEP_NS));
-  return_to_core(locked);
+static inline bool run_step(worker_step *step, hy_worker *worker, const hy_idleness *idleness) {
+  hy_thread.polling = hy_worker_bit(worker);
+  bool result = step(worker, idleness);
+  hy_thread.polling = 0;
+  return result;
 }
 
-static void judge_yield(int64_t began_ns, int64_t ended_ns) {
-  static int64_t quick_yields = YIELDS_TO_FORGIVE, shun_ns;
-  if (ended_ns - began_ns < (int64_t)SLOW_YIELD_NS * hy_ranks_per_core) {
-    quick_yields++;
+/* These two return whether any step did. A step may take the process lock, which they give back. */
+static inline bool on_held(worker_step *step, const hy_idleness *idleness) {
+  if (!hy_thread.locking) return step(hy_main_worker(), idleness);
+  bool result = false;
+  hy_worker_set held = hy_thread.held;
+  HY_EACH_WORKER(worker, held) result |= run_step(step, worker, idleness);
+  if (HY_UNLIKELY(hy_thread.held != held)) hy_lock_want(hy_thread.wanted);
+  return result;
+}
+
+static bool on_tended(worker_step *step, const hy_idleness *idleness) {
+  if (!hy_thread.locking) return false;
+  bool result = false;
+  hy_worker_set held = hy_thread.held;
+  hy_thread.tended &= hy_lock_separate_workers();
+  HY_EACH_WORKER(worker, hy_thread.tended & ~held) {
+    if (__atomic_load_n(&worker->tender, __ATOMIC_RELAXED) != &hy_thread) {
+      hy_thread.tended &= ~hy_worker_bit(worker);
+    } else if (hy_lock_try(worker)) {
+      result |= run_step(step, worker, idleness);
+      hy_lock_release(hy_thread.held & ~held);
+    }
+  }
+  return result;
+}
+
+hy_worker_set hy_progress_neglected(void) {
+  static HY_THREAD_LOCAL uint32_t seen_polls[HY_MAX_WORKERS];
+  hy_worker_set neglected = 0;
+  HY_EACH_WORKER(worker, hy_lock_separate_workers()) {
+    uint32_t polls = (uint32_t)hy_activity_polls(worker->activity);
+    if (polls == seen_polls[worker->index] && !hy_activity_is_attended(worker->activity))
+      neglected |= hy_worker_bit(worker);
+    seen_polls[worker->index] = polls;
+  }
+  return neglected;
+}
+
+static bool has_several_locks(void) { return hy_lock_separate_workers() != hy_worker_bit(hy_main_worker()); }
+
+/* A thread tends the workers that it used last, and adopts those that have fallen idle. */
+static HY_NOINLINE bool poll_other_workers(void) {
+  if (!has_several_locks() && hy_thread.held != 0) return false;
+  int64_t now_ns = hy_clock_ns();
+  if (now_ns - own.surveyed_ns >= NEGLECT_NS) {
+    own.surveyed_ns = now_ns;
+    HY_EACH_WORKER(worker, hy_progress_neglected()) hy_lock_tend(worker);
+  }
+  return on_tended(poll_worker, NULL);
+}
+
+static HY_NOINLINE bool poll_with_locks(void) { return on_held(poll_worker, NULL); }
+
+bool hy_progress(void) {
+  if (HY_UNLIKELY(hy_thread.locking)) return poll_with_locks();
+  hy_worker_count_poll(hy_main_worker());
+  return hy_worker_poll(hy_main_worker());
+}
+
+void hy_doorbell_wake(hy_doorbell *doorbell) {
+  /* Releases the ringer's stores to the acquire in may_sleep. */
+  if (__atomic_exchange_n(&doorbell->asleep, 0, __ATOMIC_ACQ_REL) != 0) hy_futex_wake(&doorbell->asleep);
+}
+
+/* Yields the core, or with a limit sleeps on the doorbell. Other threads have the locks meanwhile. */
+static void leave_core(uint32_t announcement, int64_t limit_ns) {
+  hy_worker_set held = hy_thread.held;
+  HY_EACH_WORKER(worker, held) __atomic_fetch_add(&worker->waiters, 1, __ATOMIC_RELAXED);
+  hy_lock_release(held);
+  if (limit_ns > 0)
+    hy_futex_wait(&hy_own_doorbell->asleep, announcement, limit_ns);
+  else
+    sched_yield();
+  if (hy_thread.locking) hy_lock_resume();
+  HY_EACH_WORKER(worker, held) __atomic_fetch_sub(&worker->waiters, 1, __ATOMIC_RELAXED);
+}
+
+/* Another thread may have turned locking on since this call began. */
+static void begin_locking_if_asked(void) {
+  if (HY_LIKELY(hy_thread.locking || __atomic_load_n(&hy_lock_users, __ATOMIC_RELAXED) == 0)) return;
+  hy_lock_suspend();
+  hy_lock_resume();
+}
+
+static void report_idleness(const hy_idleness *idleness, int64_t now_ns) {
+  if (idleness->ns < MILLISECOND || now_ns - own.told_ns < MILLISECOND || hy_progress_thread_is_caller())
+    return;
+  own.told_ns = now_ns;
+  on_held(tell_worker, idleness);
+  on_tended(tell_worker, idleness);
+  hy_stall_note(idleness->about, idleness->ns);
+}
+
+/* Tests that fail back to back are a wait. */
+static HY_COLD void note_idle_tests(const hy_stall *about) {
+  int64_t now_ns = hy_clock_ns();
+  if (own.idle_tests < TESTS_PER_CLOCK || now_ns - own.tested_ns > TESTS_PER_CLOCK * (int64_t)SLOWEST_TEST_NS)
+    own.tests_since_ns = now_ns;
+  own.tested_ns = now_ns;
+  report_idleness(&(hy_idleness){about, now_ns - own.tests_since_ns, false}, now_ns);
+}
+
+HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
+  bool moved = hy_progress();
+  if (moved) hy_progress(); /* the first poll after a pause takes one packet only */
+  if (HY_UNLIKELY(hy_thread.locking)) {
+    moved |= ++own.steps % STEPS_PER_VISIT == 0 ? poll_other_workers() : on_tended(poll_worker, NULL);
+    hy_lock_yield();
+  }
+  own.idle_tests = moved ? 0 : own.idle_tests + 1;
+  if (HY_UNLIKELY(own.idle_tests % TESTS_PER_CLOCK == TESTS_PER_CLOCK - 1)) note_idle_tests(about);
+  if (hy_tuning.oversubscribed && own.idle_tests > 1) leave_core(0, 0);
+  return moved;
+}
+
+/* Returns whether the sleep has been announced for long enough, with a look at the caller's condition since.
+ * Each announcement has a new value, so that a thread never sleeps through a ring that another thread has
+ * answered. */
+static bool may_sleep(hy_waiter *waiter, int64_t now_ns) {
+  static uint32_t announcements;
+  uint32_t value = __atomic_load_n(&hy_own_doorbell->asleep, __ATOMIC_ACQUIRE);
+  if (value != 0 && value == waiter->announcement) return now_ns - own.announced_ns > ANNOUNCEMENT_NS;
+  if (value == 0) {
+    uint32_t fresh = __atomic_add_fetch(&announcements, 2, __ATOMIC_RELAXED) | 1;
+    if (__atomic_compare_exchange_n(&hy_own_doorbell->asleep, &value, fresh, false, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_ACQUIRE))
+      value = fresh;
+  }
+  waiter->announcement = value;
+  own.announced_ns = now_ns;
+  return false;
+}
+
+static void sleep_on_doorbell(const hy_waiter *waiter, int64_t idle_ns) {
+  bool armed = !(on_held(fails_to_arm, NULL) | on_tended(fails_to_arm, NULL));
+  int64_t longest_ns = !armed ? LONGEST_NAP_NS : has_several_locks() ? NEGLECT_NS : LONGEST_SLEEP_NS;
+  int64_t limit_ns = armed ? hy_max(idle_ns, SHORTEST_SLEEP_NS) : hy_max(idle_ns / 64, SHORTEST_NAP_NS);
+  leave_core(waiter->announcement, hy_min(limit_ns, longest_ns));
+}
+
+static void yield_core(int64_t began_ns) {
+  leave_core(0, 0);
+  int64_t ended_ns = hy_clock_ns();
+  if (ended_ns - began_ns < (int64_t)SLOW_YIELD_NS * hy_tuning.ranks_per_core) {
+    own.quick_yields++;
     return;
   }
-  shun_ns = quick_yields >= YIELDS_TO_FORGIVE ? 0 : hy_min(2 * shun_ns + SLOW_YIELD_NS, LONGEST_SHUN_NS);
-  shun_yield_until_ns = ended_ns + shun_ns;
-  quick_yields = 0;
+  own.yield_ban_ns = own.quick_yields >= YIELDS_TO_FORGIVE
+                         ? 0
+                         : hy_min(2 * own.yield_ban_ns + SLOW_YIELD_NS, LONGEST_YIELD_BAN_NS);
+  own.yield_banned_until_ns = ended_ns + own.yield_ban_ns;
+  own.quick_yields = 0;
 }
 
 static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_ns) {
-  hy_lock_catch_up();
-  int64_t now = hy_clock_ns();
-  if (waiter->idle_since_ns == 0) waiter->idle_since_ns = now;
-  int64_t idle_ns = now - waiter->idle_since_ns;
+  begin_locking_if_asked();
+  int64_t now_ns = hy_clock_ns();
+  if (waiter->idle_since_ns == 0) waiter->idle_since_ns = now_ns;
+  int64_t idle_ns = now_ns - waiter->idle_since_ns;
   if (idle_ns < spin_ns) return;
-  waiter->idle_steps = STEPS_PER_CLOCK - 1; /* come here on every step from now on */
-  if (idle_ns < awake_ns && now >= shun_yield_until_ns) {
-    if (hy_oversubscribed) hy_crowd_before_yield(now);
-    yield_core();
-    judge_yield(now, hy_clock_ns());
-  } else if (may_sleep(waiter, now)) {
-    sleep_on_bell(waiter, idle_ns);
-  }
+  /* From now on, each step comes here and visits the other workers. */
+  waiter->idle_steps = STEPS_PER_CLOCK - 1;
+  own.steps = STEPS_PER_VISIT - 1;
+  report_idleness(&(hy_idleness){waiter->about, idle_ns, true}, now_ns);
+  if (idle_ns < awake_ns && now_ns >= own.yield_banned_until_ns)
+    yield_core(now_ns);
+  else if (may_sleep(waiter, now_ns))
+    sleep_on_doorbell(waiter, idle_ns);
 }
 
-static inline bool poll_for(hy_waiter *waiter) {
-  if (!hy_progress()) return false;
-  *waiter = (hy_waiter){.about = waiter->about};
-  if (HY_UNLIKELY(hy_thread.holds_lock)) {
-    hy_bell_ring(hy_own_bell); /* what moved may be what another thread sleeps for */
-    hy_lock_share();
-  }
-  return true;
+static inline void end_step(hy_waiter *waiter, bool moved) {
+  if (moved)
+    *waiter = (hy_waiter){.about = waiter->about};
+  else if (HY_UNLIKELY(++waiter->idle_steps % STEPS_PER_CLOCK == 0 || hy_tuning.oversubscribed))
+    idle(waiter, hy_tuning.spin_ns, hy_tuning.awake_ns);
+}
+
+static HY_NOINLINE void wait_with_locks(hy_waiter *waiter) {
+  bool moved = on_held(poll_worker, NULL);
+  if (++own.steps % STEPS_PER_VISIT == 0) moved |= poll_other_workers();
+  HY_EACH_WORKER(worker, moved ? 0 : hy_thread.held) hy_activity_attend(worker->activity, true);
+  end_step(waiter, moved);
+  hy_lock_yield();
 }
 
 HY_NOINLINE void hy_progress_wait(hy_waiter *waiter) {
-  if (poll_for(waiter)) return;
-  if (HY_UNLIKELY(hy_oversubscribed))
-    idle(waiter, hy_crowd_spin_ns(waiter->idle_since_ns == 0),
-         hy_min((int64_t)CROWDED_AWAKE_NS * hy_ranks_per_core * hy_ranks_per_core, 4 * AWAKE_NS));
-  else if (HY_UNLIKELY(++waiter->idle_steps % STEPS_PER_CLOCK == 0))
-    idle(waiter, SPIN_NS, AWAKE_NS);
-  if (HY_LIKELY(!hy_thread.holds_lock)) return;
-  hy_bell_attend(true);
-  hy_lock_share();
+  if (HY_UNLIKELY(hy_thread.locking))
+    wait_with_locks(waiter);
+  else
+    end_step(waiter, hy_progress());
 }
 
 void hy_progress_wait_briefly(hy_waiter *waiter) {
-  if (!poll_for(waiter)) idle(waiter, HELPER_AWAKE_NS, 0);
+  if (hy_progress())
+    *waiter = (hy_waiter){0};
+  else
+    idle(waiter, BRIEF_SPIN_NS, 0);
 }
 
 static void unblock(hy_completion *completion, int err) {

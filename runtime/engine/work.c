@@ -40,7 +40,7 @@ static void run_work(hy_work *work) {
   hy_error_note(&work->outcome, &work->cause, outcome);
   hy_list_append(&pool.finished, &work->link);
   __atomic_add_fetch(&pool.finished_count, 1, __ATOMIC_RELAXED);
-  hy_bell_ring(hy_own_bell);
+  hy_doorbell_ring(hy_own_doorbell);
 }
 
 static void *serve(void *argument) {
@@ -96,16 +96,16 @@ __attribute__((destructor)) static void end_idle_runners(void) {
   pthread_mutex_unlock(&pool.mutex);
 }
 
-static bool complete_one(void);
+static bool complete_one(hy_poller *self);
 static hy_poller poller = {.poll = complete_one};
 
-static bool complete_one(void) {
+static bool complete_one(hy_poller *self) {
   if (__atomic_load_n(&pool.finished_count, __ATOMIC_RELAXED) == 0) return false;
   pthread_mutex_lock(&pool.mutex);
   hy_work *work = take_first(&pool.finished);
   __atomic_sub_fetch(&pool.finished_count, 1, __ATOMIC_RELAXED);
   pthread_mutex_unlock(&pool.mutex);
-  if (--pool.pending == 0) hy_poller_remove(&poller);
+  if (--pool.pending == 0) hy_poller_remove(self);
   work->done->run(work->done, hy_error_recall(work->outcome, &work->cause));
   return true;
 }

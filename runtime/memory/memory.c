@@ -20,8 +20,10 @@ static pthread_mutex_t staging_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 int hy_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done) {
   if (bytes == 0) return MPI_SUCCESS;
-  if (hy_memory_on_device(to->memory) || hy_memory_on_device(from->memory))
+  if (hy_memory_on_device(to->memory) || hy_memory_on_device(from->memory)) {
+    hy_lock_merge();
     return hy_device->copy(to, from, bytes, done);
+  }
   hy_copy_on_host(to, from, bytes);
   return MPI_SUCCESS;
 }
@@ -57,6 +59,7 @@ static HY_COLD int grow_staging(hy_memory near, int size_class) {
 int hy_staging_acquire(hy_memory near, int64_t bytes, hy_span *out) {
   HY_ASSERT(bytes <= HY_STAGING_BYTES);
   bool pinned = hy_memory_on_device(near);
+  if (pinned) hy_lock_merge();
   char **list = &spare_staging[pinned][class_of(bytes)];
   pthread_mutex_lock(&staging_mutex);
   int err = *list != NULL ? MPI_SUCCESS : grow_staging(near, class_of(bytes));

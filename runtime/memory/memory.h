@@ -1,5 +1,5 @@
 /* runtime/memory/memory.h: copies between any two kinds of memory, and buffers for staging them.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller is inside a call. For device memory, these call hy_lock_merge. */
 #pragma once
 #include "runtime/base/memory/copy.h"
 #include "runtime/memory/device.h"
@@ -19,18 +19,23 @@ static inline __attribute__((always_inline)) void hy_copy_on_host(const hy_span 
 
 static inline hy_memory hy_memory_classify(const void *address) {
   hy_memory host = {HY_MEMORY_HOST, 0};
-  return HY_LIKELY(hy_device == NULL) ? host : hy_device->classify(address);
+  if (HY_LIKELY(hy_device == NULL)) return host;
+  hy_memory memory = hy_device->classify(address);
+  if (hy_memory_on_device(memory)) hy_lock_merge();
+  return memory;
 }
 
 static inline int hy_memory_order(hy_memory memory, hy_completion *done) {
-  return hy_memory_on_device(memory) ? hy_device->order(memory, done) : 0;
+  if (!hy_memory_on_device(memory)) return 0;
+  hy_lock_merge();
+  return hy_device->order(memory, done);
 }
 
 /* The same for a call that may block. */
 static inline int hy_memory_order_now(hy_memory memory) {
   if (!hy_memory_on_device(memory)) return 0;
   hy_blocker blocker;
-  return hy_block(&blocker, hy_device->order(memory, hy_blocker_init(&blocker)));
+  return hy_block(&blocker, hy_memory_order(memory, hy_blocker_init(&blocker)));
 }
 
 /* Between host memory it finishes at once. */

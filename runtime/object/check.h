@@ -19,7 +19,9 @@ HY_COLD void hy_explain_handle(const char *name, const void *handle, hy_kind kin
 HY_COLD void hy_explain_rank(const char *name, int rank, int size, int error_class);
 
 static inline int hy_check_active(void) {
-  return HY_LIKELY(hy_active_models > 0) ? MPI_SUCCESS : (hy_explain_inactive(), MPI_ERR_OTHER);
+  return HY_LIKELY(__atomic_load_n(&hy_active_models, __ATOMIC_RELAXED) > 0)
+             ? MPI_SUCCESS
+             : (hy_explain_inactive(), MPI_ERR_OTHER);
 }
 
 /* `object` is what hy_object_from_handle made of the handle. */

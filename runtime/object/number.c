@@ -1,17 +1,16 @@
-/* The integers that stand for handles. Requests are converted often, so their free numbers are guarded like
- * the rest of the engine. Some other kinds may be converted by any thread at any time, even while the engine
- * has no lock, so all of those take a mutex. */
+/* The integers that stand for handles. Requests are converted often, so each worker has a list of free
+ * numbers for them. Some other kinds may be converted by any thread at any time, even while calls take no
+ * locks, so all of those take a mutex. */
 #include <pthread.h>
 
 #include "runtime/base/error.h"
 #include "runtime/engine/lock.h"
-#include "runtime/object/object.h"
+#include "runtime/p2p/request.h"
 
 /* Block k holds the slots of the numbers from 2^k up to the next power. Blocks never move, so readers need no
  * lock. A slot holds an object's address, or twice the next free number plus one. */
 HY_EXPORT uintptr_t halyard_fortran_handles[HY_PREDEFINED_HANDLES];
 static uintptr_t *blocks[31] = {[__builtin_ctz(HY_PREDEFINED_HANDLES)] = halyard_fortran_handles};
-static int free_for_requests;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
 static int free_for_others, first_unused = HY_PREDEFINED_HANDLES;
 
@@ -49,7 +48,7 @@ static inline int assign(hy_object *object, int *first_free) {
 void hy_object_forget_number(hy_object *object) {
   if (object->number < HY_PREDEFINED_HANDLES) return;
   if (HY_LIKELY(object->kind == HY_KIND_REQUEST)) {
-    push(&free_for_requests, object->number);
+    push(&((hy_request *)object)->worker->free_request_number, object->number);
   } else {
     pthread_mutex_lock(&mutex);
     push(&free_for_others, object->number);
@@ -58,16 +57,19 @@ void hy_object_forget_number(hy_object *object) {
   object->number = 0;
 }
 
-HY_COLD static void add_number_for_requests(void) {
+/* Many at once, so that few cache lines of the table are shared between workers. */
+HY_COLD static void add_numbers_for_requests(hy_worker *worker) {
+  enum { BATCH = 64 };
   pthread_mutex_lock(&mutex);
-  push(&free_for_requests, unused_number());
+  for (int i = 0; i < BATCH; i++) push(&worker->free_request_number, unused_number());
   pthread_mutex_unlock(&mutex);
 }
 
 static inline int number_of_request(hy_object *request) {
-  hy_enter(hy_thread.call);
-  if (HY_UNLIKELY(free_for_requests == 0)) add_number_for_requests();
-  int number = request->number != 0 ? request->number : assign(request, &free_for_requests);
+  hy_worker *worker = ((hy_request *)request)->worker;
+  HY_ENTER(hy_thread.call, hy_worker_bit(worker));
+  if (HY_UNLIKELY(worker->free_request_number == 0)) add_numbers_for_requests(worker);
+  int number = request->number != 0 ? request->number : assign(request, &worker->free_request_number);
   hy_leave();
   return number;
 }

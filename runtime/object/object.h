@@ -1,11 +1,12 @@
 /* runtime/object/object.h: what every object behind an MPI handle starts with.
  * A user's handle is the object's address, except for predefined objects, whose handles are fixed by the ABI.
  * Ownership: counted references. The user's handle is one; a pending operation holds its own.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   any thread may count references. The rest needs the lock of the object's worker, or the process
+ * lock. */
 #pragma once
 #include <mpi.h>
 
-#include "runtime/base/compiler.h"
+#include "runtime/engine/lock.h"
 
 /* The values are unlikely to be found behind a stray pointer. */
 typedef enum hy_kind {
@@ -50,13 +51,36 @@ const char *hy_kind_noun(hy_kind kind);
 /* Frees the integer of a converted handle. */
 void hy_object_forget_number(hy_object *object);
 
-static inline void hy_object_acquire(hy_object *object) { object->references++; }
+/* Objects that are never freed are not counted, so threads that share a predefined datatype write nothing to
+ * it. */
+static inline void hy_object_acquire(hy_object *object) {
+  if (object->destroy == NULL) return;
+  if (HY_UNLIKELY(hy_thread.locking))
+    __atomic_fetch_add(&object->references, 1, __ATOMIC_RELAXED);
+  else
+    object->references++;
+}
 
-static inline void hy_object_release(hy_object *object) {
-  if (--object->references > 0 || object->destroy == NULL) return;
+/* Only requests and messages lie wholly in their workers. */
+static inline void hy_object_destroy(hy_object *object) {
+  if (object->kind != HY_KIND_REQUEST && object->kind != HY_KIND_MESSAGE) hy_lock_process();
   if (HY_UNLIKELY(object->number != 0)) hy_object_forget_number(object);
   object->kind = HY_KIND_FREED;
   object->destroy(object);
+}
+
+static inline void hy_object_release(hy_object *object) {
+  if (object->destroy == NULL) return;
+  /* Each subtraction releases its thread's use of the object to the last. */
+  if (HY_UNLIKELY(hy_thread.locking) ? __atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL) == 0
+                                     : --object->references == 0)
+    hy_object_destroy(object);
+}
+
+/* The same two for a request, communicator, window or file whose worker's lock the caller holds. */
+static inline void hy_object_acquire_locked(hy_object *object) { object->references++; }
+static inline void hy_object_release_locked(hy_object *object) {
+  if (--object->references == 0) hy_object_destroy(object);
 }
 
 /* Returns NULL for a null handle and for one of another kind. */
@@ -100,6 +124,7 @@ typedef struct hy_attributes {
 /* What communicators, windows, files and sessions start with: an object that errors are raised on. */
 typedef struct hy_scope {
   hy_object object;
+  hy_worker *worker;
   hy_errhandler *errhandler; /* a reference */
   hy_session *session;       /* a reference; NULL in the world model */
   hy_attributes attributes;

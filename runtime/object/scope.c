@@ -7,11 +7,13 @@
 #include "runtime/object/kinds/session.h"
 
 hy_scope hy_file_defaults = {.object = {HY_KIND_FILE, HY_ABI_VALUE(MPI_FILE_NULL), 1, NULL},
+                             .worker = &hy_workers[0],
                              .errhandler = &hy_errors_return};
 
 void hy_scope_init(hy_scope *scope, hy_kind kind, void (*destroy)(hy_object *), hy_errhandler *errhandler,
                    hy_session *session) {
   hy_object_init(&scope->object, kind, destroy);
+  scope->worker = hy_main_worker();
   scope->errhandler = errhandler;
   scope->session = session;
   scope->attributes.newest = NULL;

@@ -1,9 +1,9 @@
 /* runtime/p2p/context.h: the numbers that keep messages apart. A message matches only a receive with the same
- * context. The low bits of a context name its stream, and the rest identify a communicator or an exchange.
- * Only MPI's own sends and receives use HY_STREAM_USER, so the library's traffic cannot match a user's
- * receive. Threads: any. */
+ * context. The low bits of a context name its stream, the next its worker, and the rest identify a
+ * communicator or an exchange. Only MPI's own sends and receives use HY_STREAM_USER, so the library's traffic
+ * cannot match a user's receive. Threads: any. */
 #pragma once
-#include "runtime/base/compiler.h"
+#include "runtime/engine/tuning.h"
 
 typedef enum hy_stream_id {
   /* Added to a communicator's context. */
@@ -39,13 +39,36 @@ typedef enum hy_domain {
   HY_DOMAIN_PROFILE,      /* from the job's id */
 } hy_domain;
 
-/* All members compute a new context from what they already agree on, so it takes no message. */
-static inline uint64_t hy_context_derive(hy_domain domain, uint64_t parent, uint64_t number) {
-  return hy_hash(hy_hash(hy_hash(0, domain), parent), number) & ~(uint64_t)(HY_STREAMS - 1);
+enum { HY_CONTEXT_UNIT = HY_STREAMS * HY_MAX_WORKERS };
+
+static inline int hy_context_worker_index(uint64_t context) {
+  return (int)(context % HY_CONTEXT_UNIT / HY_STREAMS);
 }
 
-/* A context that one process gives out by counting. Its messages have that process's world rank as their
- * source, so no two in a job are alike. */
-static inline uint64_t hy_context_numbered(hy_stream_id stream, uint64_t job, uint64_t number) {
-  return (job + number) * HY_STREAMS + stream;
+/* Takes a context without a stream. */
+static inline uint64_t hy_context_move(uint64_t context, int worker_index) {
+  return context - context % HY_CONTEXT_UNIT + (uint64_t)worker_index * HY_STREAMS;
+}
+
+/* All members compute a new context from what they already agree on, so it takes no message. It is on the
+ * main worker.
+ */
+static inline uint64_t hy_context_derive(hy_domain domain, uint64_t parent, uint64_t number) {
+  return hy_context_move(hy_hash(hy_hash(hy_hash(0, domain), parent), number), 0);
+}
+
+/* The same from another context, on that one's worker. */
+static inline uint64_t hy_context_derive_beside(hy_domain domain, uint64_t parent, uint64_t number) {
+  return hy_context_move(hy_context_derive(domain, parent, number), hy_context_worker_index(parent));
+}
+
+/* Deals new communicators to the workers in turn. The main worker keeps to MPI_COMM_WORLD and the process's
+ * own work. */
+static inline uint64_t hy_context_deal(uint64_t context, uint64_t turn) {
+  return hy_context_move(context, hy_tuning.workers > 1 ? 1 + (int)(turn % (hy_tuning.workers - 1)) : 0);
+}
+
+/* A context that is given out by counting. */
+static inline uint64_t hy_context_numbered(uint64_t number, int worker_index, hy_stream_id stream) {
+  return hy_context_move(number * HY_CONTEXT_UNIT, worker_index) + stream;
 }

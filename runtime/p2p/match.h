@@ -1,6 +1,6 @@
 /* runtime/p2p/match.h: pairs messages with receives in MPI's order, in constant time.
  * Ownership: entries are embedded in their owners; the matcher only links them.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   each worker has a matcher, and the caller holds its lock. */
 #pragma once
 #include "runtime/base/list.h"
 
@@ -27,17 +27,30 @@ typedef struct hy_unexpected {
   hy_link arrival;
 } hy_unexpected;
 
-void hy_match_start(void);
+typedef struct hy_match_table {
+  hy_link *chains;
+  unsigned bits;
+  size_t count;
+} hy_match_table;
 
-void hy_match_post(hy_posted *receive, hy_envelope pattern);
-void hy_match_withdraw(hy_posted *receive);
+typedef struct hy_matcher {
+  hy_match_table posted, unexpected;
+  size_t posted_with[HY_PATTERNS], posted_wildcards;
+  uint64_t postings;
+  unsigned filed_patterns; /* a bit for each */
+  hy_link arrivals;        /* the waiting messages, oldest first */
+} hy_matcher;
+
+/* Takes a zeroed matcher. */
+void hy_matcher_init(hy_matcher *matcher);
+
+void hy_match_post(hy_matcher *matcher, hy_posted *receive, hy_envelope pattern);
+void hy_match_withdraw(hy_matcher *matcher, hy_posted *receive);
 /* Removes and returns the oldest receive that accepts the envelope, or NULL. */
-hy_posted *hy_match_take_posted(hy_envelope envelope);
-bool hy_match_is_awaited(hy_envelope envelope);
+hy_posted *hy_match_take_posted(hy_matcher *matcher, hy_envelope envelope);
+bool hy_match_is_awaited(hy_matcher *matcher, hy_envelope envelope);
 
-/* The waiting messages, oldest first. */
-extern hy_link hy_match_arrivals;
-void hy_match_store(hy_unexpected *message, hy_envelope envelope);
-void hy_match_remove(hy_unexpected *message);
+void hy_match_store(hy_matcher *matcher, hy_unexpected *message, hy_envelope envelope);
+void hy_match_remove(hy_matcher *matcher, hy_unexpected *message);
 /* Returns the oldest waiting message that the pattern accepts, or NULL. */
-hy_unexpected *hy_match_find_unexpected(hy_envelope pattern);
+hy_unexpected *hy_match_find_unexpected(hy_matcher *matcher, hy_envelope pattern);

@@ -4,26 +4,30 @@
 #pragma once
 #include "runtime/p2p/transfer.h"
 
-/* Heads an OFFER packet. A path's description, or enclosed data, follows. */
-typedef struct hy_offer {
+/* What is known of a message before its data. It starts a READY_TO_SEND packet, and a path's offer or the
+ * enclosed data follows. */
+typedef struct hy_header {
   hy_envelope envelope;
   int64_t bytes;
   hy_transfer *send; /* NULL if the sender waits for no reply */
-  uint64_t channel;
-  uint16_t ticket;  /* see protocol/cancel.c; 0 if the sender cannot withdraw it alone */
-  uint8_t slot;     /* a hy_path_slot, or HY_SLOTS */
-  uint8_t patience; /* see protocol/linger.c; 0 if the sender may wait for good */
-  bool enclosed, unasked, on_device, whole;
-  bool deferred; /* the data would have come with it, but for throttling */
+  uint64_t piece_context;
+  uint16_t ticket;      /* see protocol/cancel.c; 0 if the sender cannot withdraw the message alone */
+  uint8_t slot;         /* the hy_path_slot that made the offer, or HY_SLOTS */
+  uint8_t linger_looks; /* see protocol/linger.c; 0 if the sender may wait for good */
+  bool enclosed;        /* the data is in the message itself */
+  bool eager;           /* short device data follows as a piece, without waiting for a reply */
+  bool on_device;
+  bool whole;    /* the sender can give the data as one block */
+  bool deferred; /* the data would have been sent eagerly, but for throttling */
   bool fetched;  /* see protocol/fetch.c: the enclosed data comes by a transfer of its own */
-} hy_offer;
+} hy_header;
 
 typedef struct hy_message {
   hy_object object; /* these two are set only for the user's handle */
   hy_scope *scope;
   hy_unexpected queued;
-  hy_peer *peer;
-  hy_offer offer;       /* for a message that came with its data, `enclosed` is set */
+  hy_endpoint *endpoint;
+  hy_header header;     /* for a message that came with its data, `enclosed` is set */
   void *token;          /* for a block that is still at its sender */
   hy_transfer *receive; /* once matched */
   hy_completion step;
@@ -36,12 +40,20 @@ typedef struct hy_message {
 /* What one with a few bytes of data takes. */
 enum { HY_SMALLEST_MESSAGE_BYTES = 448 };
 
-/* Only `peer`, `capacity` and the envelope and size in `offer` are set; the rest is empty. */
-hy_message *hy_message_create(hy_peer *from, hy_envelope envelope, int64_t bytes, int64_t capacity);
+/* Only `endpoint`, `capacity` and the envelope and size in `header` are set; the rest is empty. */
+hy_message *hy_message_create(hy_endpoint *from, hy_envelope envelope, int64_t bytes, int64_t capacity);
 void hy_message_destroy(hy_message *message);
 
+static inline hy_matcher *hy_matcher_for(hy_envelope envelope) {
+  return &hy_messaging_of(hy_context_worker(envelope.context))->matcher;
+}
+
+static inline hy_matcher *hy_matcher_at(const hy_endpoint *endpoint) {
+  return &hy_messaging_of(endpoint->worker)->matcher;
+}
+
 static inline hy_message *hy_message_oldest(hy_envelope pattern) {
-  hy_unexpected *queued = hy_match_find_unexpected(pattern);
+  hy_unexpected *queued = hy_match_find_unexpected(hy_matcher_for(pattern), pattern);
   return queued != NULL ? HY_CONTAINER(queued, hy_message, queued) : NULL;
 }
 
@@ -50,7 +62,7 @@ hy_message *hy_message_skip_cancelled(hy_message *found, hy_envelope pattern, bo
 /* The oldest waiting message that the pattern accepts. With `taking`, it can no longer be cancelled. */
 static inline hy_message *hy_message_find(hy_envelope pattern, bool taking) {
   hy_message *found = hy_message_oldest(pattern);
-  return found != NULL && HY_UNLIKELY(found->offer.ticket != 0)
+  return found != NULL && HY_UNLIKELY(found->header.ticket != 0)
              ? hy_message_skip_cancelled(found, pattern, taking)
              : found;
 }

@@ -1,7 +1,7 @@
 /* runtime/p2p/request.h: what every nonblocking operation starts with, so that one wait serves all kinds.
  * Ownership: a module embeds a hy_request as its first member, and frees the whole in object.destroy. The
  *            user's handle is one reference and a running operation is another.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the request's worker. */
 #pragma once
 #include "runtime/base/error.h"
 #include "runtime/object/object.h"
@@ -64,7 +64,9 @@ typedef struct hy_request_kind {
 struct hy_request {
   hy_object object;
   const hy_request_kind *kind;
-  hy_scope *scope; /* where its errors are raised; a reference, or NULL */
+  hy_scope *scope;             /* where its errors are raised; a reference, or NULL */
+  hy_worker *worker;           /* the scope's, or the main one */
+  hy_completion *continuation; /* see hy_request_then */
   hy_status status;
   hy_cause cause; /* of status.error */
   bool active;    /* started, and not yet collected by a wait or test */
@@ -78,13 +80,15 @@ static inline void hy_request_init(hy_request *request, const hy_request_kind *k
   hy_object_init(&request->object, HY_KIND_REQUEST, destroy);
   request->kind = kind;
   request->scope = scope;
+  request->worker = scope != NULL ? scope->worker : hy_main_worker();
+  request->continuation = NULL;
   request->active = request->done = request->seen_done = false;
-  if (scope != NULL) hy_object_acquire(&scope->object);
+  if (scope != NULL) hy_object_acquire_locked(&scope->object);
 }
 
 /* For `destroy` to call. */
 static inline void hy_request_deinit(hy_request *request) {
-  if (request->scope != NULL) hy_object_release(&request->scope->object);
+  if (request->scope != NULL) hy_object_release_locked(&request->scope->object);
 }
 
 /* Gives it an empty status, and the running operation's reference. */
@@ -92,7 +96,7 @@ static inline void hy_request_activate(hy_request *request) {
   request->status = HY_STATUS_EMPTY;
   request->active = true;
   request->done = request->seen_done = false;
-  hy_object_acquire(&request->object);
+  hy_object_acquire_locked(&request->object);
 }
 
 /* Drops that reference, which may destroy the request. */
@@ -100,7 +104,20 @@ static inline void hy_request_complete(hy_request *request, int err) {
   request->status.error = err;
   if (HY_UNLIKELY(err != MPI_SUCCESS)) request->cause = hy_error_keep(err);
   request->done = true;
-  hy_object_release(&request->object);
+  hy_completion *continuation = request->continuation;
+  if (HY_UNLIKELY(continuation != NULL)) {
+    request->continuation = NULL;
+    continuation->run(continuation, err);
+  }
+  hy_object_release_locked(&request->object);
+}
+
+/* Follows the HY_PENDING rule, for an active request: the completion runs when the request is done. That does
+ * not collect the request. */
+static inline int hy_request_then(hy_request *request, hy_completion *continuation) {
+  if (request->done) return hy_error_recall(request->status.error, &request->cause);
+  request->continuation = continuation;
+  return HY_PENDING;
 }
 
 /* The error of a finished request, whose status is then final. `last` is as for kind->query. */

@@ -1,11 +1,11 @@
 /* runtime/p2p/transfer.h: one matched message, of any size, layout and memory kind. MPI's sends and receives,
  * collectives and other modules' bulk data are all made of these.
  * Ownership: the caller provides the hy_transfer, and keeps it, the datatype and the data until it is done.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the worker that the envelope's context names. */
 #pragma once
-#include "runtime/engine/peer.h"
+#include "runtime/engine/endpoint.h"
 #include "runtime/memory/buffer.h"
-#include "runtime/p2p/match.h"
+#include "runtime/p2p/messaging.h"
 #include "runtime/p2p/request.h"
 
 typedef struct hy_transfer {
@@ -15,7 +15,7 @@ typedef struct hy_transfer {
 
   /* The rest belongs to the protocols. */
   hy_buffer buffer;
-  hy_peer *peer;
+  hy_endpoint *endpoint; /* a receive has it from the match on */
   union {
     hy_posted posted; /* a receive before its match */
     struct {
@@ -27,7 +27,7 @@ typedef struct hy_transfer {
   uint8_t holds; /* events that must come before `done` */
   bool synchronous, cancellable, from_device;
   bool unwanted;   /* it was asked to cancel */
-  uint16_t ticket; /* of its offer */
+  uint16_t ticket; /* see protocol/cancel.c */
   bool whole;      /* a send: the receiver can take it as one block. A receive: the sender can give it so. */
   bool ready;      /* the application's GPU work on the buffer has finished */
   hy_completion ordering;                   /* sets `ready` */
@@ -36,8 +36,8 @@ typedef struct hy_transfer {
   int64_t length, moved;                    /* bytes to move, and moved so far */
   const struct hy_path *path;
   void *path_state;
-  hy_completion step; /* for the path that moves the data */
-  uint64_t channel;   /* the context of the pipeline's pieces */
+  hy_completion step;     /* for the path that moves the data */
+  uint64_t piece_context; /* for the pieces of a staged message */
 } hy_transfer;
 
 /* The error of a transfer that has ended. */

@@ -6,7 +6,7 @@
 typedef struct variable {
   const char *name, *help;
   int class_id;
-  const int64_t *source;
+  int figure;
 } variable;
 
 struct MPI_ABI_T_pvar_session {
@@ -15,8 +15,8 @@ struct MPI_ABI_T_pvar_session {
 
 struct MPI_ABI_T_pvar_handle {
   hy_link link;
-  const int64_t *source;
-  uint64_t offset; /* the value, less the source's while it is running */
+  int figure;
+  uint64_t offset; /* the value, less the figure's while it is running */
   bool running, level;
 };
 
@@ -25,15 +25,15 @@ static hy_link sessions = HY_LIST_INIT(sessions);
 /* A path has two variables. The other counters follow. */
 static variable variable_at(int index, char space[HY_T_NAME_BYTES]) {
 #define ROW(constant, name, class, help) \
-  {"halyard_" name, help, MPI_T_PVAR_CLASS_##class, &hy_counters[HY_COUNTER_##constant]},
+  {"halyard_" name, help, MPI_T_PVAR_CLASS_##class, HY_FIRST_COUNTER + HY_COUNTER_##constant},
   static const variable counters[] = {HY_COUNTERS(ROW)};
   if (index >= HY_T_PATH_PVARS) return counters[index - HY_T_PATH_PVARS];
   const hy_path_row *path = &hy_path_rows[index / 2];
   if (index % 2 == 0)
     return (variable){hy_t_path_name(index / 2, "_operations", space), path->help, MPI_T_PVAR_CLASS_COUNTER,
-                      &path->operations};
+                      index};
   return (variable){hy_t_path_name(index / 2, "_bytes", space), path->help, MPI_T_PVAR_CLASS_AGGREGATE,
-                    &path->bytes};
+                    index};
 }
 
 static const char *name_of(int index, char space[HY_T_NAME_BYTES]) { return variable_at(index, space).name; }
@@ -115,7 +115,7 @@ int hy_t_pvar_handle_alloc(MPI_T_pvar_session session, int index, MPI_T_pvar_han
   char space[HY_T_NAME_BYTES];
   variable found = variable_at(index, space);
   bool level = found.class_id == MPI_T_PVAR_CLASS_LEVEL;
-  **handle = (struct MPI_ABI_T_pvar_handle){.source = found.source, .running = level, .level = level};
+  **handle = (struct MPI_ABI_T_pvar_handle){.figure = found.figure, .running = level, .level = level};
   hy_list_append(&session->handles, &(*handle)->link);
   *count = 1;
   return MPI_SUCCESS;
@@ -132,12 +132,12 @@ int hy_t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
 }
 
 static uint64_t value_of(MPI_T_pvar_handle handle) {
-  return handle->offset + (handle->running ? *handle->source : 0);
+  return handle->offset + (handle->running ? hy_tally_total(handle->figure) : 0);
 }
 
 static void set(MPI_T_pvar_handle handle, uint64_t value, bool running) {
   handle->running = running;
-  handle->offset = value - (running ? *handle->source : 0);
+  handle->offset = value - (running ? hy_tally_total(handle->figure) : 0);
 }
 
 static void start(MPI_T_pvar_handle handle) { set(handle, value_of(handle), true); }

@@ -22,21 +22,24 @@ static char *address_of(const hy_transfer *transfer, const char **reason) {
 }
 
 static size_t offer(hy_transfer *send, void *out, const char **reason) {
-  if (!hy_peer_is_local(send->peer)) return 0;
+  if (!hy_peer_is_local(send->endpoint->peer)) return 0;
   direct_offer *made = out;
-  *made = (direct_offer){address_of(send, reason), hy_bell_polls(hy_own_bell)};
+  *made = (direct_offer){address_of(send, reason), hy_activity_polls(send->endpoint->worker->activity)};
   return made->address != NULL ? sizeof *made : 0;
 }
 
 /* Reads until the sender is back or all is read, and counts that in receive->moved. Returns NULL or a
  * refusal. */
 static const char *read_while_away(hy_transfer *receive, const direct_offer *made, char *to) {
-  int64_t piece = hy_oversubscribed ? receive->length : FIRST_PIECE_BYTES;
+  int64_t piece = hy_tuning.oversubscribed ? receive->length : FIRST_PIECE_BYTES;
   while (receive->moved < receive->length) {
     int64_t left = receive->length - receive->moved, bytes = left < 2 * piece ? left : piece;
-    if (!hy_oversubscribed && hy_bell_polls(receive->peer->bell) != made->polls) break;
+    if (!hy_tuning.oversubscribed &&
+        hy_activity_polls(hy_endpoint_activity(receive->endpoint)) != made->polls)
+      break;
     struct iovec from = {made->address + receive->moved, bytes};
-    if (!hy_shm_reachable(receive->peer) || !hy_shm_read(receive->peer, to + receive->moved, bytes, &from, 1))
+    if (!hy_shm_reachable(receive->endpoint->peer) ||
+        !hy_shm_read(receive->endpoint->peer, to + receive->moved, bytes, &from, 1))
       return "this process may not read the sender's memory";
     receive->moved += bytes;
     piece = hy_min(2 * piece, LONGEST_PIECE_BYTES);
@@ -53,7 +56,7 @@ static void take(hy_transfer *receive, const void *offered, size_t offer_bytes) 
     hy_rendezvous_decline(receive, reason);
     return;
   }
-  hy_trace(HY_PATH_SHM_DIRECT, receive->peer->world_rank, receive->length, NULL);
+  hy_trace(HY_PATH_SHM_DIRECT, receive->endpoint->peer->world_rank, receive->length, NULL);
   hy_rendezvous_taken(receive, MPI_SUCCESS);
 }
 

@@ -12,7 +12,6 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/system/futex.h"
-#include "runtime/engine/crowd.h"
 #include "runtime/job/job.h"
 #include "transports/shm/handover.h"
 #include "transports/shm/segment.h"
@@ -130,7 +129,7 @@ static void sign_in(header *shared) {
     hy_futex_wait(&shared->joined, joined, SECOND_NS);
 }
 
-int hy_shm_host_join(size_t pair_bytes) {
+int hy_shm_host_join(void) {
   hy_segment segment;
   int err = share_file();
   if (err == MPI_SUCCESS) err = hy_segment_map(0, header_bytes(), &segment);
@@ -141,24 +140,21 @@ int hy_shm_host_join(size_t pair_bytes) {
   hy_shm_host.noticed = &shared->noticed;
   hy_shm_host.records = &shared->records[host.position - hy_peers.self->local_rank];
 
-  if (hy_peers.self->local_rank == 0) {
-    uint64_t bytes = pair_bytes * hy_peers.local_count * hy_peers.local_count;
-    uint64_t key = header_bytes() + __atomic_fetch_add(&shared->next_key, bytes, __ATOMIC_RELAXED);
-    err = hy_shm_host_extend(key + bytes);
-    if (err != MPI_SUCCESS) return err;
-    hy_shm_host.records[0].rings_key = key;
-  }
-  sign_in(shared);
   hy_shm_host.first_key = header_bytes();
 
+  size_t directory_bytes = sizeof(uint64_t) * hy_tuning.workers * hy_peers.local_count * hy_peers.local_count;
+  bool makes_directory = hy_peers.self->local_rank == 0;
+  if (makes_directory && (err = hy_segment_create(directory_bytes, false, &segment)) != MPI_SUCCESS)
+    return err;
+  if (makes_directory) hy_shm_host.records[0].directory_key = segment.key;
+  sign_in(shared);
+  if (!makes_directory) err = hy_segment_map(hy_shm_host.records[0].directory_key, directory_bytes, &segment);
+  hy_shm_host.ring_keys = segment.address;
+
   for (int rank = 0; rank < hy_peers.local_count; rank++)
-    hy_peers.local[rank]->bell = &hy_shm_host.records[rank].bell;
-  hy_own_bell = hy_peers.self->bell;
+    hy_peers.local[rank]->doorbell = &hy_shm_host.records[rank].doorbell;
+  hy_workers_use_doorbell(hy_peers.self->doorbell);
   int cores = CPU_COUNT_S(sizeof shared->cpus, (cpu_set_t *)shared->cpus);
-  int usable = (int)hy_max(hy_min(cores, host.count > 1 ? (int64_t)quota_cores() : 1), 1);
-  hy_ranks_per_core = (host.count + usable - 1) / usable;
-  /* A thread that waits for the lock reads it meanwhile. */
-  __atomic_store_n(&hy_oversubscribed, hy_ranks_per_core > 1, __ATOMIC_RELAXED);
-  hy_crowd_choose_home(host.position, host.count, cores);
-  return MPI_SUCCESS;
+  hy_tuning_compute(host.count, (int)hy_max(hy_min(cores, host.count > 1 ? (int64_t)quota_cores() : 1), 1));
+  return err;
 }

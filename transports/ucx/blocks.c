@@ -53,10 +53,9 @@ static void *describe(block *moving, ucp_request_param_t *parameters) {
   return hy_span_address(span);
 }
 
-static int send_block(hy_peer *peer, const hy_block_label *label, const hy_span *from, int64_t bytes,
+static int send_block(hy_endpoint *endpoint, const hy_block_label *label, const hy_span *from, int64_t bytes,
                       bool hold, hy_completion *done) {
-  ucp_ep_h endpoint = hy_ucx_endpoint(peer);
-  hy_ucx_connection *connection = peer->connection;
+  hy_ucx_connection *connection = endpoint->connection;
   block *moving = take_block(connection->worker, from, bytes, done);
   moving->header = (hy_ucx_block_header){hy_ucx_next_frame(connection, HY_UCX_BLOCK), *label};
   ucp_request_param_t parameters = hy_ucx_parameters(from->memory, &moving->moved);
@@ -65,7 +64,7 @@ static int send_block(hy_peer *peer, const hy_block_label *label, const hy_span 
   if (hy_ucx.over_tcp && !hold) parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
   parameters.flags = hold ? UCP_AM_SEND_FLAG_RNDV : 0;
   const void *buffer = describe(moving, &parameters);
-  int err = started(moving, hy_ucx.ucp_am_send_nbx(endpoint, HY_UCX_MESSAGE_ID, &moving->header,
+  int err = started(moving, hy_ucx.ucp_am_send_nbx(connection->handle, HY_UCX_MESSAGE_ID, &moving->header,
                                                    sizeof moving->header, buffer, bytes, &parameters));
   /* Its sequence number has been used, so no later message could be delivered. */
   if (err != HY_PENDING && err != MPI_SUCCESS) hy_ucx_route_fail(&connection->route, err);
@@ -78,8 +77,9 @@ static void on_received(void *request, ucs_status_t status, size_t bytes, void *
   on_moved(user_data, hy_ucx_error(status));
 }
 
-static int accept_block(hy_peer *peer, void *token, const hy_span *to, int64_t bytes, hy_completion *done) {
-  hy_ucx_worker *worker = hy_ucx_worker_of(peer);
+static int accept_block(hy_endpoint *endpoint, void *token, const hy_span *to, int64_t bytes,
+                        hy_completion *done) {
+  hy_ucx_worker *worker = hy_ucx_worker_of(endpoint->worker);
   block *moving = take_block(worker, to, bytes, done);
   if (to->layout == NULL && !hy_memory_on_device(to->memory)) hy_memcheck_define(hy_span_address(to), bytes);
   ucp_request_param_t parameters = hy_ucx_parameters(to->memory, &moving->moved);
@@ -89,8 +89,8 @@ static int accept_block(hy_peer *peer, void *token, const hy_span *to, int64_t b
 }
 
 /* Inside the callback that brought it, a block is refused by that callback's result. */
-static void refuse_block(hy_peer *peer, void *token) {
-  hy_ucx_worker *worker = hy_ucx_worker_of(peer);
+static void refuse_block(hy_endpoint *endpoint, void *token) {
+  hy_ucx_worker *worker = hy_ucx_worker_of(endpoint->worker);
   if (token == worker->arriving)
     worker->arriving = NULL;
   else

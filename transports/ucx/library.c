@@ -70,7 +70,8 @@ static int load(void) {
  */
 static ucs_status_t create_context(const char *devices) {
   ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
-                                       UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
+                                       UCP_PARAM_FIELD_ESTIMATED_NUM_PPN | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+                         .mt_workers_shared = 1,
                          .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
                                      UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP,
                          .estimated_num_eps = hy_job.size,

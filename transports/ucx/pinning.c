@@ -74,9 +74,11 @@ int hy_ucx_pinning_check(void) {
                  OWN_BYTES_PER_PORT >> 10, limit >> 10);
 }
 
+bool hy_ucx_pinning_is_limited(void) { return limit != INT64_MAX && hy_ucx.has_rdma; }
+
 /* Returns whether the total is within the budget. The count orders no other memory. */
 static bool charge(int64_t bytes) {
-  return limit == INT64_MAX || !hy_ucx.has_rdma ||
+  return !hy_ucx_pinning_is_limited() ||
          __atomic_add_fetch(&pinned_bytes, bytes, __ATOMIC_RELAXED) <= budget();
 }
 

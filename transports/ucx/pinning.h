@@ -13,3 +13,6 @@ int hy_ucx_pinning_check(void);
 /* Returns NULL, and prints nothing, for memory that is read-only or would pass the limit. */
 ucp_mem_h hy_ucx_pin(const void *address, int64_t bytes);
 void hy_ucx_unpin(ucp_mem_h handle, int64_t bytes);
+
+/* Whether RDMA is in use, and the process may lock only so much memory. */
+bool hy_ucx_pinning_is_limited(void);

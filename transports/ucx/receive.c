@@ -20,11 +20,11 @@ static void deliver(hy_ucx_connection *connection, const hy_ucx_block_header *he
                     size_t bytes, bool held) {
   connection->received = (connection->received + 1) & HY_UCX_SEQUENCE_MASK;
   if (header->frame.type == HY_UCX_BLOCK) {
-    hy_block_arrived(connection->peer, &header->label, data, (int64_t)bytes, held);
+    hy_block_arrived(connection->endpoint, &header->label, data, (int64_t)bytes, held);
     return;
   }
   if ((uintptr_t)data % sizeof(uint64_t) != 0) data = memcpy(connection->worker->aligned, data, bytes);
-  hy_packet_handlers[header->frame.type](connection->peer, data, bytes);
+  hy_packet_handlers[header->frame.type](connection->endpoint, data, bytes);
 }
 
 static uint32_t turns_away(const hy_ucx_connection *connection, const hy_link *link) {
@@ -53,7 +53,7 @@ static void keep(hy_ucx_connection *connection, const hy_ucx_block_header *heade
 /* Only an endpoint tells of a foreign peer's end, and later there may be nobody left to connect to. So its
  * first message is kept until the poll has returned and the endpoint can be made. */
 static bool must_connect(const hy_ucx_connection *connection) {
-  return HY_UNLIKELY(connection->endpoint == NULL) && connection->peer->job != hy_job.id &&
+  return HY_UNLIKELY(connection->handle == NULL) && connection->peer->job != hy_job.id &&
          !hy_ucx_has_failed(connection->peer);
 }
 
@@ -79,7 +79,8 @@ bool hy_ucx_deliver_early(hy_ucx_worker *worker) {
 }
 
 /* Returns NULL for traffic that is not ours. */
-static hy_peer *sender_of(const hy_ucx_frame *frame) {
+static hy_peer *sender_of(const hy_ucx_worker *worker, const hy_ucx_frame *frame) {
+  if (frame->job != hy_job.id && worker != hy_ucx_main_worker()) return NULL;
   hy_peer *peer = hy_peer_find(frame->job, frame->world_rank);
   return peer != NULL && peer->transport == &hy_ucx_transport ? peer : NULL;
 }
@@ -100,9 +101,9 @@ static ucs_status_t on_message(void *argument, const void *ucx_header, size_t he
     data = (char *)data + sizeof header.frame;
     bytes -= sizeof header.frame;
   }
-  hy_peer *peer = sender_of(&header.frame);
+  hy_peer *peer = sender_of(worker, &header.frame);
   if (peer == NULL) return UCS_OK;
-  hy_ucx_connection *connection = hy_ucx_connection_of(peer);
+  hy_ucx_connection *connection = hy_endpoint_to(worker->poller.worker, peer)->connection;
   connection->route.heard = true;
   worker->arriving = held ? data : NULL;
   /* A posted receive accepts a held block inside this callback. If it waited for the poll to return, UCX's

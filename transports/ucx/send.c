@@ -1,5 +1,5 @@
 /* Sends packets as UCX active messages. UCX is given one packet for a peer at a time. The next waits in the
- * peer's backlog until that one has left, so the protocols know what still needs this process. */
+ * endpoint's backlog until that one has left, so the protocols know what still needs this process. */
 #include "runtime/base/error.h"
 #include "runtime/base/memory/recycle.h"
 #include "runtime/job/job.h"
@@ -79,15 +79,15 @@ static const void *describe(hy_ucx_packet *packet, size_t *count, ucp_request_pa
   return hy_ucx_describe_packed(&packet->packed, parameters);
 }
 
-void hy_ucx_commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
-  hy_ucx_connection *connection = peer->connection;
+void hy_ucx_commit(hy_endpoint *to, hy_packet_type type, size_t bytes) {
+  hy_ucx_connection *connection = to->connection;
   hy_ucx_packet *packet = connection->worker->reserved;
   connection->worker->reserved = NULL;
   packet->sent.run = on_sent;
   packet->connection = connection;
   packet->frame = hy_ucx_next_frame(connection, type);
   int err = MPI_SUCCESS;
-  if (HY_LIKELY(connection->endpoint != NULL)) { /* which only a peer that has failed lacks */
+  if (HY_LIKELY(connection->handle != NULL)) { /* which only a peer that has failed lacks */
     ucp_request_param_t parameters = hy_ucx_parameters((hy_memory){0}, &packet->sent);
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
@@ -95,7 +95,7 @@ void hy_ucx_commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
     const void *data = describe(packet, &count, &parameters);
     connection->holding = true;
     err = hy_ucx_started(
-        hy_ucx.ucp_am_send_nbx(connection->endpoint, HY_UCX_MESSAGE_ID, NULL, 0, data, count, &parameters));
+        hy_ucx.ucp_am_send_nbx(connection->handle, HY_UCX_MESSAGE_ID, NULL, 0, data, count, &parameters));
   }
   hy_completion_follow(&packet->sent, err);
 }
@@ -104,17 +104,18 @@ void hy_ucx_commit(hy_peer *peer, hy_packet_type type, size_t bytes) {
  * backlog, where they can still be cancelled. */
 static HY_COLD bool greet(hy_ucx_connection *connection) {
   if (connection->worker->polling) return false; /* see hy_ucx_endpoint; the backlog tries again */
-  if (connection->endpoint == NULL && !hy_ucx_has_failed(connection->peer)) hy_ucx_connect(connection);
+  if (!hy_ucx_knows_address(connection)) return false;
+  if (connection->handle == NULL && !hy_ucx_has_failed(connection->peer)) hy_ucx_connect(connection);
   connection->greeted = true;
   take_packet(connection, 0);
-  hy_ucx_commit(connection->peer, HY_PACKET_SKIP, 0);
+  hy_ucx_commit(connection->endpoint, HY_PACKET_SKIP, 0);
   return true;
 }
 
-void *hy_ucx_reserve(hy_peer *peer, size_t bytes) {
-  hy_ucx_connection *connection = hy_ucx_connection_of(peer);
+void *hy_ucx_reserve(hy_endpoint *to, size_t bytes) {
+  hy_ucx_connection *connection = to->connection;
   if (HY_UNLIKELY(!connection->greeted) && !greet(connection)) return NULL;
   return connection->holding ? NULL : take_packet(connection, bytes);
 }
 
-bool hy_ucx_is_holding(const hy_peer *peer) { return ((const hy_ucx_connection *)peer->connection)->holding; }
+bool hy_ucx_is_holding(const hy_endpoint *to) { return ((const hy_ucx_connection *)to->connection)->holding; }

@@ -6,7 +6,7 @@
 #include <ucs/config/global_opts.h>
 #include <ucs/debug/log_def.h>
 
-#include "runtime/engine/peer.h"
+#include "runtime/engine/endpoint.h"
 #include "runtime/job/bytes.h"
 
 // clang-format off
@@ -43,9 +43,9 @@ int hy_ucx_open(void);
  * stays empty if the user has chosen. */
 void hy_ucx_choose_devices(hy_bytes *list);
 
-/* The endpoint to any peer, this process and the others of its node included. It connects on first use, or
- * ends the job. That must not be in a packet handler: over TCP, a new endpoint takes the peer's socket away
- * from the code that is reading it. */
+/* For one-sided operations, so it calls hy_lock_merge: the main worker's endpoint to any peer, this process
+ * and the others of its node included. It connects on first use, or ends the job. That must not be in a
+ * packet handler: over TCP, a new endpoint takes the peer's socket away from the code that is reading it. */
 ucp_ep_h hy_ucx_endpoint(hy_peer *peer);
 
 /* Parameters for an operation on `memory`, whose end is reported to `done`. */

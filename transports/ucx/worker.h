@@ -1,6 +1,7 @@
 /* transports/ucx/worker.h: a UCX worker with all the state that belongs to it, and its connection to each
  * peer. Only the files of this folder include it. Ownership: a worker lasts as long as the process, and so do
- * its connections. Threads:   the caller holds the engine lock. */
+ * its connections. Threads:   there is one for each hy_worker that reaches other nodes, and the caller holds
+ * that one's lock. */
 #pragma once
 #include "runtime/base/memory/pool.h"
 #include "transports/ucx/connect/liveness.h"
@@ -28,7 +29,7 @@ typedef struct hy_ucx_block_header {
 } hy_ucx_block_header;
 
 typedef struct hy_ucx_worker {
-  ucp_worker_h handle; /* NULL until it has started */
+  ucp_worker_h handle;
   hy_poller poller;
   bool polling; /* it is inside ucp_worker_progress, so our code runs in UCX's callbacks */
   int event_fd; /* -1 until it first sleeps */
@@ -50,14 +51,17 @@ typedef struct hy_ucx_worker {
   uint64_t aligned[HY_UCX_LONG_PACKET_BYTES / sizeof(uint64_t)]; /* for packets that UCX delivers unaligned */
 } hy_ucx_worker;
 
-/* hy_peer.connection. A link's `next` is NULL while it is in no list. */
+/* hy_endpoint.connection. A link's `next` is NULL while it is in no list. */
 typedef struct hy_ucx_connection {
   hy_ucx_worker *worker;
+  hy_endpoint *endpoint;
   hy_peer *peer;
-  ucp_ep_h endpoint;       /* NULL until first use */
+  ucp_ep_h handle;         /* NULL until first use */
   uint32_t sent, received; /* the next sequence numbers */
-  bool greeted;            /* the empty first packet has been sent */
-  bool holding;            /* UCX has accepted a packet that it has not yet sent */
+  hy_bytes address;        /* see connect/exchange.c */
+  bool sent_address, has_address;
+  bool greeted; /* the empty first packet has been sent */
+  bool holding; /* UCX has accepted a packet that it has not yet sent */
   bool flushing;
   uint32_t flushed_up_to; /* `sent` when the latest flush began */
   uint64_t flush_call,
@@ -69,12 +73,19 @@ typedef struct hy_ucx_connection {
 } hy_ucx_connection;
 
 /* worker.c */
-hy_ucx_worker *hy_ucx_worker_of(const hy_peer *peer);
+/* The main worker's, which alone reaches other jobs and does one-sided operations. NULL before the start. */
+static inline hy_ucx_worker *hy_ucx_main_worker(void) { return hy_main_worker()->parts[HY_PART_NETWORK]; }
+/* Starts it on first use, or ends the job. */
+hy_ucx_worker *hy_ucx_worker_of(hy_worker *owner);
+
+/* connect/exchange.c. Returns whether the peer's address is known, and otherwise asks for it. */
+bool hy_ucx_knows_address(hy_ucx_connection *connection);
+hy_packet_handler hy_ucx_on_address;
 
 /* connect/connection.c */
-HY_COLD hy_ucx_connection *hy_ucx_connection_create(hy_peer *peer);
-static inline hy_ucx_connection *hy_ucx_connection_of(hy_peer *peer) {
-  return HY_LIKELY(peer->connection != NULL) ? peer->connection : hy_ucx_connection_create(peer);
+void hy_ucx_open_connection(hy_endpoint *endpoint);
+static inline hy_ucx_connection *hy_ucx_main_connection(hy_peer *peer) {
+  return hy_main_endpoint(peer)->connection;
 }
 /* Makes the endpoint, or ends the job. Not while the worker is polling. */
 HY_COLD void hy_ucx_connect(hy_ucx_connection *connection);
@@ -97,9 +108,9 @@ void hy_ucx_foreign_leave(hy_ucx_worker *worker);
 
 /* send.c; these are entries of hy_transport and hy_block_calls. */
 void hy_ucx_packets_start(hy_ucx_worker *worker);
-void *hy_ucx_reserve(hy_peer *peer, size_t bytes);
-void hy_ucx_commit(hy_peer *peer, hy_packet_type type, size_t bytes);
-bool hy_ucx_is_holding(const hy_peer *peer);
+void *hy_ucx_reserve(hy_endpoint *to, size_t bytes);
+void hy_ucx_commit(hy_endpoint *to, hy_packet_type type, size_t bytes);
+bool hy_ucx_is_holding(const hy_endpoint *to);
 /* Numbers the next message, and notes that the connection needs a flush. */
 hy_ucx_frame hy_ucx_next_frame(hy_ucx_connection *connection, unsigned type);
 

@@ -15,6 +15,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/base/system/streams.h"
+#include "runtime/engine/progress.h"
 #include "transports/ip/choice.h"
 #include "transports/ip/dial.h"
 #include "transports/transports.h"
@@ -34,12 +35,10 @@ typedef struct port {
 
 static hy_link ports = HY_LIST_INIT(ports);
 
-static bool never(void) { return false; }
-
 void hy_port_idle(void) {
-  static hy_poller short_naps = {.poll = never, .arm = never};
+  static hy_poller short_naps = {.poll = hy_poller_stay_awake, .arm = hy_poller_stay_awake};
   static HY_THREAD_LOCAL hy_waiter waiter;
-  hy_poller_add(&short_naps);
+  hy_worker_add_poller(hy_main_worker(), &short_naps);
   hy_progress_wait(&waiter);
   hy_poller_remove(&short_naps);
 }

@@ -18,5 +18,5 @@ int hy_port_connect(const char *port_name, int64_t deadline_ns, hy_meeting *out)
 /* Over any connected stream socket, which is left open, with nothing of ours in it. */
 int hy_port_meet(int fd, int64_t deadline_ns, hy_meeting *out);
 
-/* One step of waiting for something that rings no bell. */
+/* One step of waiting for something that rings no doorbell. */
 void hy_port_idle(void);

@@ -1,6 +1,6 @@
 /* runtime/base/memory/recycle.h: malloc for the short-lived copies of messages. It keeps a few freed blocks,
  * because malloc gives long ones back to the system, and faulting their pages in again costs more than the
- * copy. Threads: the caller holds the engine lock. */
+ * copy. Threads: any. */
 #pragma once
 #include <stddef.h>
 

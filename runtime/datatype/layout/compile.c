@@ -299,7 +299,9 @@ static uint64_t hash_of(const hy_layout *layout) {
 int hy_type_compile(hy_type *type) {
   static uint64_t compilations;
   if (type->committed) return MPI_SUCCESS;
-  compiler c = {.number = ++compilations, .nodes.length = NODE_WORDS, .tables.length = 1};
+  compiler c = {.number = __atomic_add_fetch(&compilations, 1, __ATOMIC_RELAXED),
+                .nodes.length = NODE_WORDS,
+                .tables.length = 1};
   hy_node empty = {.extent = type->extent, .unit = HY_LAYOUT_MAX_UNIT, .depth = 1};
   hy_layout *layout = assemble(&c, type->size == 0 ? empty : compile(&c, type));
   free(c.nodes.at);

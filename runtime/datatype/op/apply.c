@@ -5,6 +5,7 @@
 #include "runtime/datatype/arithmetic.h"
 #include "runtime/datatype/op.h"
 #include "runtime/datatype/shaped.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/memory/pipeline.h"
 #include "runtime/object/check.h"
 
@@ -58,7 +59,8 @@ typedef struct host_reduction {
   /* A user's function needs copies that are shaped like the type, so its one lane has these for staging. */
   hy_span shaped[2];
   void *allocations[2];
-  hy_deferred deferred;
+  hy_callback deferred;
+  hy_piece *deferred_piece;
 } host_reduction;
 
 static host_reduction *reduction_of(const hy_piece *piece) { return (host_reduction *)piece->pipeline; }
@@ -80,10 +82,18 @@ static int fetch(hy_piece *piece, int operand) {
 static int fetch_a(hy_piece *piece) { return fetch(piece, 0); }
 static int fetch_b(hy_piece *piece) { return fetch(piece, 1); }
 
+static void resume_deferred(hy_callback *deferred) {
+  hy_piece *piece = HY_CONTAINER(deferred, host_reduction, deferred)->deferred_piece;
+  piece->done.run(&piece->done, MPI_SUCCESS);
+}
+
 static int await_users_thread(hy_piece *piece) {
   host_reduction *r = reduction_of(piece);
-  return r->op->code == HY_OP_USER && hy_helper_must_defer() ? hy_helper_defer(&r->deferred, &piece->done)
-                                                             : MPI_SUCCESS;
+  if (r->op->code != HY_OP_USER || !hy_progress_thread_must_defer()) return MPI_SUCCESS;
+  r->deferred.run = resume_deferred;
+  r->deferred_piece = piece;
+  hy_progress_thread_defer(&r->deferred);
+  return HY_PENDING;
 }
 
 static int compute_and_store(hy_piece *piece) {
@@ -178,6 +188,7 @@ HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy
       reduce_scattered(op, type->basic, out, a, b, bytes);
     return MPI_SUCCESS;
   }
+  hy_lock_merge();
   int arithmetic = hy_op_arithmetic(op, type);
   bool one_gpu =
       on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
@@ -195,7 +206,7 @@ int hy_op_apply(const hy_op *op, const hy_buffer *out, const hy_buffer *a, const
   bool into_a = out->address == a->address, into_b = out->address == b->address;
   bool in_section = out->type->placed || a->type->placed || b->type->placed;
   if (count_on_device(&to, &left, &right) > 0 || (into_a && !op->commutative) || in_section ||
-      hy_helper_must_defer())
+      hy_progress_thread_must_defer())
     return reduce_through_host(op, hy_type_unplaced(out->type), &to, &left, &right, out->bytes, done);
   if (!into_a && !into_b) hy_layout_copy(to.base, to.layout, 0, right.base, right.layout, 0, out->bytes);
   call_user(op, out->type, into_a ? b->address : a->address, out->address, out->count);

@@ -112,6 +112,7 @@ void hy_error_blame(hy_scope *scope) {
 }
 
 int hy_error_raise(hy_scope *scope, int err, const char *call) {
+  hy_lock_process();
   hy_scope *held = blamed;
   blamed = NULL;
   if (held != NULL) scope = held;
@@ -126,7 +127,7 @@ int hy_error_raise(hy_scope *scope, int err, const char *call) {
     leave_and_run(owner->errhandler, scope, hy_object_handle(&owner->object), err, call);
   }
   if (held != NULL) {
-    hy_enter(call);
+    HY_ENTER(call, HY_LOCK_ALL);
     hy_object_release(&held->object);
     hy_leave();
   }
@@ -144,6 +145,6 @@ int hy_errhandler_call(hy_scope *scope, int errorcode) {
   const char *call = hy_thread.call;
   hy_error_record(errorcode, "%s", ""); /* any cause is that of an earlier error */
   hy_error_raise(scope, errorcode, call);
-  hy_enter_any_time(call);
+  hy_enter_any_time(call, HY_LOCK_PROCESS);
   return MPI_SUCCESS;
 }

@@ -9,6 +9,7 @@
 #include "runtime/object/kinds/info.h"
 #include "runtime/object/kinds/memory_kinds.h"
 #include "runtime/object/scope.h"
+#include "runtime/p2p/messaging.h"
 
 hy_comm *hy_comm_world, *hy_comm_self, *hy_comm_parent;
 hy_link hy_comms = HY_LIST_INIT(hy_comms);
@@ -46,10 +47,20 @@ static void destroy(hy_object *object) {
   hy_pool_release(&pool, comm);
 }
 
+static bool spans_jobs(const hy_group *group) {
+  for (int i = 0; hy_peers.has_foreign && group != NULL && i < group->size; i++)
+    if (group->peers[i]->job != hy_job.id) return true;
+  return false;
+}
+
 int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, hy_errhandler *errhandler,
                      hy_comm **out) {
   int err = hy_errhandler_check(errhandler, HY_KIND_COMM);
+  if (spans_jobs(group) || spans_jobs(remote_group)) context = hy_context_move(context, 0);
+  hy_worker *worker = hy_context_worker(context);
+  if (err == MPI_SUCCESS) err = hy_messaging_start(worker);
   if (err != MPI_SUCCESS) return err;
+  hy_lock_tend(worker);
   if (hy_device != NULL) hy_device->preload_kernels();
   hy_comm *comm = hy_pool_acquire(&pool);
   if (comm == NULL) return hy_fail_memory("a communicator");
@@ -62,6 +73,7 @@ int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, 
                     .group = group,
                     .remote_group = remote_group};
   hy_scope_init(&comm->scope, HY_KIND_COMM, destroy, errhandler, group->session);
+  comm->scope.worker = worker;
   hy_object_acquire(&group->object);
   if (remote_group != NULL) hy_object_acquire(&remote_group->object);
   hy_list_append(&hy_comms, &comm->link);
@@ -84,7 +96,8 @@ static int predefine(MPI_Comm handle, const char *name, hy_group *group, uint64_
 
 int hy_comm_predefine(void) {
   uint64_t world_context = hy_context_derive(HY_DOMAIN_WORLD, hy_job.id, 0),
-           self_context = hy_context_derive(HY_DOMAIN_SELF, hy_job.id, hy_job.rank);
+           self_context = hy_context_move(hy_context_derive(HY_DOMAIN_SELF, hy_job.id, hy_job.rank),
+                                          hy_tuning.workers - 1);
   hy_group *group = NULL;
   int err = hy_group_create_world(NULL, &group);
   if (err == MPI_SUCCESS)

@@ -47,13 +47,16 @@ static inline const char *hy_comm_label(const hy_comm *comm) {
   return comm->scope.name[0] != '\0' ? comm->scope.name : "an unnamed communicator";
 }
 
-/* Acquires the groups and the handler. remote_group may be NULL. */
+/* Acquires the groups and the handler. remote_group may be NULL. The context names the worker, except that a
+ * communicator that spans jobs belongs to the main one. The caller holds all locks. */
 int hy_comm_assemble(hy_group *group, hy_group *remote_group, uint64_t context, hy_errhandler *errhandler,
                      hy_comm **out);
 
 /* Every member must call it, in collective order. */
 static inline uint64_t hy_comm_next_context(hy_comm *comm) {
-  return hy_context_derive(HY_DOMAIN_CHILD, comm->context, comm->derived++);
+  uint64_t number = comm->derived++;
+  return hy_context_deal(hy_context_derive(HY_DOMAIN_CHILD, comm->context, number),
+                         comm->scope.worker->index + number);
 }
 
 /* NULL outside the world model. */

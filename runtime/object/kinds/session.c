@@ -13,6 +13,7 @@
 #include "runtime/object/scope.h"
 
 int hy_active_models;
+bool hy_program_has_threads;
 static hy_pool pool = HY_POOL_INIT(sizeof(hy_session));
 
 enum { WORLD, SELF, PSETS };
@@ -28,6 +29,11 @@ static int grant_thread_level(hy_info *hints, const char *asked) {
     return hy_info_set(hints, "thread_level", levels[i]);
   }
   return hy_fail(MPI_ERR_ARG, "thread_level is \"%s\", not a level such as MPI_THREAD_MULTIPLE", asked);
+}
+
+bool hy_session_asks_for_threads(const hy_info *info) {
+  const char *asked = hy_info_find(info, "thread_level");
+  return asked == NULL || strcasecmp(asked, "MPI_THREAD_MULTIPLE") == 0;
 }
 
 static void destroy(hy_object *object) {
@@ -52,7 +58,7 @@ int hy_session_create(const hy_info *info, hy_errhandler *errhandler, hy_session
     hy_object_release(&session->scope.object);
     return err;
   }
-  hy_active_models++;
+  __atomic_fetch_add(&hy_active_models, 1, __ATOMIC_RELAXED);
   *out = session;
   return MPI_SUCCESS;
 }
@@ -62,7 +68,7 @@ int hy_session_close(hy_session *session) {
   session->closed = true;
   if (session->buffer != NULL) session->buffer->destroy(session->buffer);
   session->buffer = NULL;
-  hy_active_models--;
+  __atomic_fetch_sub(&hy_active_models, 1, __ATOMIC_RELAXED);
   hy_object_release(&session->scope.object);
   return MPI_SUCCESS;
 }

@@ -12,6 +12,10 @@ struct hy_session {
 
 /* The world model counts as one, and so does each session. Most calls are refused while there is none. */
 extern int hy_active_models;
+/* Whether the world model or any session has had a level above MPI_THREAD_SINGLE. */
+extern bool hy_program_has_threads;
+/* Whether a session with this info gets MPI_THREAD_MULTIPLE. */
+bool hy_session_asks_for_threads(const hy_info *info);
 
 /* The local part of MPI_Session_init and MPI_Session_finalize. */
 int hy_session_create(const hy_info *info, hy_errhandler *errhandler, hy_session **out);

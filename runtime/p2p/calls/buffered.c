@@ -101,7 +101,7 @@ static void on_sent(hy_completion *done, int err) {
   attachment *buffer = sent->owner;
   if (err != MPI_SUCCESS)
     hy_fatal("a buffered send to rank %d failed after its call had returned",
-             sent->transfer.peer->world_rank);
+             sent->transfer.endpoint->peer->world_rank);
   buffer->used -= sent->transfer.buffer.bytes;
   hy_list_remove(&sent->link);
   free(sent);
@@ -130,6 +130,7 @@ static int check_room(const attachment *buffer, int64_t bytes) {
 
 HY_NOINLINE int hy_send_buffered(const hy_buffer *data, int dest, int tag, hy_comm *comm) {
   if (dest == MPI_PROC_NULL) return MPI_SUCCESS;
+  hy_lock_merge(); /* a buffer serves the communicators of several workers */
   hy_envelope envelope = hy_envelope_of(comm, comm->rank, tag);
   int err = check_room(buffer_of(comm), data->bytes);
   if (err != MPI_SUCCESS || hy_transfer_try_send(data, comm->peers[dest], envelope)) return err;

@@ -42,7 +42,7 @@ static inline int collect(hy_manner manner, hy_request **handle, MPI_Status *sta
   request->active = false;
   if (request->kind->start == NULL) {
     *handle = NULL;
-    hy_object_release(&request->object);
+    hy_object_release_locked(&request->object);
   }
   return err;
 }

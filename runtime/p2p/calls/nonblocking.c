@@ -12,13 +12,15 @@ typedef struct p2p_request {
   hy_transfer transfer; /* its buffer is the user's; the type is NULL in a send that ended as it began */
 } p2p_request;
 
-static hy_pool pool = HY_POOL_INIT(sizeof(p2p_request));
+const size_t hy_p2p_request_bytes = sizeof(p2p_request);
+
+static hy_pool *pool_of(const hy_worker *worker) { return &hy_messaging_of(worker)->requests; }
 
 static void destroy(hy_object *object) {
   p2p_request *self = (p2p_request *)object;
   if (self->transfer.buffer.type != NULL) hy_object_release(&self->transfer.buffer.type->object);
   hy_request_deinit(&self->request);
-  hy_pool_release(&pool, self);
+  hy_pool_release(pool_of(self->request.worker), self);
 }
 
 static void on_done(hy_completion *done, int err) {
@@ -89,7 +91,7 @@ static inline void prepare(p2p_request *self, const hy_request_kind *kind, hy_mo
 }
 
 int hy_p2p_init(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out) {
-  p2p_request *self = hy_pool_acquire(&pool);
+  p2p_request *self = hy_pool_acquire(pool_of(comm->scope.worker));
   if (self == NULL) return hy_fail_memory("a request");
   prepare(self, &persistent, mode, data, &comm->scope);
   self->rank = rank;
@@ -99,11 +101,12 @@ int hy_p2p_init(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm 
 }
 
 int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out) {
-  p2p_request *self = hy_pool_acquire(&pool);
+  p2p_request *self = hy_pool_acquire(pool_of(comm->scope.worker));
   if (HY_UNLIKELY(self == NULL)) return hy_fail_memory("a request");
   if (mode == HY_STANDARD && rank != MPI_PROC_NULL &&
       hy_transfer_try_send(data, comm->peers[rank], hy_envelope_of(comm, comm->rank, tag))) {
     hy_request_init(&self->request, &nonblocking, NULL, destroy);
+    self->request.worker = comm->scope.worker;
     self->transfer.buffer.type = NULL;
     hy_request_activate(&self->request);
     hy_request_complete(&self->request, MPI_SUCCESS);
@@ -126,12 +129,13 @@ int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm
 
 int hy_imrecv(const hy_buffer *data, hy_message **handle, hy_request **out) {
   hy_message *message = *handle;
-  p2p_request *self = hy_pool_acquire(&pool);
+  p2p_request *self =
+      hy_pool_acquire(pool_of(message->scope != NULL ? message->scope->worker : hy_main_worker()));
   if (self == NULL) return hy_fail_memory("a request");
   prepare(self, &nonblocking, HY_RECEIVING, data, message->scope);
   hy_request_activate(&self->request);
-  self->rank = message->offer.envelope.source;
-  self->tag = message->offer.envelope.tag;
+  self->rank = message->header.envelope.source;
+  self->tag = message->header.envelope.tag;
   self->transfer.status = HY_STATUS_NO_PROCESS;
   int err = MPI_SUCCESS;
   if (message != &hy_message_no_proc) {

@@ -1,5 +1,6 @@
 /* Partitioned communication. At initialisation the sender sends a plan, which pairs the two requests in
- * order. Each of its partitions then travels as one transfer, on a context that the plan names. */
+ * order. Each of its partitions then travels as one transfer, on a context that the plan names.
+ * Threads mark partitions ready without a lock: each posts its partition to the worker. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,7 +19,9 @@ typedef struct plan {
 typedef struct part {
   hy_transfer transfer;
   struct partitioned *owner;
-  bool begun, done;
+  hy_callback posted;
+  bool ready; /* atomic */
+  bool done;
 } part;
 
 typedef struct partitioned {
@@ -65,8 +68,6 @@ static void begin_part(partitioned *self, int index) {
   hy_buffer data =
       hy_buffer_range(&self->data, offset, hy_min(self->plan.part_bytes, self->data.bytes - offset));
   hy_envelope envelope = {self->plan.context, (int)self->plan.world_rank, index};
-  piece->owner = self;
-  piece->begun = true;
   piece->transfer.done.run = on_part_done;
   int err = MPI_SUCCESS;
   if (!self->sending)
@@ -80,7 +81,10 @@ static void begin_part(partitioned *self, int index) {
 static void begin_round(partitioned *self) {
   self->err = MPI_SUCCESS;
   self->unfinished = self->plan.parts + 1;
-  for (int i = 0; i < self->plan.parts; i++) self->parts[i].begun = self->parts[i].done = false;
+  for (int i = 0; i < self->plan.parts; i++) {
+    self->parts[i].owner = self;
+    self->parts[i].ready = self->parts[i].done = false;
+  }
   for (int i = 0; i < self->plan.parts && !self->sending; i++) begin_part(self, i);
   count_down(self);
 }
@@ -115,7 +119,6 @@ static int exchange_plan(partitioned *self, const hy_comm *comm) {
 
 int hy_partitioned_init(bool sending, const void *address, int partitions, int64_t count,
                         MPI_Datatype datatype, int rank, int tag, hy_comm *comm, hy_request **out) {
-  static uint64_t plans;
   int64_t total = 0;
   if (partitions < 0) return hy_fail(MPI_ERR_ARG, "partitions is %d, and must not be negative", partitions);
   if (rank == MPI_ANY_SOURCE)
@@ -144,7 +147,7 @@ int hy_partitioned_init(bool sending, const void *address, int partitions, int64
   self->rank = rank;
   self->tag = tag;
   if (sending)
-    self->plan = (plan){hy_context_numbered(HY_STREAM_PARTITIONS, hy_job.id, plans++), hy_job.rank,
+    self->plan = (plan){hy_messaging_new_context(comm->scope.worker, HY_STREAM_PARTITIONS), hy_job.rank,
                         partitions, data.bytes / hy_max(partitions, 1)};
   *out = &self->request;
   hy_object_acquire(&self->request.object);
@@ -162,14 +165,21 @@ static int check_partition(const hy_request *request, bool sending, int partitio
   return MPI_SUCCESS;
 }
 
+static void send_part(hy_callback *posted) {
+  part *piece = HY_CONTAINER(posted, part, posted);
+  begin_part(piece->owner, (int)(piece - piece->owner->parts));
+}
+
 static int mark_ready(hy_request *request, int partition) {
   partitioned *self = (partitioned *)request;
   int err = check_partition(request, true, partition);
   if (err != MPI_SUCCESS) return err;
   if (!request->active) return hy_fail(MPI_ERR_REQUEST, "request has not been started");
-  if (self->parts[partition].begun)
+  part *piece = &self->parts[partition];
+  if (__atomic_exchange_n(&piece->ready, true, __ATOMIC_RELAXED))
     return hy_fail(MPI_ERR_ARG, "partition %d is already marked ready", partition);
-  begin_part(self, partition);
+  piece->posted.run = send_part;
+  hy_lock_post(request->worker, &piece->posted);
   return MPI_SUCCESS;
 }
 

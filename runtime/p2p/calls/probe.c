@@ -30,9 +30,9 @@ int hy_probe(int source, int tag, hy_comm *comm, int *flag, hy_message **message
     hy_status_write(&HY_STATUS_NO_PROCESS, status);
     return MPI_SUCCESS;
   }
-  const hy_offer *offer = &found->offer;
-  hy_status_write(&(hy_status){offer->envelope.source, offer->envelope.tag, MPI_SUCCESS, false, offer->bytes},
-                  status);
+  const hy_header *header = &found->header;
+  hy_status_write(
+      &(hy_status){header->envelope.source, header->envelope.tag, MPI_SUCCESS, false, header->bytes}, status);
   if (message != NULL) {
     hy_message_set_aside(found);
     hy_object_init(&found->object, HY_KIND_MESSAGE, close_handle);

@@ -1,8 +1,8 @@
 /* What arrives at a receiver. Data goes straight into a posted host buffer; all else becomes a hy_message. */
 #include "runtime/p2p/protocol/protocol.h"
 
-static hy_transfer *take_posted(hy_envelope envelope) {
-  hy_posted *posted = hy_match_take_posted(envelope);
+static hy_transfer *take_posted(const hy_endpoint *from, hy_envelope envelope) {
+  hy_posted *posted = hy_match_take_posted(hy_matcher_at(from), envelope);
   return posted != NULL ? HY_CONTAINER(posted, hy_transfer, posted) : NULL;
 }
 
@@ -12,34 +12,34 @@ static bool takes_packets(const hy_transfer *receive) {
 
 static void hand_over(hy_message *message, hy_transfer *receive) {
   if (receive != NULL)
-    hy_receive_claim(receive, message);
+    hy_receive_take(receive, message);
   else
     hy_message_enqueue(message);
 }
 
-static HY_NOINLINE HY_FLATTEN hy_message *enclose(hy_peer *from, hy_envelope envelope, int64_t bytes,
+static HY_NOINLINE HY_FLATTEN hy_message *enclose(hy_endpoint *from, hy_envelope envelope, int64_t bytes,
                                                   const void *data, int64_t filled) {
   hy_message *message = hy_message_create(from, envelope, bytes, bytes);
-  message->offer.enclosed = true;
+  message->header.enclosed = true;
   message->filled = filled;
   hy_copy_bytes(message->data, data, filled);
   return message;
 }
 
-static inline void arrive_whole(hy_peer *from, hy_envelope envelope, const void *data, int64_t bytes) {
-  hy_transfer *receive = take_posted(envelope);
+static inline void arrive_whole(hy_endpoint *from, hy_envelope envelope, const void *data, int64_t bytes) {
+  hy_transfer *receive = take_posted(from, envelope);
   if (HY_LIKELY(takes_packets(receive)))
     hy_receive_whole(receive, from, envelope, data, bytes);
   else
     hand_over(enclose(from, envelope, bytes, data, bytes), receive);
 }
 
-HY_FLATTEN void hy_on_eager(hy_peer *from, const void *data, size_t bytes) {
+HY_FLATTEN void hy_on_eager(hy_endpoint *from, const void *data, size_t bytes) {
   const hy_envelope *envelope = data;
   arrive_whole(from, *envelope, envelope + 1, (int64_t)(bytes - sizeof *envelope));
 }
 
-/* peer->incoming is a hy_transfer, or a hy_message with this bit set. */
+/* endpoint->incoming is a hy_transfer, or a hy_message with this bit set. */
 enum { INCOMING_MESSAGE = 1 };
 
 static void fill_receive(hy_transfer *receive, const hy_fragment *fragment, int64_t bytes) {
@@ -49,10 +49,10 @@ static void fill_receive(hy_transfer *receive, const hy_fragment *fragment, int6
   if (receive->moved == fragment->bytes) hy_transfer_end(receive, MPI_SUCCESS);
 }
 
-void hy_on_push(hy_peer *from, const void *data, size_t bytes) {
+void hy_on_push(hy_endpoint *from, const void *data, size_t bytes) {
   const hy_fragment *fragment = data;
   int64_t filled = (int64_t)(bytes - sizeof *fragment);
-  hy_transfer *receive = take_posted(fragment->envelope);
+  hy_transfer *receive = take_posted(from, fragment->envelope);
   if (takes_packets(receive)) {
     from->incoming = receive;
     hy_receive_match(receive, from, fragment->envelope, fragment->bytes);
@@ -64,7 +64,7 @@ void hy_on_push(hy_peer *from, const void *data, size_t bytes) {
   }
 }
 
-void hy_on_fragment(hy_peer *from, const void *data, size_t bytes) {
+void hy_on_fragment(hy_endpoint *from, const void *data, size_t bytes) {
   const hy_fragment *fragment = data;
   int64_t filled = (int64_t)(bytes - sizeof *fragment);
   char *target = fragment->receive != NULL ? (char *)fragment->receive : from->incoming;
@@ -81,27 +81,28 @@ void hy_on_fragment(hy_peer *from, const void *data, size_t bytes) {
 void hy_receive_redirect(hy_transfer *receive, hy_message *message) {
   hy_buffer_write(&receive->buffer, 0, message->data, hy_min(message->filled, receive->length));
   receive->moved = message->filled;
-  message->peer->incoming = receive;
+  message->endpoint->incoming = receive;
   hy_message_destroy(message);
 }
 
-void hy_on_offer(hy_peer *from, const void *data, size_t bytes) {
-  const hy_offer *offer = data;
+void hy_on_ready_to_send(hy_endpoint *from, const void *data, size_t bytes) {
+  const hy_header *header = data;
   hy_message *message =
-      hy_message_create(from, offer->envelope, offer->bytes, (int64_t)(bytes - sizeof *offer));
-  message->offer = *offer;
+      hy_message_create(from, header->envelope, header->bytes, (int64_t)(bytes - sizeof *header));
+  message->header = *header;
   message->filled = message->capacity;
-  hy_copy_bytes(message->data, (const char *)(offer + 1), message->filled);
-  if (offer->ticket != 0 && hy_match_is_awaited(offer->envelope) && !hy_ticket_redeem(message)) {
+  hy_copy_bytes(message->data, (const char *)(header + 1), message->filled);
+  if (header->ticket != 0 && hy_match_is_awaited(hy_matcher_at(from), header->envelope) &&
+      !hy_ticket_redeem(message)) {
     hy_message_destroy(message);
     return;
   }
-  hy_transfer *receive = take_posted(offer->envelope);
-  if (receive == NULL && offer->patience > 0) hy_offers_watch();
+  hy_transfer *receive = take_posted(from, header->envelope);
+  if (receive == NULL && header->linger_looks > 0) hy_linger_watch(from->worker);
   hand_over(message, receive);
 }
 
-void hy_on_block(hy_peer *from, const hy_block_label *label, void *data, int64_t bytes, bool held) {
+void hy_on_block(hy_endpoint *from, const hy_block_label *label, void *data, int64_t bytes, bool held) {
   hy_block_envelope block;
   memcpy(&block, label, sizeof block);
   if (!held) {
@@ -110,8 +111,8 @@ void hy_on_block(hy_peer *from, const hy_block_label *label, void *data, int64_t
   }
   hy_message *message = hy_message_create(from, block.envelope, bytes, 0);
   message->token = data;
-  message->offer.send = block.send;
-  message->offer.channel = block.channel;
-  message->offer.slot = HY_SLOTS;
-  hand_over(message, take_posted(block.envelope));
+  message->header.send = block.send;
+  message->header.piece_context = block.piece_context;
+  message->header.slot = HY_SLOTS;
+  hand_over(message, take_posted(from, block.envelope));
 }

@@ -6,11 +6,6 @@
 
 #include "runtime/p2p/protocol/protocol.h"
 
-/* A receiver asks for the data only once its pipeline runs, so a sender's running pipeline always ends. */
-enum { RUNNING_LIMIT = 8 };
-static hy_pipeline_queue sends = HY_PIPELINE_QUEUE_INIT(sends, RUNNING_LIMIT);
-static hy_pipeline_queue receives = HY_PIPELINE_QUEUE_INIT(receives, RUNNING_LIMIT);
-
 typedef struct lane {
   hy_transfer transfer;
   hy_piece *piece;
@@ -25,8 +20,8 @@ typedef struct message {
 
 static message *message_of(const hy_piece *piece) { return (message *)piece->pipeline; }
 
-/* Short device data follows its offer without waiting for a reply. */
-static bool is_eager(const message *m) { return m->kind == HY_REPLY_TAKEN; }
+/* Short device data follows its header without waiting for a reply. */
+static bool is_eager(const message *m) { return m->kind == HY_REPLY_FINISHED; }
 
 static bool is_staged(const hy_piece *piece) {
   return piece->staging.base != NULL && piece->pipeline->err == MPI_SUCCESS;
@@ -53,7 +48,7 @@ static hy_buffer payload_of(const hy_piece *piece) {
 }
 
 static hy_envelope envelope_of(const hy_piece *piece, const hy_peer *sender) {
-  return (hy_envelope){message_of(piece)->whole->channel, sender->world_rank,
+  return (hy_envelope){message_of(piece)->whole->piece_context, sender->world_rank,
                        (int)(piece->offset / HY_STAGING_BYTES)};
 }
 
@@ -73,9 +68,10 @@ static int send_piece(hy_piece *piece) {
   const message *m = message_of(piece);
   hy_envelope envelope = envelope_of(piece, hy_peers.self);
   hy_buffer data = payload_of(piece);
-  if (!is_eager(m)) return hy_transfer_send_piece(prepare_transfer(piece), &data, m->whole->peer, envelope);
+  if (!is_eager(m))
+    return hy_transfer_send_piece(prepare_transfer(piece), &data, m->whole->endpoint, envelope);
   /* A packet, because flow control could make a transfer wait for the receive. */
-  hy_packet_send(m->whole->peer, HY_PACKET_EAGER, &envelope, sizeof envelope, data.address, data.bytes);
+  hy_packet_send(m->whole->endpoint, HY_PACKET_EAGER, &envelope, sizeof envelope, data.address, data.bytes);
   return MPI_SUCCESS;
 }
 
@@ -86,7 +82,7 @@ static int check_received(const hy_piece *piece, int err) {
   if (err == MPI_ERR_TRUNCATE) return MPI_SUCCESS; /* the whole is truncated, and already says so */
   if (err != MPI_SUCCESS || m->lanes[piece->lane].transfer.status.bytes >= piece->bytes) return err;
   return hy_fail(MPI_ERR_OTHER, "rank %d failed to read the data that it was sending",
-                 m->whole->peer->world_rank);
+                 m->whole->endpoint->peer->world_rank);
 }
 
 static void on_piece_received(hy_completion *done, int err) {
@@ -99,7 +95,7 @@ static int receive_piece(hy_piece *piece) {
   hy_buffer data = payload_of(piece);
   hy_transfer *transfer = prepare_transfer(piece);
   transfer->done.run = on_piece_received;
-  int err = hy_transfer_receive(transfer, &data, envelope_of(piece, m->whole->peer));
+  int err = hy_transfer_receive(transfer, &data, envelope_of(piece, m->whole->endpoint->peer));
   return err == HY_PENDING ? err : check_received(piece, err);
 }
 
@@ -107,8 +103,8 @@ void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind) 
   static hy_stage *const send_stages[] = {pack, send_piece, NULL};
   static hy_stage *const receive_stages[] = {receive_piece, unpack, NULL};
   const hy_buffer *data = &transfer->buffer;
-  const hy_block_calls *blocks = transfer->peer->transport->blocks;
-  bool on_device = hy_memory_on_device(data->memory), one_piece = kind == HY_REPLY_WHOLE;
+  const hy_block_calls *blocks = transfer->endpoint->transport->blocks;
+  bool on_device = hy_memory_on_device(data->memory), one_piece = kind == HY_REPLY_CLEAR_TO_SEND;
   message *m = hy_allocate_or_abort(sizeof *m);
   m->whole = transfer;
   m->kind = kind;
@@ -119,7 +115,7 @@ void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind) 
                               .buffers = !one_piece && (on_device || !hy_buffer_contiguous(data)),
                               .near = data->memory,
                               .runs_after_failure = true};
-  if (!is_eager(m)) m->pipeline.queue = sending ? &sends : &receives;
+  if (!is_eager(m)) m->pipeline.queue = &hy_messaging_of(transfer->endpoint->worker)->pipelines[sending];
   if (!is_eager(m) && on_device && blocks != NULL && !blocks->reaches_devices)
     hy_note_fallback("this UCX has no CUDA support", "use a UCX built with CUDA, and keep cuda in UCX_TLS");
   transfer->step.run = hy_transfer_end_step;

@@ -1,10 +1,11 @@
 /* runtime/p2p/protocol/protocol.h: what the two sides of a transfer say to each other, and what the files of
  * this folder share. A message's first packet is one of:
- *   EAGER   the envelope and all the data;
- *   PUSH    the envelope and some data, with FRAGMENTs following at once;
- *   a block the envelope and data that the transport moves by itself;
- *   OFFER   the envelope alone. After the match, a REPLY says that the data was taken, or how to send it.
- * Threads: the caller holds the engine lock. */
+ *   EAGER          the envelope and all the data;
+ *   PUSH           the envelope and some data, with FRAGMENTs following at once;
+ *   a block        the envelope and data that the transport moves by itself;
+ *   READY_TO_SEND  the envelope alone, which begins a rendezvous. After the match, a REPLY says that the
+ * receiver has taken the data, or clears the sender to send it. docs/architecture.md has a diagram of the
+ * stages. Threads: the caller holds the engine lock. */
 #pragma once
 #include <string.h>
 
@@ -18,7 +19,7 @@
 enum {
   HY_STAGE_POSTED,
   HY_STAGE_QUEUED,
-  HY_STAGE_OFFERED,
+  HY_STAGE_ANNOUNCED,
   HY_STAGE_STREAMING,
   HY_STAGE_MOVING,
   HY_STAGE_CANCELLED
@@ -33,11 +34,11 @@ typedef struct hy_fragment {
 } hy_fragment;
 
 typedef enum hy_reply_kind {
-  HY_REPLY_TAKEN,
-  HY_REPLY_STREAM,
-  HY_REPLY_PIPELINE,
-  HY_REPLY_WHOLE,   /* a pipeline of one piece, with no staging */
-  HY_REPLY_UNASKED, /* before any match: send the data as if no path had been offered */
+  HY_REPLY_FINISHED,
+  HY_REPLY_CLEAR_TO_STREAM, /* as FRAGMENTs */
+  HY_REPLY_CLEAR_TO_STAGE,  /* as the pieces of a pipeline */
+  HY_REPLY_CLEAR_TO_SEND,   /* a pipeline of one piece, with no staging */
+  HY_REPLY_SEND_EAGERLY,    /* before any match: send the data as if no path had been offered */
   HY_REPLY_CANCELLED,
   HY_REPLY_TOO_LATE, /* to cancel */
 } hy_reply_kind;
@@ -52,15 +53,16 @@ typedef struct hy_reply {
 typedef struct hy_block_envelope {
   hy_envelope envelope;
   hy_transfer *send;
-  uint64_t channel; /* as in an offer; for long blocks only */
+  uint64_t piece_context; /* for long blocks only */
 } hy_block_envelope;
 
-/* A receiver that cannot take a block as it is must copy it whole. A longer block than this also counts as an
- * offer: a REPLY says that it is being taken, or that it was refused and how to send the data instead. */
+/* A receiver that cannot take a block as it is must copy it whole. A longer block than this also begins a
+ * rendezvous: a REPLY says that it is being taken, or that it was refused and how to send the data instead.
+ */
 enum { HY_LONG_BLOCK_BYTES = 4 << 20 };
 
-/* The most device data that is sent unasked, so that a short send need not wait for its receive. */
-enum { HY_UNASKED_BYTES = 4096 };
+/* The most device data that is sent eagerly, so that a short send need not wait for its receive. */
+enum { HY_DEVICE_EAGER_BYTES = 4096 };
 
 /* Gives the transfer two holds: its own end, and the return of the call that starts it. */
 int hy_transfer_order(hy_transfer *transfer);
@@ -100,32 +102,34 @@ static inline void hy_buffer_write(const hy_buffer *data, int64_t offset, const 
 
 /* Whether the transport can move the buffer by itself. */
 static inline bool hy_transfer_is_block(const hy_transfer *transfer) {
-  const hy_block_calls *blocks = transfer->peer->transport->blocks;
+  const hy_block_calls *blocks = transfer->endpoint->transport->blocks;
   if (blocks == NULL || !hy_memory_on_device(transfer->buffer.memory)) return blocks != NULL;
   return hy_buffer_contiguous(&transfer->buffer) && blocks->reaches_devices && hy_device_remote_waits == 0;
 }
 
 /* send.c */
-int hy_transfer_send_piece(hy_transfer *transfer, const hy_buffer *data, hy_peer *to, hy_envelope envelope);
-void hy_send_close_offer(hy_transfer *send);
+int hy_transfer_send_piece(hy_transfer *transfer, const hy_buffer *data, hy_endpoint *to,
+                           hy_envelope envelope);
+void hy_send_end_rendezvous(hy_transfer *send);
 hy_packet_handler hy_on_reply, hy_on_throttle;
 
 /* arrival.c */
-hy_packet_handler hy_on_eager, hy_on_push, hy_on_fragment, hy_on_offer;
+hy_packet_handler hy_on_eager, hy_on_push, hy_on_fragment, hy_on_ready_to_send;
 hy_block_handler hy_on_block;
 /* Lets the rest of a PUSH that has begun to fill the message go straight into a host buffer. */
 void hy_receive_redirect(hy_transfer *receive, hy_message *message);
 
-/* receive.c. Matching fills the status and `length`; claiming also delivers the message and frees it. */
-void hy_receive_match(hy_transfer *receive, hy_peer *from, hy_envelope envelope, int64_t bytes);
-void hy_receive_claim(hy_transfer *receive, hy_message *message);
+/* receive.c. Matching fills the status and `length`; taking also delivers the message and frees it. */
+void hy_receive_match(hy_transfer *receive, hy_endpoint *from, hy_envelope envelope, int64_t bytes);
+void hy_receive_take(hy_transfer *receive, hy_message *message);
 /* Matches, fills and ends a receive in host memory. */
-void hy_receive_whole(hy_transfer *receive, hy_peer *from, hy_envelope envelope, const void *data,
+void hy_receive_whole(hy_transfer *receive, hy_endpoint *from, hy_envelope envelope, const void *data,
                       int64_t bytes);
 void hy_receive_deliver(hy_transfer *receive);
 void hy_reply_send(const hy_transfer *receive, hy_reply_kind kind, int err);
 
-/* pipeline.c. `kind` is HY_REPLY_PIPELINE, HY_REPLY_WHOLE, or HY_REPLY_TAKEN for data that is sent unasked.
+/* pipeline.c. `kind` is HY_REPLY_CLEAR_TO_STAGE, HY_REPLY_CLEAR_TO_SEND, or HY_REPLY_FINISHED for data that
+ * is sent eagerly.
  */
 void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind);
 
@@ -136,11 +140,11 @@ bool hy_ticket_redeem(hy_message *message);
 void hy_send_let_go(hy_transfer *send);
 hy_packet_handler hy_on_cancel;
 
-/* fetch.c. The message is an offer or a held block, and its ticket has been redeemed. */
+/* fetch.c. The message is a rendezvous or a held block, and its ticket has been redeemed. */
 void hy_message_fetch(hy_message *message);
 
-/* linger.c. Call when an offer with patience has been queued. */
-void hy_offers_watch(void);
+/* linger.c. Call when a message with `linger_looks` has been queued. */
+void hy_linger_watch(hy_worker *worker);
 
 /* self.c */
 extern const hy_path hy_path_self;

@@ -13,9 +13,9 @@ static HY_COLD void truncate_to_fit(hy_transfer *receive) {
   receive->length = receive->status.bytes = receive->buffer.bytes;
 }
 
-void hy_receive_match(hy_transfer *receive, hy_peer *from, hy_envelope envelope, int64_t bytes) {
+void hy_receive_match(hy_transfer *receive, hy_endpoint *from, hy_envelope envelope, int64_t bytes) {
   receive->stage = HY_STAGE_MOVING;
-  receive->peer = from;
+  receive->endpoint = from;
   receive->status.source = envelope.source;
   receive->status.tag = envelope.tag;
   receive->length = receive->status.bytes = bytes;
@@ -23,7 +23,7 @@ void hy_receive_match(hy_transfer *receive, hy_peer *from, hy_envelope envelope,
   if (HY_UNLIKELY(bytes > receive->buffer.bytes)) truncate_to_fit(receive);
 }
 
-void hy_receive_whole(hy_transfer *receive, hy_peer *from, hy_envelope envelope, const void *data,
+void hy_receive_whole(hy_transfer *receive, hy_endpoint *from, hy_envelope envelope, const void *data,
                       int64_t bytes) {
   hy_receive_match(receive, from, envelope, bytes);
   hy_buffer_write(&receive->buffer, 0, data, receive->length);
@@ -33,29 +33,30 @@ void hy_receive_whole(hy_transfer *receive, hy_peer *from, hy_envelope envelope,
 void hy_reply_send(const hy_transfer *receive, hy_reply_kind kind, int err) {
   hy_reply reply = {
       (hy_transfer *)receive->partner, (hy_transfer *)receive, receive->length, receive->moved, kind, err};
-  hy_packet_send(receive->peer, HY_PACKET_REPLY, &reply, sizeof reply, NULL, 0);
+  hy_packet_send(receive->endpoint, HY_PACKET_REPLY, &reply, sizeof reply, NULL, 0);
 }
 
 void hy_rendezvous_taken(hy_transfer *receive, int err) {
-  if (receive->partner != 0) hy_reply_send(receive, HY_REPLY_TAKEN, err);
+  if (receive->partner != 0) hy_reply_send(receive, HY_REPLY_FINISHED, err);
   hy_transfer_end(receive, err);
 }
 
 /* Returns the path that will carry the data. */
 static hy_path_id fall_back(hy_transfer *receive) {
-  const hy_transport *transport = receive->peer->transport;
+  const hy_transport *transport = receive->endpoint->transport;
   bool on_host = !receive->from_device && !hy_memory_on_device(receive->buffer.memory);
   if (on_host && (transport->blocks == NULL || receive->length <= transport->eager_bytes)) {
-    hy_reply_send(receive, HY_REPLY_STREAM, MPI_SUCCESS);
+    hy_reply_send(receive, HY_REPLY_CLEAR_TO_STREAM, MPI_SUCCESS);
     return HY_PATH_SHM_RING;
   }
-  hy_pipeline_start(receive, false,
-                    receive->whole && hy_transfer_is_block(receive) ? HY_REPLY_WHOLE : HY_REPLY_PIPELINE);
+  hy_pipeline_start(
+      receive, false,
+      receive->whole && hy_transfer_is_block(receive) ? HY_REPLY_CLEAR_TO_SEND : HY_REPLY_CLEAR_TO_STAGE);
   return HY_PATH_PIPELINE;
 }
 
 void hy_rendezvous_decline(hy_transfer *receive, const char *reason) {
-  int world_rank = receive->peer->world_rank;
+  int world_rank = receive->endpoint->peer->world_rank;
   int64_t length = receive->length;
   hy_trace(fall_back(receive), world_rank, length, reason);
 }
@@ -76,73 +77,73 @@ static void copy_enclosed(hy_completion *step, int err) {
 }
 
 static bool takes_block(const hy_transfer *receive, const hy_message *held) {
-  return held->offer.bytes == receive->length && hy_transfer_is_block(receive);
+  return held->header.bytes == receive->length && hy_transfer_is_block(receive);
 }
 
 /* A block arrives whole, so one that is too long or cannot reach the buffer goes through a copy. */
 static void accept_block(hy_transfer *receive, const hy_message *held) {
-  int64_t bytes = held->offer.bytes;
+  int64_t bytes = held->header.bytes;
   hy_span to = hy_buffer_span(&receive->buffer, 0);
   hy_completion *done = &receive->step;
   done->run = hy_transfer_end_step;
-  if (bytes > HY_LONG_BLOCK_BYTES) hy_reply_send(receive, HY_REPLY_TAKEN, MPI_SUCCESS);
+  if (bytes > HY_LONG_BLOCK_BYTES) hy_reply_send(receive, HY_REPLY_FINISHED, MPI_SUCCESS);
   receive->partner = 0;
   if (!takes_block(receive, held)) {
-    hy_message *copy = hy_message_create(held->peer, held->offer.envelope, bytes, bytes);
+    hy_message *copy = hy_message_create(held->endpoint, held->header.envelope, bytes, bytes);
     copy->receive = receive;
     to = hy_span_of_host(copy->data);
     done = &copy->step;
     done->run = copy_enclosed;
   }
   hy_completion_follow(
-      done, receive->peer->transport->blocks->accept(receive->peer, held->token, &to, bytes, done));
+      done, receive->endpoint->transport->blocks->accept(receive->endpoint, held->token, &to, bytes, done));
 }
 
-static void answer_offer(hy_transfer *receive, const hy_message *message) {
-  const hy_offer *offer = &message->offer;
-  receive->channel = offer->channel;
-  receive->whole = offer->whole;
-  receive->from_device = offer->on_device;
-  if (offer->unasked)
-    hy_pipeline_start(receive, false, HY_REPLY_TAKEN);
+static void answer_ready_to_send(hy_transfer *receive, const hy_message *message) {
+  const hy_header *header = &message->header;
+  receive->piece_context = header->piece_context;
+  receive->whole = header->whole;
+  receive->from_device = header->on_device;
+  if (header->eager)
+    hy_pipeline_start(receive, false, HY_REPLY_FINISHED);
   else if (receive->length == 0)
     hy_rendezvous_taken(receive, MPI_SUCCESS);
-  else if (offer->slot == HY_SLOTS)
+  else if (header->slot == HY_SLOTS)
     fall_back(receive);
-  else if (hy_paths[offer->slot] == NULL)
+  else if (hy_paths[header->slot] == NULL)
     hy_rendezvous_decline(receive, "this process cannot use the sender's path");
   else
-    hy_paths[offer->slot]->take(receive, message->data, message->filled);
+    hy_paths[header->slot]->take(receive, message->data, message->filled);
 }
 
 void hy_receive_deliver(hy_transfer *receive) {
   hy_message *message = receive->path_state;
-  if (!message->offer.enclosed) {
-    if (message->token != NULL && message->offer.bytes > HY_LONG_BLOCK_BYTES &&
+  if (!message->header.enclosed) {
+    if (message->token != NULL && message->header.bytes > HY_LONG_BLOCK_BYTES &&
         !takes_block(receive, message)) {
-      receive->peer->transport->blocks->refuse(receive->peer, message->token);
+      receive->endpoint->transport->blocks->refuse(receive->endpoint, message->token);
       message->token = NULL;
     }
     if (message->token != NULL)
       accept_block(receive, message);
     else
-      answer_offer(receive, message);
+      answer_ready_to_send(receive, message);
     hy_message_destroy(message);
-  } else if (message->filled == message->offer.bytes) {
+  } else if (message->filled == message->header.bytes) {
     copy_enclosed(&message->step, MPI_SUCCESS);
-  } else if (!hy_memory_on_device(receive->buffer.memory) && !message->offer.fetched) {
+  } else if (!hy_memory_on_device(receive->buffer.memory) && !message->header.fetched) {
     hy_receive_redirect(receive, message);
   }
 }
 
-HY_NOINLINE void hy_receive_claim(hy_transfer *receive, hy_message *message) {
+HY_NOINLINE void hy_receive_take(hy_transfer *receive, hy_message *message) {
   hy_message *copy = message->copy;
   if (copy != NULL) {
     hy_message_destroy(message);
     message = copy;
   }
-  hy_receive_match(receive, message->peer, message->offer.envelope, message->offer.bytes);
-  receive->partner = (uint64_t)message->offer.send;
+  hy_receive_match(receive, message->endpoint, message->header.envelope, message->header.bytes);
+  receive->partner = (uint64_t)message->header.send;
   receive->path_state = message;
   message->receive = receive;
   hy_transfer_when_ready(receive, hy_receive_deliver);
@@ -152,20 +153,20 @@ int hy_transfer_receive_message(hy_transfer *transfer, const hy_buffer *data, hy
   /* The sender must be answered whatever has gone wrong here. */
   int err = hy_transfer_begin(transfer, data);
   hy_error_note(&transfer->status.error, &transfer->cause, err);
-  hy_receive_claim(transfer, message);
+  hy_receive_take(transfer, message);
   return hy_transfer_begun(transfer);
 }
 
 /* Most have come whole, and their senders wait for nothing. */
 static HY_NOINLINE HY_FLATTEN void take_waiting(hy_transfer *receive, hy_message *message) {
-  const hy_offer *offer = &message->offer;
+  const hy_header *header = &message->header;
   hy_message_dequeue(message);
-  if (offer->enclosed && offer->send == NULL && message->filled == offer->bytes &&
+  if (header->enclosed && header->send == NULL && message->filled == header->bytes &&
       !hy_memory_on_device(receive->buffer.memory)) {
-    hy_receive_whole(receive, message->peer, offer->envelope, message->data, offer->bytes);
+    hy_receive_whole(receive, message->endpoint, header->envelope, message->data, header->bytes);
     hy_message_destroy(message);
   } else {
-    hy_receive_claim(receive, message);
+    hy_receive_take(receive, message);
   }
 }
 
@@ -175,7 +176,7 @@ int hy_transfer_receive(hy_transfer *transfer, const hy_buffer *data, hy_envelop
   hy_message *message = hy_message_find(envelope, true);
   if (message == NULL) {
     transfer->stage = HY_STAGE_POSTED;
-    hy_match_post(&transfer->posted, envelope);
+    hy_match_post(hy_matcher_for(envelope), &transfer->posted, envelope);
   } else {
     take_waiting(transfer, message);
   }

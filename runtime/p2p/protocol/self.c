@@ -5,7 +5,7 @@
 static size_t offer(hy_transfer *send, void *out, const char **reason) {
   (void)reason;
   *(char *)out = 0;
-  return send->peer == hy_peers.self && send->length > HY_UNASKED_BYTES;
+  return send->endpoint->peer == hy_peers.self && send->length > HY_DEVICE_EAGER_BYTES;
 }
 
 static void on_copied(hy_completion *step, int err) {

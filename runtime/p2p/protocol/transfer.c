@@ -4,10 +4,9 @@
 const hy_path *hy_paths[HY_SLOTS] = {[HY_SLOT_SELF] = &hy_path_self};
 
 void hy_transfers_start(void) {
-  hy_match_start();
   hy_packet_handlers[HY_PACKET_EAGER] = hy_on_eager;
   hy_packet_handlers[HY_PACKET_PUSH] = hy_on_push;
-  hy_packet_handlers[HY_PACKET_OFFER] = hy_on_offer;
+  hy_packet_handlers[HY_PACKET_READY_TO_SEND] = hy_on_ready_to_send;
   hy_packet_handlers[HY_PACKET_REPLY] = hy_on_reply;
   hy_packet_handlers[HY_PACKET_FRAGMENT] = hy_on_fragment;
   hy_packet_handlers[HY_PACKET_CANCEL] = hy_on_cancel;

@@ -59,7 +59,8 @@ typedef struct staged_push {
 
 static size_t make_offer(hy_transfer *send, void *room, const char **reason) {
   const hy_buffer *data = &send->buffer;
-  if (!hy_memory_on_device(data->memory) || !hy_peer_is_local(send->peer) || data->bytes == 0) return 0;
+  if (!hy_memory_on_device(data->memory) || !hy_peer_is_local(send->endpoint->peer) || data->bytes == 0)
+    return 0;
   if (hy_settings.gpu_ipc == HY_GPU_IPC_OFF) {
     *reason = "HALYARD_GPU_IPC is off";
     return 0;
@@ -99,7 +100,7 @@ static hy_transfer *destroy(incoming *in) {
 
 /* `detour` says why the message took two copies, or is NULL. */
 static void finish(incoming *in, const char *detour, int err) {
-  hy_trace(HY_PATH_CUDA_IPC, in->receive->peer->world_rank, in->receive->length, detour);
+  hy_trace(HY_PATH_CUDA_IPC, in->receive->endpoint->peer->world_rank, in->receive->length, detour);
   hy_rendezvous_taken(destroy(in), err);
 }
 
@@ -108,8 +109,8 @@ static HY_COLD void decline(incoming *in) {
   const char *refusal = in->refusal;
   if (in->set_up_at_fault) {
     char cause[256];
-    snprintf(cause, sizeof cause, "CUDA IPC with rank %d does not work (%s)", in->receive->peer->world_rank,
-             refusal);
+    snprintf(cause, sizeof cause, "CUDA IPC with rank %d does not work (%s)",
+             in->receive->endpoint->peer->world_rank, refusal);
     hy_note_fallback(
         cause,
         "let every rank see all GPUs of its node, and in a container share the IPC and PID namespaces");
@@ -228,14 +229,15 @@ static void take_offer(hy_transfer *receive, const void *data, size_t bytes) {
   }
   incoming *in = hy_allocate_or_abort(sizeof *in + bytes);
   memcpy((char *)in + offsetof(incoming, offer), data, bytes);
-  receive->peer->device_offers++;
+  hy_lock_merge();
+  receive->endpoint->device_offers++;
   in->receive = receive;
   in->may_pull = in->offer.exported;
   in->may_push = in->offer.maps_buffers;
   in->may_stage = true;
   in->refusal = "the sender has kernels that wait for other ranks";
   /* A GPU takes far longer to switch between processes than to copy, so one of the two makes all copies. */
-  in->prefers_push = shares_gpu(in) && receive->peer->local_rank < hy_peers.self->local_rank;
+  in->prefers_push = shares_gpu(in) && receive->endpoint->peer->local_rank < hy_peers.self->local_rank;
   take_next_route(in);
 }
 

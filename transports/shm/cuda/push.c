@@ -31,17 +31,17 @@ typedef struct service {
 
 static hy_link unanswered = HY_LIST_INIT(unanswered), unserved = HY_LIST_INIT(unserved);
 
-static bool poll_pushes(void);
+static bool poll_pushes(hy_poller *self);
 static hy_poller poller = {.poll = poll_pushes, .arm = hy_poller_stay_awake};
 
 /* The sender. */
 
-void hy_push_on_request(hy_peer *from, const void *data, size_t bytes) {
+void hy_push_on_request(hy_endpoint *from, const void *data, size_t bytes) {
   service *s = hy_allocate_or_abort(offsetof(service, request) + bytes);
   memcpy(&s->request, data, bytes);
   s->send = (hy_transfer *)(uintptr_t)s->request.send;
   s->send->path_state = (void *)((uintptr_t)s->send->path_state + 1);
-  s->receiver = from;
+  s->receiver = from->peer;
   hy_list_append(&unserved, &s->link);
   hy_poller_add(&poller);
 }
@@ -63,7 +63,7 @@ void hy_push_forget(hy_transfer *send) {
 
 static void finish(service *s, hy_push_state state) {
   if (state != HY_PUSH_DONE) hy_push_flag_change(s->receiver, &s->request.flag, HY_PUSH_STARTED, state);
-  hy_bell_ring(s->receiver->bell);
+  hy_doorbell_ring(s->receiver->doorbell);
   if (s->map != NULL) hy_device->ipc_release(s->map);
   free(s);
 }
@@ -94,8 +94,8 @@ static void serve(service *s) {
 /* The receiver. */
 
 /* A number that changes whenever the sender polls, or offers this rank another message. */
-static uint64_t activity_of(const hy_peer *sender) {
-  return hy_bell_polls(sender->bell) + sender->device_offers;
+static uint64_t activity_of(const hy_endpoint *sender) {
+  return hy_activity_polls(hy_endpoint_activity(sender)) + sender->device_offers;
 }
 
 static void restart_timeout(hy_push *push, int64_t now_ns) {
@@ -121,11 +121,11 @@ const char *hy_push_request(hy_push *push, const hy_transfer *receive, int64_t o
   r->flag = push->flag;
   r->offset = offset;
   r->bytes = bytes;
-  push->sender = receive->peer;
+  push->sender = receive->endpoint;
   if (push->may_withdraw) restart_timeout(push, hy_clock_ns());
   hy_list_append(&unanswered, &push->link);
   hy_poller_add(&poller);
-  hy_packet_send(receive->peer, HY_PACKET_CUDA_IPC, r,
+  hy_packet_send(receive->endpoint, HY_PACKET_CUDA_IPC, r,
                  offsetof(request, target) + hy_gpu_place_bytes(&r->target), NULL, 0);
   return NULL;
 }
@@ -142,7 +142,7 @@ static bool check_answer(hy_push *push, int64_t now_ns) {
   return true;
 }
 
-static bool poll_pushes(void) {
+static bool poll_pushes(hy_poller *self) {
   bool moved = false;
   HY_LIST_EACH (link, &unserved) {
     service *s = HY_CONTAINER(link, service, link);
@@ -155,6 +155,6 @@ static bool poll_pushes(void) {
 
   int64_t now_ns = hy_clock_ns();
   HY_LIST_EACH (link, &unanswered) moved |= check_answer(HY_CONTAINER(link, hy_push, link), now_ns);
-  if (hy_list_empty(&unanswered) && hy_list_empty(&unserved)) hy_poller_remove(&poller);
+  if (hy_list_empty(&unanswered) && hy_list_empty(&unserved)) hy_poller_remove(self);
   return moved;
 }

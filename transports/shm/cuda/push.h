@@ -13,7 +13,7 @@ typedef struct hy_push {
 
   hy_link link;
   hy_push_flag flag;
-  const hy_peer *sender;
+  const hy_endpoint *sender;
   int64_t withdraw_at_ns;
   uint64_t activity; /* of the sender, when that time was set */
 } hy_push;

@@ -7,17 +7,17 @@
 #include "runtime/base/trace.h"
 #include "transports/shm/host.h"
 
-static void print_first(hy_peer *from, const void *text, size_t bytes) {
+static void print_first(hy_endpoint *from, const void *text, size_t bytes) {
   static bool printed;
   if (!printed)
     fprintf(stderr, "halyard: rank %d: %.*s HALYARD_GPU_FALLBACK=quiet hides this warning.\n",
-            from->world_rank, (int)bytes, (const char *)text);
+            from->peer->world_rank, (int)bytes, (const char *)text);
   printed = true;
 }
 
 /* One rank of each host tells the job's first rank, which prints the first that it hears. */
 static void note(const char *cause, const char *remedy) {
-  hy_counters[HY_COUNTER_GPU_FALLBACKS]++;
+  hy_count(HY_COUNTER_GPU_FALLBACKS, 1);
   if (hy_settings.gpu_fallback == HY_GPU_FALLBACK_QUIET) return;
   bool fatal = hy_settings.gpu_fallback == HY_GPU_FALLBACK_ERROR;
   if (!fatal && !hy_shm_host_first_to_notice()) return;
@@ -25,7 +25,8 @@ static void note(const char *cause, const char *remedy) {
   int bytes = snprintf(text, sizeof text,
                        "device data goes through host memory, because %s. To avoid that, %s.", cause, remedy);
   if (fatal) hy_fatal("%s HALYARD_GPU_FALLBACK=error makes this fatal.", text);
-  hy_packet_send(&hy_peers.world[0], HY_PACKET_NOTICE, text, hy_min(bytes, sizeof text - 1), NULL, 0);
+  hy_packet_send(hy_main_endpoint(&hy_peers.world[0]), HY_PACKET_NOTICE, text, hy_min(bytes, sizeof text - 1),
+                 NULL, 0);
 }
 
 void hy_gpu_warnings_start(void) {

@@ -7,17 +7,26 @@
 #include "transports/network.h"
 #include "transports/ucx/worker.h"
 
-hy_ucx_connection *hy_ucx_connection_create(hy_peer *peer) {
-  hy_ucx_connection *connection = peer->connection = hy_allocate_or_abort(sizeof *connection);
-  connection->worker = hy_ucx_worker_of(peer);
-  connection->route.peer = connection->peer = peer;
+void hy_ucx_open_connection(hy_endpoint *endpoint) {
+  hy_ucx_connection *connection = endpoint->connection = hy_allocate_lines_or_abort(sizeof *connection);
+  connection->worker = hy_ucx_worker_of(endpoint->worker);
+  connection->endpoint = endpoint;
+  connection->route.peer = connection->peer = endpoint->peer;
   hy_list_init(&connection->early);
-  return connection;
 }
 
-static ucp_ep_h create_endpoint(hy_ucx_worker *worker, hy_peer *peer, hy_ucx_route *route) {
+static ucp_ep_h create_handle(hy_ucx_worker *worker, ucp_ep_params_t *parameters, const hy_ucx_route *route) {
   HY_ASSERT(!worker->polling);
-  ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
+  parameters->field_mask |= UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
+  hy_reserve_standard_streams();
+  ucp_ep_h handle = NULL;
+  int err = hy_ucx_error(hy_ucx.ucp_ep_create(worker->handle, parameters, &handle));
+  if (err != MPI_SUCCESS) hy_ucx_route_fail(route, err);
+  return handle;
+}
+
+static ucp_ep_h connect_main_worker(hy_peer *peer, hy_ucx_route *route) {
+  ucp_ep_params_t parameters = {0};
   void *packed = NULL;
   size_t bytes = 0;
   hy_ucx_address address;
@@ -25,35 +34,49 @@ static ucp_ep_h create_endpoint(hy_ucx_worker *worker, hy_peer *peer, hy_ucx_rou
                                    : hy_ucx_foreign_describe(peer, &parameters, &packed, &bytes);
   if (err == MPI_SUCCESS) err = hy_ucx_address_unpack(packed, bytes, &address);
   if (err != MPI_SUCCESS) hy_ucx_route_fail(route, err);
-  if (!hy_peer_is_local(peer)) hy_ucx_route_open(&worker->monitor, route, &address);
+  if (!hy_peer_is_local(peer)) hy_ucx_route_open(&hy_ucx_main_worker()->monitor, route, &address);
   parameters.address = address.worker;
-  hy_reserve_standard_streams();
-  ucp_ep_h endpoint = NULL;
-  err = hy_ucx_error(hy_ucx.ucp_ep_create(worker->handle, &parameters, &endpoint));
+  ucp_ep_h handle = create_handle(hy_ucx_main_worker(), &parameters, route);
   free(packed);
-  if (err != MPI_SUCCESS) hy_ucx_route_fail(route, err);
-  return endpoint;
+  return handle;
+}
+
+/* The main worker has carried the address, and its monitor watches the route for all. */
+static ucp_ep_h connect_other_worker(hy_ucx_connection *connection) {
+  hy_lock_process();
+  connection->route = hy_ucx_main_connection(connection->peer)->route;
+  hy_ucx_address address;
+  int err = hy_ucx_address_unpack(hy_bytes_front(&connection->address), hy_bytes_size(&connection->address),
+                                  &address);
+  if (err != MPI_SUCCESS) hy_ucx_route_fail(&connection->route, err);
+  ucp_ep_h handle =
+      create_handle(connection->worker, &(ucp_ep_params_t){.address = address.worker}, &connection->route);
+  hy_bytes_free(&connection->address);
+  return handle;
 }
 
 void hy_ucx_connect(hy_ucx_connection *connection) {
-  connection->endpoint = create_endpoint(connection->worker, connection->peer, &connection->route);
+  connection->handle = connection->worker == hy_ucx_main_worker()
+                           ? connect_main_worker(connection->peer, &connection->route)
+                           : connect_other_worker(connection);
 }
 
-/* The `connection` of a peer on this node belongs to the shared-memory transport. */
+/* The endpoint to a peer on this node belongs to the shared-memory transport. */
 static ucp_ep_h node_endpoint(hy_peer *peer) {
-  hy_ucx_worker *worker = hy_ucx_worker_of(peer);
+  hy_ucx_worker *worker = hy_ucx_main_worker();
   if (worker->node_endpoints == NULL)
     worker->node_endpoints = hy_allocate_or_abort(hy_peers.local_count * sizeof(ucp_ep_h));
-  ucp_ep_h *endpoint = &worker->node_endpoints[peer->local_rank];
-  if (*endpoint == NULL) *endpoint = create_endpoint(worker, peer, &(hy_ucx_route){.peer = peer});
-  return *endpoint;
+  ucp_ep_h *handle = &worker->node_endpoints[peer->local_rank];
+  if (*handle == NULL) *handle = connect_main_worker(peer, &(hy_ucx_route){.peer = peer});
+  return *handle;
 }
 
 ucp_ep_h hy_ucx_endpoint(hy_peer *peer) {
+  hy_lock_merge();
   if (hy_peer_is_local(peer)) return node_endpoint(peer);
-  hy_ucx_connection *connection = hy_ucx_connection_of(peer);
-  if (HY_UNLIKELY(connection->endpoint == NULL)) hy_ucx_connect(connection);
-  return connection->endpoint;
+  hy_ucx_connection *connection = hy_ucx_main_connection(peer);
+  if (HY_UNLIKELY(connection->handle == NULL)) hy_ucx_connect(connection);
+  return connection->handle;
 }
 
 /* A failure means that the peer is gone, which the launcher or foreign.c reports. */
@@ -71,7 +94,7 @@ static void start_flush(hy_ucx_connection *connection) {
   connection->flushed.run = on_flushed;
   ucp_request_param_t parameters = hy_ucx_parameters((hy_memory){0}, &connection->flushed);
   hy_completion_follow(&connection->flushed,
-                       hy_ucx_started(hy_ucx.ucp_ep_flush_nbx(connection->endpoint, &parameters)));
+                       hy_ucx_started(hy_ucx.ucp_ep_flush_nbx(connection->handle, &parameters)));
 }
 
 static void unlist(hy_link *link) {

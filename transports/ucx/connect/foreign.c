@@ -26,16 +26,16 @@ bool hy_ucx_is_needed(const hy_peer *peer) {
   if (peer->job == hy_job.id) return true;
   const foreign_peer *other = foreign_of(peer);
   return !other->failed && !other->said_farewell &&
-         (peer->communicators > 0 || !peer->disconnected || hy_ucx_worker_of(peer)->leaving);
+         (peer->communicators > 0 || !peer->disconnected || hy_ucx_main_worker()->leaving);
 }
 
 /* Returns whether it was open. */
 static bool close_endpoint(hy_ucx_connection *connection) {
-  if (connection->endpoint == NULL) return false;
+  if (connection->handle == NULL) return false;
   ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
-  ucs_status_ptr_t request = hy_ucx.ucp_ep_close_nbx(connection->endpoint, &force);
+  ucs_status_ptr_t request = hy_ucx.ucp_ep_close_nbx(connection->handle, &force);
   if (UCS_PTR_IS_PTR(request)) hy_ucx.ucp_request_free(request);
-  connection->endpoint = NULL;
+  connection->handle = NULL;
   return true;
 }
 
@@ -46,7 +46,7 @@ bool hy_ucx_foreign_judge(hy_ucx_worker *worker) {
   HY_LIST_EACH (link, &worker->failed) {
     foreign_peer *other = HY_CONTAINER(link, foreign_peer, link);
     bool missed = !worker->leaving && !other->said_farewell && other->peer.communicators > 0;
-    moved |= close_endpoint(other->peer.connection);
+    moved |= close_endpoint(hy_ucx_main_connection(&other->peer));
     if (!missed)
       hy_list_remove(link);
     else if (!other->peer.disconnected || hy_clock_ns() - other->failed_ns > hy_dial_patience_ns())
@@ -62,7 +62,7 @@ static void on_error(void *argument, ucp_ep_h endpoint, ucs_status_t status) {
   other->failed = true;
   other->failed_ns = hy_clock_ns();
   hy_list_remove(&other->link);
-  hy_list_append(&hy_ucx_worker_of(&other->peer)->failed, &other->link);
+  hy_list_append(&hy_ucx_main_worker()->failed, &other->link);
 }
 
 int hy_ucx_foreign_describe(hy_peer *peer, ucp_ep_params_t *parameters, void **address, size_t *bytes) {
@@ -79,22 +79,26 @@ int hy_ucx_foreign_describe(hy_peer *peer, ucp_ep_params_t *parameters, void **a
 enum { FAREWELL, FAREWELL_TO_ACKNOWLEDGE, ACKNOWLEDGEMENT };
 
 static void say(foreign_peer *other, uint64_t word) {
-  hy_packet_send(&other->peer, HY_PACKET_FAREWELL, &word, sizeof word, NULL, 0);
+  hy_packet_send(hy_main_endpoint(&other->peer), HY_PACKET_FAREWELL, &word, sizeof word, NULL, 0);
 }
 
-static void on_farewell(hy_peer *from, const void *data, size_t bytes) {
-  if (from->job == hy_job.id || bytes != sizeof(uint64_t)) return;
-  foreign_peer *other = foreign_of(from);
+static void on_farewell(hy_endpoint *from, const void *data, size_t bytes) {
+  if (from->peer->job == hy_job.id || bytes != sizeof(uint64_t)) return;
+  foreign_peer *other = foreign_of(from->peer);
   uint64_t word = *(const uint64_t *)data;
   other->acknowledged |= word == ACKNOWLEDGEMENT;
   other->said_farewell |= word != ACKNOWLEDGEMENT;
   if (word == FAREWELL_TO_ACKNOWLEDGE) say(other, ACKNOWLEDGEMENT);
 }
 
+static bool has_talked(const foreign_peer *other) {
+  return hy_main_worker()->endpoints[other->peer.index] != NULL;
+}
+
 /* An acknowledgement shows that all that this process sent has arrived. After MPI_Comm_disconnect that is
  * known, and the jobs must not wait for each other. */
 static bool must_acknowledge(const foreign_peer *other) {
-  return other->peer.connection != NULL && !other->acknowledged && !other->said_farewell &&
+  return has_talked(other) && !other->acknowledged && !other->said_farewell &&
          (other->peer.communicators > 0 || !other->peer.disconnected);
 }
 
@@ -110,8 +114,8 @@ void hy_ucx_foreign_leave(hy_ucx_worker *worker) {
   worker->leaving = true;
   HY_LIST_EACH (link, &worker->foreign) {
     foreign_peer *other = HY_CONTAINER(link, foreign_peer, link);
-    if (other->peer.connection != NULL &&
-        (!other->said_farewell || hy_packet_reserve(&other->peer, 0) != NULL))
+    if (has_talked(other) &&
+        (!other->said_farewell || hy_packet_reserve(hy_main_endpoint(&other->peer), 0) != NULL))
       say(other, must_acknowledge(other) ? FAREWELL_TO_ACKNOWLEDGE : FAREWELL);
   }
   HY_WAIT_UNTIL(all_have_acknowledged(worker));
