@@ -1,6 +1,6 @@
 /* rma/rma.h: the calls of one-sided communication (MPI-5.0 chapter 12).
  * A call checks its own ranks, sizes, assertions and ops. An `info` may be NULL.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "runtime/datatype/op.h"
 #include "runtime/object/kinds/comm.h"

@@ -1,6 +1,6 @@
 /* rma/access/access.h: carries out a put, get or accumulate on memory that this process can reach. The origin
  * does so for mapped memory, and the target for the requests that it is sent.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include <string.h>
 

@@ -15,17 +15,17 @@ HY_SPECIALISED bool try_fast_path(hy_access_kind kind, const hy_op *op, const hy
                   other->type != type || local->count != to.count || other->count != to.count ||
                   hy_memory_on_device(local->memory) || hy_memory_on_device(other->memory)))
     return false;
-  hy_member *owner = &to.win->members[to.rank];
+  hy_member *owner = hy_member_of(to.win, to.rank);
   int64_t address = 0, bytes = local->bytes;
-  if (HY_UNLIKELY(!hy_epoch_allows(owner, needs_passive) || type->true_lb != 0 ||
-                  __builtin_mul_overflow(to.disp, owner->info.disp_unit, &address)))
+  if (HY_UNLIKELY(!hy_epoch_allows(owner, needs_passive) || owner->epoch >= HY_EPOCH_DEFERRED ||
+                  type->true_lb != 0 || __builtin_mul_overflow(to.disp, owner->info.disp_unit, &address)))
     return false;
   const hy_win_region *region = hy_ranges_find(&owner->regions, address);
   if (HY_UNLIKELY(region == NULL || !region->mapped || hy_memory_on_device(region->memory) ||
                   bytes > region->range.end - address))
     return false;
   if (hy_access_atomic(kind) &&
-      HY_UNLIKELY(type->basic == NULL || hy_channel_updating(owner->channel) ||
+      HY_UNLIKELY(type->basic == NULL || to.win->network_atomics || hy_channel_updating(owner->channel) ||
                   (kind != HY_SWAP && hy_op_check_accumulate(op, type) != MPI_SUCCESS)))
     return false;
   hy_access access = {kind,

@@ -77,7 +77,7 @@ HY_NOINLINE int hy_rma_issue(hy_access_kind kind, const hy_op *op, const hy_buff
 
   hy_rma_call call;
   call.access.kind = kind;
-  call.access.owner = &to->win->members[to->rank];
+  call.access.owner = hy_member_of(to->win, to->rank);
   call.access.op = op;
   call.access.basic = to->type->basic;
   call.access.target = hy_span_of_host(NULL);

@@ -1,6 +1,6 @@
 /* rma/access/host.h: accesses that finish at once. All is inline, so that where the caller knows the kind and
  * that there are no layouts, what remains is a few instructions.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/access/access.h"
 #include "rma/access/atomicity.h"

@@ -24,12 +24,21 @@ hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy
   operation->remote = remote;
   if (remote != NULL) remote->references++;
   operation->map = NULL;
+  operation->pin.handle = NULL;
   operation->parts = 1;
   operation->err = MPI_SUCCESS;
   operation->part_done.run = part_done;
   hy_list_append(&operation->channel->operations, &operation->link);
   hy_channel_mark_busy(operation->channel);
   return operation;
+}
+
+void hy_operation_await_room(hy_member *target) {
+  enum { MOST_UNDER_WAY = 4096 };
+  const hy_link *operations = &hy_channel_of(target)->operations;
+  HY_WAIT_UNTIL(hy_list_empty(operations) ||
+                target->win->operations - HY_CONTAINER(operations->next, hy_operation, link)->serial <
+                    MOST_UNDER_WAY);
 }
 
 void hy_operation_add(hy_operation *operation, int started) {
@@ -45,6 +54,7 @@ static int destroy(hy_operation *operation) {
   for (size_t i = 0; i < HY_LENGTH(operation->types); i++)
     if (operation->types[i] != NULL) hy_object_release(&operation->types[i]->object);
   if (operation->map != NULL) hy_device->ipc_release(operation->map);
+  if (operation->pin.handle != NULL) operation->channel->member->win->network->unpin(&operation->pin);
   if (operation->remote != NULL) hy_remote_release(operation->remote);
   hy_pool_release(&operation->channel->member->win->state->operations, operation);
   return err;

@@ -1,6 +1,6 @@
 /* rma/access/operation.h: a put, get or accumulate at its origin: the call, and the operation that stands for
  * it from when the call returns until the access is complete.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/access/access.h"
 #include "rma/window/remote.h"
@@ -40,6 +40,9 @@ typedef struct hy_piece_stream {
   hy_envelope envelope;
 } hy_piece_stream;
 
+/* Up to this size, copying a put's data costs less than pinning it. */
+enum { HY_SHORT_PUT_BYTES = 512 };
+
 typedef struct hy_operation {
   hy_link link; /* in its channel, oldest first */
   uint64_t serial;
@@ -48,11 +51,18 @@ typedef struct hy_operation {
   hy_type *types[3];
   hy_remote_region *remote;
   hy_ipc_map *map;
-  int parts; /* transfers, copies and the like that have yet to end */
+  hy_pin pin; /* of the origin's buffer */
+  int parts;  /* transfers, copies and the like that have yet to end */
   int err;
   hy_completion part_done;
   union {
     hy_pending_access pending;
+    char short_data[HY_SHORT_PUT_BYTES];
+    struct {
+      hy_atomic atomic;
+      hy_completion done;
+      char *result; /* or NULL */
+    } element;      /* that the network accumulates */
     struct {
       hy_piece_stream operand_stream, result_stream;
       hy_link fetch_link; /* these three are for a result that comes in records */
@@ -65,6 +75,8 @@ typedef struct hy_operation {
 /* Holds the types of `call` and the remote region; either may be NULL. The operation starts with one part,
  * the caller's. */
 hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy_remote_region *remote);
+/* Call before an operation that the network will carry out. It bounds how many are under way. */
+void hy_operation_await_room(hy_member *target);
 /* Takes what a function that follows the HY_PENDING rule returned. */
 void hy_operation_add(hy_operation *operation, int started);
 /* Ends a part that was pending. With the last, it completes the request and frees the operation. */

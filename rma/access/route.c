@@ -1,19 +1,14 @@
 /* Chooses how an access reaches its target, when a plain load or store would not do. */
 #include "rma/access/operation.h"
 #include "rma/channel/channel.h"
+#include "rma/network/network.h"
+#include "rma/sync/passive.h"
 #include "rma/window/directory.h"
 #include "runtime/base/trace.h"
 
 enum {
   /* From this size an access waits for its keys: the round trip is small beside the transfer. */
   LARGE_BYTES = 32 << 10,
-  /* Keys cost a round trip when their region is detached, so a region that is used once should get none. */
-  MISSES_PER_ASK = 4,
-  /* Up to this size, accesses that follow each other travel faster as one packet of requests. */
-  BATCHED_BYTES = 1024,
-  /* Over TCP, the network confirms a put with a second round trip, and cuts a get into small messages. */
-  EMULATED_PUT_BYTES = 128 << 10,
-  EMULATED_GET_BYTES = 64 << 10,
   /* Keeps finished GPU work from piling up in an epoch that has no flush. */
   OPERATIONS_PER_POLL = 256,
 };
@@ -38,7 +33,7 @@ static int run_here(hy_rma_call *call, hy_remote_region *remote, hy_ipc_map *map
   operation->map = map;
   /* The access will hold the target's accumulate lock, and must release it even if the application has left
    * MPI. */
-  int err = hy_access_atomic(access->kind) && win->size > 1 ? hy_win_hold_helper(win) : MPI_SUCCESS;
+  int err = hy_access_atomic(access->kind) && win->size > 1 ? hy_win_hold_progress_thread(win) : MPI_SUCCESS;
   if (err == MPI_SUCCESS) err = hy_access_start(&operation->pending, access, &operation->part_done);
   hy_operation_add(operation, err);
   return hy_operation_launch(operation);
@@ -50,31 +45,6 @@ static char *plain_buffer(const hy_access *access) {
   bool plain = !hy_access_atomic(access->kind) && access->target.layout == NULL && local->layout == NULL &&
                !hy_memory_on_device(local->memory);
   return plain ? local->base : NULL;
-}
-
-static void ask_for_keys(const hy_rma_call *call) {
-  hy_member *target = call->access.owner;
-  hy_channel *channel = hy_channel_of(target);
-  bool large = call->access.bytes >= LARGE_BYTES;
-  if (target->control == NULL && plain_buffer(&call->access) == NULL) return;
-  if (large) hy_channel_await(channel, channel->asked_at);
-  if (channel->acknowledged < channel->asked_at ||
-      hy_ranges_find(&target->regions, call->reach.start) != NULL)
-    return;
-  if (!large && target->win->flavor == MPI_WIN_FLAVOR_DYNAMIC && ++channel->misses % MISSES_PER_ASK != 0)
-    return;
-  channel->asked_at = hy_channel_request(channel, HY_RECORD_ASK_KEYS, call->reach.start);
-  if (large) hy_channel_await(channel, channel->asked_at);
-}
-
-/* Waits until the origin may touch the target's memory without overtaking its own requests. */
-static void await_turn(const hy_rma_call *call, const hy_remote_region *remote) {
-  hy_channel *channel = call->access.owner->channel;
-  if (channel == NULL) return;
-  if (hy_access_atomic(call->access.kind) && (remote->region.mapped || remote->ipc_key != NULL))
-    hy_channel_await(channel, channel->updated_at);
-  if (call->access.bytes >= LARGE_BYTES && remote->network_key != NULL)
-    hy_channel_await(channel, channel->locked_at);
 }
 
 static const char *map_device_memory(hy_rma_call *call, hy_remote_region *remote, hy_ipc_map **map) {
@@ -103,76 +73,68 @@ static int run_on_private_memory(hy_rma_call *call, const hy_remote_region *remo
   return MPI_SUCCESS;
 }
 
-static const char *refuse_network(const hy_rma_call *call, const hy_remote_region *remote) {
-  const hy_channel *channel = call->access.owner->channel;
-  if (remote->network_key == NULL) return "the network could not register the target's memory";
-  if (channel->acknowledged < channel->locked_at) return "the lock has not been granted yet";
-  int64_t bytes = call->access.bytes;
-  if (call->access.owner->win->network->is_emulated() &&
-      (call->access.kind == HY_PUT ? bytes <= EMULATED_PUT_BYTES : bytes > EMULATED_GET_BYTES))
-    return "the network would emulate it with more messages";
-  bool follows = channel->unflushed || channel->acknowledged < channel->requested ||
-                 !hy_list_empty(&channel->operations);
-  return follows && bytes <= BATCHED_BYTES ? "short accesses in a row share packets" : NULL;
-}
-
-static int run_network(const hy_rma_call *call, hy_remote_region *remote, char *buffer) {
-  const hy_access *access = &call->access;
-  hy_operation *operation = hy_operation_create(access->owner, call, remote);
-  const hy_rma_calls *network = access->owner->win->network;
-  hy_span local = hy_span_of_host(buffer);
-  trace(call, HY_PATH_RMA_UCX);
-  if (access->kind == HY_PUT) operation->channel->unflushed = true;
-  hy_operation_add(operation, (access->kind == HY_PUT ? network->put : network->get)(
-                                  remote->network_key, call->address + remote->owner_shift, &local,
-                                  access->bytes, &operation->part_done));
-  return hy_operation_launch(operation);
-}
-
-static int use_keys(hy_rma_call *call, hy_remote_region *remote) {
+static int run_on_node(hy_rma_call *call, hy_remote_region *remote) {
   hy_access *access = &call->access;
+  /* An accumulate must not overtake those that this process has sent as requests. */
+  hy_channel *channel = access->owner->channel;
+  if (channel != NULL && hy_access_atomic(access->kind) && (remote->region.mapped || remote->ipc_key != NULL))
+    hy_channel_await(channel, channel->updated_at);
   if (remote->region.mapped) {
     access->target.base = (char *)(call->address + remote->region.shift);
     return run_here(call, remote, NULL);
   }
-  bool on_node = access->owner->control != NULL;
-  if (hy_memory_on_device(remote->region.memory)) {
-    hy_ipc_map *map = NULL;
-    const char *refusal =
-        on_node ? map_device_memory(call, remote, &map) : "the target is device memory on another node";
-    return refusal == NULL ? run_here(call, remote, map) : hy_request_access(call, true, refusal);
-  }
-  char *buffer = plain_buffer(access);
-  if (on_node) return run_on_private_memory(call, remote, buffer);
-  const char *refusal =
-      buffer == NULL ? "the network's puts and gets take contiguous host data" : refuse_network(call, remote);
-  return refusal == NULL ? run_network(call, remote, buffer) : hy_request_access(call, false, refusal);
+  if (!hy_memory_on_device(remote->region.memory))
+    return run_on_private_memory(call, remote, plain_buffer(access));
+  hy_ipc_map *map = NULL;
+  const char *refusal = map_device_memory(call, remote, &map);
+  return refusal == NULL ? run_here(call, remote, map) : hy_request_access(call, true, refusal);
 }
 
-int hy_rma_route(hy_rma_call *call) {
-  hy_access *access = &call->access;
-  hy_member *target = access->owner;
-  if (target == target->win->self) {
-    int err = hy_directory_locate(target->win, call->address, access->target.layout, access->bytes,
-                                  &access->target);
-    return err == MPI_SUCCESS ? run_here(call, NULL, NULL) : err;
-  }
-  if (target->epoch == HY_EPOCH_DEFERRED) hy_channel_lock(target, HY_EPOCH_SHARED);
-  int err = hy_remote_map_window(target);
-  if (err != MPI_SUCCESS) return err;
-  hy_remote_region *remote = hy_ranges_find(&target->regions, call->reach.start);
-  if (remote == NULL) {
-    ask_for_keys(call);
-    remote = hy_ranges_find(&target->regions, call->reach.start);
-  }
+/* Whether the network can make the access as a put or a get. Under its atomics, a get reads whole elements.
+ */
+static bool is_transfer(const hy_access *access) {
+  return !hy_access_atomic(access->kind) || (access->kind == HY_READ && access->owner->win->network_atomics &&
+                                             hy_network_has_atomics_for(access->basic));
+}
+
+static int run_over_network(const hy_rma_call *call, hy_remote_region *remote) {
+  const char *refusal = hy_network_refuse(call, remote);
+  if (refusal == NULL) return hy_network_transfer(call, remote);
+  return hy_request_access(call, hy_memory_on_device(remote->region.memory), refusal);
+}
+
+static int route_to_other(hy_rma_call *call) {
+  hy_member *target = call->access.owner;
+  bool on_node = target->control != NULL;
+  if (!on_node && target->win->network == NULL)
+    return hy_request_access(call, false, "the window does not use RDMA");
+  if (!on_node && !is_transfer(&call->access))
+    return hy_request_access(call, false,
+                             "the network applies only some accumulates, under the hint accumulate_ops");
+  hy_remote_region *remote = hy_remote_find(target, call->reach.start, call->access.bytes >= LARGE_BYTES);
   if (remote == NULL)
     return hy_request_access(call, false, "the target has not sent the keys to this region");
   if (call->reach.end > remote->region.range.end)
     return hy_request_access(call, hy_memory_on_device(remote->region.memory),
                              "the data lies in more than one region");
   remote->references++;
-  await_turn(call, remote);
-  err = use_keys(call, remote);
+  int err = on_node ? run_on_node(call, remote) : run_over_network(call, remote);
   hy_remote_release(remote);
   return err;
+}
+
+int hy_rma_route(hy_rma_call *call) {
+  hy_access *access = &call->access;
+  hy_member *target = access->owner;
+  hy_win *win = target->win;
+  if (target->epoch >= HY_EPOCH_DEFERRED) hy_lock_before_access(target);
+  int err = hy_remote_map_window(target);
+  if (err != MPI_SUCCESS) return err;
+  if (win->network_atomics && hy_access_atomic(access->kind) && hy_network_has_atomics_for(access->basic)) {
+    hy_network_order(call);
+    if (hy_network_try_accumulate(call, &err)) return err;
+  }
+  if (target != win->self) return route_to_other(call);
+  err = hy_directory_locate(win, call->address, access->target.layout, access->bytes, &access->target);
+  return err == MPI_SUCCESS ? run_here(call, NULL, NULL) : err;
 }

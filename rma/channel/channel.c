@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "rma/network/network.h"
 #include "runtime/base/error.h"
 #include "runtime/base/memory/copy.h"
 
@@ -101,12 +102,6 @@ void hy_channel_await(hy_channel *channel, uint64_t position) {
   HY_WAIT_UNTIL(channel->acknowledged >= position);
 }
 
-void hy_channel_lock(hy_member *member, hy_epoch epoch) {
-  hy_channel *channel = hy_channel_of(member);
-  member->epoch = epoch;
-  channel->locked_at = hy_channel_request(channel, HY_RECORD_LOCK, epoch);
-}
-
 static void take_notice(hy_channel *channel, const hy_record *record) {
   hy_member *member = channel->member;
   switch (record->kind) {
@@ -125,6 +120,12 @@ static void take_notice(hy_channel *channel, const hy_record *record) {
     case HY_RECORD_KEYS:
       hy_remote_add(member, (const hy_region_keys *)(record + 1), record->payload_bytes);
       break;
+    case HY_RECORD_TABLE_KEY:
+      hy_network_take_table_key(member, record + 1, record->payload_bytes);
+      break;
+    case HY_RECORD_TABLE_READ:
+      hy_directory_take_report(member, record->address);
+      break;
     case HY_RECORD_REVOKE:
       hy_remote_revoke(member, record->address);
       break;
@@ -139,9 +140,9 @@ void hy_channel_receive(hy_endpoint *from, const void *data, size_t bytes) {
   hy_win *win = hy_rma_find_window(hy_rma_state_of(from->worker), head->window_id);
   /* Only a program whose epochs do not match leaves a packet behind for a window that is gone. */
   if (win == NULL || (unsigned)head->rank >= (unsigned)win->size ||
-      win->members[head->rank].peer != from->peer)
+      win->comm->peers[head->rank] != from->peer)
     return;
-  hy_channel *channel = hy_channel_of(&win->members[head->rank]);
+  hy_channel *channel = hy_channel_of(hy_member_of(win, head->rank));
   for (size_t at = sizeof *head; at + sizeof(hy_record) <= bytes;) {
     const hy_record *record = (const hy_record *)((const char *)data + at);
     at += hy_record_size(record);

@@ -14,7 +14,8 @@ typedef enum hy_record_kind {
   HY_RECORD_WRITE_HALF, /* the target copies `bytes` from the origin's address in the payload to its window */
   HY_RECORD_READ_HALF,  /* and the reverse */
   HY_RECORD_ASK_KEYS,   /* to the region that holds the address */
-  HY_RECORD_LOCK,       /* these two have a hy_epoch for an address */
+  HY_RECORD_ASK_TABLE_KEY,
+  HY_RECORD_LOCK, /* these two have a hy_epoch for an address */
   HY_RECORD_UNLOCK,
   HY_RECORD_COMPLETE, /* keeps its place among the requests, and is not acknowledged */
   /* Notices. */
@@ -22,9 +23,11 @@ typedef enum hy_record_kind {
   HY_RECORD_RESULT,  /* the next piece for the oldest access that awaits one */
   HY_RECORD_REFUSAL, /* `bytes` is an error class, the payload its cause, and the flags are the access's */
   HY_RECORD_HALF_FAILED,
-  HY_RECORD_KEYS,    /* the payload is a hy_region_keys */
-  HY_RECORD_REVOKE,  /* the keys to the region that starts at the address */
-  HY_RECORD_REVOKED, /* the answer, once no access uses them */
+  HY_RECORD_KEYS, /* the payload is a hy_region_keys */
+  HY_RECORD_TABLE_KEY,
+  HY_RECORD_TABLE_READ, /* see hy_directory_take_report */
+  HY_RECORD_REVOKE,     /* the keys to the region that starts at the address */
+  HY_RECORD_REVOKED,    /* the answer, once no access uses them */
 } hy_record_kind;
 
 /* How an access's data travels. Separate data is sent as point-to-point messages. Without a flag, the operand
@@ -76,16 +79,20 @@ typedef struct hy_channel {
   char *outbox; /* the packet that is being filled, or NULL */
   size_t filled;
 
-  /* This process as the origin. All six are positions. The last four are those of the latest request before a
-   * flush, and of the latest accumulate, lock and request for keys. */
+  /* This process as the origin. All five are positions. The last three are those of the latest request before
+   * a flush, and of the latest accumulate and request for keys. */
   uint64_t requested, acknowledged;
-  uint64_t flushed_at, updated_at, locked_at, asked_at;
+  uint64_t flushed_at, updated_at, asked_at;
   hy_link operations, fetches;
   hy_link busy_link;
   bool busy;
   bool unflushed;             /* the network has made puts since its last flush */
   bool streaming;             /* a thread is between the records of one access */
   bool halves_fail;           /* the kernel has refused the target its half of a copy */
+  bool uses_flag;             /* a thread holds or wants the mutex in the member's table */
+  bool fetching_keys;         /* a thread is getting the keys to a region */
+  bool table_was_full;        /* when this process last read it, so the member may have other regions too */
+  hy_range accumulating;      /* holds the accumulates that may be under way, if win->network_atomics */
   unsigned misses;            /* accesses that found no keys */
   unsigned separate_accesses; /* so far: those with data that travels separately */
   hy_type *layout_at_target;  /* a reference to the type whose layout the target has */
@@ -130,8 +137,6 @@ void hy_channel_notify(hy_member *member, hy_record_kind kind, int64_t address);
 uint64_t hy_channel_request(hy_channel *channel, hy_record_kind kind, int64_t address);
 /* Waits until the target has served everything up to the position. */
 void hy_channel_await(hy_channel *channel, uint64_t position);
-/* Opens that epoch towards a member on another node. Later requests wait there until the lock is held. */
-void hy_channel_lock(hy_member *member, hy_epoch epoch);
 
 /* The envelope of an operand or a result that travels separately, from that rank. Origin and target both
  * count such accesses, and the number keeps the pieces of different ones apart. */

@@ -112,7 +112,7 @@ static void start_stream(hy_operation *operation, const hy_rma_call *call, int f
 
 static void start_parts(hy_operation *operation, const hy_rma_call *call, int flags) {
   /* Other origins may wait behind this one's pieces, so those must move while the application computes. */
-  if (flags & HY_SEPARATE) hy_operation_add(operation, hy_win_hold_helper(call->access.owner->win));
+  if (flags & HY_SEPARATE) hy_operation_add(operation, hy_win_hold_progress_thread(call->access.owner->win));
   if (flags & HY_OPERAND_SEPARATE && operation->err == MPI_SUCCESS)
     start_stream(operation, call, HY_OPERAND_SEPARATE);
   if (operation->err != MPI_SUCCESS) return;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "rma/channel/channel.h"
+#include "rma/network/network.h"
 #include "rma/sync/passive.h"
 #include "rma/window/directory.h"
 #include "runtime/base/error.h"
@@ -136,10 +137,13 @@ static bool try_request(hy_server *server, const hy_record *record) {
     case HY_RECORD_ASK_KEYS:
       hy_directory_send_keys(origin, record->address);
       return true;
+    case HY_RECORD_ASK_TABLE_KEY:
+      hy_network_send_table_key(origin);
+      return true;
     case HY_RECORD_LOCK:
       return false;
     case HY_RECORD_UNLOCK:
-      hy_lock_release_for(origin->win->self, record->address == HY_EPOCH_EXCLUSIVE);
+      hy_epoch_lock_release(origin->win->self, record->address == HY_EPOCH_EXCLUSIVE);
       return true;
     case HY_RECORD_COMPLETE:
       hy_member_count_completion(origin->win->self);

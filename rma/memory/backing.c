@@ -11,6 +11,7 @@
 #include "gpu/query.h"
 #include "rma/memory/heap.h"
 #include "runtime/base/error.h"
+#include "runtime/base/system/streams.h"
 #include "runtime/engine/peer.h"
 
 static struct {
@@ -22,7 +23,11 @@ static struct {
   bool is_child;
 } forks = {PTHREAD_MUTEX_INITIALIZER, {-1, -1}, false, false};
 
-static bool open_pipe(void) { return forks.pipe[0] >= 0 || pipe2(forks.pipe, O_CLOEXEC) == 0; }
+static bool open_pipe(void) {
+  if (forks.pipe[0] >= 0) return true;
+  hy_reserve_standard_streams();
+  return pipe2(forks.pipe, O_CLOEXEC) == 0;
+}
 
 static void close_pipe_end(int end) {
   if (forks.pipe[end] >= 0) close(forks.pipe[end]);

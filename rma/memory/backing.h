@@ -1,5 +1,5 @@
 /* rma/memory/backing.h: gets memory for the heap from the system, and gives it back.
- * Threads: any, except for device memory, where the caller holds the engine lock. */
+ * Threads: any, except for device memory, where the caller holds the process lock. */
 #pragma once
 #include "transports/shm/segment.h"
 

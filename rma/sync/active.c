@@ -22,8 +22,8 @@ static int rank_in_window(const hy_win *win, const hy_group *group, int i) {
   return group == win->comm->group ? i : hy_group_find(win->comm->group, group->peers[i]);
 }
 
-static hy_member *member_of(const hy_win *win, const hy_group *group, int i) {
-  return &win->members[rank_in_window(win, group, i)];
+static hy_member *member_of(hy_win *win, const hy_group *group, int i) {
+  return hy_member_of(win, rank_in_window(win, group, i));
 }
 
 static int check_group(const hy_win *win, const hy_group *group) {

@@ -1,5 +1,5 @@
 /* rma/sync/epoch.h: checks the assertions and epochs that synchronisation calls need.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/window/window.h"
 

@@ -13,7 +13,7 @@ static void begin(hy_channel *channel, hy_flush_depth depth) {
   channel->unflushed = false;
   hy_member *target = channel->member;
   hy_operation *operation = hy_operation_create(target, NULL, NULL);
-  hy_operation_add(operation, target->win->network->flush(target->peer, &operation->part_done));
+  hy_operation_add(operation, target->win->network->flush(channel->endpoint, &operation->part_done));
   int err = hy_operation_launch(operation);
   if (err != HY_PENDING) hy_win_note_error(channel->member->win, err);
 }

@@ -1,5 +1,5 @@
 /* rma/sync/flush.h: waits for accesses to finish.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/window/window.h"
 

@@ -5,6 +5,7 @@
 
 #include "rma/channel/channel.h"
 #include "rma/memory/heap.h"
+#include "rma/network/network.h"
 #include "rma/window/remote.h"
 #include "runtime/base/system/memcheck.h"
 #include "runtime/object/check.h"
@@ -59,8 +60,14 @@ int hy_directory_add(hy_win *win, int64_t start, void *base, int64_t bytes) {
   return MPI_SUCCESS;
 }
 
+void hy_directory_deregister(const hy_win *win, hy_local_region *region) {
+  if (region->loopback_key != NULL) win->network->close_key(region->loopback_key);
+  if (region->registration.pin.handle != NULL) win->network->deregister(&region->registration);
+  region->registration = (hy_registration){0};
+}
+
 static void destroy(const hy_win *win, hy_local_region *gone) {
-  if (gone->registration.handle != NULL) win->network->deregister(&gone->registration);
+  hy_directory_deregister(win, gone);
   if (gone->holders != NULL) free(gone->holders);
   hy_pool_release(&win->state->regions, gone);
 }
@@ -96,18 +103,37 @@ static int check_dynamic(const hy_win *win) {
   return hy_fail(MPI_ERR_RMA_FLAVOR, "win was not made by MPI_Win_create_dynamic");
 }
 
+/* Where the network applies accumulates, no host region may be left to the CPU. */
+HY_NOINLINE static int expose_to_network(hy_win *win, void *base, int64_t bytes) {
+  hy_local_region *added = hy_ranges_find(&win->self->regions, (intptr_t)base);
+  if (win->network_atomics && !hy_memory_on_device(added->region.memory) &&
+      !hy_network_register(win, added)) {
+    hy_ranges_remove(&win->self->regions, &added->region.range);
+    destroy(win, added);
+    return hy_fail(MPI_ERR_RMA_ATTACH,
+                   "the %" PRId64
+                   " bytes at %p cannot be registered, as the hint accumulate_ops needs; they are read-only "
+                   "or exceed ulimit -l",
+                   bytes, base);
+  }
+  hy_network_publish(win, added);
+  return MPI_SUCCESS;
+}
+
 int hy_win_attach(hy_win *win, void *base, int64_t size) {
   int err = check_dynamic(win);
   if (err == MPI_SUCCESS) err = hy_check_not_negative("size", size, MPI_ERR_SIZE);
   if (err != MPI_SUCCESS) return err;
-  return size == 0 ? attach_empty(win, base) : hy_directory_add(win, (intptr_t)base, base, size);
+  if (size == 0) return attach_empty(win, base);
+  err = hy_directory_add(win, (intptr_t)base, base, size);
+  return err == MPI_SUCCESS && win->network != NULL ? expose_to_network(win, base, size) : err;
 }
 
-/* The holders' helper threads answer while their applications compute. */
+/* The holders' progress threads answer while their applications compute. */
 HY_NOINLINE static void revoke_keys(hy_win *win, const hy_local_region *gone) {
   win->revocations += gone->holder_count;
   for (int i = 0; i < gone->holder_count; i++)
-    hy_channel_notify(&win->members[gone->holders[i]], HY_RECORD_REVOKE, gone->region.range.start);
+    hy_channel_notify(hy_member_of(win, gone->holders[i]), HY_RECORD_REVOKE, gone->region.range.start);
   HY_WAIT_UNTIL(win->revocations == 0);
 }
 
@@ -117,6 +143,10 @@ int hy_win_detach(hy_win *win, const void *base) {
   hy_local_region *gone = hy_ranges_find(&win->self->regions, (intptr_t)base);
   if (gone == NULL || gone->region.range.start != (intptr_t)base)
     return hy_fail(MPI_ERR_BASE, "base %p is not the start of an attached region", base);
+  if (gone->is_published) {
+    hy_network_withdraw(win, gone);
+    hy_network_await_readers(win);
+  }
   hy_ranges_remove(&win->self->regions, &gone->region.range);
   if (gone->holder_count > 0) revoke_keys(win, gone);
   destroy(win, gone);
@@ -175,24 +205,33 @@ static size_t describe(hy_local_region *source, const hy_member *reader, hy_regi
     keys->place = source->place;
     keys->has_ipc_key = keys->on_device && hy_device->ipc_export(base, bytes, &keys->ipc_key) == NULL;
     if (reader->win->flavor != MPI_WIN_FLAVOR_DYNAMIC) keys->ipc_key.use = HY_IPC_WINDOW;
-    return 0;
+    if (!reader->win->network_atomics) return 0;
   }
-  if (source->registration.handle == NULL)
-    reader->win->network->register_memory(base, bytes, region->memory, &source->registration);
+  if (!hy_network_register(reader->win, source)) return 0;
   size_t key_bytes = source->registration.key_bytes;
   return key_bytes <= HY_RECORD_PAYLOAD - sizeof *keys ? key_bytes : 0;
+}
+
+static void add_holder(hy_local_region *region, int rank) {
+  int count = region->holder_count;
+  if ((count & (count - 1)) == 0) {
+    int *holders = realloc(region->holders, hy_max(2 * count, 1) * sizeof *holders);
+    if (holders == NULL) hy_fatal("out of memory for the list of a region's origins");
+    region->holders = holders;
+  }
+  region->holders[region->holder_count++] = rank;
+}
+
+void hy_directory_take_report(hy_member *origin, int64_t start) {
+  hy_local_region *region = hy_ranges_find(&origin->win->self->regions, start);
+  if (region != NULL) add_holder(region, origin->rank);
+  origin->win->reported_reads++;
 }
 
 void hy_directory_send_keys(hy_member *origin, int64_t address) {
   hy_local_region *source = hy_ranges_find(&origin->win->self->regions, address);
   if (source == NULL) return;
-  int count = source->holder_count;
-  if ((count & (count - 1)) == 0) {
-    int *holders = realloc(source->holders, hy_max(2 * count, 1) * sizeof *holders);
-    if (holders == NULL) return; /* the origin goes on without keys */
-    source->holders = holders;
-  }
-  source->holders[source->holder_count++] = origin->rank;
+  if (origin->win->flavor == MPI_WIN_FLAVOR_DYNAMIC) add_holder(source, origin->rank);
   hy_region_keys keys;
   size_t key_bytes = describe(source, origin, &keys);
   hy_record record = {.kind = HY_RECORD_KEYS, .payload_bytes = sizeof keys + key_bytes};

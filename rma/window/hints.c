@@ -23,7 +23,7 @@ static bool is_ordering(const char *value) {
   }
 }
 
-/* Promises by the user (MPI-5.0 12.2.1). They are kept and reported, and no path needs them. */
+/* Promises by the user (MPI-5.0 12.2.1). They are kept and reported. Only accumulate_ops changes a path. */
 static const struct {
   const char *key, *preset;
   bool (*valid)(const char *value);
@@ -64,6 +64,8 @@ int hy_win_adopt_hints(hy_win *win, const hy_info *info) {
   if (err == MPI_SUCCESS && (win->flavor == MPI_WIN_FLAVOR_ALLOCATE || win->flavor == MPI_WIN_FLAVOR_SHARED))
     err = adopt_allocation_hints(win, info);
   if (err == MPI_SUCCESS) err = hy_memory_kinds_inherit(win->hints, win->scope.session, info);
+  const char *ops = hy_info_find(info, "accumulate_ops");
+  win->has_accumulate_ops = ops != NULL && is_op_rule(ops);
   return err == MPI_SUCCESS ? hy_win_set_info(win, info) : err;
 }
 

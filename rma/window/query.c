@@ -11,7 +11,8 @@ static int first_with_memory(const hy_win *win) {
   if (win->on_node_count == 1) return 0;
   for (int i = 0; i < win->on_node_count; i++) {
     const hy_member *member = win->on_node[i];
-    if (member->info.bytes > 0 && (member == win->self || member->info.memory.key != 0)) return member->rank;
+    if (member->info.bytes > 0 && (member == win->self || member->control->memory.key != 0))
+      return member->rank;
   }
   return win->self->rank;
 }
@@ -21,9 +22,10 @@ int hy_win_shared_query(hy_win *win, int rank, int64_t *size, int64_t *disp_unit
     return hy_fail(MPI_ERR_RMA_FLAVOR, "win is dynamic, and so has no memory to query");
   if (rank == MPI_PROC_NULL) rank = first_with_memory(win);
   int err = hy_check_below("rank", rank, win->size, MPI_ERR_RANK);
-  if (err == MPI_SUCCESS) err = hy_remote_map_window(&win->members[rank]);
+  if (err == MPI_SUCCESS) err = hy_remote_map_window(hy_member_of(win, rank));
   if (err != MPI_SUCCESS) return err;
-  hy_member *member = &win->members[rank];
+  hy_member *member = hy_member_of(win, rank);
+  member->was_queried = true;
   const hy_win_region *region = hy_ranges_find(&member->regions, 0);
   bool mapped = region != NULL && region->mapped;
   *size = mapped ? member->info.bytes : 0;

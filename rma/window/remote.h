@@ -2,7 +2,7 @@
  * member's help. Every access also works without keys, as a request that the target carries out.
  * Ownership: the member's set of regions holds one reference, and so does each pending access. When the last
  *            reference to a revoked region goes, its owner is told.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/window/window.h"
 #include "runtime/engine/rma.h"
@@ -28,8 +28,13 @@ typedef struct hy_remote_region {
   hy_remote_key *network_key;
 } hy_remote_region;
 
-/* If the member's hy_member_info names memory that this process can map, makes sure that it is mapped. */
+/* If the member's control block names memory that this process can map, makes sure that it is mapped. */
 int hy_remote_map_window(hy_member *member);
+/* Returns the region that holds the address, without a reference, or NULL. If its keys are missing, it may
+ * read them from the member's table or ask for them. It waits for the answer only with `wait`. */
+hy_remote_region *hy_remote_find(hy_member *member, int64_t address, bool wait);
+/* Adds a region that has no keys yet. */
+hy_remote_region *hy_remote_create(hy_member *member, hy_range range);
 void hy_remote_add(hy_member *member, const hy_region_keys *keys, size_t bytes);
 void hy_remote_revoke(hy_member *member, int64_t start);
 void hy_remote_release(hy_remote_region *remote);

@@ -7,19 +7,24 @@
 #include "rma/window/directory.h"
 #include "runtime/base/error.h"
 
+/* How many puts and gets may hold staging buffers at once. */
+enum { STAGED_TRANSFERS = 16 };
+
 static bool poll_waiters(hy_poller *poller);
 static bool may_sleep(hy_poller *poller);
 
 hy_rma_state *hy_rma_state_of(hy_worker *worker) {
   if (HY_LIKELY(worker->parts[HY_PART_WINDOWS] != NULL)) return worker->parts[HY_PART_WINDOWS];
   hy_rma_state *state = worker->parts[HY_PART_WINDOWS] = hy_allocate_lines_or_abort(sizeof *state);
-  *state = (hy_rma_state){.requests = HY_POOL_INIT(sizeof(hy_request)),
-                          .operations = HY_POOL_INIT(sizeof(hy_operation)),
-                          .outboxes = HY_POOL_INIT(HY_OUTBOX_BYTES),
-                          .regions = HY_POOL_INIT(sizeof(hy_local_region)),
-                          .worker = worker,
-                          .waiters = HY_LIST_INIT(state->waiters),
-                          .poller = {.poll = poll_waiters, .arm = may_sleep}};
+  *state =
+      (hy_rma_state){.requests = HY_POOL_INIT(sizeof(hy_request)),
+                     .operations = HY_POOL_INIT(sizeof(hy_operation)),
+                     .outboxes = HY_POOL_INIT(HY_OUTBOX_BYTES),
+                     .regions = HY_POOL_INIT(sizeof(hy_local_region)),
+                     .worker = worker,
+                     .staged_transfers = HY_PIPELINE_QUEUE_INIT(state->staged_transfers, STAGED_TRANSFERS),
+                     .waiters = HY_LIST_INIT(state->waiters),
+                     .poller = {.poll = poll_waiters, .arm = may_sleep}};
   return state;
 }
 

@@ -1,15 +1,17 @@
 /* rma/window/state.h: what the windows that share a worker have in common. Apart from the
  * heap, which has its own mutex, rma/ keeps no other state outside its windows.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "runtime/base/memory/pool.h"
 #include "runtime/engine/endpoint.h"
+#include "runtime/memory/pipeline.h"
 
 typedef struct hy_rma_state {
   struct hy_win **windows; /* by id; NULL where an id is free */
   uint32_t capacity, lowest_free_id;
   hy_pool requests, operations, outboxes, regions;
   hy_worker *worker;
+  hy_pipeline_queue staged_transfers;
   hy_link waiters;
   hy_poller poller; /* of the waiters */
 } hy_rma_state;

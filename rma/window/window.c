@@ -8,6 +8,7 @@
 #include "coll/comm/create.h"
 #include "rma/channel/channel.h"
 #include "rma/memory/heap.h"
+#include "rma/network/network.h"
 #include "rma/sync/epoch.h"
 #include "rma/sync/flush.h"
 #include "rma/window/directory.h"
@@ -27,38 +28,29 @@ typedef struct arguments {
   int64_t bytes, disp_unit;
   const hy_info *info;
   hy_heap_options options;
-  hy_member_info *infos;
 } arguments;
 
-int hy_win_hold_helper(hy_win *win) {
-  int err = win->holds_helper ? MPI_SUCCESS : hy_progress_thread_acquire();
-  win->holds_helper = err == MPI_SUCCESS;
+int hy_win_hold_progress_thread(hy_win *win) {
+  int err = win->holds_progress_thread ? MPI_SUCCESS : hy_progress_thread_acquire();
+  win->holds_progress_thread = err == MPI_SUCCESS;
   return err;
-}
-
-static void destroy_members(hy_win *win) {
-  uint32_t id = win->self->info.id;
-  if (hy_rma_find_window(win->state, id) == win) hy_rma_remove_window(win->state, id);
-  for (hy_member *member = win->members; member < win->members + win->size; member++) {
-    hy_channel_destroy(member);
-    if (member == win->self) continue;
-    hy_remote_clear(member);
-    if (member->control != NULL) hy_mapping_release(member->info.control);
-  }
-  hy_directory_clear(win);
-  hy_free_mem(win->self->control);
 }
 
 /* Also takes a window that is only partly made. Requests may keep the object itself alive for longer. */
 static void release_resources(hy_win *win) {
-  if (win->self != NULL) destroy_members(win);
-  if (win->holds_helper) hy_progress_thread_release();
+  if (win->self != NULL) {
+    if (hy_rma_find_window(win->state, win->self->info.id) == win)
+      hy_rma_remove_window(win->state, win->self->info.id);
+    hy_directory_clear(win);
+    hy_free_mem(win->self->control);
+  }
+  hy_members_destroy(win);
+  hy_network_stop(win);
+  if (win->holds_progress_thread) hy_progress_thread_release();
   if (win->shared_part.key != 0) hy_mapping_release(win->shared_part);
   hy_free_mem(win->allocation);
   if (win->maps_devices) hy_device->close_window_mappings();
   hy_info_release(win->hints);
-  free(win->on_node);
-  free(win->members);
   hy_object_release(&win->comm->scope.object);
   hy_object_release(&win->scope.object);
 }
@@ -66,26 +58,6 @@ static void release_resources(hy_win *win) {
 static void destroy(hy_object *object) {
   hy_scope_deinit((hy_scope *)object);
   free(object);
-}
-
-static int create_members(hy_win *win, arguments *p) {
-  win->members = calloc(win->size, sizeof *win->members);
-  win->on_node = calloc(hy_min(win->size, hy_peers.local_count), sizeof *win->on_node);
-  p->infos = calloc(win->size, sizeof *p->infos);
-  if (win->members == NULL || win->on_node == NULL || p->infos == NULL) return hy_fail_memory("a window");
-  for (int rank = 0; rank < win->size; rank++) {
-    hy_member *member = &win->members[rank];
-    member->rank = rank;
-    member->win = win;
-    member->peer = win->comm->peers[rank];
-    hy_list_init(&member->pending_accumulates);
-    if (hy_peer_is_local(member->peer))
-      win->on_node[win->on_node_count++] = member;
-    else
-      win->network = member->peer->transport->rma;
-  }
-  win->self = &win->members[win->comm->rank];
-  return hy_rma_add_window(win->state, win, &win->self->info.id);
 }
 
 static bool allocates(const arguments *p) {
@@ -112,25 +84,20 @@ static int check_arguments(const hy_win *win, arguments *p) {
 static int prepare(hy_win *win, arguments *p) {
   void *control = NULL;
   int64_t control_bytes = sizeof(hy_control) + hy_peers.local_count * sizeof(uint32_t);
-  int err = create_members(win, p);
+  int err = hy_members_create(win);
   if (err == MPI_SUCCESS) err = check_arguments(win, p);
   if (err == MPI_SUCCESS) err = hy_win_adopt_hints(win, p->info);
   if (err == MPI_SUCCESS)
     err = hy_heap_allocate(control_bytes, (hy_heap_options){HY_CACHE_LINE, HY_BACKING_SHARED}, &control);
   if (err != MPI_SUCCESS) return err;
-  win->self->control = memset(control, 0, control_bytes);
-  hy_member_info *info = &win->self->info;
-  info->bytes = p->bytes;
-  info->disp_unit = p->disp_unit;
-  info->control = hy_heap_place(control, control_bytes);
-  info->maps_little = win->flavor != MPI_WIN_FLAVOR_SHARED && hy_mappings_are_limited();
-  info->allows_gaps =
-      p->flavor != MPI_WIN_FLAVOR_SHARED || hy_info_flag(p->info, "alloc_shared_noncontig", false);
-  return MPI_SUCCESS;
-}
-
-static int exchange_infos(hy_win *win, const arguments *p) {
-  return hy_coll_allgather(win->comm, &win->self->info, sizeof(hy_member_info), p->infos);
+  hy_member *self = win->self;
+  self->control = memset(control, 0, control_bytes);
+  self->control_place = hy_heap_place(control, control_bytes);
+  self->control->maps_little = win->flavor != MPI_WIN_FLAVOR_SHARED && hy_mappings_are_limited();
+  self->control->allows_gaps = hy_info_flag(p->info, "alloc_shared_noncontig", false);
+  self->info.bytes = p->bytes;
+  self->info.disp_unit = (int32_t)p->disp_unit;
+  return hy_rma_add_window(win->state, win, &self->info.id);
 }
 
 static int provide_own_memory(hy_win *win, arguments *p) {
@@ -139,7 +106,7 @@ static int provide_own_memory(hy_win *win, arguments *p) {
     if (err != MPI_SUCCESS) return err;
     p->base = win->allocation;
   }
-  win->self->info.memory = hy_heap_place(p->base, p->bytes);
+  win->self->control->memory = hy_heap_place(p->base, p->bytes);
   return MPI_SUCCESS;
 }
 
@@ -148,7 +115,7 @@ static int provide_contiguous_memory(hy_win *win, arguments *p) {
   int64_t total = 0, before = 0;
   for (int rank = 0; rank < win->size; rank++) {
     if (rank == win->self->rank) before = total;
-    if (__builtin_add_overflow(total, p->infos[rank].bytes, &total)) total = INT64_MAX;
+    if (__builtin_add_overflow(total, win->infos[rank].bytes, &total)) total = INT64_MAX;
   }
   int err = win->self->rank == 0 ? hy_heap_allocate(total, p->options, &win->allocation) : MPI_SUCCESS;
   hy_shared_place place = hy_heap_place(win->allocation, total);
@@ -159,58 +126,43 @@ static int provide_contiguous_memory(hy_win *win, arguments *p) {
   /* Rank 0 maps it like the rest, so that it too sees all the parts side by side. */
   place.offset += before;
   err = hy_mapping_acquire(place, false, &p->base);
-  if (err == MPI_SUCCESS) win->shared_part = win->self->info.memory = place;
+  if (err == MPI_SUCCESS) win->shared_part = win->self->control->memory = place;
   return err;
 }
 
 static int provide_memory(hy_win *win, arguments *p) {
-  if (p->flavor != MPI_WIN_FLAVOR_SHARED) return provide_own_memory(win, p);
-  int err = exchange_infos(win, p);
-  if (err != MPI_SUCCESS) return err;
-  for (int rank = 0; rank < win->size; rank++)
-    if (!p->infos[rank].allows_gaps) return provide_contiguous_memory(win, p);
+  for (int i = 0; i < win->on_node_count && p->flavor == MPI_WIN_FLAVOR_SHARED; i++)
+    if (!win->on_node[i]->control->allows_gaps) return provide_contiguous_memory(win, p);
   return provide_own_memory(win, p);
 }
 
 /* Whether an origin can need this process to act for it. */
 static bool serves_others(const hy_win *win) {
-  const hy_member_info *info = &win->self->info;
-  return win->size > 1 && (win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->on_node_count < win->size ||
-                           (info->bytes > 0 && info->memory.key == 0));
+  bool serves = win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->on_node_count < win->size ||
+                (win->self->info.bytes > 0 && win->self->control->memory.key == 0);
+  for (int i = 0; i < win->on_node_count; i++) serves |= win->on_node[i]->control->maps_little;
+  return serves && win->size > 1;
 }
 
 static int open_window(hy_win *win, arguments *p) {
   int err = provide_memory(win, p);
   if (err == MPI_SUCCESS && p->bytes > 0) err = hy_directory_add(win, 0, p->base, p->bytes);
-  if (err == MPI_SUCCESS && serves_others(win)) err = hy_win_hold_helper(win);
+  if (err == MPI_SUCCESS && serves_others(win)) err = hy_win_hold_progress_thread(win);
   if (err != MPI_SUCCESS) return err;
   return hy_attributes_describe_window(&win->scope, p->base, p->bytes, p->disp_unit, p->flavor,
                                        MPI_WIN_UNIFIED);
-}
-
-static int map_controls(hy_win *win, const arguments *p) {
-  for (int rank = 0; rank < win->size; rank++) win->members[rank].info = p->infos[rank];
-  for (int i = 0; i < win->on_node_count; i++) {
-    hy_member *member = win->on_node[i];
-    if (member == win->self) continue;
-    void *control = NULL;
-    int err = member->info.maps_little ? hy_win_hold_helper(win) : MPI_SUCCESS;
-    if (err == MPI_SUCCESS) err = hy_mapping_acquire(member->info.control, false, &control);
-    if (err != MPI_SUCCESS) return err;
-    member->control = control;
-  }
-  return MPI_SUCCESS;
 }
 
 /* The last agreement also keeps every access back until its target is ready. */
 static int set_up(hy_win *win, arguments *p) {
   int err = hy_coll_agree(win->comm, prepare(win, p));
   if (err != MPI_SUCCESS) return err;
-  err = open_window(win, p);
-  int exchanged = exchange_infos(win, p);
-  if (err == MPI_SUCCESS) err = exchanged;
-  if (err == MPI_SUCCESS) err = map_controls(win, p);
-  return hy_coll_agree(win->comm, err);
+  err = hy_members_introduce(win);
+  /* Opening a shared window is collective, so all must get that far. */
+  if (p->flavor == MPI_WIN_FLAVOR_SHARED) err = hy_coll_agree(win->comm, err);
+  if (err == MPI_SUCCESS) err = open_window(win, p);
+  int started = hy_network_start(win);
+  return hy_coll_agree(win->comm, err != MPI_SUCCESS ? err : started);
 }
 
 static int create(arguments p, hy_comm *comm, void **base, hy_win **out) {
@@ -231,7 +183,6 @@ static int create(arguments p, hy_comm *comm, void **base, hy_win **out) {
   hy_list_init(&win->awaiting_admission);
   hy_packet_handlers[HY_PACKET_RMA] = hy_channel_receive;
   err = set_up(win, &p);
-  free(p.infos);
   if (err != MPI_SUCCESS) {
     release_resources(win);
     return err;
@@ -272,6 +223,8 @@ int hy_win_free(hy_win **handle) {
   hy_flush_window(win, HY_FLUSH_REMOTE);
   err = hy_coll_barrier(win->comm);
   if (err != MPI_SUCCESS) return err;
+  /* A report that came later could be taken for one about the next window with this id. */
+  if (win->network != NULL) hy_network_await_readers(win);
   release_resources(win);
   *handle = NULL;
   return MPI_SUCCESS;

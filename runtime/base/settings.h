@@ -16,6 +16,7 @@ enum { HY_GPU_ORDER_DEFAULT, HY_GPU_ORDER_NONE };
 enum { HY_GPU_IPC_ON, HY_GPU_IPC_OFF };
 enum { HY_WAITING_KERNELS_AUTO, HY_WAITING_KERNELS_YES, HY_WAITING_KERNELS_NO };
 enum { HY_GPU_FALLBACK_WARN, HY_GPU_FALLBACK_QUIET, HY_GPU_FALLBACK_ERROR };
+enum { HY_RDMA_WINDOWS_AUTO, HY_RDMA_WINDOWS_ALWAYS, HY_RDMA_WINDOWS_NEVER };
 enum { HY_SHARED_AUTO, HY_SHARED_ALWAYS, HY_SHARED_NEVER };
 enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
 
@@ -49,6 +50,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "Bytes of Halyard's own long buffers that are kept for reuse on each GPU.") \
   X(gpu_waiting_kernels, "GPU_WAITING_KERNELS", CHOICE, "auto,yes,no", "auto", \
     "Whether the program has kernels that wait for other ranks. auto: if it has loaded NCCL or NVSHMEM.") \
+  X(rdma_windows, "RDMA_WINDOWS", CHOICE, "auto,always,never", "auto", \
+    "When a window that spans nodes is registered, and reached by UCX's puts, gets and atomics. auto: on RDMA.") \
   X(shared_collectives, "SHARED_COLLECTIVES", CHOICE, "auto,always,never", "auto", \
     "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \

@@ -19,7 +19,7 @@
   X(RMA_MAPPED, "rma-mapped", "one-sided accesses that the origin makes on memory that it has mapped") \
   X(RMA_IPC, "rma-cuda-ipc", "one-sided accesses that the origin's GPU makes through a CUDA IPC mapping") \
   X(RMA_DIRECT, "rma-direct", "puts and gets that the kernel copies between two processes") \
-  X(RMA_UCX, "rma-ucx", "puts and gets that UCX makes on registered memory") \
+  X(RMA_UCX, "rma-ucx", "puts, gets and atomics that UCX makes on registered memory") \
   X(RMA_REQUEST, "rma-request", "one-sided accesses that the target carries out") \
   X(NCCL, "nccl", "collectives offloaded to NCCL") \
   X(NO_OFFLOAD, "no-offload", "collectives on device memory whose ranks voted against NCCL")

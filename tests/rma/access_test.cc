@@ -153,21 +153,21 @@ bool shares_node_with_next() {
 
 std::string fastest_path(const Exposure &exposure, bool near) {
   if (exposure.memory == Memory::device) return near ? "cuda_ipc" : "request";
-  if (!near) return "ucx";
+  bool rdma = std::getenv("HALYARD_RDMA_WINDOWS") != nullptr || std::getenv("TEST_GUEST") != nullptr;
+  if (!near) return rdma ? "ucx" : "request";
   return exposure.flavor == Flavor::created || exposure.flavor == Flavor::dynamic ? "direct" : "mapped";
 }
 
-// Shorter accesses may go as requests, and over TCP so do longer gets.
+// Shorter accesses may go as requests.
 TEST(Access, TakesTheFastestPathForLongContiguousData) {
   bool near = shares_node_with_next();
-  const int put_count = 40000, get_count = near ? put_count : 16384;
+  const int count = 40000;
   for (const Exposure &exposure : all_exposures()) {
-    std::vector<int> model(2 * put_count + 2, 0);
+    std::vector<int> model(2 * count + 2, 0);
     Window<int> win(exposure, model);
     Variable taken(("halyard_rma_" + fastest_path(exposure, near) + "_operations").c_str());
     ASSERT_OK(MPI_Win_lock_all(0, win));
     for (Call call : {Call::put, Call::get}) {
-      int count = call == Call::put ? put_count : get_count;
       run_case({call, count, Shape::contiguous, Shape::contiguous, exposure.memory, false}, win, model);
       EXPECT_EQ(taken.take(), 1) << exposure << ", call " << int(call);
     }
@@ -284,7 +284,7 @@ TEST(Atomicity, HoldsForAccumulatesFromHostAndDeviceOrigins) {
   }
 }
 
-// The first rounds only fetch, so they use CPU atomics while another rank is already switching to the guard.
+// The first rounds only fetch, so they use CPU atomics while another rank is already switching to the lock.
 TEST(Atomicity, HoldsAcrossLongAccumulatesAndFetches) {
   for (const Exposure &exposure : distinct_exposures()) {
     const int rounds = exposure.memory == Memory::host ? 1000 : 100, early = rounds / 10;

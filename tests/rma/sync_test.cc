@@ -245,4 +245,27 @@ TEST(Threads, ShareOneEpoch) {
   }
 }
 
+// Each thread has a window of its own, and so perhaps a worker of its own.
+TEST(Threads, LockAndCountOnSeparateWindows) {
+  const int rounds = 50;
+  Window<int> first({Flavor::dynamic, Memory::host}, {0, 0}, "same_op"),
+      second({Flavor::allocated, Memory::host}, {0, 0}, "same_op");
+  auto count = [](const Window<int> &win) {
+    for (int i = 0, one = 1, value = 0, old = 0; i < rounds; i++) {
+      ASSERT_OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win));
+      ASSERT_OK(MPI_Get(&value, 1, MPI_INT, 0, win.at(0), 1, MPI_INT, win));
+      ASSERT_OK(MPI_Fetch_and_op(&one, &old, MPI_INT, 0, win.at(0, 1), MPI_SUM, win));
+      ASSERT_OK(MPI_Win_flush(0, win));
+      EXPECT_EQ(value++, old);
+      ASSERT_OK(MPI_Put(&value, 1, MPI_INT, 0, win.at(0), 1, MPI_INT, win));
+      ASSERT_OK(MPI_Win_unlock(0, win));
+    }
+  };
+  std::thread other(count, std::cref(first));
+  count(second);
+  other.join();
+  for (const Window<int> *win : {&first, &second})
+    EXPECT_EQ(win->get(), std::vector<int>(2, rank_in() == 0 ? rounds * size_of() : 0));
+}
+
 }  // namespace

@@ -1,5 +1,6 @@
 // Windows of every flavour and memory kind behind one interface, for the tests of one-sided communication.
 #pragma once
+#include <cstdlib>
 #include <string>
 
 #include "tests/support/mpi_test.h"
@@ -70,12 +71,15 @@ inline void copy_any_memory(void *to, const void *from, size_t bytes) {
 template <typename T>
 class Window {
  public:
-  Window(Exposure exposure, const std::vector<T> &values)
+  Window(Exposure exposure, const std::vector<T> &values,
+         const char *accumulate_ops = std::getenv("TEST_ACCUMULATE_OPS"))
       : flavor_(exposure.flavor),
         count_(values.size()),
         block_(exposure.memory, on_block() ? count_ * sizeof(T) : 0),
         starts_(size_of()) {
-    open(Info({{"halyard_memory_kind", exposure.memory == Memory::device ? "cuda:device" : "system"}}));
+    Info info({{"halyard_memory_kind", exposure.memory == Memory::device ? "cuda:device" : "system"}});
+    if (accumulate_ops != nullptr) MPI_Info_set(info, "accumulate_ops", accumulate_ops);
+    open(info);
     MPI_Win_set_errhandler(win_, MPI_ERRORS_RETURN);
     set(values);
   }
@@ -125,9 +129,9 @@ class Window {
     } else if (flavor_ == Flavor::shared) {
       ASSERT_OK(MPI_Win_allocate_shared(bytes, sizeof(T), info, MPI_COMM_WORLD, &base_, &win_));
     } else if (!dynamic()) {
-      ASSERT_OK(MPI_Win_create(base_, bytes, sizeof(T), MPI_INFO_NULL, MPI_COMM_WORLD, &win_));
+      ASSERT_OK(MPI_Win_create(base_, bytes, sizeof(T), info, MPI_COMM_WORLD, &win_));
     } else {
-      ASSERT_OK(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win_));
+      ASSERT_OK(MPI_Win_create_dynamic(info, MPI_COMM_WORLD, &win_));
       ASSERT_OK(MPI_Win_attach(win_, base_, bytes));
       auto start = reinterpret_cast<MPI_Aint>(base_);
       MPI_Allgather(&start, 1, MPI_AINT, starts_.data(), 1, MPI_AINT, MPI_COMM_WORLD);

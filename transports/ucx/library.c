@@ -96,8 +96,9 @@ static int find_transports(void) {
   FILE *listing = open_memstream(&text, &bytes);
   if (listing != NULL) hy_ucx.ucp_context_print_info(hy_ucx.context, listing);
   bool listed = listing != NULL && fclose(listing) == 0 && text != NULL;
-  hy_ucx.has_rdma = listed && (strstr(text, "_verbs/") != NULL || strstr(text, "_mlx5/") != NULL ||
-                               strstr(text, " srd/") != NULL);
+  hy_ucx.has_mlx5 = listed && strstr(text, "_mlx5/") != NULL;
+  hy_ucx.has_rdma =
+      hy_ucx.has_mlx5 || (listed && (strstr(text, "_verbs/") != NULL || strstr(text, " srd/") != NULL));
   hy_ucx.over_tcp = listed && !hy_ucx.has_rdma && strstr(text, " tcp/") != NULL;
   free(text);
   /* UCX sends 8 KiB at a time, though it receives 64. Matching them makes long messages 2.5 times as fast. It

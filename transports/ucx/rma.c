@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/base/system/memcheck.h"
-#include "transports/ucx/ucx.h"
+#include "transports/ucx/pinning.h"
 
 struct hy_remote_key {
   ucp_ep_h endpoint;
@@ -13,24 +13,37 @@ struct hy_remote_key {
 
 static const hy_memory host = {HY_MEMORY_HOST, 0};
 
-static bool takes(const hy_span *local, int64_t bytes) {
-  (void)bytes;
-  return !hy_memory_on_device(local->memory);
+static bool takes_device_memory(hy_memory memory) {
+  return hy_ucx.reaches_devices && memory.kind == HY_MEMORY_DEVICE;
+}
+
+static bool pin(const hy_span *local, int64_t bytes, hy_pin *out) {
+  if (hy_memory_on_device(local->memory)) return takes_device_memory(local->memory);
+  *out = (hy_pin){hy_ucx_pin(hy_span_address(local), bytes), bytes};
+  return out->handle != NULL;
+}
+
+static void unpin(const hy_pin *pinned) { hy_ucx_unpin(pinned->handle, pinned->bytes); }
+
+/* Device memory does not count against the limit on locked memory. */
+static hy_pin map_device_memory(void *address, int64_t bytes) {
+  ucp_mem_map_params_t parameters = {
+      .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+      .address = address,
+      .length = bytes};
+  ucp_mem_h handle = NULL;
+  return (hy_pin){hy_ucx.ucp_mem_map(hy_ucx.context, &parameters, &handle) == UCS_OK ? handle : NULL, 0};
 }
 
 static bool register_memory(void *address, int64_t bytes, hy_memory memory, hy_registration *out) {
-  if (!takes(&(hy_span){.base = address, .memory = memory}, bytes)) return false;
-  ucp_mem_map_params_t parameters = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                                                   UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                                                   UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-                                     .address = address,
-                                     .length = bytes,
-                                     .memory_type = UCS_MEMORY_TYPE_HOST};
-  ucp_mem_h handle = NULL;
-  if (hy_ucx.ucp_mem_map(hy_ucx.context, &parameters, &handle) != UCS_OK) return false;
-  hy_registration made = {.handle = handle};
-  if (hy_ucx.ucp_rkey_pack(hy_ucx.context, handle, &made.packed_key, &made.key_bytes) != UCS_OK) {
-    hy_ucx.ucp_mem_unmap(hy_ucx.context, handle);
+  hy_registration made = {0};
+  if (takes_device_memory(memory))
+    made.pin = map_device_memory(address, bytes);
+  else
+    pin(&(hy_span){.base = address, .memory = memory}, bytes, &made.pin);
+  if (made.pin.handle == NULL) return false;
+  if (hy_ucx.ucp_rkey_pack(hy_ucx.context, made.pin.handle, &made.packed_key, &made.key_bytes) != UCS_OK) {
+    unpin(&made.pin);
     return false;
   }
   *out = made;
@@ -39,10 +52,10 @@ static bool register_memory(void *address, int64_t bytes, hy_memory memory, hy_r
 
 static void deregister(const hy_registration *registration) {
   hy_ucx.ucp_rkey_buffer_release(registration->packed_key);
-  hy_ucx.ucp_mem_unmap(hy_ucx.context, registration->handle);
+  unpin(&registration->pin);
 }
 
-static hy_remote_key *open_key(hy_peer *owner, const void *packed_key) {
+static hy_remote_key *open_key(hy_endpoint *owner, const void *packed_key) {
   hy_remote_key *key = malloc(sizeof *key);
   if (key == NULL) return NULL;
   key->endpoint = hy_ucx_endpoint(owner);
@@ -56,26 +69,57 @@ static void close_key(hy_remote_key *key) {
   free(key);
 }
 
-static int put(hy_remote_key *key, uint64_t address, const hy_span *from, int64_t bytes,
+static ucp_request_param_t parameters_for(const hy_span *local, const hy_pin *pinned, hy_completion *done) {
+  ucp_request_param_t parameters = hy_ucx_parameters(local->memory, done);
+  if (pinned != NULL && pinned->handle != NULL) {
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+    parameters.memh = pinned->handle;
+  }
+  return parameters;
+}
+
+static int put(hy_remote_key *key, uint64_t address, const hy_span *from, const hy_pin *pinned, int64_t bytes,
                hy_completion *done) {
-  ucp_request_param_t parameters = hy_ucx_parameters(from->memory, done);
+  ucp_request_param_t parameters = parameters_for(from, pinned, done);
   return hy_ucx_started(
       hy_ucx.ucp_put_nbx(key->endpoint, hy_span_address(from), bytes, address, key->rkey, &parameters));
 }
 
-static int get(hy_remote_key *key, uint64_t address, const hy_span *to, int64_t bytes, hy_completion *done) {
-  ucp_request_param_t parameters = hy_ucx_parameters(to->memory, done);
+static int get(hy_remote_key *key, uint64_t address, const hy_span *to, const hy_pin *pinned, int64_t bytes,
+               hy_completion *done) {
+  ucp_request_param_t parameters = parameters_for(to, pinned, done);
   if (!hy_memory_on_device(to->memory)) hy_memcheck_define(hy_span_address(to), bytes);
   return hy_ucx_started(
       hy_ucx.ucp_get_nbx(key->endpoint, hy_span_address(to), bytes, address, key->rkey, &parameters));
 }
 
-static int flush(hy_peer *owner, hy_completion *done) {
+/* It always fetches, so that its completion means that it has been applied. */
+static int atomic(hy_remote_key *key, uint64_t address, hy_atomic *operation, hy_completion *done) {
+  static const ucp_atomic_op_t ops[] = {
+      [HY_ATOMIC_ADD] = UCP_ATOMIC_OP_ADD,   [HY_ATOMIC_AND] = UCP_ATOMIC_OP_AND,
+      [HY_ATOMIC_OR] = UCP_ATOMIC_OP_OR,     [HY_ATOMIC_XOR] = UCP_ATOMIC_OP_XOR,
+      [HY_ATOMIC_SWAP] = UCP_ATOMIC_OP_SWAP, [HY_ATOMIC_COMPARE_SWAP] = UCP_ATOMIC_OP_CSWAP};
+  ucp_request_param_t parameters = hy_ucx_parameters(host, done);
+  parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+  parameters.datatype = ucp_dt_make_contig(operation->bytes);
+  parameters.reply_buffer = &operation->old;
+  /* UCX takes the value to compare with as the operand, and the new value from the place of the result. */
+  bool compares = operation->op == HY_ATOMIC_COMPARE_SWAP;
+  if (compares) operation->old = operation->operand;
+  return hy_ucx_started(hy_ucx.ucp_atomic_op_nbx(key->endpoint, ops[operation->op],
+                                                 compares ? &operation->compare : &operation->operand, 1,
+                                                 address, key->rkey, &parameters));
+}
+
+static int flush(hy_endpoint *owner, hy_completion *done) {
   ucp_request_param_t parameters = hy_ucx_parameters(host, done);
   return hy_ucx_started(hy_ucx.ucp_ep_flush_nbx(hy_ucx_endpoint(owner), &parameters));
 }
 
-static bool is_emulated(void) { return hy_ucx.over_tcp; }
+static bool is_emulated(void) { return !hy_ucx.has_rdma; }
+
+/* UCX leaves atomic operations to the owner's CPU unless a card has all of them, as only those of mlx5 do. */
+static bool has_atomics(void) { return is_emulated() || hy_ucx.has_mlx5; }
 
 const hy_rma_calls hy_ucx_rma = {.register_memory = register_memory,
                                  .deregister = deregister,
@@ -84,5 +128,8 @@ const hy_rma_calls hy_ucx_rma = {.register_memory = register_memory,
                                  .put = put,
                                  .get = get,
                                  .flush = flush,
-                                 .takes = takes,
+                                 .atomic = atomic,
+                                 .pin = pin,
+                                 .unpin = unpin,
+                                 .has_atomics = has_atomics,
                                  .is_emulated = is_emulated};

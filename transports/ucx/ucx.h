@@ -19,7 +19,7 @@
   X(ucp_ep_create) X(ucp_ep_flush_nbx) X(ucp_ep_close_nbx) X(ucp_request_free) \
   X(ucp_am_send_nbx) X(ucp_am_recv_data_nbx) X(ucp_am_data_release) \
   X(ucp_mem_map) X(ucp_mem_unmap) X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) \
-  X(ucp_rkey_destroy) X(ucp_put_nbx) X(ucp_get_nbx)
+  X(ucp_rkey_destroy) X(ucp_put_nbx) X(ucp_get_nbx) X(ucp_atomic_op_nbx)
 // clang-format on
 
 #define HY_UCX_FIELD(name) __typeof__(name) *name;
@@ -29,6 +29,7 @@ typedef struct hy_ucx_library {
   ucp_datatype_t packed_datatype; /* see layouts.h */
   bool reaches_devices;           /* this UCX moves CUDA memory itself */
   bool has_rdma;                  /* it uses some RDMA device */
+  bool has_mlx5;                  /* and one of its transports for NVIDIA's cards */
   bool over_tcp;                  /* it has TCP, and no RDMA device */
   bool over_roce;                 /* the chosen IP interface also carries RDMA */
   int rdma_ports;                 /* active on this host */
@@ -43,10 +44,10 @@ int hy_ucx_open(void);
  * stays empty if the user has chosen. */
 void hy_ucx_choose_devices(hy_bytes *list);
 
-/* For one-sided operations, so it calls hy_lock_merge: the main worker's endpoint to any peer, this process
- * and the others of its node included. It connects on first use, or ends the job. That must not be in a
- * packet handler: over TCP, a new endpoint takes the peer's socket away from the code that is reading it. */
-ucp_ep_h hy_ucx_endpoint(hy_peer *peer);
+/* For one-sided operations: UCX's endpoint to any peer, this process and the others of its node included. It
+ * connects on first use, which may wait, or ends the job. So a packet handler may call it only for a peer on
+ * another node that it has sent to, or from the shared-memory transport. */
+ucp_ep_h hy_ucx_endpoint(hy_endpoint *to);
 
 /* Parameters for an operation on `memory`, whose end is reported to `done`. */
 ucp_request_param_t hy_ucx_parameters(hy_memory memory, hy_completion *done);

@@ -73,7 +73,7 @@ typedef struct hy_ucx_connection {
 } hy_ucx_connection;
 
 /* worker.c */
-/* The main worker's, which alone reaches other jobs and does one-sided operations. NULL before the start. */
+/* The main worker's, which alone reaches other jobs. NULL before the start. */
 static inline hy_ucx_worker *hy_ucx_main_worker(void) { return hy_main_worker()->parts[HY_PART_NETWORK]; }
 /* Starts it on first use, or ends the job. */
 hy_ucx_worker *hy_ucx_worker_of(hy_worker *owner);

@@ -25,7 +25,8 @@ static ucp_ep_h create_handle(hy_ucx_worker *worker, ucp_ep_params_t *parameters
   return handle;
 }
 
-static ucp_ep_h connect_main_worker(hy_peer *peer, hy_ucx_route *route) {
+/* From any worker of this process to the peer's main worker. */
+static ucp_ep_h connect_main_worker(hy_ucx_worker *worker, hy_peer *peer, hy_ucx_route *route) {
   ucp_ep_params_t parameters = {0};
   void *packed = NULL;
   size_t bytes = 0;
@@ -36,7 +37,7 @@ static ucp_ep_h connect_main_worker(hy_peer *peer, hy_ucx_route *route) {
   if (err != MPI_SUCCESS) hy_ucx_route_fail(route, err);
   if (!hy_peer_is_local(peer)) hy_ucx_route_open(&hy_ucx_main_worker()->monitor, route, &address);
   parameters.address = address.worker;
-  ucp_ep_h handle = create_handle(hy_ucx_main_worker(), &parameters, route);
+  ucp_ep_h handle = create_handle(worker, &parameters, route);
   free(packed);
   return handle;
 }
@@ -57,25 +58,28 @@ static ucp_ep_h connect_other_worker(hy_ucx_connection *connection) {
 
 void hy_ucx_connect(hy_ucx_connection *connection) {
   connection->handle = connection->worker == hy_ucx_main_worker()
-                           ? connect_main_worker(connection->peer, &connection->route)
+                           ? connect_main_worker(connection->worker, connection->peer, &connection->route)
                            : connect_other_worker(connection);
 }
 
-/* The endpoint to a peer on this node belongs to the shared-memory transport. */
-static ucp_ep_h node_endpoint(hy_peer *peer) {
-  hy_ucx_worker *worker = hy_ucx_main_worker();
+/* The connection to a peer on this node belongs to the shared-memory transport. Any of the peer's workers
+ * serves for one-sided operations, since they share its registrations. */
+static ucp_ep_h node_endpoint(hy_ucx_worker *worker, hy_peer *peer) {
   if (worker->node_endpoints == NULL)
     worker->node_endpoints = hy_allocate_or_abort(hy_peers.local_count * sizeof(ucp_ep_h));
   ucp_ep_h *handle = &worker->node_endpoints[peer->local_rank];
-  if (*handle == NULL) *handle = connect_main_worker(peer, &(hy_ucx_route){.peer = peer});
+  if (*handle != NULL) return *handle;
+  hy_lock_process();
+  if (*handle == NULL) *handle = connect_main_worker(worker, peer, &(hy_ucx_route){.peer = peer});
   return *handle;
 }
 
-ucp_ep_h hy_ucx_endpoint(hy_peer *peer) {
-  hy_lock_merge();
-  if (hy_peer_is_local(peer)) return node_endpoint(peer);
-  hy_ucx_connection *connection = hy_ucx_main_connection(peer);
-  if (HY_UNLIKELY(connection->handle == NULL)) hy_ucx_connect(connection);
+ucp_ep_h hy_ucx_endpoint(hy_endpoint *to) {
+  if (hy_peer_is_local(to->peer)) return node_endpoint(hy_ucx_worker_of(to->worker), to->peer);
+  hy_ucx_connection *connection = to->connection;
+  if (HY_LIKELY(connection->handle != NULL)) return connection->handle;
+  HY_WAIT_UNTIL(hy_ucx_knows_address(connection));
+  if (connection->handle == NULL) hy_ucx_connect(connection);
   return connection->handle;
 }
 
