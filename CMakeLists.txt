@@ -32,7 +32,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib" ${HALYARD_DEPENDENCY_DIRS})
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON) # the padding that CMake would add makes the loader search the working directory
 
-foreach(folder api gpu tools bench packaging)
+foreach(folder api gpu tools compat bench packaging)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -31,6 +31,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "paths: print which path carried each operation, and why a faster one was not taken.") \
   X(check, "CHECK", CHOICE, "off,on", "off", \
     "Make errors of collectives that differ between ranks, and of handles left at the end. Set it on all ranks.") \
+  X(keep_mpi, "KEEP_MPI", CHOICE, "off,on", "off", \
+    "on: mpirun leaves a program that was built for MPICH on its own library, and does not put Halyard in its place.") \
   X(profile, "PROFILE", CHOICE, "off,on", "off", \
     "Print time and bytes for each call and path at the end. Set it on all ranks.") \
   X(reorder, "REORDER", CHOICE, "off,on", "off", \

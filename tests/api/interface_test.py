@@ -19,6 +19,7 @@ MAY_INCLUDE = {
     "runtime": set(), "gpu": {"runtime"}, "transports": {"runtime", "gpu"}, "topo": {"runtime", "gpu"},
     "coll": BELOW_COLL, "rma": BELOW_COLL | {"coll"}, "io": BELOW_COLL | {"coll", "rma"},
     "api": BELOW_COLL | {"coll", "rma", "io"}, "tools": BELOW_COLL,
+    "compat": {"runtime", "api"},
 }
 # Names, and the paths whose code may use them.
 CONFINED = {
@@ -108,6 +109,7 @@ class Layers(unittest.TestCase):
             for path in sources:
                 included = set(re.findall(r'(?m)^\s*#\s*include "([^"/]+)/', path.read_text()))
                 self.assertLessEqual(included, allowed | {folder}, path)
+
     def test_a_dependency_is_named_only_by_the_folder_that_wraps_it(self):
         for names, folders in CONFINED.items():
             users = {path for folder in MAY_INCLUDE for path in (ROOT / folder).rglob("*")
@@ -128,7 +130,7 @@ class Layers(unittest.TestCase):
                 kind, symbol = line.split()[-2:]
                 if kind == "U":
                     needs.append((source, symbol))
-                elif symbol.startswith("hy_"):
+                elif symbol.startswith("hy_") and source.parts[0] != "compat":  # which is linked apart
                     owners[symbol] = source
         self.assertIn("hy_transports_start", owners)
         for source, symbol in needs:

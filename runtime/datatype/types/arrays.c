@@ -88,6 +88,9 @@ static int64_t even_share(int64_t total, int processes) {
   return total / processes + (total % processes != 0);
 }
 
+/* The ABI's constant for the default is a possible size too. That size is written negated. */
+static int block_size(int darg) { return darg == -MPI_DISTRIBUTE_DFLT_DARG ? -darg : darg; }
+
 static int check_distribution(int d, int64_t gsize, int distrib, int darg, int psize) {
   if (gsize < 0 || psize < 1)
     return hy_fail(MPI_ERR_ARG, "dimension %d has gsize %" PRId64 " and psize %d", d, gsize, psize);
@@ -98,6 +101,7 @@ static int check_distribution(int d, int64_t gsize, int distrib, int darg, int p
   if (distrib != MPI_DISTRIBUTE_BLOCK && distrib != MPI_DISTRIBUTE_CYCLIC)
     return hy_fail(MPI_ERR_ARG, "array_of_distribs[%d] is %d, which is no distribution", d, distrib);
   if (darg == MPI_DISTRIBUTE_DFLT_DARG) return MPI_SUCCESS;
+  darg = block_size(darg);
   if (darg < 1 || (distrib == MPI_DISTRIBUTE_BLOCK && darg < even_share(gsize, psize)))
     return hy_fail(MPI_ERR_ARG, "array_of_dargs[%d] is %d, too little for gsize %" PRId64 " on psize %d", d,
                    darg, gsize, psize);
@@ -107,7 +111,9 @@ static int check_distribution(int d, int64_t gsize, int distrib, int darg, int p
 static selection distribute(int64_t gsize, int distrib, int darg, int psize, int coordinate) {
   if (distrib == MPI_DISTRIBUTE_NONE) return (selection){gsize, 0, gsize, INT64_MAX};
   bool cyclic = distrib == MPI_DISTRIBUTE_CYCLIC;
-  int64_t length = darg != MPI_DISTRIBUTE_DFLT_DARG ? darg : cyclic ? 1 : even_share(gsize, psize);
+  int64_t length = darg != MPI_DISTRIBUTE_DFLT_DARG ? block_size(darg)
+                   : cyclic                         ? 1
+                                                    : even_share(gsize, psize);
   return (selection){gsize, coordinate * length, length, cyclic ? psize * length : INT64_MAX};
 }
 

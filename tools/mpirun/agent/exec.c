@@ -10,6 +10,7 @@
 #include "runtime/base/error.h"
 #include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
+#include "tools/mpirun/agent/foreign.h"
 #include "tools/mpirun/plan/slurm.h"
 
 #define FORMAT(...) hy_arena_format(&hy_agent.arena, __VA_ARGS__)
@@ -133,6 +134,8 @@ void hy_exec_rank(const hy_host_ranks *host, int local_rank, int pmi) {
   setenv(HY_WIRE_SOCKET, host->socket, 1);
   int status = 1, err = hy_placement_apply(host->placement, local_rank);
   if (err == MPI_SUCCESS) err = enter_directory(program);
+  if (err == MPI_SUCCESS)
+    hy_foreign_prepare(&program->arguments, host->ranks[local_rank] == program->end_rank - 1);
   if (err == MPI_SUCCESS) err = run(program, &status);
 
   const char *cause = hy_text_cause(&hy_agent.arena, err);

@@ -1,0 +1,106 @@
+#include "tools/mpirun/agent/foreign.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/mpirun/agent/agent.h"
+
+#define FORMAT(...) hy_arena_format(&hy_agent.arena, __VA_ARGS__)
+
+typedef struct image {
+  const char *bytes;
+  size_t size;
+} image;
+
+/* Empty unless it is an ELF file. It stays mapped until the exec. */
+static image map_file(const char *path) {
+  struct stat file;
+  void *bytes = MAP_FAILED;
+  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (fd >= 0 && fstat(fd, &file) == 0 && (size_t)file.st_size >= sizeof(ElfW(Ehdr)))
+    bytes = mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (fd >= 0) close(fd);
+  return bytes != MAP_FAILED && memcmp(bytes, ELFMAG, SELFMAG) == 0 ? (image){bytes, file.st_size}
+                                                                    : (image){0};
+}
+
+static image map_program(const char *name) {
+  const char *search = getenv("PATH");
+  char *rest = NULL, *folders = FORMAT("%s", search != NULL && strchr(name, '/') == NULL ? search : "");
+  for (char *folder = strtok_r(folders, ":", &rest); folder != NULL; folder = strtok_r(NULL, ":", &rest))
+    if (access(FORMAT("%s/%s", folder, name), X_OK) == 0) return map_file(FORMAT("%s/%s", folder, name));
+  return map_file(name);
+}
+
+static bool holds(image file, size_t offset, size_t bytes) {
+  return offset <= file.size && bytes <= file.size - offset;
+}
+
+static bool contains(image part, const char *text) {
+  return part.size > 0 && memmem(part.bytes, part.size, text, strlen(text)) != NULL;
+}
+
+/* The strings of the dynamic section, among which are the program's libraries and its run path. */
+static image dynamic_strings(image file) {
+  ElfW(Ehdr) header = {0};
+  ElfW(Shdr) section;
+  if (file.size > 0) memcpy(&header, file.bytes, sizeof header);
+  if (!holds(file, header.e_shoff, header.e_shnum * sizeof section)) return (image){0};
+  for (size_t i = 0; i < header.e_shnum; i++) {
+    memcpy(&section, file.bytes + header.e_shoff + i * sizeof section, sizeof section);
+    if (section.sh_type == SHT_STRTAB && (section.sh_flags & SHF_ALLOC) != 0 &&
+        holds(file, section.sh_offset, section.sh_size))
+      return (image){file.bytes + section.sh_offset, section.sh_size};
+  }
+  return (image){0};
+}
+
+/* Every MPI library holds the names that MPI_Type_get_name returns. Halyard's own tools hold them too. */
+static bool has_mpi_inside(image file) {
+  return !contains(dynamic_strings(file), "libmpi") && contains(file, "MPI_LONG_DOUBLE_INT") &&
+         !contains(file, "HALYARD_");
+}
+
+static void add_auditor(const char *path) {
+  const char *others = getenv("LD_AUDIT");
+  if (access(path, R_OK) != 0) return; /* an mpirun that was copied without Halyard's libraries */
+  if (others == NULL || others[0] == '\0')
+    setenv("LD_AUDIT", path, 1);
+  else if (strstr(others, path) == NULL)
+    setenv("LD_AUDIT", FORMAT("%s:%s", path, others), 1);
+}
+
+/* Valgrind reports how glibc ends a process that has an auditing library, so its program is the one to see.
+ */
+static const char *program_of(const hy_words *command) {
+  int i = strcmp(basename(command->items[0]), "valgrind") == 0;
+  while (i > 0 && i < command->count && command->items[i][0] == '-') i++;
+  return command->items[i < command->count ? i : 0];
+}
+
+void hy_foreign_prepare(const hy_words *command, bool reports) {
+  /* An Open MPI that does get loaded finds no launcher that it knows, and would run each rank as a job of its
+   * own. Asked for a component that does not exist, it prints that name and fails instead. */
+  if (hy_agent.plan.size > 1)
+    setenv("OMPI_MCA_pml", "Open-MPI-cannot-join-a-job-of-Halyard:see-migrating.md", 1);
+  const char *keep = getenv("HALYARD_KEEP_MPI");
+  if (keep != NULL && strcasecmp(keep, "on") == 0) return;
+
+  char *prefix = FORMAT("%s", hy_agent.plan.executable);
+  for (int i = 0; i < 2 && strchr(prefix, '/') != NULL; i++) *strrchr(prefix, '/') = '\0';
+  const char *program = program_of(command);
+  image file = map_program(program), strings = dynamic_strings(file);
+  if (contains(strings, "libmpi_abi.so") && contains(strings, FORMAT("%s/lib", prefix))) return;
+  add_auditor(FORMAT("%s/lib/halyard/redirect.so", prefix));
+  if (reports && has_mpi_inside(file))
+    dprintf(STDERR_FILENO,
+            "mpirun: \"%s\" is linked statically with another MPI library, so it does not run on Halyard; "
+            "link it "
+            "dynamically, or say --keep-mpi\n",
+            hy_text_shown(&hy_agent.arena, program));
+}
