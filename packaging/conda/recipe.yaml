@@ -49,7 +49,7 @@ outputs:
         - ucx >=1.13
         - if: gpu == "ON"
           then:
-            - cuda-crt
+            - cuda-crt-dev_${{ target_platform }}
             - cuda-cudart-dev
             - cuda-nvml-dev
             - cuda-version ${{ cuda_version }}.*
