@@ -31,7 +31,7 @@ typedef struct promise {
 static const hy_request_kind promise_kind = {.name = "stream-ordered", .may_free_active = true};
 
 static int collect(hy_request *request) {
-  request->active = false;
+  request->active = request->kind->is_shared;
   return hy_request_outcome(request, true);
 }
 

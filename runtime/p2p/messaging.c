@@ -30,6 +30,7 @@ int hy_messaging_start(hy_worker *worker) {
     return err;
   }
   init(state);
+  hy_p2p_init_sent(&state->sent, worker);
   worker->parts[HY_PART_MESSAGES] = state;
   if (worker != hy_main_worker()) hy_lock_add_worker(worker);
   return MPI_SUCCESS;

@@ -5,6 +5,7 @@
 #include "runtime/memory/pipeline.h"
 #include "runtime/p2p/context.h"
 #include "runtime/p2p/match.h"
+#include "runtime/p2p/request.h"
 
 enum { HY_MESSAGE_POOLS = 4 };
 
@@ -24,6 +25,7 @@ typedef struct hy_messaging {
   hy_matcher matcher;
   hy_flow flow;
   hy_pool requests, messages[HY_MESSAGE_POOLS];
+  hy_request sent;            /* stands for every send that has ended as it began */
   hy_link probed;             /* messages that a matched probe has taken, and that wait for their receives */
   uint64_t numbered_contexts; /* given out so far */
   hy_pipeline_queue pipelines[2]; /* indexed by whether they send */

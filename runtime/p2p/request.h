@@ -57,6 +57,7 @@ typedef struct hy_request_kind {
    * the request is being freed or made inactive. An error from it becomes the request's. */
   int (*query)(hy_request *request, bool last);
   bool may_free_active;
+  bool is_shared; /* one finished request stands for many operations, so collecting it leaves it active */
   /* If set, says what the request waits for. */
   void (*describe)(const hy_request *request, struct hy_stall *about);
 } hy_request_kind;

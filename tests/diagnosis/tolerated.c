@@ -51,6 +51,22 @@ static void sync_on_one_rank(void) {
   MPI_File_close(&file);
 }
 
+/* Between the two waits, another request is made. */
+static void stale_request(void) {
+  int got[2] = {-1, -1};
+  MPI_Request sent, stale, other;
+  MPI_Isend(&rank, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &sent);
+  stale = sent;
+  MPI_Wait(&sent, MPI_STATUS_IGNORE);
+  MPI_Wait((MPI_Request[]){stale}, MPI_STATUS_IGNORE);
+  MPI_Irecv(&got[1], 1, MPI_INT, 0, 1, MPI_COMM_SELF, &other);
+  MPI_Waitall(2, (MPI_Request[]){stale, stale}, MPI_STATUSES_IGNORE);
+  MPI_Wait(&stale, MPI_STATUS_IGNORE);
+  MPI_Sendrecv(&size, 1, MPI_INT, 0, 1, &got[0], 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+  MPI_Wait(&other, MPI_STATUS_IGNORE);
+  REQUIRE(stale == MPI_REQUEST_NULL && got[0] == rank && got[1] == size);
+}
+
 static void removed_name(void) {
   MPI_Aint extent = 0;
   for (int i = 0; i < 2; i++) MPI_Type_extent(MPI_DOUBLE, &extent);
@@ -62,7 +78,8 @@ static void removed_name(void) {
 static const struct {
   const char *name;
   void (*run)(void);
-} cases[] = {CASE(request_in_a_fence_epoch), CASE(sum_of_bytes), CASE(sync_on_one_rank), CASE(removed_name)};
+} cases[] = {CASE(request_in_a_fence_epoch), CASE(sum_of_bytes), CASE(sync_on_one_rank), CASE(stale_request),
+             CASE(removed_name)};
 
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);

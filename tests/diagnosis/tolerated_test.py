@@ -8,6 +8,7 @@ from launching import MPIRUN, PREFIX
 
 REPORTS = {
     "request_in_a_fence_epoch": "is not locked, as a call with a request needs",
+    "stale_request": "MPI_Wait.*request is",
     "sum_of_bytes": "MPI_SUM does not apply to MPI_BYTE",
     "sync_on_one_rank": "did not call MPI_File_sync equally often",
 }

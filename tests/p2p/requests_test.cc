@@ -88,7 +88,7 @@ TEST(Requests, EachFamilyReportsOnlyWhatIsDone) {
   EXPECT_TRUE(index == 0 && values[0] == 2);
 }
 
-TEST(Requests, ErrorFieldsAreWrittenOnlyWithErrInStatus) {
+TEST(Requests, WaitallWritesEveryErrorField) {
   for (int room : {2, 1}) {
     int out[2] = {1, 2}, in[2];
     MPI_Request requests[3];
@@ -99,8 +99,8 @@ TEST(Requests, ErrorFieldsAreWrittenOnlyWithErrInStatus) {
     ASSERT_OK(MPI_Ibarrier(kSelf, &requests[2]));
     int err = MPI_Waitall(3, requests, statuses);
     EXPECT_CLASS(err, room == 2 ? MPI_SUCCESS : MPI_ERR_IN_STATUS);
-    for (int i : {0, 2}) EXPECT_EQ(statuses[i].MPI_ERROR, room == 2 ? kUntouched : MPI_SUCCESS);
-    EXPECT_EQ(statuses[1].MPI_ERROR, room == 2 ? kUntouched : MPI_ERR_TRUNCATE);
+    for (int i : {0, 2}) EXPECT_EQ(statuses[i].MPI_ERROR, MPI_SUCCESS);
+    EXPECT_EQ(statuses[1].MPI_ERROR, room == 2 ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
     EXPECT_FALSE(cancelled(statuses[2]));
   }
   EXPECT_NE(

@@ -39,7 +39,7 @@ static inline int collect(hy_manner manner, hy_request **handle, MPI_Status *sta
     request->seen_done = true;
     return err;
   }
-  request->active = false;
+  request->active = request->kind->is_shared;
   if (request->kind->start == NULL) {
     *handle = NULL;
     hy_object_release_locked(&request->object);
@@ -121,22 +121,20 @@ int hy_complete_any(hy_manner manner, int count, const MPI_Request *requests, in
   return found >= 0 ? collect_at(manner, requests, found, status) : MPI_SUCCESS;
 }
 
-/* MPI_ERROR is written only once some request has failed (MPI-5.0 3.2.5), and then in every status. */
-static HY_COLD int note_failure(int outcome, MPI_Status *statuses, int position, int err) {
+static HY_COLD int note_failure(int outcome, int err) {
   if (outcome == MPI_SUCCESS) {
     char cause[MPI_MAX_ERROR_STRING];
     hy_error_cause(err, cause, sizeof cause);
     hy_error_record(MPI_ERR_IN_STATUS, "a request failed: %s", cause);
-    for (int i = 0; i < position && statuses != MPI_STATUSES_IGNORE; i++) statuses[i].MPI_ERROR = MPI_SUCCESS;
   }
-  if (statuses != MPI_STATUSES_IGNORE) statuses[position].MPI_ERROR = err;
   return MPI_ERR_IN_STATUS;
 }
 
+/* The standard asks for MPI_ERROR only once some request has failed (MPI-5.0 3.2.5). But Open MPI and MPICH
+ * always write it, and programs read it. */
 static inline int note_outcome(int outcome, MPI_Status *statuses, int position, int err) {
-  return HY_LIKELY(outcome == MPI_SUCCESS && err == MPI_SUCCESS)
-             ? outcome
-             : note_failure(outcome, statuses, position, err);
+  if (statuses != MPI_STATUSES_IGNORE) statuses[position].MPI_ERROR = err;
+  return HY_LIKELY(err == MPI_SUCCESS) ? outcome : note_failure(outcome, err);
 }
 
 int hy_complete_all(hy_manner manner, int count, const MPI_Request *requests, int *flag,

@@ -1,6 +1,7 @@
 /* Nonblocking and persistent sends and receives: a request around one transfer. */
 #include "runtime/base/error.h"
 #include "runtime/base/memory/pool.h"
+#include "runtime/base/settings.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/p2p/calls/p2p.h"
@@ -9,7 +10,7 @@ typedef struct p2p_request {
   hy_request request;
   hy_mode mode;
   int rank, tag;
-  hy_transfer transfer; /* its buffer is the user's; the type is NULL in a send that ended as it began */
+  hy_transfer transfer; /* its buffer is the user's */
 } p2p_request;
 
 const size_t hy_p2p_request_bytes = sizeof(p2p_request);
@@ -18,7 +19,7 @@ static hy_pool *pool_of(const hy_worker *worker) { return &hy_messaging_of(worke
 
 static void destroy(hy_object *object) {
   p2p_request *self = (p2p_request *)object;
-  if (self->transfer.buffer.type != NULL) hy_object_release(&self->transfer.buffer.type->object);
+  hy_object_release(&self->transfer.buffer.type->object);
   hy_request_deinit(&self->request);
   hy_pool_release(pool_of(self->request.worker), self);
 }
@@ -81,6 +82,19 @@ static const hy_request_kind persistent = {.name = "point-to-point",
                                            .may_free_active = true,
                                            .describe = describe};
 
+static const hy_request_kind finished = {
+    .name = "point-to-point", .cancel = cancel, .may_free_active = true, .is_shared = true};
+
+/* Its references outlast any number of releases. */
+void hy_p2p_init_sent(hy_request *request, hy_worker *worker) {
+  *request = (hy_request){.object = {HY_KIND_REQUEST, 0, INT64_MAX / 2, NULL},
+                          .kind = &finished,
+                          .worker = worker,
+                          .status = HY_STATUS_EMPTY,
+                          .active = true,
+                          .done = true};
+}
+
 static inline void prepare(p2p_request *self, const hy_request_kind *kind, hy_mode mode,
                            const hy_buffer *data, hy_scope *scope) {
   hy_request_init(&self->request, kind, scope, destroy);
@@ -100,19 +114,18 @@ int hy_p2p_init(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm 
   return MPI_SUCCESS;
 }
 
+/* Sends that end as they begin share one request, as in Open MPI and MPICH, so a program that waits on a
+ * stale copy of such a handle still runs. Under HALYARD_CHECK each has its own, and that wait fails. */
 int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out) {
-  p2p_request *self = hy_pool_acquire(pool_of(comm->scope.worker));
-  if (HY_UNLIKELY(self == NULL)) return hy_fail_memory("a request");
-  if (mode == HY_STANDARD && rank != MPI_PROC_NULL &&
+  hy_messaging *state = hy_messaging_of(comm->scope.worker);
+  bool may_share = mode == HY_STANDARD && HY_LIKELY(hy_settings.check == 0);
+  if (may_share && rank != MPI_PROC_NULL &&
       hy_transfer_try_send(data, comm->peers[rank], hy_envelope_of(comm, comm->rank, tag))) {
-    hy_request_init(&self->request, &nonblocking, NULL, destroy);
-    self->request.worker = comm->scope.worker;
-    self->transfer.buffer.type = NULL;
-    hy_request_activate(&self->request);
-    hy_request_complete(&self->request, MPI_SUCCESS);
-    *out = &self->request;
+    *out = &state->sent;
     return MPI_SUCCESS;
   }
+  p2p_request *self = hy_pool_acquire(&state->requests);
+  if (HY_UNLIKELY(self == NULL)) return hy_fail_memory("a request");
   prepare(self, &nonblocking, mode, data, &comm->scope);
   self->rank = rank;
   self->tag = tag;
@@ -120,6 +133,10 @@ int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm
   int err = start(&self->request);
   if (HY_LIKELY(err == MPI_SUCCESS)) {
     *out = &self->request;
+    if (may_share && self->request.done && self->request.status.error == MPI_SUCCESS) {
+      hy_object_release_locked(&self->request.object);
+      *out = &state->sent;
+    }
     return MPI_SUCCESS;
   }
   self->request.object.references = 1; /* nothing is running */

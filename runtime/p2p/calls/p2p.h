@@ -12,6 +12,8 @@ int hy_recv(const hy_buffer *data, int source, int tag, hy_comm *comm, MPI_Statu
 /* The nonblocking and the persistent form of both. */
 int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out);
 int hy_p2p_init(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out);
+/* Makes a worker's request for the sends that have ended as they began. */
+void hy_p2p_init_sent(hy_request *request, hy_worker *worker);
 extern const size_t hy_p2p_request_bytes;
 int hy_imrecv(const hy_buffer *data, hy_message **message, hy_request **out);
 int hy_mrecv(const hy_buffer *data, hy_message **message, MPI_Status *status);
