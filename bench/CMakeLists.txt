@@ -8,3 +8,6 @@ add_executable(halyard_floor floor/main.c floor/patterns.c floor/team.c floor/uc
 target_include_directories(halyard_floor SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_link_libraries(halyard_floor PRIVATE ${UCX_LIBRARY})
 set_target_properties(halyard_floor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(halyard-threads threads.c)
+target_link_libraries(halyard-threads PRIVATE mpi_abi Threads::Threads)

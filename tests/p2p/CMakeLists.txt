@@ -10,3 +10,8 @@ halyard_mpi_test(p2p_test RANKS 2 LABEL threads FILTER "Threads.*" THREADS)
 halyard_mpi_test(p2p_test RANKS 2 LABEL throttled FILTER "Data.*:Order.*" ENV HALYARD_UNEXPECTED_LIMIT=0)
 halyard_mpi_test(p2p_test RANKS 2 ON shm LABEL refused FILTER "Refused.*")
 halyard_mpi_test(p2p_test RANKS 2 LABEL huge FILTER "Huge.*")
+# The workers of a program without threads, as when only rank 0 has asked for them.
+halyard_mpi_test(p2p_test RANKS 2 LABEL workers FILTER "Contexts.*:Data.Exchanges*" ENV HALYARD_WORKERS=3)
+
+halyard_mpi_program(workers_test workers_test.cc)
+halyard_mpi_test(workers_test RANKS 2 THREADS)

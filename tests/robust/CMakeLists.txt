@@ -29,9 +29,14 @@ function(stress_test setup ranks)
                COMMAND ${PROJECT_BINARY_DIR}/bin/mpirun -n ${ranks} $<TARGET_FILE:robust_stress> ${ARGN} ${ranks} 1
                ENV ${HALYARD_TEST_ENV_${setup}} HALYARD_GPU_FALLBACK=quiet)
 endfunction()
-stress_test(shm 2 -s23)
-stress_test(shm 3 -t3)
+stress_test(shm 2 -s16)
+stress_test(shm 3 -t3 -s16)
 stress_test(ucx 2 -t2)
-stress_test(nodes 4 -t2)
+stress_test(nodes 4 -t2 -s16)
+# Up to 32 MiB, the longest switch of protocol.
+foreach(setup shm ucx)
+  halyard_test(stress.${setup}.switches COMMAND ${PROJECT_BINARY_DIR}/bin/mpirun -n 2 $<TARGET_FILE:robust_stress> -l6 -s23 1 0
+               ENV ${HALYARD_TEST_ENV_${setup}} HALYARD_GPU_FALLBACK=quiet UNSANITIZED "its long messages would take minutes")
+endforeach()
 
 halyard_script_test(robust robust_test.py)
