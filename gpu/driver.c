@@ -52,7 +52,7 @@ int hy_cuda_identify(int device, hy_gpu_identity *out) {
   CUdevice handle = 0;
   CUuuid uuid;
   int err = HY_CUDA(cuDeviceGet, &handle, device);
-  if (err == MPI_SUCCESS) err = HY_CUDA(cuDeviceGetUuid, &uuid, handle);
+  if (err == MPI_SUCCESS) err = HY_CUDA(cuDeviceGetUuid_v2, &uuid, handle);
   if (err == MPI_SUCCESS) err = HY_CUDA(cuDeviceGetPCIBusId, out->bus_id, sizeof out->bus_id, handle);
   if (err == MPI_SUCCESS) err = HY_CUDA(cuDeviceGetName, out->name, sizeof out->name, handle);
   if (err == MPI_SUCCESS) memcpy(out->uuid.bytes, uuid.bytes, sizeof uuid.bytes);
@@ -73,6 +73,13 @@ const hy_gpu_uuid *hy_gpu_uuid_of(int device) {
 int hy_cuda_version(void) {
   int version = 0;
   return hy_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS ? version : 0;
+}
+
+bool hy_gpu_has_attribute(int device, CUdevice_attribute attribute) {
+  CUdevice handle = 0;
+  int value = 0;
+  return hy_cuda.cuDeviceGet(&handle, device) == CUDA_SUCCESS &&
+         hy_cuda.cuDeviceGetAttribute(&value, attribute, handle) == CUDA_SUCCESS && value != 0;
 }
 
 bool hy_gpu_has_context(int device) {

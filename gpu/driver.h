@@ -1,6 +1,7 @@
 /* gpu/driver.h: the CUDA driver calls that Halyard uses. Only GPU builds may include it.
  * cuda.h renames some calls to their current version, such as cuMemAlloc_v2. The fields and the symbols that
  * are looked up follow it, so `hy_cuda.cuMemAlloc(...)` calls what the header declares.
+ * cuDeviceGetUuid_v2 tells MIG instances apart, and is spelt out because only CUDA 13 renames to it.
  * Threads: any, after hy_gpu_start. */
 #pragma once
 #include <cuda.h>
@@ -10,8 +11,8 @@
 // clang-format off
 #define HY_CUDA_CALLS(X) \
   X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) \
-  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) \
-  X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxGetState) \
+  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid_v2) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) \
+  X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxGetState) \
   X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
   X(cuCtxGetStreamPriorityRange) X(cuThreadExchangeStreamCaptureMode) \
   X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
@@ -57,6 +58,8 @@ static inline int hy_cuda_check(const char *call, CUresult result) {
 
 /* Whether anyone in this process has made the device's primary context. */
 bool hy_gpu_has_context(int device);
+/* False also if the driver does not know the attribute. */
+bool hy_gpu_has_attribute(int device, CUdevice_attribute attribute);
 /* The number of devices, or 0 until someone has called cuInit. */
 int hy_gpu_started_count(void);
 

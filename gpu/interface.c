@@ -3,6 +3,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
+#include "gpu/memory/cpu_access.h"
 #include "gpu/memory/kind.h"
 #include "gpu/memory/release.h"
 #include "gpu/memory/scratch.h"
@@ -13,6 +14,7 @@
 #include "runtime/job/job.h"
 
 static void trim(void) {
+  hy_gpu_unmap_from_cpu(NULL);
   hy_ipc_close_unused(false);
   hy_gpu_scratch_trim();
   hy_gpu_finish_releases();
@@ -36,6 +38,8 @@ static const hy_device_interface cuda = {
     .trim = trim,
     .order = hy_gpu_order,
     .copy = hy_gpu_copy,
+    .copy_by_cpu = hy_gpu_copy_by_cpu,
+    .cpu_reaches = hy_gpu_cpu_reaches,
     .copy_and_signal = hy_gpu_copy_and_signal,
     .flush = hy_gpu_flush,
     .reduce = hy_gpu_reduce,
@@ -47,6 +51,7 @@ static const hy_device_interface cuda = {
     .ipc_address = hy_ipc_address,
     .ipc_release = hy_ipc_release,
     .ipc_unreachable = hy_ipc_unreachable,
+    .ipc_is_far = hy_ipc_is_far,
     .ipc_local_device = hy_ipc_local_device,
     .user_stream_create = hy_user_stream_create,
     .user_stream_release = hy_user_stream_release,
@@ -74,6 +79,7 @@ bool hy_gpu_start(void) {
   if (err == MPI_ERR_UNSUPPORTED_OPERATION) explain_old_driver(err);
   if (err != MPI_SUCCESS) return false;
   hy_packet_handlers[HY_PACKET_DEVICE_FREED] = hy_ipc_on_freed;
+  hy_gpu_order_start();
   hy_device = &cuda;
   return true;
 }

@@ -25,6 +25,18 @@ typedef enum nvmlIntNvLinkDeviceType_t {
   NVML_NVLINK_DEVICE_TYPE_UNKNOWN = 0xff,
 } nvmlIntNvLinkDeviceType_t;
 
+typedef enum nvmlGpuP2PCapsIndex_t { NVML_P2P_CAPS_INDEX_NVLINK = 2 } nvmlGpuP2PCapsIndex_t;
+typedef enum nvmlGpuP2PStatus_t {
+  NVML_P2P_STATUS_OK = 0,
+  NVML_P2P_STATUS_NOT_SUPPORTED = 5
+} nvmlGpuP2PStatus_t;
+typedef enum nvmlGpuTopologyLevel_t {
+  NVML_TOPOLOGY_INTERNAL = 0,
+  NVML_TOPOLOGY_SINGLE = 10, /* one PCIe switch lies between the two */
+  NVML_TOPOLOGY_HOSTBRIDGE = 30,
+  NVML_TOPOLOGY_SYSTEM = 50,
+} nvmlGpuTopologyLevel_t;
+
 enum { NVML_NVLINK_MAX_LINKS = 36, NVML_GPU_FABRIC_UUID_LEN = 16, NVML_GPU_FABRIC_STATE_COMPLETED = 3 };
 
 typedef struct nvmlPciInfo_t {
@@ -52,6 +64,10 @@ typedef struct nvmlGpuFabricInfoV_t {
   X(nvmlShutdown, false, (void)) \
   X(nvmlDeviceGetCount_v2, false, (unsigned *count)) \
   X(nvmlDeviceGetHandleByIndex_v2, false, (unsigned index, nvmlDevice_t *device)) \
+  X(nvmlDeviceGetHandleByUUID, false, (const char *uuid, nvmlDevice_t *device)) \
+  X(nvmlDeviceGetP2PStatus, false, \
+    (nvmlDevice_t a, nvmlDevice_t b, nvmlGpuP2PCapsIndex_t ability, nvmlGpuP2PStatus_t *status)) \
+  X(nvmlDeviceGetTopologyCommonAncestor, false, (nvmlDevice_t a, nvmlDevice_t b, nvmlGpuTopologyLevel_t *level)) \
   X(nvmlDeviceGetName, false, (nvmlDevice_t device, char *name, unsigned capacity)) \
   X(nvmlDeviceGetUUID, false, (nvmlDevice_t device, char *uuid, unsigned capacity)) \
   X(nvmlDeviceGetPciInfo_v3, false, (nvmlDevice_t device, nvmlPciInfo_t *pci)) \

@@ -11,7 +11,11 @@ const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out);
 char *hy_ipc_address(const hy_ipc_map *map, uint64_t owner_address);
 void hy_ipc_release(hy_ipc_map *map);
 bool hy_ipc_unreachable(const hy_ipc_key *key, int device);
+bool hy_ipc_is_far(const hy_gpu_uuid *peer, int device);
 int hy_ipc_local_device(const hy_gpu_uuid *gpu);
+
+/* If the local address lies in a mapping, returns the GPU that holds the memory. Otherwise NULL. */
+const hy_gpu_uuid *hy_ipc_gpu_at(const void *address);
 
 /* This process's name in keys. */
 uint64_t hy_ipc_process(void);

@@ -4,7 +4,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
-#include "gpu/memory/allocation.h"
+#include "gpu/memory/cpu_access.h"
 #include "gpu/memory/scratch.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/system/clock.h"
@@ -20,6 +20,7 @@ static HY_COLD bool make_key(hy_allocation *allocation, hy_ipc_use use) {
   CUipcMemHandle handle;
   CUdeviceptr base = (CUdeviceptr)allocation->extent.start;
   if (HY_CUDA_ON(allocation->device, cuIpcGetMemHandle, &handle, base) != MPI_SUCCESS) return false;
+  hy_gpu_flush_cpu_stores(allocation);
   hy_ipc_key *key = allocation->key = hy_allocate_or_abort(sizeof *key);
   *key = (hy_ipc_key){.name = {hy_ipc_process(), allocation->buffer_id},
                       .base = base,

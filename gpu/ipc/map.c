@@ -5,6 +5,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
+#include "gpu/memory/extent.h"
 #include "gpu/memory/release.h"
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
@@ -25,15 +26,16 @@ typedef struct exporter {
 } exporter;
 
 struct hy_ipc_map {
+  hy_extent local;
   hy_ipc_map *next; /* in its bucket */
   exporter *exporter;
   hy_ipc_key key;
-  char *address;
   int64_t references; /* one for each acquire, and one while the cache has it */
 };
 
 static exporter *exporters;
 static hy_ipc_map *buckets[BUCKETS];
+static void *by_address;      /* a tree of the mappings */
 static hy_ipc_map own_memory; /* maps every address to itself */
 
 static exporter *exporter_of(const hy_ipc_key *key, int device) {
@@ -54,7 +56,8 @@ static bool has_name(const hy_ipc_map *map, const void *name) {
 
 void hy_ipc_release(hy_ipc_map *map) {
   if (map == &own_memory || --map->references > 0) return;
-  hy_gpu_release_mapping(map->exporter->device, map->address);
+  hy_extent_remove(&by_address, &map->local);
+  hy_gpu_release_mapping(map->exporter->device, map->local.start);
   free(map);
 }
 
@@ -146,8 +149,9 @@ static HY_COLD const char *add_mapping(exporter *e, const hy_ipc_key *key, hy_ip
   e->has_been_mapped = true;
   hy_ipc_map **bucket = bucket_of(&key->name);
   *out = hy_allocate_or_abort(sizeof **out);
-  **out =
-      (hy_ipc_map){.next = *bucket, .exporter = e, .key = *key, .address = (char *)address, .references = 1};
+  **out = (hy_ipc_map){
+      {(char *)address, (int64_t)key->bytes}, .next = *bucket, .exporter = e, .key = *key, .references = 1};
+  hy_extent_insert(&by_address, &(*out)->local);
   *bucket = *out;
   return NULL;
 }
@@ -170,7 +174,12 @@ const char *hy_ipc_acquire(const hy_ipc_key *key, int device, hy_ipc_map **out) 
 }
 
 char *hy_ipc_address(const hy_ipc_map *map, uint64_t owner_address) {
-  return (char *)((uintptr_t)map->address + (owner_address - map->key.base));
+  return (char *)((uintptr_t)map->local.start + (owner_address - map->key.base));
+}
+
+const hy_gpu_uuid *hy_ipc_gpu_at(const void *address) {
+  const hy_ipc_map *map = hy_extent_find(&by_address, address, 1);
+  return map != NULL ? &map->key.gpu : NULL;
 }
 
 bool hy_ipc_unreachable(const hy_ipc_key *key, int device) {

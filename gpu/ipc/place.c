@@ -17,12 +17,17 @@ const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capac
   return NULL;
 }
 
-const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out) {
+const char *hy_gpu_place_map(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out) {
   const char *refusal = hy_device->ipc_acquire(&place->key, device, map);
   if (refusal != NULL) return refusal;
   const hy_layout *layout = place->layout_bytes > 0 ? (const hy_layout *)(place + 1) : NULL;
   *out = (hy_span){hy_device->ipc_address(*map, place->base), layout, place->offset, hy_gpu_memory(device)};
   return NULL;
+}
+
+const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out) {
+  if (hy_device->ipc_is_far(&place->key.gpu, device)) return "a PCIe host bridge lies between the GPUs";
+  return hy_gpu_place_map(place, device, map, out);
 }
 
 void hy_gpu_exhibit_buffer(const hy_buffer *data, hy_gpu_exhibit *out) {

@@ -19,6 +19,8 @@ static inline size_t hy_gpu_place_bytes(const hy_gpu_place *place) {
 const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capacity, hy_gpu_place *out);
 
 /* Like hy_device->ipc_acquire. The span borrows its layout from the place. */
+const char *hy_gpu_place_map(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out);
+/* The same for work that reads the memory or writes it with gaps, so it refuses a GPU that is far away. */
 const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out);
 
 /* A buffer's place in a fixed size, with room for the layout of a subarray of three dimensions. */

@@ -4,6 +4,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
+#include "gpu/memory/cpu_access.h"
 #include "runtime/base/system/clock.h"
 
 /* A check is one pointer query, so a round takes some microseconds. */
@@ -18,6 +19,7 @@ static hy_poller poller = {.poll = poll_records};
 
 static void forget(hy_allocation *freed) {
   if (freed->key != NULL) hy_ipc_announce_freed(freed->key);
+  hy_gpu_unmap_from_cpu(freed);
   hy_extent_remove(&tree, &freed->extent);
   hy_list_remove(&freed->link);
   record_count--;

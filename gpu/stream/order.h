@@ -3,6 +3,8 @@
 #pragma once
 #include "gpu/gpu.h"
 
+/* Marks the start of the run, against which the time spent waiting is measured. */
+void hy_gpu_order_start(void);
 /* hy_device->order. */
 int hy_gpu_order(hy_memory memory, hy_completion *done);
 

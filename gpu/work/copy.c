@@ -2,6 +2,7 @@
  * on another GPU, is staged through pinned host memory. */
 #include <stdlib.h>
 
+#include "gpu/memory/cpu_access.h"
 #include "gpu/memory/kind.h"
 #include "gpu/work/queue.h"
 #include "gpu/work/work.h"
@@ -51,10 +52,8 @@ static bool reachable(const hy_span *own, const hy_span *other, int64_t bytes) {
 }
 
 int hy_gpu_copy(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done) {
-  if (bytes == 0) return MPI_SUCCESS;
+  if (bytes == 0 || hy_gpu_copy_by_cpu(to, from, bytes)) return MPI_SUCCESS;
   const hy_span *own = hy_memory_on_device(to->memory) ? to : from;
   if (!reachable(own, own == to ? from : to, bytes)) return copy_staged(to, from, bytes, done);
-  hy_gpu_queue *queue = NULL;
-  int err = hy_gpu_queue_of(own->memory.device, &queue);
-  return err != MPI_SUCCESS ? err : hy_gpu_queue_copy(queue, to, from, bytes, NULL, 0, done);
+  return hy_gpu_queue_copy(own->memory.device, to, from, bytes, NULL, 0, done);
 }

@@ -44,9 +44,9 @@ static HY_COLD int upload(hy_gpu_queue *queue, const hy_layout *layout, entry **
   hy_span copy;
   int err = hy_gpu_scratch_acquire(queue->device, layout->bytes, &copy);
   if (err != MPI_SUCCESS) return err;
-  /* The source is pageable, so this may wait for the lane, but never for anything outside it. */
+  /* The source is pageable, so this may wait for the queue's stream, but never for anything outside it. */
   err = HY_CUDA_ON(queue->device, cuMemcpyAsync, (CUdeviceptr)copy.base, (CUdeviceptr)layout, layout->bytes,
-                   queue->lanes[HY_LANE_KERNELS]->handle);
+                   queue->stream->handle);
   if (err != MPI_SUCCESS) {
     hy_gpu_scratch_release(&copy);
     return err;

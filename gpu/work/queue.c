@@ -2,20 +2,22 @@
 
 #include <stdlib.h>
 
+#include "gpu/ipc/ipc.h"
 #include "gpu/kernels/module.h"
 #include "gpu/work/layouts.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
 #include "runtime/datatype/arithmetic.h"
 
-/* More threads than the largest GPU holds at once would only queue. Contiguous data goes to the copy engines
- * unless it is short enough to share a launch, which on an H100 is as fast up to 4 MiB (halyard-bench
- * --device p2p/latency and coll/alltoall). */
 enum {
-  MOST_THREADS = 1 << 19,
+  MOST_THREADS = 1 << 19, /* more than the largest GPU holds at once would only queue */
   WARP_THREADS = 32,
+  /* Within a GPU, contiguous data goes to the copy engines unless it is short enough to share a launch, which
+   * on an H100 is as fast up to these sizes (halyard-bench --device p2p/latency and coll/alltoall). */
   LONGEST_BATCHED_BYTES = 4 << 20,
-  LONGEST_READ_FROM_HOST = 16 << 10
+  LONGEST_READ_FROM_HOST = 16 << 10,
+  /* A copy engine takes longer over this much than the host over an event. */
+  OWN_EVENT_BYTES = 128 << 10,
 };
 
 _Static_assert((int)HY_GPU_REDUCE_WAYS == HY_REDUCE_WAYS, "the header states the kernel's limit");
@@ -31,44 +33,37 @@ static bool poll_unsubmitted(hy_poller *self) {
 }
 static hy_poller poller = {.poll = poll_unsubmitted};
 
-static HY_COLD int create_queue(int device) {
+/* Finds or makes a queue. `peer` is NULL unless the role is HY_QUEUE_PEER. */
+static int queue_of(int device, hy_queue_role role, const hy_gpu_uuid *peer, hy_gpu_queue **out) {
+  for (*out = queues[device]; *out != NULL; *out = (*out)->next)
+    if ((*out)->role == role && (peer == NULL || hy_gpu_same(peer, &(*out)->peer))) return MPI_SUCCESS;
+  hy_gpu_stream *stream = NULL;
+  int err = hy_gpu_stream_create(device, &stream);
+  if (err != MPI_SUCCESS) return err;
   hy_gpu_queue *queue = hy_allocate_or_abort(sizeof *queue);
-  queue->device = device;
-  int err = MPI_SUCCESS;
-  for (int i = 0; i < HY_LANES && err == MPI_SUCCESS; i++)
-    err = hy_gpu_stream_create(device, &queue->lanes[i]);
-  if (err == MPI_SUCCESS) {
-    queues[device] = queue;
-    return MPI_SUCCESS;
-  }
-  for (int i = 0; i < HY_LANES && queue->lanes[i] != NULL; i++) hy_gpu_stream_destroy(queue->lanes[i]);
-  free(queue);
-  return err;
-}
-
-int hy_gpu_queue_of(int device, hy_gpu_queue **out) {
-  int err = HY_LIKELY(queues[device] != NULL) ? MPI_SUCCESS : create_queue(device);
-  if (err == MPI_SUCCESS) *out = queues[device];
-  return err;
+  *queue = (hy_gpu_queue){.next = queues[device], .device = device, .role = role, .stream = stream};
+  if (peer != NULL) queue->peer = *peer;
+  *out = queues[device] = queue;
+  return MPI_SUCCESS;
 }
 
 static int launch(const hy_gpu_queue *queue, CUfunction kernel, void *parameters, int64_t threads) {
   unsigned blocks = (threads + HY_BLOCK_THREADS - 1) / HY_BLOCK_THREADS;
   return HY_CUDA_ON(queue->device, cuLaunchKernel, kernel, blocks, 1, 1, HY_BLOCK_THREADS, 1, 1, 0,
-                    queue->lanes[HY_LANE_KERNELS]->handle, &parameters, NULL);
+                    queue->stream->handle, &parameters, NULL);
 }
 
 static void submit(hy_gpu_queue *queue) {
   if (queue->completion_count == 0) return;
   hy_copy_batch *batch = &queue->batch;
-  hy_gpu_stream *lane = queue->lanes[HY_LANE_KERNELS];
   int err = MPI_SUCCESS;
   if (batch->count > 0)
     err = launch(queue, hy_gpu_kernels[queue->device].hy_copy_kernel, batch,
                  batch->jobs[batch->count - 1].end_thread);
   if (err == MPI_SUCCESS && queue->signal_count > 0)
-    err = HY_CUDA_ON(queue->device, cuStreamBatchMemOp, lane->handle, queue->signal_count, queue->signals, 0);
-  hy_gpu_stream_notify(lane, queue->completions, queue->completion_count, err);
+    err = HY_CUDA_ON(queue->device, cuStreamBatchMemOp, queue->stream->handle, queue->signal_count,
+                     queue->signals, 0);
+  hy_gpu_stream_notify(queue->stream, queue->completions, queue->completion_count, err);
   batch->count = queue->completion_count = queue->signal_count = 0;
   hy_list_remove(&queue->link);
 }
@@ -82,7 +77,7 @@ void hy_gpu_flush(void) {
 void hy_gpu_queue_wait(hy_gpu_queue *queue, hy_completion *done) {
   if (queue->completion_count == 0) hy_list_append(&unsubmitted, &queue->link);
   queue->completions[queue->completion_count++] = done;
-  if (queue->completion_count == HY_BATCH_JOBS || hy_gpu_stream_idle(queue->lanes[HY_LANE_KERNELS]))
+  if (queue->completion_count == HY_BATCH_JOBS || hy_gpu_stream_idle(queue->stream))
     submit(queue);
   else
     hy_poller_add(&poller);
@@ -119,22 +114,34 @@ static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, 
   return MPI_SUCCESS;
 }
 
-/* HY_LANES stands for the copy kernel. A copy engine reads for the host without taking the GPU from another
- * process that shares it. */
-static hy_lane engine_lane(const hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
-  if (to->layout != NULL || from->layout != NULL)
-    return hy_gpu_lacks_kernels(queue->device) ? HY_LANE_KERNELS : HY_LANES;
-  if (!hy_memory_on_device(to->memory)) return HY_LANE_TO_HOST;
-  bool from_host = !hy_memory_on_device(from->memory);
-  bool shares_launch = from_host ? bytes <= LONGEST_READ_FROM_HOST
-                                 : bytes <= LONGEST_BATCHED_BYTES && to->memory.device == from->memory.device;
-  if (shares_launch && hy_gpu_kernels[queue->device].loaded) return HY_LANES;
-  return from_host ? HY_LANE_FROM_HOST : HY_LANE_KERNELS;
+/* Returns the GPU that holds the span if that is another than `device`, and otherwise NULL. */
+static const hy_gpu_uuid *other_gpu_of(const hy_span *span, int device) {
+  if (!hy_memory_on_device(span->memory)) return NULL;
+  if (span->memory.device != device) return hy_gpu_uuid_of(span->memory.device);
+  int64_t first =
+      span->layout == NULL ? span->offset : hy_layout_locate(span->layout, span->offset).displacement;
+  const hy_gpu_uuid *gpu = hy_ipc_gpu_at((char *)((uintptr_t)span->base + first));
+  return gpu != NULL && !hy_gpu_same(gpu, hy_gpu_uuid_of(device)) ? gpu : NULL;
+}
+
+/* Between GPUs, contiguous data takes a copy engine, because a kernel would queue behind one of the program's
+ * that fills the GPU. A copy engine also reads for the host without taking the GPU from another process. */
+static bool suits_kernel(int device, const hy_span *to, const hy_span *from, int64_t bytes, bool has_peer) {
+  if (to->layout != NULL || from->layout != NULL) return !hy_gpu_lacks_kernels(device);
+  if (has_peer || !hy_memory_on_device(to->memory) || !hy_gpu_kernels[device].loaded) return false;
+  return bytes <= (hy_memory_on_device(from->memory) ? LONGEST_BATCHED_BYTES : LONGEST_READ_FROM_HOST);
+}
+
+static hy_queue_role role_for(const hy_span *to, const hy_span *from, bool has_peer, bool by_kernel) {
+  if (has_peer) return HY_QUEUE_PEER;
+  if (by_kernel || (hy_memory_on_device(to->memory) && hy_memory_on_device(from->memory)))
+    return HY_QUEUE_LOCAL;
+  return hy_memory_on_device(to->memory) ? HY_QUEUE_FROM_HOST : HY_QUEUE_TO_HOST;
 }
 
 /* One copy for each stretch that is contiguous on both sides. */
-static int copy_runs(const hy_gpu_stream *lane, const hy_span *to, const hy_span *from, int64_t bytes) {
-  int err = hy_gpu_push(lane->device);
+static int copy_runs(const hy_gpu_stream *stream, const hy_span *to, const hy_span *from, int64_t bytes) {
+  int err = hy_gpu_push(stream->device);
   if (err != MPI_SUCCESS) return err;
   hy_cursor targets = hy_cursor_over(to->layout, to->offset, bytes);
   hy_run target, source;
@@ -143,23 +150,25 @@ static int copy_runs(const hy_gpu_stream *lane, const hy_span *to, const hy_span
     CUdeviceptr at = (CUdeviceptr)to->base + target.displacement;
     for (; err == MPI_SUCCESS && hy_cursor_next(&sources, &source); at += source.bytes)
       err = HY_CUDA(cuMemcpyAsync, at, (CUdeviceptr)from->base + source.displacement, source.bytes,
-                    lane->handle);
+                    stream->handle);
     done += target.bytes;
   }
   /* The caller gives the memory back at once. */
-  if (err != MPI_SUCCESS) hy_cuda.cuStreamSynchronize(lane->handle);
+  if (err != MPI_SUCCESS) hy_cuda.cuStreamSynchronize(stream->handle);
   hy_gpu_pop();
   return err;
 }
 
-int hy_gpu_queue_copy(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes,
-                      uint32_t *flag, uint32_t value, hy_completion *done) {
-  hy_lane lane = engine_lane(queue, to, from, bytes);
-  int err =
-      lane == HY_LANES ? add_job(queue, to, from, bytes) : copy_runs(queue->lanes[lane], to, from, bytes);
+int hy_gpu_queue_copy(int device, const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
+                      uint32_t value, hy_completion *done) {
+  const hy_gpu_uuid *peer = other_gpu_of(from, device);
+  if (peer == NULL) peer = other_gpu_of(to, device);
+  bool by_kernel = suits_kernel(device, to, from, bytes, peer != NULL);
+  hy_gpu_queue *queue = NULL;
+  int err = queue_of(device, role_for(to, from, peer != NULL, by_kernel), peer, &queue);
+  if (err == MPI_SUCCESS)
+    err = by_kernel ? add_job(queue, to, from, bytes) : copy_runs(queue->stream, to, from, bytes);
   if (err != MPI_SUCCESS) return err;
-  if (lane == HY_LANE_TO_HOST || lane == HY_LANE_FROM_HOST)
-    return hy_gpu_stream_wait(queue->lanes[lane], done);
 
   /* With the default flags, the store follows a fence over the stream's earlier writes. */
   if (flag != NULL)
@@ -167,14 +176,13 @@ int hy_gpu_queue_copy(hy_gpu_queue *queue, const hy_span *to, const hy_span *fro
         .writeValue = {
             .operation = CU_STREAM_MEM_OP_WRITE_VALUE_32, .address = (CUdeviceptr)flag, .value = value}};
   hy_gpu_queue_wait(queue, done);
+  if (!by_kernel && bytes >= OWN_EVENT_BYTES) submit(queue);
   return HY_PENDING;
 }
 
 int hy_gpu_copy_and_signal(const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
                            uint32_t value, hy_completion *done) {
-  hy_gpu_queue *queue = NULL;
-  int err = hy_gpu_queue_of(from->memory.device, &queue);
-  return err != MPI_SUCCESS ? err : hy_gpu_queue_copy(queue, to, from, bytes, flag, value, done);
+  return hy_gpu_queue_copy(from->memory.device, to, from, bytes, flag, value, done);
 }
 
 static void plan_tree(hy_reduce_job *job) {
@@ -198,7 +206,7 @@ int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, cons
   job.step = HY_WORD_BYTES - HY_WORD_BYTES % number_bytes[arithmetic];
   uint64_t bits = bytes | job.step;
   hy_gpu_queue *queue = NULL;
-  int err = hy_gpu_queue_of(targets[0].memory.device, &queue);
+  int err = queue_of(targets[0].memory.device, HY_QUEUE_LOCAL, NULL, &queue);
   for (int i = 0; i < source_count && err == MPI_SUCCESS; i++)
     err = to_kernel_span(queue, &sources[i], &bits, &job.sources[i]);
   for (int i = 0; i < target_count && err == MPI_SUCCESS; i++)
@@ -210,5 +218,5 @@ int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, cons
   /* Kernels run in the order that they were asked for. */
   submit(queue);
   err = launch(queue, hy_gpu_kernels[queue->device].hy_reduce_kernel, &job, threads_for(bytes, job.step));
-  return err != MPI_SUCCESS ? err : hy_gpu_stream_wait(queue->lanes[HY_LANE_KERNELS], done);
+  return err != MPI_SUCCESS ? err : hy_gpu_stream_wait(queue->stream, done);
 }

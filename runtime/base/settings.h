@@ -14,6 +14,7 @@ enum { HY_TRANSPORT_AUTO, HY_TRANSPORT_UCX };
 enum { HY_LOG_PATHS = 1 };
 enum { HY_GPU_ORDER_DEFAULT, HY_GPU_ORDER_NONE };
 enum { HY_GPU_IPC_ON, HY_GPU_IPC_OFF };
+enum { HY_GPU_CPU_ACCESS_ON, HY_GPU_CPU_ACCESS_OFF };
 enum { HY_WAITING_KERNELS_AUTO, HY_WAITING_KERNELS_YES, HY_WAITING_KERNELS_NO };
 enum { HY_GPU_FALLBACK_WARN, HY_GPU_FALLBACK_QUIET, HY_GPU_FALLBACK_ERROR };
 enum { HY_RDMA_WINDOWS_AUTO, HY_RDMA_WINDOWS_ALWAYS, HY_RDMA_WINDOWS_NEVER };
@@ -48,6 +49,8 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(gpu_fallback, "GPU_FALLBACK", CHOICE, "warn,quiet,error", "warn", \
     "What to do when the set-up forces device data through host memory.") \
   X(gpu_ipc, "GPU_IPC", CHOICE, "on,off", "on", "Whether ranks of a node map each other's device memory.") \
+  X(gpu_cpu_access, "GPU_CPU_ACCESS", CHOICE, "on,off", "on", \
+    "Whether the CPU copies short device data itself, through GDRCopy or coherent memory.") \
   X(gpu_scratch_limit, "GPU_SCRATCH_LIMIT", NUMBER, "", "256M", \
     "Bytes of Halyard's own long buffers that are kept for reuse on each GPU.") \
   X(gpu_waiting_kernels, "GPU_WAITING_KERNELS", CHOICE, "auto,yes,no", "auto", \

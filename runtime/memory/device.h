@@ -115,6 +115,11 @@ typedef struct hy_device_interface {
   int (*order)(hy_memory memory, hy_completion *done);
   /* hy_copy, for two spans of which at least one is on a device. */
   int (*copy)(const hy_span *to, const hy_span *from, int64_t bytes, hy_completion *done);
+  /* `copy` between the host and a short span by the CPU's own loads and stores. It ends at once, or returns
+   * false if the GPU would have to make it. `copy` tries this first. */
+  bool (*copy_by_cpu)(const hy_span *to, const hy_span *from, int64_t bytes);
+  /* Whether that is to be expected for the span in both directions. */
+  bool (*cpu_reaches)(const hy_span *span, int64_t bytes);
   /* A copy within one GPU, or with memory mapped for it, after which the GPU itself stores `value` in pinned
    * memory. So another process sees it end even while this one is busy. */
   int (*copy_and_signal)(const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
@@ -149,6 +154,9 @@ typedef struct hy_device_interface {
   void (*ipc_release)(hy_ipc_map *map);
   /* After a refusal: whether it holds for all memory of that GPU, and is thus due to the set-up. */
   bool (*ipc_unreachable)(const hy_ipc_key *key, int device);
+  /* Whether the way to that GPU leads through a PCIe host bridge, where loads and scattered stores are slow.
+   */
+  bool (*ipc_is_far)(const hy_gpu_uuid *gpu, int device);
   /* The local device that has this UUID, or -1 if it is hidden or this process has no context on it. */
   int (*ipc_local_device)(const hy_gpu_uuid *gpu);
 
@@ -175,3 +183,5 @@ extern int hy_device_remote_waits;
 
 /* Reports that the set-up forces device data through the host, as HALYARD_GPU_FALLBACK says. */
 extern void (*hy_note_fallback)(const char *cause, const char *remedy);
+/* Reports that calls have waited for the default stream for this share of the run. */
+extern void (*hy_note_lost_overlap)(int percent);

@@ -11,6 +11,7 @@ enum { PAGE_BYTES = 64 * 1024 /* the largest in use, so that pinning never share
 const hy_device_interface *hy_device;
 int hy_device_remote_waits;
 void (*hy_note_fallback)(const char *cause, const char *remedy);
+void (*hy_note_lost_overlap)(int percent);
 
 /* Spare staging buffers, by whether they are pinned and by size class, linked through their first bytes. Each
  * class is an eighth of the size of the one before. */

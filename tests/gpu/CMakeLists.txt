@@ -15,6 +15,23 @@ halyard_mpi_test(gpu_test RANKS 3 ON shm nodes LABEL waiting FILTER *Stream*:*Al
 halyard_mpi_test(gpu_test RANKS 4 ON nodes LABEL defaults FILTER *Stream*:*Queued*:*Reused*:*Full* ENV STANDIN_GPUS=4
                  TEST_GPU_EACH=1 HALYARD_GPU_FALLBACK=quiet OWN_THREADS)
 
+set(cpu_access STANDIN_GDRCOPY=1 STANDIN_COHERENT=1)
+halyard_mpi_test(gpu_test RANKS 3 ON nodes LABEL cpu_access ENV ${settings} ${cpu_access})
+
+# Two nodes of 8 GPUs.
+halyard_mpi_program(gpu_counts_test counts_test.cc)
+target_link_libraries(gpu_counts_test PRIVATE test_cuda)
+set(cluster ${settings} TEST_GPU_EACH=1 STANDIN_GPUS=16 HALYARD_SIMULATED_NODE_SIZE=8 STANDIN_NVLINK=0,0,0,0,0,0,0,0,1,1,1,1,1,1,1,1
+            STANDIN_PCIE_SWITCH=0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15)
+halyard_mpi_test(gpu_counts_test RANKS 16 ON shm FILTER Cost.*:CpuAccess.* ENV ${cluster} ${cpu_access})
+halyard_mpi_test(gpu_counts_test RANKS 9 ON shm LABEL large FILTER Cost.*Message*:CpuAccess.AShort* ENV ${cluster} ${cpu_access}
+                 TEST_ARENA_GIB=40 STANDIN_MEMORY_MIB=81920 UNSANITIZED "the stand-in needs more addresses than a sanitizer leaves")
+halyard_mpi_test(gpu_counts_test RANKS 4 ON nodes LABEL threads FILTER Cost.*:CpuAccess.AShort* ENV ${settings} ${cpu_access}
+                 TEST_GPU_EACH=1 STANDIN_GPUS=4 THREADS)
+halyard_mpi_test(gpu_counts_test RANKS 3 ON nodes LABEL pcie FILTER HostBridge.*:NoCpuAccess.* ENV ${settings} TEST_GPU_EACH=1
+                 STANDIN_GPUS=3 STANDIN_PCIE_SWITCH=0,1)
+halyard_mpi_test(gpu_counts_test RANKS 2 ON shm LABEL pcie FILTER HostBridge.* ENV ${settings} TEST_GPU_EACH=1 STANDIN_PCIE_SWITCH=0,1)
+
 halyard_mpi_program(gpu_release_test release_test.cc)
 target_link_libraries(gpu_release_test PRIVATE test_cuda)
 list(APPEND settings HALYARD_GPU_SCRATCH_LIMIT=2M)

@@ -223,17 +223,17 @@ TEST_F(Gpu, EveryOpGivesTheHostsBits) {
                                 MPI_FLOAT,     MPI_DOUBLE,     MPI_C_FLOAT_COMPLEX,  MPI_C_DOUBLE_COMPLEX,
                                 MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_SHORT_INT,        MPI_2INT,
                                 MPI_LONG_INT,  MPI_2REAL,      MPI_2DOUBLE_PRECISION};
-  const Ints left = finite_bits(200, 1), right = finite_bits(200, 6);
+  const Ints left = finite_bits(1200, 1), right = finite_bits(1200, 6);
   Buffer in(From::device, left), inout(From::device, right);
   int tried = 0;
   for (MPI_Datatype type : types) {
     for (MPI_Op op : ops) {
       int skip = tried % 2;
       Ints want = right;
-      if (MPI_Reduce_local(&left[skip], &want[skip], 37, type, op) != MPI_SUCCESS) continue;
+      if (MPI_Reduce_local(&left[skip], &want[skip], 259, type, op) != MPI_SUCCESS) continue;
       inout.set(right);
       long before = standin_count("launches");
-      ASSERT_OK(MPI_Reduce_local(in.data() + skip, inout.data() + skip, 37, type, op));
+      ASSERT_OK(MPI_Reduce_local(in.data() + skip, inout.data() + skip, 259, type, op));
       EXPECT_EQ(standin_count("launches") - before, on_standin() ? 1 : 0);
       ASSERT_EQ(inout.get(), want) << "pair " << tried;
       tried++;

@@ -1,7 +1,7 @@
 /* A program that does not link the CUDA driver, as with a static CUDA runtime or a plug-in. It starts CUDA
  * "early" or "late", relative to MPI, or "never" for its first messages, and prints what the queries say. A
- * second argument, "waiting" or "reset", adds a stream that waits or resets the device. TEST_LOAD names a
- * library to load after MPI_Init. */
+ * second argument adds a stream that is "waiting", a "busy" default stream or a "reset" of the device.
+ * TEST_LOAD names a library to load after MPI_Init. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -85,6 +85,21 @@ static void reset_device(void) {
   }
 }
 
+static void compute(void *unused) {
+  (void)unused;
+  usleep(200 * 1000);
+}
+
+/* Work that the messages do not depend on keeps the default stream busy. */
+static void exchange_beside_other_work(CUdeviceptr data, int rank) {
+  for (int round = 0; round < 6; round++) {
+    DRIVER(cuLaunchHostFunc, NULL, compute, NULL);
+    MPI_Sendrecv((void *)data, 8, MPI_BYTE, rank ^ 1, 0, (char *)data + BYTES, 8, MPI_BYTE, rank ^ 1, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void print_queries(void) {
   char kinds[MPI_MAX_INFO_VAL];
   int length = sizeof kinds, found = 0, supported = 0;
@@ -120,6 +135,7 @@ int main(int argc, char **argv) {
   if (argc > 2 && strcmp(argv[2], "waiting") == 0)
     receive_beside_a_waiting_stream(data != 0 ? data : allocate(rank), rank);
   if (argc > 2 && strcmp(argv[2], "reset") == 0) reset_device();
+  if (argc > 2 && strcmp(argv[2], "busy") == 0) exchange_beside_other_work(data, rank);
   if (rank == 0) print_queries();
   return MPI_Finalize();
 }

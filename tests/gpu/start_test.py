@@ -82,6 +82,23 @@ class Start(unittest.TestCase):
             for when in ("never", "late"):
                 self.check(launch([*PAIR, when, "waiting"], **settings), "1 1 mpi,system,cuda")
 
+    def test_the_job_says_once_that_it_waits_for_the_default_stream(self):
+        result = launch([*PAIR, "late", "busy"])
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertRegex(result.stderr, r"\Ahalyard: rank 0: .*default stream.* \d+% of the run.*ORDER=none.*\n\Z")
+        self.check(launch([*PAIR, "late", "busy"], HALYARD_GPU_ORDER="none"), "1 1 mpi,system,cuda")
+
+    @on_standin
+    def test_the_script_for_hardware_reports_what_ran(self):
+        script = [Path(__file__).parents[2] / "scripts/test-gpu", "--only", "^(kernels-load|bench-one-gpu)$", PREFIX]
+        with tempfile.TemporaryDirectory() as folder:
+            result = launch(script, TMPDIR=folder)
+            self.assertRegex(result.stdout, r"(?s)kernels-load .* passed\n.*latency.*2 passed, 0 failed")
+            self.assertEqual(result.returncode, 0)
+            result = launch(script, TMPDIR=folder, STANDIN_FAIL="cuMemAlloc:1:2")
+            self.assertEqual((result.returncode, result.stdout.count("FAILED")), (1, 2))
+            self.assertIn("lists no GPU", launch(script, TMPDIR=folder, STANDIN_GPUS="0").stderr)
+
     @on_standin
     def test_each_rank_sees_only_its_own_gpu(self):
         program = [PREFIX / "tests/bin/gpu_start", "late"]

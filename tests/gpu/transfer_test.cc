@@ -334,12 +334,12 @@ TEST_F(Gpu, ATransferDoesNotWaitForARankOutsideMpi) {
 
 TEST_F(Gpu, AFailureNamesTheCallAndTheCause) {
   if (!on_standin()) return;
-  Buffer in(From::device, Ints(8, 1)), inout(From::device, Ints(8, 2));
+  Buffer in(From::device, Ints(800, 1)), inout(From::device, Ints(800, 2));
   standin_fail("cuLaunchKernel", 1, CUDA_ERROR_INVALID_VALUE);
-  std::string text = error_text(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
+  std::string text = error_text(MPI_Reduce_local(in.data(), inout.data(), 800, MPI_INT, MPI_SUM));
   EXPECT_NE(text.find("cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE"), std::string::npos) << text;
-  ASSERT_OK(MPI_Reduce_local(in.data(), inout.data(), 8, MPI_INT, MPI_SUM));
-  EXPECT_EQ(inout.get(), Ints(8, 3));
+  ASSERT_OK(MPI_Reduce_local(in.data(), inout.data(), 800, MPI_INT, MPI_SUM));
+  EXPECT_EQ(inout.get(), Ints(800, 3));
 }
 
 // With all of the GPU taken, a message and a reduction that need room there go through the host.

@@ -40,6 +40,7 @@ static void read_gpu(int index, gpu *out) {
   *out = (gpu){.pci_bus = 0x10 + index,
                .nvlink_domain = number_at("STANDIN_NVLINK", index, NONE),
                .clique = number_at("STANDIN_CLIQUES", index, NONE),
+               .pcie_switch = number_at("STANDIN_PCIE_SWITCH", index, 0),
                .migs = number_at("STANDIN_MIG", index, 0)};
   uint64_t halves[2] = {hy_hash(machine_number("STANDIN_HOST", 0), index), hy_hash(1000, index)};
   memcpy(out->uuid, halves, sizeof out->uuid);

@@ -10,8 +10,9 @@ typedef struct gpu {
   unsigned char uuid[16];
   unsigned pci_domain, pci_bus, pci_device;
   int nvlink_domain, clique; /* or NONE */
-  int migs;                  /* instances, which only NVML knows of */
-  bool hidden;               /* as by a device cgroup: neither CUDA nor NVML lists it */
+  int pcie_switch;
+  int migs;    /* instances, which only NVML knows of */
+  bool hidden; /* as by a device cgroup: neither CUDA nor NVML lists it */
 } gpu;
 
 typedef struct machine {

@@ -49,6 +49,35 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
   return NVML_ERROR_INVALID_ARGUMENT;
 }
 
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
+  if (users == 0) return NVML_ERROR_UNINITIALIZED;
+  for (int i = 0; i < host.count; i++) {
+    char text[UUID_TEXT_BYTES];
+    machine_uuid_text(&host.gpus[i], text);
+    if (host.gpus[i].hidden || strcmp(text, uuid) != 0) continue;
+    *device = (nvmlDevice_t)&host.gpus[i];
+    return NVML_SUCCESS;
+  }
+  return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t a, nvmlDevice_t b, nvmlGpuP2PCapsIndex_t ability,
+                                    nvmlGpuP2PStatus_t *status) {
+  if (users == 0) return NVML_ERROR_UNINITIALIZED;
+  if (ability != NVML_P2P_CAPS_INDEX_NVLINK)
+    report("NVML's ability %d between GPUs is not modelled", ability);
+  bool linked = gpu_of(a)->nvlink_domain != NONE && gpu_of(a)->nvlink_domain == gpu_of(b)->nvlink_domain;
+  *status = linked ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_NOT_SUPPORTED;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t a, nvmlDevice_t b,
+                                                 nvmlGpuTopologyLevel_t *level) {
+  if (users == 0) return NVML_ERROR_UNINITIALIZED;
+  *level = gpu_of(a)->pcie_switch == gpu_of(b)->pcie_switch ? NVML_TOPOLOGY_SINGLE : NVML_TOPOLOGY_SYSTEM;
+  return NVML_SUCCESS;
+}
+
 static nvmlReturn_t give_text(const char *text, char *out, unsigned capacity) {
   if (users == 0) return NVML_ERROR_UNINITIALIZED;
   return (unsigned)snprintf(out, capacity, "%s", text) < capacity ? NVML_SUCCESS

@@ -1,4 +1,4 @@
-/* tests/standin/standin.h: what the stand-in's libcuda.so.1 exports beyond CUDA, for its libnccl.so.2.
+/* tests/standin/standin.h: what the stand-in's libcuda.so.1 exports beyond CUDA, for its other libraries.
  * Tests use tests/support/gpu.h instead. Threads: any. */
 #pragma once
 #pragma GCC visibility push(default)
@@ -18,4 +18,10 @@ CUresult standin_launch(CUstream stream, standin_work *run, const void *payload,
 /* For running work: where the bytes at `address` really are. It cuts *bytes to the part that lies together,
  * and ends the process if a kernel could not touch them. */
 void *standin_reach(const void *address, size_t *bytes);
+
+/* For GDRCopy. Pinning returns 0 unless the range holds cuMemAlloc memory of this process. Otherwise it
+ * returns an epoch, and an access with that ends the process if the memory was allocated after the pinning.
+ */
+uint64_t standin_pin(uintptr_t address, size_t bytes);
+void standin_access_pinned(uintptr_t address, void *host_address, size_t bytes, bool stores, uint64_t epoch);
 #pragma GCC visibility pop

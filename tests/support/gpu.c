@@ -68,3 +68,8 @@ void standin_fail(const char *call, long nth, int result) {
   void (*plan)(const char *, long, int) = dlsym(RTLD_DEFAULT, "standin_plan_failure");
   if (plan != NULL) plan(call, nth, result);
 }
+
+void standin_pause(bool paused) {
+  void (*adjust)(const char *, long) = dlsym(RTLD_DEFAULT, "standin_adjust");
+  if (adjust != NULL) adjust("paused", paused - standin_count("paused"));
+}

@@ -11,6 +11,7 @@
 
 enum {
   TILE_BYTES = 4096,          /* the packed copies of both operands stay in the first-level cache */
+  CPU_REDUCTION_BYTES = 256,  /* two reads of this much device memory take no longer than a launch */
   USER_PIECE_BYTES = 1 << 20, /* the host memory that a copy of a user op's operand aims at */
 };
 
@@ -192,7 +193,10 @@ HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy
   int arithmetic = hy_op_arithmetic(op, type);
   bool one_gpu =
       on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
-  if (one_gpu && arithmetic < HY_ARITHMETIC_DEVICE_END && !hy_device->lacks_kernels(out->memory.device))
+  bool suits_cpu = bytes <= CPU_REDUCTION_BYTES && one_gpu && hy_device->cpu_reaches(a, bytes) &&
+                   hy_device->cpu_reaches(b, bytes) && hy_device->cpu_reaches(out, bytes);
+  if (one_gpu && !suits_cpu && arithmetic < HY_ARITHMETIC_DEVICE_END &&
+      !hy_device->lacks_kernels(out->memory.device))
     return hy_device->reduce(arithmetic, (hy_span[]){*a, *b}, 2, out, 1, bytes, done);
   return reduce_through_host(op, type, out, a, b, bytes, done);
 }

@@ -224,11 +224,25 @@ static bool send_ready_to_send(hy_transfer *send) {
   return true;
 }
 
+/* Short device data that the CPU can read travels like host data. Returns whether it has been sent. */
+static HY_NOINLINE bool send_eager_from_device(const hy_transfer *send, hy_endpoint *to) {
+  char copy[HY_DEVICE_EAGER_BYTES];
+  hy_buffer data = hy_buffer_of_bytes(copy, send->length);
+  hy_span staged = hy_span_of_host(copy), from = hy_buffer_span(&send->buffer, 0);
+  return send->ready && !send->synchronous &&
+         may_go_eagerly(&data, to, hy_min(sizeof copy, to->transport->eager_bytes)) &&
+         hy_device->copy_by_cpu(&staged, &from, send->length) && send_eager(&data, to, send->envelope);
+}
+
 /* The protocol is chosen at the head of the line, where the latest word on throttling is known. */
 static bool send_first(hy_outgoing *outgoing, hy_endpoint *endpoint) {
   hy_transfer *send = HY_CONTAINER(outgoing, hy_transfer, outgoing);
   if (!send->synchronous && may_go_eagerly(&send->buffer, endpoint, endpoint->transport->eager_bytes)) {
     if (!send_eager(&send->buffer, endpoint, send->envelope)) return false;
+    finish_outgoing(outgoing, endpoint);
+    return true;
+  }
+  if (hy_memory_on_device(send->buffer.memory) && send_eager_from_device(send, endpoint)) {
     finish_outgoing(outgoing, endpoint);
     return true;
   }

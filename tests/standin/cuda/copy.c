@@ -19,8 +19,16 @@ static void move(uintptr_t to, uintptr_t from, size_t bytes) {
   }
 }
 
+static bool in_device(uintptr_t address) {
+  const range *row = range_find(&ranges, address);
+  return row != NULL && row->kind != PINNED && row->kind != REGISTERED;
+}
+
 static bool run_copy(void *payload) {
   copy *work = payload;
+  if (in_device(work->to) != in_device(work->from)) *counter("host bytes") += work->bytes;
+  if (range_is_remote(range_find(&ranges, work->from))) *counter("peer bytes read") += work->bytes;
+  if (range_is_remote(range_find(&ranges, work->to))) *counter("peer bytes written") += work->bytes;
   move(work->to, work->from != 0 ? work->from : (uintptr_t)(work + 1), work->bytes);
   return true;
 }
@@ -42,11 +50,6 @@ static CUresult submit_from_pageable(CUstream stream, copy work, bool synchronou
   *piece = (copy){work.to + first, 0, last};
   memcpy(piece + 1, (char *)work.from + first, last);
   return queue_submit(stream, late);
-}
-
-static bool in_device(uintptr_t address) {
-  const range *row = range_find(&ranges, address);
-  return row != NULL && row->kind != PINNED && row->kind != REGISTERED;
 }
 
 static CUresult submit_copy(CUstream stream, copy work, bool synchronous) {

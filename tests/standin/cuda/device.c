@@ -79,7 +79,20 @@ CUresult cuDeviceGetName(char *name, int capacity, CUdevice device) {
   return result;
 }
 
-CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  CALL(NEEDS_INIT);
+  CUresult result = device_check(refusal, device);
+  if (result) return result;
+  if (attribute == CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST)
+    *value = machine_number("STANDIN_COHERENT", 0) != 0;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)
+    *value = 1;
+  else
+    report("device attribute %d is not modelled", attribute);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
   CALL(NEEDS_INIT);
   CUresult result = device_check(refusal, device);
   if (!result) memcpy(uuid->bytes, gpu_at(device)->uuid, sizeof uuid->bytes);

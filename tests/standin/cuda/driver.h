@@ -65,6 +65,7 @@ typedef struct range {
   CUcontext context;
   uint64_t id;
   struct block *block;
+  const gpu *home;          /* IMPORTED only: the GPU that holds the memory */
   int opens, exporter;      /* IMPORTED only */
   uintptr_t exported_start; /* IMPORTED only */
 } range;
@@ -90,6 +91,8 @@ bool range_pageable(uintptr_t address);
 char *range_storage(uintptr_t address, size_t *bytes);
 /* The range that holds the address, which the running kernel may touch. */
 const range *range_for_kernel(uintptr_t address);
+/* Whether the memory lies on another GPU than the running work. */
+bool range_is_remote(const range *row);
 
 extern int block_file;
 block *block_create(int device, size_t bytes); /* NULL if the device is full */

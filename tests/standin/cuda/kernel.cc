@@ -22,6 +22,8 @@ HY_NOINLINE char *reach_slowly(uintptr_t address, size_t bytes) {
   if (address + bytes > row->start + row->bytes)
     report("a kernel touched %zu bytes at %p, past the end of their allocation", bytes,
            reinterpret_cast<void *>(address));
+  if (range_is_remote(row)) ++*counter("peer kernel touches");
+  if (row->kind == PINNED || row->kind == REGISTERED) ++*counter("host kernel touches");
   windows[oldest++ % HY_LENGTH(windows)] = {row->start, row->bytes, row->storage};
   return row->storage + (address - row->start);
 }

@@ -48,9 +48,10 @@ static bool advance(mark point) {
   while (!reached(point) && stream->head != NULL) {
     operation *work = stream->head;
     running_context = stream->context;
-    if (!work->run(work->payload)) return false;
+    if (*counter("paused") != 0 || !work->run(work->payload)) return false;
     stream->head = work->next;
     if (stream->head == NULL) stream->tail = &stream->head;
+    if (stream->head == NULL) --*counter("busy streams");
     stream->finished++;
     last_change_ns = now_ns();
     free(work);
@@ -124,6 +125,7 @@ static void append(CUstream stream, operation *work) {
     start_thread(run_device);
   }
   last_change_ns = now_ns();
+  if (stream->head == NULL) ++*counter("busy streams");
   if (stream->head == NULL) stream->due_ns = last_change_ns + IDLE_DELAY_NS;
   *stream->tail = work;
   stream->tail = &work->next;

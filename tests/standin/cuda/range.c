@@ -6,8 +6,12 @@
 
 #include "tests/standin/cuda/driver.h"
 
-static const size_t ZONE_BYTES = (size_t)64 << 30;
 range_table ranges, reservations;
+
+/* Room for this process's memory and for mappings of its peers'. */
+static size_t zone_bytes(void) {
+  return hy_max((int64_t)host.memory_bytes, (int64_t)16 << 30) * hy_min(hy_max(host.count, 4), 8);
+}
 
 /* The first row that ends after the address. */
 static size_t search(const range_table *table, uintptr_t address) {
@@ -34,14 +38,14 @@ range *range_find(const range_table *table, uintptr_t address) {
 
 uintptr_t range_place(range_table *table, size_t bytes, size_t alignment) {
   if (table->zone == 0) {
-    void *zone = mmap(NULL, ZONE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *zone = mmap(NULL, zone_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (zone == MAP_FAILED) report("cannot reserve device addresses");
     table->zone = (uintptr_t)zone;
   }
   uintptr_t start = hy_round_up(table->zone, alignment);
   for (size_t i = search(table, start); i < table->count && table->rows[i].start < start + bytes; i++)
     start = hy_round_up(table->rows[i].start + table->rows[i].bytes, alignment);
-  if (start + bytes > table->zone + ZONE_BYTES) report("out of device addresses");
+  if (start + bytes > table->zone + zone_bytes()) report("out of device addresses");
   return start;
 }
 
@@ -65,7 +69,7 @@ void range_remove(range_table *table, range *row) {
 }
 
 static bool in_zone(const range_table *table, uintptr_t address) {
-  return table->zone != 0 && address - table->zone < ZONE_BYTES;
+  return table->zone != 0 && address - table->zone < zone_bytes();
 }
 
 bool range_pageable(uintptr_t address) {
@@ -106,4 +110,10 @@ const range *range_for_kernel(uintptr_t address) {
 
 void *standin_reach(const void *address, size_t *bytes) {
   return storage_in(range_for_kernel((uintptr_t)address), (uintptr_t)address, bytes);
+}
+
+bool range_is_remote(const range *row) {
+  bool on_host = row == NULL || row->kind == PINNED || row->kind == REGISTERED;
+  return !on_host &&
+         (row->kind == IMPORTED ? row->home : gpu_at(row->device)) != gpu_at(running_context->device);
 }

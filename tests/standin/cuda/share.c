@@ -98,6 +98,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
                                      .access = 1U << context->device,
                                      .context = context,
                                      .block = mapped,
+                                     .home = &host.gpus[wanted.gpu],
                                      .exporter = wanted.process,
                                      .exported_start = wanted.start});
     ++*counter("mappings");
@@ -216,4 +217,22 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
     range_remove(&ranges, row);
   }
   return CUDA_SUCCESS;
+}
+
+uint64_t standin_pin(uintptr_t address, size_t bytes) {
+  CALL(NEEDS_CONTEXT);
+  uint64_t epoch = 0;
+  for (const range *row = ranges.rows; !refusal && row < ranges.rows + ranges.count; row++)
+    if (row->kind == PLAIN && row->start < address + bytes && address < row->start + row->bytes)
+      epoch = hy_max(epoch, row->id);
+  return epoch;
+}
+
+void standin_access_pinned(uintptr_t address, void *host_address, size_t bytes, bool stores, uint64_t epoch) {
+  CALL(0);
+  const range *row = range_find(&ranges, address);
+  if (row == NULL || row->kind != PLAIN || row->id > epoch || address + bytes > row->start + row->bytes)
+    report("the CPU touched %p through a mapping of other memory", (void *)address);
+  char *storage = row->storage + (address - row->start);
+  memcpy(stores ? storage : host_address, stores ? host_address : storage, bytes);
 }

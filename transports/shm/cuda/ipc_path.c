@@ -126,7 +126,7 @@ static bool pull(incoming *in) {
   if (!in->may_pull || !in->offer.ready) return false;
   in->may_pull = false;
   hy_span from, to = hy_buffer_span(&in->receive->buffer, 0);
-  const char *refusal = hy_gpu_place_acquire(&in->offer.source, to.memory.device, &in->map, &from);
+  const char *refusal = hy_gpu_place_map(&in->offer.source, to.memory.device, &in->map, &from);
   if (refusal != NULL) {
     note_refusal(in, refusal, hy_device->ipc_unreachable(&in->offer.source.key, to.memory.device));
     return false;
@@ -220,6 +220,16 @@ static void take_next_route(incoming *in) {
   if (!pull(in) && !push_directly(in) && !push_staged(in)) decline(in);
 }
 
+/* Through a host bridge only long stores are fast. So the sender pushes, packing as it goes, and the receiver
+ * pulls only contiguous data from a sender that is outside MPI. */
+static void plan_for_far_gpu(incoming *in) {
+  bool contiguous = hy_buffer_contiguous(&in->receive->buffer);
+  in->prefers_push = true;
+  in->may_push &= contiguous;
+  in->may_pull &= in->may_push && in->offer.source.layout_bytes == 0;
+  if (!contiguous) in->refusal = "a PCIe host bridge lies between the GPUs";
+}
+
 static void take_offer(hy_transfer *receive, const void *data, size_t bytes) {
   hy_memory memory = receive->buffer.memory;
   if (!hy_memory_on_device(memory) || hy_settings.gpu_ipc == HY_GPU_IPC_OFF) {
@@ -238,6 +248,7 @@ static void take_offer(hy_transfer *receive, const void *data, size_t bytes) {
   in->refusal = "the sender has kernels that wait for other ranks";
   /* A GPU takes far longer to switch between processes than to copy, so one of the two makes all copies. */
   in->prefers_push = shares_gpu(in) && receive->endpoint->peer->local_rank < hy_peers.self->local_rank;
+  if (hy_device->ipc_is_far(&in->offer.gpu, memory.device)) plan_for_far_gpu(in);
   take_next_route(in);
 }
 

@@ -82,7 +82,7 @@ static void serve(service *s) {
   }
   s->copied.run = on_copied;
   hy_span to, from = hy_buffer_span(&s->send->buffer, r->offset);
-  if (hy_gpu_place_acquire(&r->target, from.memory.device, &s->map, &to) != NULL)
+  if (hy_gpu_place_map(&r->target, from.memory.device, &s->map, &to) != NULL)
     finish(s, hy_device->ipc_unreachable(&r->target.key, from.memory.device) ? HY_PUSH_UNREACHABLE
                                                                              : HY_PUSH_REFUSED);
   else if (!hy_push_flags_pin(s->receiver, from.memory) ||

@@ -1,6 +1,6 @@
-/* transports/shm/cuda/warning.h: warns once for the job that the set-up forces device data through the host.
+/* transports/shm/cuda/warning.h: warns, once for the job, of each kind of thing that slows device data down.
  * Threads: the caller holds the engine lock. */
 #pragma once
 
-/* Sets hy_note_fallback. */
+/* Sets hy_note_fallback and hy_note_lost_overlap. */
 void hy_gpu_warnings_start(void);

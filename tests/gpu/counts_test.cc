@@ -1,0 +1,251 @@
+// What the main operations cost with a GPU for each rank, counted on the stand-in. On hardware only the data
+// is checked. TEST_ARENA_GIB makes the one allocation that all buffers are cut from that large.
+#include <cerrno>
+#include <deque>
+#include <functional>
+#include <memory>
+
+#include "tests/gpu/buffer.h"
+#include "tests/gpu/eventually.h"
+
+namespace {
+
+// Sums over all ranks.
+struct Counts {
+  long launches, copies, events, waits, host_bytes, host_kernels, peer_reads, peer_writes, peer_kernels;
+  long gpu_operations() const { return launches + copies; }
+  long stream_waits() const { return events + waits; }
+};
+
+constexpr const char *kCounters[] = {"launches",           "copies",
+                                     "cuEventRecord",      "cuStreamSynchronize",
+                                     "host bytes",         "host kernel touches",
+                                     "peer bytes read",    "peer bytes written",
+                                     "peer kernel touches"};
+constexpr int kCounterCount = sizeof(Counts) / sizeof(long);
+
+// The first call maps memory and makes streams, so the second is counted.
+Counts count(const std::function<void()> &operation) {
+  long sums[kCounterCount];
+  operation();
+  MPI_Barrier(MPI_COMM_WORLD);
+  for (int i = 0; i < kCounterCount; i++) sums[i] = -standin_count(kCounters[i]);
+  MPI_Barrier(MPI_COMM_WORLD);
+  operation();
+  MPI_Barrier(MPI_COMM_WORLD);
+  for (int i = 0; i < kCounterCount; i++) sums[i] += standin_count(kCounters[i]);
+  MPI_Allreduce(MPI_IN_PLACE, sums, kCounterCount, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  Counts counts;
+  std::memcpy(&counts, sums, sizeof counts);
+  return counts;
+}
+
+#define EXPECT_COUNT(found, wanted) \
+  if (on_standin()) EXPECT_EQ(found, wanted)
+
+class Cost : public Gpu {
+ protected:
+  static constexpr int kLong = kMiB / 4, kRoom = 4 * kMiB;
+
+  void SetUp() override {
+    Gpu::SetUp();
+    const char *gib = std::getenv("TEST_ARENA_GIB");
+    arena_ =
+        std::make_unique<Buffer>(From::device, gib != nullptr ? std::stoul(gib) * 1024 * kMiB : 2 * kRoom);
+    out_ = arena_->data();
+    in_ = out_ + kRoom;
+    ASSERT_OK(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node_));
+  }
+  void TearDown() override { MPI_Comm_free(&node_); }
+
+  static void write(int *to, const Ints &values) {
+    ASSERT_CUDA(cuMemcpyHtoD(CUdeviceptr(to), values.data(), values.size() * sizeof(int)));
+    ASSERT_CUDA(cuStreamSynchronize(nullptr));
+  }
+  static Ints read(const int *from, size_t count) {
+    Ints values(count);
+    EXPECT_CUDA(cuMemcpyDtoH(values.data(), CUdeviceptr(from), count * sizeof(int)));
+    return values;
+  }
+
+  // One message from rank 0.
+  Counts message(int receiver, int *out, int *in, int ints, Shape sent_shape = Shape::contiguous,
+                 Shape received_shape = Shape::contiguous) {
+    Type sent(sent_shape, ints), received(received_shape, ints);
+    if (rank_ == 0) write(out, sent.element(7, -1));
+    if (rank_ == receiver) write(in, Ints(2 * ints, -2));
+    Counts counts = count([&] {
+      if (rank_ == 0) MPI_Send(out, 1, sent, receiver, 0, MPI_COMM_WORLD);
+      if (rank_ == receiver) MPI_Recv(in, 1, received, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    });
+    EXPECT_TRUE(rank_ != receiver || read(in, 2 * ints) == received.element(7, -2));
+    return counts;
+  }
+
+  // Whether the operation puts work into so many streams while the GPU finishes nothing.
+  static bool fills_streams(long streams, const std::function<void(MPI_Request *)> &start) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    standin_pause(true);
+    start(&request);
+    bool filled = !on_standin() || eventually([&] { return standin_count("busy streams") >= streams; });
+    standin_pause(false);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    return filled;
+  }
+
+  std::unique_ptr<Buffer> arena_;
+  int *out_ = nullptr, *in_ = nullptr;
+  MPI_Comm node_ = MPI_COMM_NULL;
+};
+
+// These run with GDRCopy, and with coherent managed memory.
+using CpuAccess = Cost;
+
+TEST_F(CpuAccess, AShortMessageTakesNoGpuWork) {
+  Buffer managed(From::managed, 4);
+  for (int receiver : {1, size_ - 1}) {
+    for (int *out : {out_, managed.data()}) {
+      for (int *in : {in_, managed.data()}) {
+        Counts counts = message(receiver, out, in, 2);
+        EXPECT_COUNT(counts.gpu_operations() + counts.stream_waits(), 0);
+      }
+    }
+  }
+}
+
+TEST_F(CpuAccess, AShortReductionTakesNoGpuWork) {
+  write(out_, {1, rank_});
+  Counts counts = count([&] {
+    MPI_Allreduce(out_, in_, 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Reduce_local(out_, in_, 1, MPI_INT, MPI_SUM);
+  });
+  EXPECT_EQ(read(in_, 2), (Ints{size_ + 1, size_ * (size_ - 1) / 2}));
+  EXPECT_COUNT(counts.gpu_operations() + counts.stream_waits(), 0);
+}
+
+// There are more allocations than the CPU keeps mapped, and later rounds reuse the addresses of earlier ones.
+TEST_F(CpuAccess, MappingsAreBoundedAndEndWithTheirMemory) {
+  ASSERT_TRUE(eventually([] { return standin_count("pins") == 0; }));
+  for (int round = 0; round < 3; round++) {
+    std::deque<Buffer> buffers;
+    for (int i = 0; i < 300; i++) {
+      int value = 1000 * round + i, back = 0;
+      int *data = buffers.emplace_back(From::device, 1).data();
+      MPI_Sendrecv(&value, 1, MPI_INT, 0, 0, data, 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+      MPI_Sendrecv(data, 1, MPI_INT, 0, 0, &back, 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+      EXPECT_EQ(buffers.back().get(), Ints{value});
+      EXPECT_EQ(back, value);
+    }
+    EXPECT_COUNT(standin_count("pins"), 128);
+  }
+  EXPECT_TRUE(eventually([] { return standin_count("pins") == 0; }));
+}
+
+TEST_F(CpuAccess, TheGpuCopiesWhatGdrcopyRefuses) {
+  for (const char *call : {"gdr_pin_buffer", "gdr_map"}) {
+    Buffer fresh(From::device, 4);
+    if (rank_ == 0) standin_fail(call, 1, ENOMEM);
+    EXPECT_COUNT(message(size_ - 1, fresh.data(), in_, 2).gpu_operations(), 1);
+  }
+}
+
+// These run without either.
+using NoCpuAccess = Cost;
+
+TEST_F(NoCpuAccess, AShortMessageTakesAtMostOneOperationOnEachSide) {
+  for (int receiver : {1, size_ - 1}) EXPECT_LE(message(receiver, out_, in_, 2).gpu_operations(), 2);
+}
+
+TEST_F(Cost, ALongMessageInANodeIsOneCopy) {
+  Counts counts = message(1, out_, in_, kLong);
+  EXPECT_COUNT(counts.copies, 1);
+  EXPECT_COUNT(counts.launches + counts.host_bytes + counts.waits, 0);
+  EXPECT_COUNT(counts.peer_reads + counts.peer_writes, kLong * long{sizeof(int)});
+}
+
+TEST_F(Cost, ALongStridedMessageInANodeIsOneLaunch) {
+  Counts counts = message(1, out_, in_, kLong / 4, Shape::vector, Shape::subarray);
+  EXPECT_COUNT(counts.launches, 1);
+  EXPECT_COUNT(counts.copies + counts.host_kernels + counts.waits, 0);
+}
+
+TEST_F(Cost, PoolMemoryCrossesInPiecesThatOverlap) {
+  const int ints = 6 * kMiB;
+  for (From from : {From::pool, From::chunks}) {
+    Buffer data(from, rank_ < 2 ? 2 * ints : 1);
+    Counts counts = message(1, data.data(), data.data(), ints);
+    EXPECT_COUNT(counts.peer_writes, ints * long{sizeof(int)});
+    EXPECT_COUNT(counts.host_bytes + counts.host_kernels, 0);
+
+    // With the receiver's GPU stopped, the sender can still fill all four buffers.
+    MPI_Request request = MPI_REQUEST_NULL;
+    long written = standin_count("peer bytes written");
+    standin_pause(rank_ == 1);
+    if (rank_ == 0) MPI_Isend(data.data(), ints, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+    if (rank_ == 1) MPI_Irecv(data.data(), ints, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+    EXPECT_TRUE(!on_standin() || eventually([&] {
+      return rank_ > 0 || standin_count("peer bytes written") - written == 4 << 20;
+    }));
+    standin_pause(false);
+    ASSERT_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  }
+}
+
+TEST_F(Cost, AnAlltoallInANodeUsesAllLinksAtOnce) {
+  const int ranks = size_of(node_), rank = rank_in(node_), ints = kLong / 4;
+  for (Shape shape : {Shape::contiguous, Shape::subarray}) {
+    Type type(shape, ints);
+    Ints given, want, ones(ranks, 1), places;
+    std::vector<MPI_Datatype> types(ranks, type);
+    for (int peer = 0; peer < ranks; peer++) {
+      Ints sent = type.element(rank * ranks + peer, -1), received = type.element(peer * ranks + rank, -2);
+      places.push_back(static_cast<int>(given.size() * sizeof(int)));
+      given.insert(given.end(), sent.begin(), sent.end());
+      want.insert(want.end(), received.begin(), received.end());
+    }
+    write(out_, given);
+    write(in_, Ints(want.size(), -2));
+    auto start = [&](MPI_Request *request) {
+      if (shape == Shape::contiguous)
+        MPI_Ialltoall(out_, 1, type, in_, 1, type, node_, request);
+      else
+        MPI_Ialltoallw(out_, ones.data(), places.data(), types.data(), in_, ones.data(), places.data(),
+                       types.data(), node_, request);
+    };
+    Counts counts = count([&] {
+      MPI_Request request = MPI_REQUEST_NULL;
+      start(&request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+    });
+    EXPECT_TRUE(read(in_, want.size()) == want);
+    EXPECT_COUNT(counts.gpu_operations(), long{size_} * ranks);  // one for each block, a rank's own included
+    EXPECT_LE(counts.launches, shape == Shape::contiguous ? size_ : size_ * ranks);
+    EXPECT_COUNT(counts.host_bytes + counts.host_kernels, 0);
+    EXPECT_TRUE(fills_streams(ranks, start));
+  }
+}
+
+// These run with a PCIe host bridge between the first two GPUs, and no NVLink.
+using HostBridge = Cost;
+
+TEST_F(HostBridge, MessagesCrossAsContiguousWrites) {
+  Buffer pooled(From::pool, 2 * kLong);
+  for (Shape shape : {Shape::contiguous, Shape::vector}) {
+    // The pool's memory cannot be pulled, even from a sender that has lost its core for a while.
+    Counts counts = message(1, pooled.data(), in_, kLong, Shape::contiguous, shape);
+    EXPECT_COUNT(counts.peer_writes, kLong * long{sizeof(int)});
+    EXPECT_COUNT(counts.peer_kernels + counts.host_bytes, 0);
+  }
+  Counts counts = message(1, out_, in_, kLong, Shape::contiguous, Shape::vector);
+  EXPECT_COUNT(counts.peer_writes, kLong * long{sizeof(int)});
+  EXPECT_COUNT(counts.peer_reads + counts.peer_kernels, 0);
+}
+
+TEST_F(HostBridge, NoKernelReadsAcrossItInAReduction) {
+  write(out_, Ints(kLong, 1));
+  Counts counts = count([&] { MPI_Allreduce(out_, in_, kLong, MPI_INT, MPI_SUM, MPI_COMM_WORLD); });
+  EXPECT_TRUE(read(in_, kLong) == Ints(kLong, size_));
+  EXPECT_COUNT(counts.peer_kernels, 0);
+}
+
+}  // namespace
