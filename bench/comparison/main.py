@@ -54,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--setups", type=some_of(setups), default=setups, help=f"some of {','.join(setups)}")
     add("--mpis", type=some_of(CONTENDERS), default=list(CONTENDERS), help=f"some of {','.join(CONTENDERS)}")
     add("-d", "--device", action="store_true", help="put the buffers in GPU memory")
+    add("--first-only", action="store_true", help="with --device: on the first rank only")
     add(
         "-t",
         "--time",
@@ -147,10 +148,11 @@ def describe(prefixes: dict[str, Path], arguments: argparse.Namespace) -> dict[s
         for line in Path("/proc/cpuinfo").read_text().splitlines()
         if "model name" in line
     ]
+    memory = "host" if not arguments.device else "device and host" if arguments.first_only else "device"
     facts = {
         "machine": f"{models[0] if models else platform.machine()}, {os.cpu_count()} CPUs, "
         f"Linux {platform.release()}",
-        "method": f"{'device' if arguments.device else 'host'} memory, median of {arguments.time:g} s, "
+        "method": f"{memory} memory, median of {arguments.time:g} s, "
         f"best of {arguments.turns} turns",
     }
     for folder, prefix in prefixes.items():
@@ -201,7 +203,8 @@ class Comparison:
 
     def runner(self, name: str, setup: Setup, progress: Progress) -> Runner:
         arguments = self.arguments
-        options = ["--time", str(arguments.time)] + ["--device"] * arguments.device
+        device = "--device=first" if arguments.first_only else "--device"
+        options = ["--time", str(arguments.time)] + [device] * arguments.device
         options += ["--distance", "distance"] * (not setup.crowded and not arguments.device)
 
         def distance() -> list[float]:

@@ -37,8 +37,10 @@ extern const int bench_case_count;
 struct bench {
   const bench_case *row;
   int64_t bytes;
-  MPI_Comm comm; /* what the plain collectives run on; it has the ranks of MPI_COMM_WORLD */
-  bool device, one_host;
+  MPI_Comm comm;   /* what the plain collectives run on; it has the ranks of MPI_COMM_WORLD */
+  bool device;     /* this rank's buffers are in GPU memory */
+  bool any_device; /* some rank's are */
+  bool one_host;
   bool touch; /* each round also writes the send buffer and reads the receive buffer */
   int rank, ranks;
   int partner; /* the first half of the ranks pairs with the second; an odd one out has MPI_PROC_NULL */
@@ -81,6 +83,9 @@ void bench_device_free(char *address);
 void bench_device_write(char *address, const void *data, size_t bytes);
 void bench_device_read(void *data, const char *address, size_t bytes);
 void bench_device_set(char *address, int byte, size_t bytes);
+/* Seconds for one copy to or from pinned memory and the wait for it, which no message can beat with the GPU's
+ * help. */
+double bench_device_bare_copy(size_t bytes, double seconds);
 
 /* distance.c. For a job of 2 ranks; both call. The result is in seconds, and 0 unless it was started. */
 void bench_distance_start(const bench *b, const char *path);

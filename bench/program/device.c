@@ -18,6 +18,10 @@
   X(cuMemFree_v2, (char *address)) \
   X(cuMemcpyHtoD_v2, (char *address, const void *data, size_t bytes)) \
   X(cuMemcpyDtoH_v2, (void *data, const char *address, size_t bytes)) \
+  X(cuMemHostAlloc, (char **address, size_t bytes, unsigned flags)) \
+  X(cuMemFreeHost, (char *address)) \
+  X(cuMemcpyAsync, (char *to, const char *from, size_t bytes, void *stream)) \
+  X(cuStreamSynchronize, (void *stream)) \
   X(cuMemsetD8_v2, (char *address, unsigned char byte, size_t bytes))
 // clang-format on
 
@@ -83,4 +87,20 @@ void bench_device_read(void *data, const char *address, size_t bytes) {
 void bench_device_set(char *address, int byte, size_t bytes) {
   CUDA(cuMemsetD8_v2, address, (unsigned char)byte, bytes);
   check(cuda.cuCtxSynchronize(), "cuCtxSynchronize");
+}
+
+double bench_device_bare_copy(size_t bytes, double seconds) {
+  char *ends[2] = {bench_device_allocate(bytes)};
+  CUDA(cuMemHostAlloc, &ends[1], bytes, 0);
+  double start = 0;
+  int64_t copies = -2; /* the first in each direction is not timed */
+  for (; copies < 2 || copies % 2 != 0 || bench_now() - start < seconds; copies++) {
+    if (copies == 0) start = bench_now();
+    CUDA(cuMemcpyAsync, ends[copies & 1], ends[~copies & 1], bytes, NULL);
+    CUDA(cuStreamSynchronize, NULL);
+  }
+  double each = (bench_now() - start) / (double)copies;
+  CUDA(cuMemFreeHost, ends[1]);
+  bench_device_free(ends[0]);
+  return each;
 }

@@ -80,8 +80,19 @@ static void print_start(const bench_options *options, int ranks, double init_sec
   int length = 0;
   MPI_Get_library_version(version, &length);
   printf("# %.*s\n# %d ranks, %s memory. Rank 0 spent %.1f ms in MPI_Init and holds %.1f MB.\n",
-         (int)strcspn(version, "\n"), version, ranks, options->device ? "device" : "host", init_seconds * 1e3,
-         resident_megabytes());
+         (int)strcspn(version, "\n"), version, ranks,
+         options->first_only ? "device and host"
+         : options->device   ? "device"
+                             : "host",
+         init_seconds * 1e3, resident_megabytes());
+}
+
+/* The floor for each size of a ping-pong between a device and the host. */
+static void print_bare_copies(const bench_options *options) {
+  for (const bench_point *point = options->points; point < options->points + options->point_count; point++)
+    if (strcmp(point->row->name, "p2p/latency") == 0 && point->bytes > 0)
+      printf("# A bare copy of %" PRId64 " bytes and its wait take %.2f us.\n", point->bytes,
+             1e6 * bench_device_bare_copy(point->bytes, options->seconds));
 }
 
 static bool on_one_host(int ranks) {
@@ -125,12 +136,14 @@ static int run(const bench_options *options) {
   double start = bench_now();
   MPI_Init_thread(NULL, NULL, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   double init_seconds = bench_now() - start;
-  bench b = {.comm = MPI_COMM_WORLD, .device = options->device};
+  bench b = {.comm = MPI_COMM_WORLD, .any_device = options->device};
   MPI_Comm_rank(MPI_COMM_WORLD, &b.rank);
+  b.device = options->device && (b.rank == 0 || !options->first_only);
   MPI_Comm_size(MPI_COMM_WORLD, &b.ranks);
   setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
   if (b.rank == 0 && !good) fprintf(stderr, "halyard-bench: %s\n", options->error);
   if (b.rank == 0 && good) print_start(options, b.ranks, init_seconds);
+  if (b.rank == 0 && good && options->first_only && !options->json) print_bare_copies(options);
   if (good) wrong = run_points(options, &b, threads && provided == MPI_THREAD_MULTIPLE);
   if (b.rank == 0 && wrong > 0) fprintf(stderr, "halyard-bench: %d measurements moved wrong data\n", wrong);
   bool failed = good && options->calibrate > 0 && !bench_calibrate(&b, options->seconds, options->calibrate);

@@ -17,6 +17,7 @@ const char BENCH_USAGE[] =
     "  -s, --sizes SIZES  sizes in bytes, such as 8,48K,4M; 8:64M doubles from one to the other\n"
     "  -t, --time S       seconds for each measurement (default 0.05)\n"
     "  -d, --device       put the buffers in GPU memory\n"
+    "      --device=first the same on the first rank only, so that no other process uses its GPU\n"
     "      --touch        write the send buffer and read the receive buffer in each round\n"
     "      --startup      only start and end, and report MPI_Init's time and the resident memory\n"
     "      --calibrate    time NCCL against Halyard's own collectives, and print the settings to use;\n"
@@ -46,6 +47,11 @@ static void read_calibration(bench_options *options, const char *size) {
   options->calibrate = read_size(&rest);
   if (options->calibrate < 4096 || *rest != '\0')
     FAIL(options, "--calibrate is \"%.64s\"; it takes a size from 4K to 1G", size);
+}
+
+static void read_device(bench_options *options, const char *ranks) {
+  options->first_only = strcasecmp(ranks, "first") == 0;
+  if (!options->first_only) FAIL(options, "--device is \"%.64s\"; it takes no value, or first", ranks);
 }
 
 static void add_point(bench_options *options, const bench_case *row, int64_t bytes) {
@@ -104,7 +110,7 @@ static void add_matches(bench_options *options, const char *argument, const char
 void bench_parse_options(int argc, char **argv, bench_options *out) {
   static const struct option known[] = {{"sizes", required_argument, NULL, 's'},
                                         {"time", required_argument, NULL, 't'},
-                                        {"device", no_argument, NULL, 'd'},
+                                        {"device", optional_argument, NULL, 'd'},
                                         {"touch", no_argument, NULL, 'T'},
                                         {"startup", no_argument, NULL, 'S'},
                                         {"calibrate", optional_argument, NULL, 'C'},
@@ -118,6 +124,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
   for (int letter; (letter = getopt_long(argc, argv, ":s:t:dlh", known, NULL)) != -1;) {
     if (letter == 'C') read_calibration(out, optarg != NULL ? optarg : "256M");
     out->device |= letter == 'd' || letter == 'C';
+    if (letter == 'd' && optarg != NULL) read_device(out, optarg);
     out->touch |= letter == 'T';
     out->startup |= letter == 'S';
     out->json |= letter == 'j';
@@ -136,5 +143,6 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
   for (int i = optind; i < argc; i++) add_matches(out, argv[i], sizes);
   if (out->calibrate && (optind < argc || sizes != NULL || out->json))
     FAIL(out, "--calibrate takes no cases, --sizes or --json");
+  if (out->calibrate && out->first_only) FAIL(out, "--calibrate needs device memory on all ranks");
   if (optind == argc && !out->startup && !out->calibrate) add_matches(out, "*", sizes);
 }

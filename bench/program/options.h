@@ -9,6 +9,7 @@ typedef struct bench_point {
 
 typedef struct bench_options {
   bool help, list, startup, json, device, touch;
+  bool first_only; /* only rank 0 has its buffers on the device */
   double seconds;
   const char *distance_file;
   int64_t calibrate;   /* the largest size to calibrate with, or 0 */

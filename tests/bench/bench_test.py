@@ -37,6 +37,7 @@ class Bench(unittest.TestCase):
             (4, "-s 1000", "2", "threads/"),
             (2, "-s 3001 threads", "0", ()),
             *[(2, "-s 3001 --device", "0", ("threads/", "rma/allocated/"))] * HAS_GPU,
+            *[(2, "-s 3001 --device=first p2p type coll/all*", "0", ())] * HAS_GPU,
         ):
             with self.subTest(ranks=ranks, arguments=arguments):
                 done = bench(ranks, f"--json -t 0.0001 {arguments}", HALYARD_SIMULATED_NODE_SIZE=nodes)

@@ -85,12 +85,13 @@ class Start(unittest.TestCase):
     def test_the_job_says_once_that_it_waits_for_the_default_stream(self):
         result = launch([*PAIR, "late", "busy"])
         self.assertEqual(result.returncode, 0, result.stderr)
-        self.assertRegex(result.stderr, r"\Ahalyard: rank 0: .*default stream.* \d+% of the run.*ORDER=none.*\n\Z")
-        self.check(launch([*PAIR, "late", "busy"], HALYARD_GPU_ORDER="none"), "1 1 mpi,system,cuda")
+        self.assertRegex(result.stderr, r"\Ahalyard: .*default stream.* \d+% of the run.*ORDER=none.*\n\Z")
+        self.check(launch([*PAIR, "late", "busy"], HALYARD_GPU_FALLBACK="quiet"), "1 1 mpi,system,cuda")
 
     @on_standin
     def test_the_script_for_hardware_reports_what_ran(self):
-        script = [Path(__file__).parents[2] / "scripts/test-gpu", "--only", "^(kernels-load|bench-one-gpu)$", PREFIX]
+        script = [Path(__file__).parents[2] / "scripts/test-gpu", PREFIX]
+        script += ["--only", "^(kernels-load|bench-one-gpu)$"]
         with tempfile.TemporaryDirectory() as folder:
             result = launch(script, TMPDIR=folder)
             self.assertRegex(result.stdout, r"(?s)kernels-load .* passed\n.*latency.*2 passed, 0 failed")

@@ -43,7 +43,7 @@ static void open_window(bench *b) {
 static const char *rma_open(bench *b) {
   int operation = b->row->variant;
   if (b->ranks < 2) return BENCH_NEEDS_PAIR;
-  if (b->device && b->row->detail == ALLOCATED) return "has a window in host memory";
+  if (b->any_device && b->row->detail == ALLOCATED) return "has a window in host memory";
   if (b->bytes < WORD) return "needs 8 bytes";
   if (operation == PUT_MANY && b->bytes > (1 << 30) / PUTS_IN_FLIGHT) return "would need a buffer over 1 GB";
   b->reals = operation == ACCUMULATE;
