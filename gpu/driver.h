@@ -17,6 +17,9 @@
   X(cuCtxGetStreamPriorityRange) X(cuThreadExchangeStreamCaptureMode) \
   X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
   X(cuMemPoolCreate) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemcpyAsync) \
+  X(cuMemGetAllocationGranularity) X(cuMemCreate) X(cuMemRelease) X(cuMemAddressReserve) X(cuMemAddressFree) \
+  X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) X(cuMemExportToShareableHandle) \
+  X(cuMemImportFromShareableHandle) X(cuCtxSynchronize) \
   X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \
   X(cuLibraryLoadData) X(cuLibraryGetModule) X(cuModuleGetFunction) X(cuFuncLoad) X(cuLaunchKernel) \
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamGetFlags) X(cuStreamGetCtx) \

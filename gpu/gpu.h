@@ -1,6 +1,6 @@
 /* gpu/gpu.h: what the files of this folder share. Only GPU builds have it, and other folders go through
- * hy_device. Work runs in each device's primary context. Threads: the caller holds the engine lock, unless a
- * function says otherwise. */
+ * hy_device. Work runs in each device's primary context.
+ * Threads: the caller holds the process lock, unless a function says otherwise. */
 #pragma once
 #include "gpu/query.h"
 

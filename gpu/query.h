@@ -1,5 +1,6 @@
 /* gpu/query.h: starts the device interface of runtime/memory/device.h, and asks it the questions that also
- * have an answer in a process without one. Threads: the caller holds the engine lock. */
+ * have an answer in a process without one.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/base/error.h"
 #include "runtime/memory/memory.h"

@@ -1,6 +1,6 @@
 /* coll/stream/object.h: what is behind an MPIX_Stream.
  * Ownership: the user's handle is one reference, and each communicator and queued operation holds another.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the process lock. */
 #pragma once
 #include "runtime/memory/device.h"
 #include "runtime/object/kinds/comm.h"

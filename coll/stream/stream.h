@@ -1,6 +1,6 @@
-/* coll/stream/stream.h: the stream-ordered calls. Each queued operation is a persistent request, made at the
- * call and started when the CUDA stream reaches its trigger, so a graph can replay it.
- * Threads: the caller holds the engine lock. One thread at a time queues to a stream. */
+/* coll/stream/stream.h: the stream-ordered calls. Each queued operation is a persistent request, made at
+ * the call and started when the CUDA stream reaches its trigger, so a graph can replay it.
+ * Threads: the caller holds the process lock. One thread at a time queues to a stream. */
 #pragma once
 #include "coll/calls/call.h"
 #include "runtime/p2p/calls/p2p.h"

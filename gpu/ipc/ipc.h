@@ -1,6 +1,6 @@
-/* gpu/ipc/ipc.h: maps device memory of other processes on this node through CUDA IPC. Opening is slow, so a
- * mapping stays until its owner announces that the memory has been freed.
- * Threads: the caller holds the engine lock. */
+/* gpu/ipc/ipc.h: maps device memory of other processes on this node through CUDA IPC. Opening is slow, so
+ * a mapping stays until its owner announces that the memory has been freed.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/gpu.h"
 #include "runtime/engine/endpoint.h"
@@ -16,6 +16,9 @@ int hy_ipc_local_device(const hy_gpu_uuid *gpu);
 
 /* If the local address lies in a mapping, returns the GPU that holds the memory. Otherwise NULL. */
 const hy_gpu_uuid *hy_ipc_gpu_at(const void *address);
+
+/* This bit of a buffer id marks memory from gpu/memory/fabric.h, whose key holds a fabric handle. */
+#define HY_IPC_FABRIC_ID ((uint64_t)1 << 63)
 
 /* This process's name in keys. */
 uint64_t hy_ipc_process(void);

@@ -5,6 +5,7 @@
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
 #include "gpu/memory/cpu_access.h"
+#include "gpu/memory/fabric.h"
 #include "gpu/memory/scratch.h"
 #include "runtime/base/settings.h"
 #include "runtime/base/system/clock.h"
@@ -16,7 +17,7 @@ uint64_t hy_ipc_process(void) {
   return name;
 }
 
-static HY_COLD bool make_key(hy_allocation *allocation, hy_ipc_use use) {
+static HY_COLD bool make_key(hy_allocation *allocation) {
   CUipcMemHandle handle;
   CUdeviceptr base = (CUdeviceptr)allocation->extent.start;
   if (HY_CUDA_ON(allocation->device, cuIpcGetMemHandle, &handle, base) != MPI_SUCCESS) return false;
@@ -25,7 +26,6 @@ static HY_COLD bool make_key(hy_allocation *allocation, hy_ipc_use use) {
   *key = (hy_ipc_key){.name = {hy_ipc_process(), allocation->buffer_id},
                       .base = base,
                       .bytes = allocation->extent.bytes,
-                      .use = use,
                       .gpu = *hy_gpu_uuid_of(allocation->device)};
   _Static_assert(sizeof handle == sizeof key->handle, "a key holds a handle");
   memcpy(key->handle, &handle, sizeof handle);
@@ -34,14 +34,16 @@ static HY_COLD bool make_key(hy_allocation *allocation, hy_ipc_use use) {
 
 const char *hy_ipc_export(const void *address, int64_t bytes, hy_ipc_key *out) {
   if (hy_settings.gpu_ipc == HY_GPU_IPC_OFF) return "HALYARD_GPU_IPC is off";
-  hy_allocation *allocation = hy_allocation_of(address);
-  if (allocation == NULL) return "CUDA IPC cannot share memory from this allocator";
-  if ((const char *)address - allocation->extent.start + bytes > allocation->extent.bytes)
-    return "the data spans several allocations";
-  if (allocation->key == NULL &&
-      !make_key(allocation, hy_gpu_is_scratch(address) ? HY_IPC_SCRATCH : HY_IPC_BUFFER))
-    return "cuIpcGetMemHandle failed";
-  *out = *allocation->key;
+  const hy_ipc_key *key = hy_fabric_key_of(address);
+  if (key == NULL) {
+    hy_allocation *allocation = hy_allocation_of(address);
+    if (allocation == NULL) return "CUDA IPC cannot share memory from this allocator";
+    if (allocation->key == NULL && !make_key(allocation)) return "cuIpcGetMemHandle failed";
+    key = allocation->key;
+  }
+  if ((uintptr_t)address - key->base + bytes > key->bytes) return "the data spans several allocations";
+  *out = *key;
+  out->use = hy_gpu_is_scratch(address) ? HY_IPC_SCRATCH : HY_IPC_BUFFER;
   return NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
 #include "gpu/memory/extent.h"
+#include "gpu/memory/fabric.h"
 #include "gpu/memory/release.h"
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
@@ -54,10 +55,13 @@ static bool has_name(const hy_ipc_map *map, const void *name) {
   return memcmp(&map->key.name, name, sizeof(hy_ipc_name)) == 0;
 }
 
+static bool is_fabric(const hy_ipc_key *key) { return (key->name.buffer_id & HY_IPC_FABRIC_ID) != 0; }
+
 void hy_ipc_release(hy_ipc_map *map) {
   if (map == &own_memory || --map->references > 0) return;
   hy_extent_remove(&by_address, &map->local);
-  hy_gpu_release_mapping(map->exporter->device, map->local.start);
+  hy_gpu_release_mapping(map->exporter->device, map->local.start,
+                         is_fabric(&map->key) ? map->local.bytes : 0);
   free(map);
 }
 
@@ -109,7 +113,9 @@ static CUresult call_open(int device, const hy_ipc_key *key, CUdeviceptr *out) {
   CUipcMemHandle handle;
   memcpy(&handle, key->handle, sizeof handle);
   if (hy_gpu_push(device) != MPI_SUCCESS) return CUDA_ERROR_INVALID_CONTEXT;
-  CUresult result = hy_cuda.cuIpcOpenMemHandle(out, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  CUresult result = is_fabric(key)
+                        ? hy_fabric_map(key, device, out)
+                        : hy_cuda.cuIpcOpenMemHandle(out, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
   hy_gpu_pop();
   return result;
 }

@@ -1,5 +1,6 @@
 /* gpu/ipc/place.h: describes a span of device memory, layout included, to another process of this host.
- * Every build provides it. Threads: the caller holds the engine lock. */
+ * Every build provides it.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/ipc/ipc.h"
 #include "runtime/memory/buffer.h"

@@ -1,6 +1,6 @@
-/* gpu/kernels/module.h: loads Halyard's kernels. Loading may wait for all work on the GPU, as it does for the
- * program's own kernels. gpu/gpu.h has the calls that do it.
- * Threads: the caller holds the engine lock. */
+/* gpu/kernels/module.h: loads Halyard's kernels. Loading may wait for all work on the GPU, as it does for
+ * the program's own kernels. gpu/gpu.h has the calls that do it.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/driver.h"
 #include "gpu/kernels/parameters.h"

@@ -1,7 +1,7 @@
 /* gpu/memory/allocation.h: records of this process's cudaMalloc allocations that peers or the CPU have
  * mapped. CUDA does not say when the program frees one. So the engine checks the records in turn, by the
- * buffer id, which the driver never reuses, and ends the mappings of those that are gone. Threads: the caller
- * holds the engine lock. */
+ * buffer id, which the driver never reuses, and ends the mappings of those that are gone.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/gpu.h"
 #include "gpu/memory/extent.h"

@@ -1,7 +1,7 @@
-/* gpu/memory/cpu_access.h: short copies between host and device by the CPU's own loads and stores, which end
- * long before the GPU would have started on them. The CPU reaches cudaMalloc memory through GDRCopy's
- * mappings of the GPU's PCI aperture, and managed memory directly where the two are coherent. Threads: the
- * caller holds the engine lock. */
+/* gpu/memory/cpu_access.h: short copies between host and device by the CPU's own loads and stores, which
+ * end long before the GPU would have started on them. The CPU reaches cudaMalloc memory through GDRCopy's
+ * mappings of the GPU's PCI aperture, and managed memory directly where the two are coherent.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/memory/allocation.h"
 

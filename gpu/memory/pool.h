@@ -1,5 +1,6 @@
 /* gpu/memory/pool.h: device memory that can be freed without a wait for the whole GPU. It comes from a
- * stream-ordered pool, so peers cannot map it. Threads: the caller holds the engine lock. */
+ * stream-ordered pool, so peers cannot map it.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/gpu.h"
 

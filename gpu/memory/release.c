@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/driver.h"
+#include "gpu/memory/fabric.h"
 #include "gpu/nccl.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
@@ -18,6 +18,7 @@ typedef struct release {
   hy_link link; /* while it is put off */
   int device;
   CUdeviceptr address;
+  int64_t fabric_bytes;
   bool is_mapping, made;
 } release;
 
@@ -48,13 +49,23 @@ bool hy_gpu_maps_buffers(void) {
   return !found_library && hy_settings.gpu_waiting_kernels != HY_WAITING_KERNELS_YES;
 }
 
+static void give_back(const release *r) {
+  if (r->fabric_bytes == 0) {
+    (r->is_mapping ? hy_cuda.cuIpcCloseMemHandle : hy_cuda.cuMemFree)(r->address);
+    return;
+  }
+  if (!r->is_mapping)
+    hy_cuda.cuCtxSynchronize(); /* as cuMemFree does, for the program's kernels that use it */
+  hy_fabric_unmap(r->address, r->fabric_bytes);
+}
+
 static int call_driver(hy_work *work) {
   release *r = HY_CONTAINER(work, release, work);
   pthread_mutex_lock(&call_mutex);
   r->made = hy_device_remote_waits == 0;
   /* The program may have reset the device, which took everything with it. */
   if (r->made && hy_gpu_has_context(r->device) && hy_gpu_push(r->device) == MPI_SUCCESS) {
-    (r->is_mapping ? hy_cuda.cuIpcCloseMemHandle : hy_cuda.cuMemFree)(r->address);
+    give_back(r);
     hy_gpu_pop();
   }
   ended_calls++;
@@ -88,19 +99,24 @@ static void on_called(hy_completion *done, int err) {
   start_if_safe();
 }
 
-static void add(int device, void *address, bool is_mapping) {
+static void add(int device, void *address, int64_t fabric_bytes, bool is_mapping) {
   release *r = hy_allocate_or_abort(sizeof *r);
   *r = (release){.work = {.run = call_driver, .series = &put_off},
                  .done = {on_called},
                  .device = device,
                  .address = (CUdeviceptr)address,
+                 .fabric_bytes = fabric_bytes,
                  .is_mapping = is_mapping};
   hy_list_append(&put_off, &r->link);
   start_if_safe();
 }
 
-void hy_gpu_release_memory(int device, void *address) { add(device, address, false); }
-void hy_gpu_release_mapping(int device, void *address) { add(device, address, true); }
+void hy_gpu_release_memory(int device, void *address) {
+  add(device, address, hy_fabric_retire(address), false);
+}
+void hy_gpu_release_mapping(int device, void *address, int64_t fabric_bytes) {
+  add(device, address, fabric_bytes, true);
+}
 
 bool hy_gpu_releases_are_put_off(void) { return !hy_list_empty(&put_off); }
 

@@ -1,9 +1,8 @@
-/* gpu/memory/release.h: gives device memory and IPC mappings back to the driver.
- * Either call waits for all work on the GPU and holds up the process's other CUDA calls meanwhile, so it runs
- * on the work queue. Beside GPU work that waits for another rank it could deadlock. So it is put off while
- * such work of ours is pending, and in a process with waiting kernels until the program frees something
- * through MPI.
- * Threads: the caller holds the engine lock. */
+/* gpu/memory/release.h: gives device memory and IPC mappings back to the driver. Either call waits for all
+ * work on the GPU and holds up the process's other CUDA calls meanwhile, so it runs on the work queue.
+ * Beside GPU work that waits for another rank it could deadlock. So it is put off while such work of ours
+ * is pending, and in a process with waiting kernels until the program frees something through MPI.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/gpu.h"
 
@@ -13,9 +12,9 @@ bool hy_gpu_has_waiting_kernels(void);
 /* hy_device->ipc_maps_buffers: the opposite, as of the latest look at the loaded libraries, which is slow. */
 bool hy_gpu_maps_buffers(void);
 
-/* Neither waits. */
+/* Neither waits. `fabric_bytes` is the size of a mapping from gpu/memory/fabric.h, and 0 for any other. */
 void hy_gpu_release_memory(int device, void *address);
-void hy_gpu_release_mapping(int device, void *address);
+void hy_gpu_release_mapping(int device, void *address, int64_t fabric_bytes);
 /* Whether some release has been put off. */
 bool hy_gpu_releases_are_put_off(void);
 /* Orders the caller's next driver call after the releases that are on the work queue. The driver holds up

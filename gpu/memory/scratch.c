@@ -4,6 +4,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/memory/extent.h"
+#include "gpu/memory/fabric.h"
 #include "gpu/memory/pool.h"
 #include "gpu/memory/release.h"
 #include "runtime/base/settings.h"
@@ -31,8 +32,8 @@ static void *blocks; /* a tree of all of them */
 bool hy_gpu_is_scratch(const void *address) { return hy_extent_find(&blocks, address, 1) != NULL; }
 
 int hy_gpu_allocate(int device, int64_t bytes, void **out) {
-  CUdeviceptr address = 0;
-  int err = HY_CUDA_ON(device, cuMemAlloc, &address, hy_max(bytes, 1));
+  CUdeviceptr address = (CUdeviceptr)hy_fabric_allocate(device, hy_max(bytes, 1));
+  int err = address != 0 ? MPI_SUCCESS : HY_CUDA_ON(device, cuMemAlloc, &address, hy_max(bytes, 1));
   if (err == MPI_SUCCESS) *out = (void *)address;
   return err;
 }

@@ -1,5 +1,6 @@
 /* gpu/stream/order.h: makes calls on device memory follow the program's work in the default stream, which
- * stands for all blocking streams. Threads: the caller holds the engine lock. */
+ * stands for all blocking streams.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/gpu.h"
 

@@ -1,5 +1,5 @@
 /* gpu/stream/stream.h: turns points in a CUDA stream into completions. gpu/gpu.h has the rest.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/driver.h"
 #include "runtime/base/list.h"

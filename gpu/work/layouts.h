@@ -1,6 +1,6 @@
 /* gpu/work/layouts.h: copies of layouts in device memory, kept by content, so that a datatype that is made
  * again, or that a peer describes again, is not uploaded again.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/work/queue.h"
 

@@ -1,7 +1,7 @@
 /* gpu/work/queue.h: one of our streams on a GPU, with the batch of copies that waits for a launch in it.
  * Each GPU has a queue for work on its own memory, one for each direction between it and the host, and one
- * for each other GPU. So the copy engines can use all links at once. Threads: the caller holds the engine
- * lock. */
+ * for each other GPU. So the copy engines can use all links at once.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/kernels/parameters.h"
 #include "gpu/stream/stream.h"

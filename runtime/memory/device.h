@@ -1,8 +1,8 @@
 /* runtime/memory/device.h: the device interface. All that the rest of Halyard asks of a GPU is an entry of
- * one table, which gpu/ fills for CUDA. A `device` is a GPU's ordinal in this process. Ownership: memory and
- * layouts must stay valid until an entry's completion runs. Threads:   the caller has called hy_lock_merge,
- * except for `classify`; an entry without a completion needs only the process lock. Only the entries that say
- * so wait. */
+ * one table, which gpu/ fills for CUDA. A `device` is a GPU's ordinal in this process.
+ * Ownership: memory and layouts must stay valid until an entry's completion runs.
+ * Threads:   the caller has called hy_lock_merge, except for `classify`; an entry without a completion
+ * needs only the process lock. Only the entries that say so wait. */
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"

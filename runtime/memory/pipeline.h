@@ -1,8 +1,8 @@
-/* runtime/memory/pipeline.h: moves data piece by piece through staging buffers. Each piece passes through the
- * same stages, such as "copy from the GPU" and then "send". A lane carries one piece at a time in a buffer of
- * its own, so with several lanes the stages overlap. Messages, copies, reductions and file accesses all stage
- * their data this way.
- * Threads: the caller holds the engine lock. */
+/* runtime/memory/pipeline.h: moves data piece by piece through staging buffers. Each piece passes through
+ * the same stages, such as "copy from the GPU" and then "send". A lane carries one piece at a time in a
+ * buffer of its own, so with several lanes the stages overlap. Messages, copies, reductions and file
+ * accesses all stage their data this way.
+ * Threads: the caller holds the worker's lock. */
 #pragma once
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"

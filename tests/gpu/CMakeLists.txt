@@ -11,7 +11,7 @@ halyard_mpi_test(gpu_test RANKS 4 ON shm ENV ${settings})
 halyard_mpi_test(gpu_test RANKS 3 ON shm LABEL gpu_each ENV ${settings} TEST_GPU_EACH=1 STANDIN_GPUS=3)
 halyard_mpi_test(gpu_test RANKS 2 ON ucx ENV ${settings})
 halyard_mpi_test(gpu_test RANKS 3 ON shm nodes LABEL waiting FILTER *Stream*:*Allocators*:*Queued* ENV ${settings}
-                 HALYARD_GPU_WAITING_KERNELS=yes OWN_THREADS)
+                 HALYARD_GPU_WAITING_KERNELS=yes STANDIN_CLIQUES=0,0 OWN_THREADS)
 halyard_mpi_test(gpu_test RANKS 4 ON nodes LABEL defaults FILTER *Stream*:*Queued*:*Reused*:*Full* ENV STANDIN_GPUS=4
                  TEST_GPU_EACH=1 HALYARD_GPU_FALLBACK=quiet OWN_THREADS)
 
@@ -38,6 +38,7 @@ list(APPEND settings HALYARD_GPU_SCRATCH_LIMIT=2M)
 set(each TEST_GPU_EACH=1 STANDIN_GPUS=3)
 halyard_mpi_test(gpu_release_test RANKS 2 ON shm FILTER Release.* ENV ${settings})
 halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL threads FILTER Release.* ENV ${settings} ${each} THREADS)
+halyard_mpi_test(gpu_release_test RANKS 4 ON nodes LABEL fabric FILTER Fabric.* ENV ${settings} STANDIN_CLIQUES=0,0)
 list(APPEND settings HALYARD_GPU_WAITING_KERNELS=yes)
 halyard_mpi_test(gpu_release_test RANKS 2 ON shm LABEL waiting FILTER WaitingKernels.* ENV ${settings})
 halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL waiting FILTER WaitingKernels.* ENV ${settings} ${each} THREADS)

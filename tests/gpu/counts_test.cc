@@ -47,16 +47,27 @@ class Cost : public Gpu {
  protected:
   static constexpr int kLong = kMiB / 4, kRoom = 4 * kMiB;
 
+  static size_t arena_ints() {
+    const char *gib = std::getenv("TEST_ARENA_GIB");
+    return gib != nullptr ? std::stoul(gib) * 1024 * kMiB : 2 * kRoom;
+  }
+
   void SetUp() override {
     Gpu::SetUp();
-    const char *gib = std::getenv("TEST_ARENA_GIB");
-    arena_ =
-        std::make_unique<Buffer>(From::device, gib != nullptr ? std::stoul(gib) * 1024 * kMiB : 2 * kRoom);
+    arena_ = std::make_unique<Buffer>(From::device, arena_ints());
     out_ = arena_->data();
     in_ = out_ + kRoom;
     ASSERT_OK(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node_));
   }
-  void TearDown() override { MPI_Comm_free(&node_); }
+  // The next large arena fits only once the peers have unmapped this one.
+  void TearDown() override {
+    size_t free_with_arena = free_device_bytes();
+    arena_.reset();
+    EXPECT_TRUE(!on_standin() || eventually([&] {
+      return free_device_bytes() >= free_with_arena + arena_ints() * sizeof(int);
+    }));
+    MPI_Comm_free(&node_);
+  }
 
   static void write(int *to, const Ints &values) {
     ASSERT_CUDA(cuMemcpyHtoD(CUdeviceptr(to), values.data(), values.size() * sizeof(int)));

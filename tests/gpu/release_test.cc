@@ -184,6 +184,31 @@ TEST_F(Release, ScratchMemoryBeyondTheLimitIsNotKept) {
   EXPECT_TRUE(eventually([&] { return memory_is_back(before - (32 << 20)); }));
 }
 
+// It runs on two nodes whose GPUs share an NVLink fabric.
+using Fabric = Release;
+
+TEST_F(Fabric, WindowsAreExportableAndStillMappedInTheirNode) {
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Win win = MPI_WIN_NULL;
+  int *memory = nullptr;
+  Buffer data(From::device, Ints(kMiB, rank_));
+  Variable mapped("halyard_rma_cuda_ipc_operations");
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "halyard_memory_kind", "cuda:device");
+  ASSERT_OK(MPI_Win_allocate(1 << 20, sizeof(int), info, MPI_COMM_WORLD, &memory, &win));
+  MPI_Info_free(&info);
+  ASSERT_OK(MPI_Win_fence(0, win));
+  ASSERT_OK(MPI_Put(data.data(), kMiB, MPI_INT, partner_, 0, kMiB, MPI_INT, win));
+  ASSERT_OK(MPI_Win_fence(0, win));
+  ASSERT_OK(MPI_Sendrecv(memory, kMiB, MPI_INT, 0, 0, data.data(), kMiB, MPI_INT, 0, 0, MPI_COMM_SELF,
+                         MPI_STATUS_IGNORE));
+  EXPECT_TRUE(data.get() == Ints(kMiB, partner_));
+  EXPECT_EQ(mapped.value(), 1);
+  EXPECT_EQ(standin_count("fabric allocations"), on_standin() ? 2 : 0);  // its own, and its partner's
+  ASSERT_OK(MPI_Win_free(&win));
+  EXPECT_TRUE(eventually([] { return standin_count("fabric allocations") == 0; }));
+}
+
 // These run with HALYARD_GPU_WAITING_KERNELS=yes.
 using WaitingKernels = Release;
 

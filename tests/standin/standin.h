@@ -19,6 +19,9 @@ CUresult standin_launch(CUstream stream, standin_work *run, const void *payload,
  * and ends the process if a kernel could not touch them. */
 void *standin_reach(const void *address, size_t *bytes);
 
+/* For UCX: where device memory really is, or NULL for memory that the CPU can touch. */
+void *standin_device_storage(const void *address, size_t bytes);
+
 /* For GDRCopy. Pinning returns 0 unless the range holds cuMemAlloc memory of this process. Otherwise it
  * returns an epoch, and an access with that ends the process if the memory was allocated after the pinning.
  */

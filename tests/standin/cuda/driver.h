@@ -49,6 +49,7 @@ typedef struct block {
   uint64_t id; /* 0 once its owner has freed it */
   int holders; /* mappings, in any process */
   int device;
+  bool fabric; /* it may be exported as a fabric handle */
   size_t offset, capacity, bytes;
   struct block *next;
 } block;
@@ -65,7 +66,7 @@ typedef struct range {
   CUcontext context;
   uint64_t id;
   struct block *block;
-  const gpu *home;          /* IMPORTED only: the GPU that holds the memory */
+  const gpu *home;          /* the GPU that holds another process's memory, or NULL */
   int opens, exporter;      /* IMPORTED only */
   uintptr_t exported_start; /* IMPORTED only */
 } range;

@@ -61,6 +61,7 @@ block *block_create(int device, size_t bytes) {
   block *made = spare[size_class] != NULL ? spare[size_class] : map_new_block((size_t)1 << size_class);
   spare[size_class] = made->next;
   made->device = device;
+  made->fabric = false;
   made->bytes = bytes;
   __atomic_store_n(&made->id, ++last_id, __ATOMIC_SEQ_CST);
   memset(block_storage(made), GARBAGE, hy_min(bytes, GARBAGE_BYTES));

@@ -114,6 +114,15 @@ void *standin_reach(const void *address, size_t *bytes) {
 
 bool range_is_remote(const range *row) {
   bool on_host = row == NULL || row->kind == PINNED || row->kind == REGISTERED;
-  return !on_host &&
-         (row->kind == IMPORTED ? row->home : gpu_at(row->device)) != gpu_at(running_context->device);
+  return !on_host && (row->home != NULL ? row->home : gpu_at(row->device)) != gpu_at(running_context->device);
+}
+
+void *standin_device_storage(const void *address, size_t bytes) {
+  CALL(0);
+  const range *row = range_find(&ranges, (uintptr_t)address);
+  if (row == NULL || row->storage == (char *)row->start) return NULL;
+  size_t together = bytes;
+  char *storage = storage_in(row, (uintptr_t)address, &together);
+  if (together < bytes) report("UCX's use of memory that spans several cuMemMap chunks is not modelled");
+  return storage;
 }

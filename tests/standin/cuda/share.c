@@ -1,6 +1,7 @@
 /* Memory that is mapped after it was made: IPC between processes, and virtual memory management. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -19,17 +20,21 @@ typedef struct ticket {
 } ticket;
 _Static_assert(sizeof(ticket) <= sizeof(CUipcMemHandle), "a ticket fits in a handle");
 
+/* A fabric handle is as long as an IPC handle, and names no address. */
+static void write_ticket(void *handle, const block *shared, uintptr_t start) {
+  ticket made = {getpid(),      block_file,     gpu_at(shared->device) - host.gpus,
+                 shared->id,    shared->offset, shared->capacity,
+                 shared->bytes, start};
+  memset(handle, 0, sizeof(CUipcMemHandle));
+  memcpy(handle, &made, sizeof made);
+}
+
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
   CALL(NEEDS_CONTEXT);
   if (refusal) return refusal;
   const range *row = range_find(&ranges, address);
   if (row == NULL || row->kind != PLAIN) return CUDA_ERROR_INVALID_VALUE;
-  const block *shared = row->block;
-  ticket made = {getpid(),   block_file,     gpu_at(row->device) - host.gpus,
-                 shared->id, shared->offset, shared->capacity,
-                 row->bytes, row->start};
-  *handle = (CUipcMemHandle){0};
-  memcpy(handle, &made, sizeof made);
+  write_ticket(handle, row->block, row->start);
   return CUDA_SUCCESS;
 }
 
@@ -127,6 +132,25 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
 
 static bool granular(size_t bytes) { return bytes > 0 && bytes % GRANULE_BYTES == 0; }
 
+/* What a CUmemGenericAllocationHandle points to. Each is mapped at most once. */
+typedef struct allocation {
+  block *block;
+  const gpu *home; /* NULL unless it was imported */
+  bool mapped;
+} allocation;
+
+static CUmemGenericAllocationHandle make_handle(block *memory, const gpu *home) {
+  allocation *made = zeroed(sizeof *made);
+  *made = (allocation){memory, home, false};
+  if (memory->fabric) ++*counter("fabric allocations");
+  return (uintptr_t)made;
+}
+
+static void drop_allocation(block *memory, const gpu *home) {
+  if (memory->fabric) --*counter("fabric allocations");
+  (home != NULL ? unmap_block : block_free)(memory);
+}
+
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
                      const CUmemAllocationProp *properties, unsigned long long flags) {
   CALL(NEEDS_INIT);
@@ -135,14 +159,54 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
   if (!granular(bytes) || flags != 0 || properties->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
       properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
     return CUDA_ERROR_INVALID_VALUE;
-  *handle = (uintptr_t)block_create(properties->location.id, bytes);
-  return *handle != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  /* A GPU outside any clique stands for a host without an IMEX channel. */
+  bool fabric = (properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) != 0;
+  if (fabric && gpu_at(properties->location.id)->clique == NONE) return CUDA_ERROR_NOT_PERMITTED;
+  block *made = block_create(properties->location.id, bytes);
+  if (made == NULL) return CUDA_ERROR_OUT_OF_MEMORY;
+  made->fabric = fabric;
+  *handle = make_handle(made, NULL);
+  return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *properties,
+                                       CUmemAllocationGranularity_flags option) {
+  CALL(NEEDS_INIT);
+  (void)option;
+  *bytes = GRANULE_BYTES;
+  return device_check(refusal, properties->location.id);
+}
+
+CUresult cuMemExportToShareableHandle(void *out, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  const block *shared = ((allocation *)handle)->block;
+  if (type != CU_MEM_HANDLE_TYPE_FABRIC || !shared->fabric || flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  write_ticket(out, shared, 0);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shared,
+                                        CUmemAllocationHandleType type) {
+  CALL(NEEDS_INIT);
+  if (refusal) return refusal;
+  ticket wanted;
+  memcpy(&wanted, shared, sizeof wanted);
+  block *mapped = type == CU_MEM_HANDLE_TYPE_FABRIC && wanted.start == 0 ? map_block(&wanted) : NULL;
+  if (mapped == NULL) return CUDA_ERROR_INVALID_VALUE;
+  *handle = make_handle(mapped, &host.gpus[wanted.gpu]);
+  return CUDA_SUCCESS;
+}
+
+/* Memory that this process maps stays until it is unmapped. */
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   CALL(NEEDS_INIT);
-  if (!refusal) block_free((block *)handle);
-  return refusal;
+  if (refusal) return refusal;
+  allocation *gone = (allocation *)handle;
+  if (!gone->mapped) drop_allocation(gone->block, gone->home);
+  free(gone);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment, CUdeviceptr hint,
@@ -170,18 +234,21 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGeneric
                   unsigned long long flags) {
   CALL(NEEDS_INIT);
   if (refusal) return refusal;
-  block *mapped = (block *)handle;
+  allocation *source = (allocation *)handle;
+  block *mapped = source->block;
+  if (source->mapped) report("mapping one handle twice is not modelled");
   const range *reserved = range_find(&reservations, address);
   if (reserved == NULL || address + bytes > reserved->start + reserved->bytes || !granular(address) ||
       !granular(bytes) || bytes > mapped->bytes || offset != 0 || flags != 0 ||
       range_overlaps(&ranges, address, bytes))
     return CUDA_ERROR_INVALID_VALUE;
-  mapped->holders++;
+  source->mapped = true;
   range_add(&ranges, (range){.start = address,
                              .bytes = bytes,
                              .storage = block_storage(mapped),
                              .kind = MAPPED,
-                             .device = mapped->device,
+                             .device = source->home != NULL ? current_context()->device : mapped->device,
+                             .home = source->home,
                              .block = mapped});
   return CUDA_SUCCESS;
 }
@@ -213,7 +280,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
   for (uintptr_t at = address; at < address + bytes;) {
     range *row = range_find(&ranges, at);
     at = row->start + row->bytes;
-    row->block->holders--;
+    drop_allocation(row->block, row->home);
     range_remove(&ranges, row);
   }
   return CUDA_SUCCESS;

@@ -6,7 +6,7 @@
  *                the receiver copies on from there. This serves every allocator.
  * A push comes first where the ranks share a GPU, and where a PCIe host bridge lies between their GPUs.
  *
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 
 /* Registers the path, if this process can have device memory. */

@@ -1,6 +1,6 @@
-/* transports/shm/cuda/push.h: a receiver's request that the sender copy part of a message into the receiver's
- * device memory. The sender serves it once its data is ready.
- * Threads: the caller holds the engine lock. */
+/* transports/shm/cuda/push.h: a receiver's request that the sender copy part of a message into the
+ * receiver's device memory. The sender serves it once its data is ready.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/p2p/transfer.h"
 #include "transports/shm/cuda/push_flag.h"

@@ -1,6 +1,7 @@
 /* transports/shm/cuda/push_flag.h: flags in shared memory, one for each request that a sender push data.
- * Through it the two ranks agree on who makes the copy, and the receiver learns of its end. The receiver owns
- * the flag. Threads: the caller holds the engine lock. */
+ * Through it the two ranks agree on who makes the copy, and the receiver learns of its end. The receiver
+ * owns the flag.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/engine/peer.h"
 #include "runtime/memory/memory.h"
