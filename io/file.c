@@ -20,7 +20,7 @@ int hy_file_call(const hy_file *file, hy_work *work, bool background, hy_complet
   return background && hy_work_start(work, done) == HY_PENDING ? HY_PENDING : work->run(work);
 }
 
-int hy_file_settle(hy_file *file) {
+int hy_file_await_accesses(hy_file *file) {
   HY_WAIT_UNTIL(file->pending == 0);
   return file->split == NULL ? MPI_SUCCESS
                              : hy_fail(MPI_ERR_IO, "a split collective on the file has not been ended");
@@ -44,7 +44,7 @@ int hy_file_check_not_sequential(const hy_file *file) {
 }
 
 static int resize(hy_file *file, int64_t size, bool allocate) {
-  int err = hy_file_settle(file);
+  int err = hy_file_await_accesses(file);
   if (err == MPI_SUCCESS) err = hy_file_check_not_sequential(file);
   if (err == MPI_SUCCESS && size < 0)
     err = hy_fail(MPI_ERR_ARG, "size is %" PRId64 ", and must not be negative", size);
@@ -103,7 +103,7 @@ static int run_sync(hy_work *task) {
 }
 
 int hy_file_sync(hy_file *file) {
-  int err = hy_file_settle(file);
+  int err = hy_file_await_accesses(file);
   if (err == MPI_SUCCESS && (file->amode & MPI_MODE_RDONLY) == 0) {
     sync_task sync = {{.run = run_sync}, file};
     hy_blocker blocker;
@@ -123,7 +123,7 @@ int hy_file_get_amode(const hy_file *file, int *amode) {
 int hy_file_get_group(const hy_file *file, hy_group **out) { return hy_comm_group(file->comm, out); }
 
 int hy_file_set_atomicity(hy_file *file, int flag) {
-  int err = hy_file_agree(file, hy_file_settle(file), "flag", flag != 0);
+  int err = hy_file_agree(file, hy_file_await_accesses(file), "flag", flag != 0);
   if (err == MPI_SUCCESS) file->atomic = flag != 0;
   return err;
 }

@@ -1,6 +1,6 @@
 /* io/file.h: an open file, as the parts of io/ share it.
  * Ownership: the user's handle and each access hold a reference.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the process lock. */
 #pragma once
 #include "io/io.h"
 #include "io/posix/disk.h"
@@ -31,7 +31,7 @@ typedef struct hy_view {
 
 /* How collective calls aggregate. Rank 0's values count. */
 typedef struct hy_buffering {
-  int64_t enabled, aggregators, window_bytes, block_bytes;
+  int64_t enabled, aggregators, chunk_bytes, block_bytes;
 } hy_buffering;
 
 struct hy_file {
@@ -42,9 +42,9 @@ struct hy_file {
   char *path; /* at rank 0: absolute, since the application may change its directory */
   int amode, nodes;
   bool atomic;
-  bool holds_helper;     /* at rank 0, to serve the shared pointer to other nodes */
-  bool entry_unsynced;   /* at rank 0: its directory entry may not be on disk yet */
-  int64_t checked_syncs; /* calls of MPI_File_sync under HALYARD_CHECK */
+  bool holds_progress_thread; /* at rank 0, to serve the shared pointer to other nodes */
+  bool entry_unsynced;        /* at rank 0: its directory entry may not be on disk yet */
+  int64_t checked_syncs;      /* calls of MPI_File_sync under HALYARD_CHECK */
   hy_info *hints;
   hy_buffering buffering;
   hy_view view;
@@ -56,9 +56,9 @@ struct hy_file {
 };
 extern hy_link hy_open_files;
 
-/* Starts a collective call that is no access: it waits for this rank's accesses, which all ranks have begun.
- * Fails if a split collective is open. */
-int hy_file_settle(hy_file *file);
+/* For a collective call other than a read or a write. It waits for this rank's accesses, which all ranks have
+ * begun. Fails if a split collective is open. */
+int hy_file_await_accesses(hy_file *file);
 /* Makes a system call that blocks, following the HY_PENDING rule: on the work queue, after the file's earlier
  * calls, or at once without `background`. */
 int hy_file_call(const hy_file *file, hy_work *work, bool background, hy_completion *done);

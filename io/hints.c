@@ -8,9 +8,9 @@
 #include "runtime/object/kinds/memory_kinds.h"
 
 enum {
-  LOCAL_WINDOW_BYTES = 512 << 10, /* stays in the cache on its way to the kernel's */
-  REMOTE_WINDOW_BYTES = 16 << 20, /* hides a server's latency */
-  BLOCK_BYTES = 1 << 20,          /* the usual stripe */
+  LOCAL_CHUNK_BYTES = 512 << 10, /* stays in the cache on its way to the kernel's */
+  REMOTE_CHUNK_BYTES = 16 << 20, /* hides a server's latency */
+  BLOCK_BYTES = 1 << 20,         /* the usual stripe */
   MOST_BYTES = 1 << 30,
   AGGREGATORS_PER_NODE = 4,
   DEFAULT_PERMISSIONS = 0666,
@@ -37,13 +37,13 @@ int hy_hints_update(hy_file *file, const hy_info *given) {
   if (err == MPI_SUCCESS)
     err = update_number(file, given, "cb_nodes", file->comm->size, &buffering->aggregators);
   if (err == MPI_SUCCESS)
-    err = update_number(file, given, "cb_buffer_size", MOST_BYTES, &buffering->window_bytes);
+    err = update_number(file, given, "cb_buffer_size", MOST_BYTES, &buffering->chunk_bytes);
   if (err == MPI_SUCCESS)
     err = update_number(file, given, "cb_block_size", MOST_BYTES, &buffering->block_bytes);
   return err;
 }
 
-/* Exact when each node's ranks are neighbours or are dealt out in turn. */
+/* The count is exact if ranks were placed node by node, or round-robin. */
 static int count_nodes(const hy_comm *comm) {
   int nodes = 1, first = comm->peers[0]->node;
   for (int rank = 1; rank < comm->size; rank++) {
@@ -57,7 +57,7 @@ static int count_nodes(const hy_comm *comm) {
 int hy_hints_create(hy_file *file, const hy_info *given) {
   file->nodes = count_nodes(file->comm);
   file->buffering = (hy_buffering){true, file->nodes * AGGREGATORS_PER_NODE,
-                                   file->disk.local ? LOCAL_WINDOW_BYTES : REMOTE_WINDOW_BYTES, BLOCK_BYTES};
+                                   file->disk.local ? LOCAL_CHUNK_BYTES : REMOTE_CHUNK_BYTES, BLOCK_BYTES};
   char permissions[8];
   snprintf(permissions, sizeof permissions, "%04o", hy_hints_permissions(given) & 0777);
   int err = hy_info_create(&file->hints);

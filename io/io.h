@@ -1,5 +1,5 @@
 /* io/io.h: the bodies of MPI's file calls (MPI-5.0 chapter 14). An `info` may be NULL.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/memory/buffer.h"
 #include "runtime/object/kinds/comm.h"

@@ -72,18 +72,19 @@ static int open_flags(int amode) {
 }
 
 /* What rank 0 tells the others. */
-typedef struct news {
+typedef struct open_result {
   int64_t code; /* an errno value */
   int64_t position;
   uint64_t pointer_key;
-} news;
+} open_result;
 
-static news open_first(hy_file *file, const hy_info *info) {
+static open_result open_first(hy_file *file, const hy_info *info) {
   int flags = open_flags(file->amode);
   if ((file->amode & MPI_MODE_CREATE) != 0)
     flags |= O_CREAT | ((file->amode & MPI_MODE_EXCL) != 0 ? O_EXCL : 0);
-  if (hy_segment_create(sizeof(int64_t), true, &file->pointer) != MPI_SUCCESS) return (news){.code = ENOMEM};
-  news first = {hy_disk_open(&file->disk, flags, hy_hints_permissions(info)), 0, file->pointer.key};
+  if (hy_segment_create(sizeof(int64_t), true, &file->pointer) != MPI_SUCCESS)
+    return (open_result){.code = ENOMEM};
+  open_result first = {hy_disk_open(&file->disk, flags, hy_hints_permissions(info)), 0, file->pointer.key};
   if (first.code != 0) return first;
   file->entry_unsynced = (flags & O_CREAT) != 0;
   file->path = realpath(file->disk.name, NULL);
@@ -95,7 +96,7 @@ static news open_first(hy_file *file, const hy_info *info) {
 /* Rank 0 goes first, so that only one rank creates the file. */
 static int open_everywhere(hy_file *file, const hy_info *info) {
   hy_comm *comm = file->comm;
-  news first = comm->rank == 0 ? open_first(file, info) : (news){0};
+  open_result first = comm->rank == 0 ? open_first(file, info) : (open_result){0};
   int err = hy_coll_bcast(comm, &first, sizeof first, 0);
   if (err != MPI_SUCCESS) return err;
   if (first.code == 0 && comm->rank != 0) first.code = hy_disk_open(&file->disk, open_flags(file->amode), 0);
@@ -105,14 +106,14 @@ static int open_everywhere(hy_file *file, const hy_info *info) {
   if (err == MPI_SUCCESS) err = hy_hints_create(file, info);
   if (err == MPI_SUCCESS && comm->rank == 0 && file->nodes > 1) {
     err = hy_progress_thread_acquire();
-    file->holds_helper = err == MPI_SUCCESS;
+    file->holds_progress_thread = err == MPI_SUCCESS;
   }
   file->position = first.position;
   return hy_coll_agree(comm, err);
 }
 
 static void unlist(hy_file *file) {
-  if (file->holds_helper) hy_progress_thread_release();
+  if (file->holds_progress_thread) hy_progress_thread_release();
   hy_list_remove(&file->link);
   hy_object_release(&file->scope.object);
 }
@@ -138,7 +139,7 @@ static int remove_file(const char *path) {
 int hy_file_close(hy_file **handle) {
   hy_file *file = *handle;
   if (file->disk.fd < 0) return hy_fail(MPI_ERR_FILE, "fh was already closed");
-  int err = hy_file_agree(file, hy_file_settle(file), "", file->checked_syncs);
+  int err = hy_file_agree(file, hy_file_await_accesses(file), "", file->checked_syncs);
   if (err == MPI_ERR_NOT_SAME) /* programs seldom look at a file's errors, which are returned by default */
     hy_job_abort(err, "the ranks of a file did not call MPI_File_sync equally often");
   if (err != MPI_SUCCESS) return err;

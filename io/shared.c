@@ -12,13 +12,13 @@ typedef struct message {
   int64_t is_reply;
 } message;
 
-typedef struct question {
+typedef struct pointer_request {
   hy_link link;
   uint64_t ticket;
   int64_t answer;
   bool answered;
-} question;
-static hy_link questions = HY_LIST_INIT(questions);
+} pointer_request;
+static hy_link pointer_requests = HY_LIST_INIT(pointer_requests);
 
 static int64_t add_here(hy_file *file, int64_t etypes) {
   return __atomic_fetch_add((int64_t *)file->pointer.address, etypes, __ATOMIC_SEQ_CST);
@@ -29,11 +29,11 @@ static void on_packet(hy_endpoint *from, const void *data, size_t bytes) {
   if (bytes != sizeof m) return;
   memcpy(&m, data, sizeof m);
   if (m.is_reply) {
-    HY_LIST_EACH (link, &questions) {
-      question *asked = HY_CONTAINER(link, question, link);
-      if (asked->ticket != m.ticket) continue;
-      asked->answer = m.value;
-      asked->answered = true;
+    HY_LIST_EACH (link, &pointer_requests) {
+      pointer_request *pending = HY_CONTAINER(link, pointer_request, link);
+      if (pending->ticket != m.ticket) continue;
+      pending->answer = m.value;
+      pending->answered = true;
     }
     return;
   }
@@ -50,14 +50,14 @@ void hy_shared_start(void) { hy_packet_handlers[HY_PACKET_FILE_POINTER] = on_pac
 int64_t hy_shared_add(hy_file *file, int64_t etypes) {
   static uint64_t tickets;
   if (file->pointer.address != NULL) return add_here(file, etypes);
-  question asked = {.ticket = ++tickets};
-  message request = {file->comm->context, asked.ticket, etypes, false};
-  hy_list_append(&questions, &asked.link);
+  pointer_request pending = {.ticket = ++tickets};
+  message request = {file->comm->context, pending.ticket, etypes, false};
+  hy_list_append(&pointer_requests, &pending.link);
   hy_packet_send(hy_main_endpoint(file->comm->peers[0]), HY_PACKET_FILE_POINTER, &request, sizeof request,
                  NULL, 0);
-  HY_WAIT_UNTIL(asked.answered);
-  hy_list_remove(&asked.link);
-  return asked.answer;
+  HY_WAIT_UNTIL(pending.answered);
+  hy_list_remove(&pending.link);
+  return pending.answer;
 }
 
 int hy_shared_add_ordered(hy_file *file, int64_t etypes, int64_t *start) {
@@ -85,7 +85,7 @@ int hy_shared_set(hy_file *file, int64_t value, int err) {
 
 int hy_file_seek_shared(hy_file *file, int64_t offset, int whence) {
   int64_t target = 0;
-  int err = hy_file_agree(file, hy_file_settle(file), "offset", offset);
+  int err = hy_file_agree(file, hy_file_await_accesses(file), "offset", offset);
   if (err != MPI_SUCCESS) return err;
   if (file->comm->rank == 0) err = hy_view_seek(file, add_here(file, 0), offset, whence, &target);
   return hy_shared_set(file, target, err);

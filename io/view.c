@@ -67,7 +67,7 @@ static int check_displacement(const hy_file *file, int64_t displacement) {
 int hy_file_set_view(hy_file *file, int64_t displacement, hy_type *etype, hy_type *filetype,
                      const char *datarep, const hy_info *info) {
   hy_view view = {.displacement = displacement, .etype = acquire(etype), .filetype = acquire(filetype)};
-  int err = hy_file_settle(file);
+  int err = hy_file_await_accesses(file);
   if (err == MPI_SUCCESS) err = check_displacement(file, displacement);
   if (err == MPI_SUCCESS) err = complete_view(file, &view, datarep);
   if (err == MPI_SUCCESS) err = hy_hints_update(file, info);

@@ -1,4 +1,4 @@
-/* Where an access lies, and its life as a request. */
+/* Starts a read or a write: checks it, finds its place in the file, and makes its request. */
 #include "io/access/access.h"
 
 #include <inttypes.h>
@@ -8,23 +8,23 @@
 #include "runtime/datatype/signature.h"
 #include "runtime/engine/lock.h"
 
-/* Below this, the calls take less time than a switch of threads. */
+/* Below this, the system calls take less time than a switch of threads. */
 enum { BACKGROUND_BYTES = 64 * 1024 };
 
 static void resume(hy_completion *self, int err) {
-  hy_strand *strand = HY_CONTAINER(self, hy_strand, resume);
-  for (; err != HY_PENDING; err = strand->step(strand)) {
-    hy_io_note(strand->access, err);
-    if (!strand->ended) continue;
-    hy_join_release(strand->join);
+  hy_sequence *sequence = HY_CONTAINER(self, hy_sequence, resume);
+  for (; err != HY_PENDING; err = sequence->step(sequence)) {
+    hy_io_note(sequence->access, err);
+    if (!sequence->ended) continue;
+    hy_join_release(sequence->join);
     return;
   }
 }
 
-void hy_strand_start(hy_strand *strand, int (*step)(hy_strand *), hy_io *access, hy_join *join) {
-  *strand = (hy_strand){{resume}, step, access, 0, false, join};
+void hy_sequence_start(hy_sequence *sequence, int (*step)(hy_sequence *), hy_io *access, hy_join *join) {
+  *sequence = (hy_sequence){{resume}, step, access, 0, false, join};
   join->count++;
-  resume(&strand->resume, MPI_SUCCESS);
+  resume(&sequence->resume, MPI_SUCCESS);
 }
 
 void hy_join_release(hy_join *join) {
@@ -128,7 +128,7 @@ static void place(hy_io *access, int64_t offset) {
 static void ordered(hy_completion *self, int err) {
   hy_io *access = HY_CONTAINER(self, hy_io, step);
   hy_io_note(access, err);
-  hy_io_alone(access);
+  hy_io_start_independent(access);
 }
 
 /* A rank whose arguments are bad still takes part in a collective access, so that no other waits for it. */
@@ -142,13 +142,13 @@ static hy_io *start(int how, hy_file *file, int64_t offset, const hy_buffer *dat
   access->data = access->memory = *data;
   access->datarep = file->view.datarep;
   place(access, offset);
-  /* Range locks do not keep one process's threads apart, so the engine lock does. */
-  bool needs_engine_lock = file->atomic || file->disk.locking;
+  /* Range locks do not keep one process's threads apart, so the process lock does. */
+  bool needs_process_lock = file->atomic || file->disk.locking;
   access->background =
-      (!blocking || hy_thread.locking) && access->region.bytes >= BACKGROUND_BYTES && !needs_engine_lock;
+      (!blocking || hy_thread.locking) && access->region.bytes >= BACKGROUND_BYTES && !needs_process_lock;
   file->pending++;
   if ((how & HY_IO_ALL) != 0) {
-    hy_io_together(access);
+    hy_io_start_collective(access);
     return access;
   }
   access->step.run = ordered;

@@ -1,5 +1,5 @@
 /* io/access/access.h: one read or write, from its start to its status.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "io/file.h"
 
@@ -37,31 +37,31 @@ static inline int hy_io_copy(const hy_io *access, int64_t index, const hy_span *
 }
 
 /* Both end in hy_io_complete, possibly before they return. */
-void hy_io_alone(hy_io *access);
-void hy_io_together(hy_io *access);
+void hy_io_start_independent(hy_io *access);
+void hy_io_start_collective(hy_io *access);
 void hy_io_complete(hy_io *access);
 
 /* A sequence of steps that each follow the HY_PENDING rule. `step` starts the next one, or sets `ended`. A
  * failure is noted in the access, and the steps go on. */
-typedef struct hy_strand {
+typedef struct hy_sequence {
   hy_completion resume;
-  int (*step)(struct hy_strand *self);
+  int (*step)(struct hy_sequence *self);
   hy_io *access;
   int stage;
   bool ended;
   struct hy_join *join;
-} hy_strand;
+} hy_sequence;
 
-/* Runs `done` when all its strands have ended. It starts with a count of 1, which hy_join_release drops. */
+/* Runs `done` when all its sequences have ended. It starts with a count of 1, which hy_join_release drops. */
 typedef struct hy_join {
   int count;
   void (*done)(struct hy_join *self);
 } hy_join;
 
-void hy_strand_start(hy_strand *strand, int (*step)(hy_strand *), hy_io *access, hy_join *join);
+void hy_sequence_start(hy_sequence *sequence, int (*step)(hy_sequence *), hy_io *access, hy_join *join);
 void hy_join_release(hy_join *join);
 
-static inline int hy_strand_end(hy_strand *strand) {
-  strand->ended = true;
+static inline int hy_sequence_end(hy_sequence *sequence) {
+  sequence->ended = true;
   return MPI_SUCCESS;
 }

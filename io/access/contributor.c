@@ -1,4 +1,5 @@
-/* A rank's dealings with one other aggregator: it describes its share, then sends or receives it by windows.
+/* A rank's exchange with one aggregator on another rank: it describes its share of that domain, and then
+ * sends or receives it chunk by chunk.
  */
 #include <stdlib.h>
 
@@ -10,16 +11,16 @@
 enum { SHORT_LAYOUT_BYTES = 4096 };
 
 typedef struct contributor {
-  hy_strand strand;
+  hy_sequence sequence;
   hy_join join;
-  hy_parcel parcel;
+  hy_io_message message;
   hy_io_exchange *exchange;
   int rank;
   hy_share share;
   const hy_layout *layout;
   hy_type *excerpt; /* owns the layout, if that was cut down */
   hy_region left;
-  int64_t index, bytes; /* of the current window's data, within the access */
+  int64_t index, bytes; /* of the current chunk's data, within the access */
 } contributor;
 
 static hy_type *excerpt_of(const hy_region *region) {
@@ -43,26 +44,26 @@ static hy_type *excerpt_of(const hy_region *region) {
 
 enum { SEND_SHARE, SEND_LAYOUT };
 
-static int move_window(contributor *c) {
-  hy_io *access = c->strand.access;
+static int move_chunk(contributor *c) {
+  hy_io *access = c->sequence.access;
   bool writing = hy_io_writes(access);
   /* A short message says that the file has ended. */
-  if (c->bytes > 0) access->moved += writing ? c->bytes : c->parcel.transfer.status.bytes;
+  if (c->bytes > 0) access->moved += writing ? c->bytes : c->message.transfer.status.bytes;
   c->index += c->bytes;
   c->left = hy_region_rest(&c->left, c->bytes);
-  if (c->left.bytes == 0) return hy_strand_end(&c->strand);
-  c->bytes = hy_region_before(&c->left, hy_window_end(c->exchange, hy_region_position(&c->left, 0)));
-  return hy_parcel_move(&c->parcel, &c->strand, writing, c->rank, HY_TAG_DATA,
-                        hy_buffer_range(&access->memory, c->index, c->bytes));
+  if (c->left.bytes == 0) return hy_sequence_end(&c->sequence);
+  c->bytes = hy_region_before(&c->left, hy_chunk_end(c->exchange, hy_region_position(&c->left, 0)));
+  return hy_io_message_start(&c->message, &c->sequence, writing, c->rank, HY_TAG_DATA,
+                             hy_buffer_range(&access->memory, c->index, c->bytes));
 }
 
-static int step(hy_strand *strand) {
-  contributor *c = HY_CONTAINER(strand, contributor, strand);
-  if (strand->stage > SEND_LAYOUT) return move_window(c);
-  hy_buffer message = strand->stage++ == SEND_SHARE ? hy_buffer_of_bytes(&c->share, sizeof c->share)
-                                                    : hy_buffer_of_bytes(c->layout, c->share.layout_bytes);
-  return message.bytes == 0 ? MPI_SUCCESS
-                            : hy_parcel_move(&c->parcel, strand, true, c->rank, HY_TAG_SHARE, message);
+static int step(hy_sequence *sequence) {
+  contributor *c = HY_CONTAINER(sequence, contributor, sequence);
+  if (sequence->stage > SEND_LAYOUT) return move_chunk(c);
+  hy_buffer data = sequence->stage++ == SEND_SHARE ? hy_buffer_of_bytes(&c->share, sizeof c->share)
+                                                   : hy_buffer_of_bytes(c->layout, c->share.layout_bytes);
+  return data.bytes == 0 ? MPI_SUCCESS
+                         : hy_io_message_start(&c->message, sequence, true, c->rank, HY_TAG_SHARE, data);
 }
 
 static void finish(hy_join *join) {
@@ -88,6 +89,6 @@ void hy_contribute(hy_io_exchange *exchange, int aggregator) {
   c->share.layout_bytes = (int64_t)hy_layout_bytes(c->layout);
   exchange->join.count++;
   c->join = (hy_join){1, finish};
-  hy_strand_start(&c->strand, step, exchange->access, &c->join);
+  hy_sequence_start(&c->sequence, step, exchange->access, &c->join);
   hy_join_release(&c->join);
 }

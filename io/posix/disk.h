@@ -50,15 +50,3 @@ enum { HY_DISK_PAGE_BYTES = 4096 };
 static inline char *hy_disk_align(char *buffer, int64_t position) {
   return buffer + ((uintptr_t)position - (uintptr_t)buffer) % HY_DISK_PAGE_BYTES;
 }
-
-/* Whether a long copy by the kernel is so slow that an aligned piece in between is quicker. On AMD Zen 3 it
- * takes seven times as long when the target lies 1 to 31 bytes further into its page than the source. */
-static inline bool hy_disk_copy_crawls(uintptr_t to, uintptr_t from, int64_t bytes) {
-#ifdef __x86_64__
-  if (!__builtin_cpu_is("amd")) return false;
-  return bytes >= HY_DISK_PAGE_BYTES && (to - from - 1) % HY_DISK_PAGE_BYTES < 31;
-#else
-  (void)to, (void)from, (void)bytes;
-  return false;
-#endif
-}

@@ -45,8 +45,7 @@ static int read_piece(reader *r, int64_t position, int64_t *bytes, char **piece)
 }
 
 static int read_run(reader *r, int64_t position, int64_t bytes) {
-  if (r->to.layout == NULL &&
-      !(r->disk->local && hy_disk_copy_crawls((uintptr_t)r->to.base + r->to.offset, position, bytes))) {
+  if (r->to.layout == NULL) {
     int err = read_fully(r, r->to.base + r->to.offset, position, &bytes);
     if (err == MPI_SUCCESS) advance(r, bytes);
     return err;

@@ -1,5 +1,5 @@
-/* Writes runs. Reading the gaps between short runs and writing them back would overwrite other writers. So
- * short runs that lie close together are copied into a mapping of the file. */
+/* Writes a region, run by run. Reading the gaps between short runs and writing them back would overwrite
+ * other writers. So short runs that lie close together are copied into a mapping of the file. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 
 enum {
   NEAR_BYTES = 4096, /* runs that start closer than this cost less in mapped pages than in calls */
-  FEWEST_RUNS = 32,  /* to repay a mapping */
+  FEWEST_RUNS = 32,  /* fewer do not repay the cost of a mapping */
 };
 
 static int write_fully(const hy_disk *disk, int64_t position, const char *data, int64_t bytes) {
@@ -96,10 +96,8 @@ static int write_in_pieces(const hy_disk *disk, const hy_region *region, hy_host
 }
 
 static int write_region(const hy_disk *disk, const hy_region *region, hy_host_data from) {
-  bool direct = from.layout == NULL &&
-                !(disk->local && hy_disk_copy_crawls(hy_region_position(region, 0),
-                                                     (uintptr_t)from.base + from.offset, region->bytes));
-  return direct ? write_runs(disk, region, from.base + from.offset) : write_in_pieces(disk, region, from);
+  return from.layout == NULL ? write_runs(disk, region, from.base + from.offset)
+                             : write_in_pieces(disk, region, from);
 }
 
 static int unlock(const hy_disk *disk, const hy_region *region, int err) {

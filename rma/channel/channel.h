@@ -3,7 +3,7 @@
  * time, in order. It acknowledges them by a position, the running total of their costs, which every header
  * carries, so a flush sends nothing of its own. A request leaves at once if none is under way, and otherwise
  * shares the next packet. A notice takes effect when it arrives, and is not acknowledged. Threads: the caller
- * holds the engine lock. */
+ * holds the lock of the window's worker. */
 #pragma once
 #include "rma/access/operation.h"
 

@@ -60,7 +60,7 @@ static void finish(hy_completion *step, int err) {
   hy_io_complete(access);
 }
 
-void hy_io_alone(hy_io *access) {
+void hy_io_start_independent(hy_io *access) {
   static hy_stage *const stages[] = {fetch, call_system, deliver, NULL};
   if (access->err != MPI_SUCCESS || access->region.bytes == 0) {
     hy_io_complete(access);

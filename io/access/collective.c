@@ -1,4 +1,5 @@
-/* A collective access: the ranks compare their regions, aggregate if that pays, and agree on the outcome. */
+/* A collective access: the ranks compare their regions, aggregate if that is faster, and agree on the
+ * outcome. */
 #include <stdlib.h>
 
 #include "coll/calls/call.h"
@@ -15,7 +16,7 @@ enum {
 
 typedef struct collective {
   hy_io_exchange exchange;
-  hy_footprint own;
+  hy_io_summary own;
   int64_t worst; /* the highest error class of all ranks */
   hy_completion step;
   hy_request *request;
@@ -38,18 +39,19 @@ static void await(collective *c, const hy_coll_call *call, void (*next)(collecti
 }
 
 static void arrived(hy_completion *self, int err) {
-  hy_strand *strand = HY_CONTAINER(self, hy_parcel, transfer.done)->strand;
-  strand->resume.run(&strand->resume, err);
+  hy_sequence *sequence = HY_CONTAINER(self, hy_io_message, transfer.done)->sequence;
+  sequence->resume.run(&sequence->resume, err);
 }
 
-int hy_parcel_move(hy_parcel *parcel, hy_strand *strand, bool sending, int rank, int tag, hy_buffer data) {
-  const hy_comm *comm = strand->access->file->comm;
+int hy_io_message_start(hy_io_message *message, hy_sequence *sequence, bool sending, int rank, int tag,
+                        hy_buffer data) {
+  const hy_comm *comm = sequence->access->file->comm;
   hy_envelope envelope = {comm->context | HY_STREAM_FILE, sending ? comm->rank : rank, tag};
-  parcel->strand = strand;
-  parcel->transfer.done.run = arrived;
+  message->sequence = sequence;
+  message->transfer.done.run = arrived;
   data.ordered = true;
-  return sending ? hy_transfer_send(&parcel->transfer, &data, comm->peers[rank], envelope, 0)
-                 : hy_transfer_receive(&parcel->transfer, &data, envelope);
+  return sending ? hy_transfer_send(&message->transfer, &data, comm->peers[rank], envelope, 0)
+                 : hy_transfer_receive(&message->transfer, &data, envelope);
 }
 
 hy_region hy_domain_share(const hy_io_exchange *exchange, int aggregator, int64_t *index) {
@@ -65,7 +67,7 @@ static void begin(hy_io *access);
 static hy_io *leave(collective *c) {
   hy_io *access = c->exchange.access;
   hy_link *queue = &access->file->collectives;
-  free(c->exchange.claims);
+  free(c->exchange.summaries);
   free(c);
   hy_list_remove(&access->link);
   if (!hy_list_empty(queue)) begin(HY_CONTAINER(queue->next, hy_io, link));
@@ -92,23 +94,25 @@ static void agree(hy_join *join) {
   await(c, &call, agreed);
 }
 
-/* Sums up the claims, and cuts the domains. Returns false if each rank does better alone. */
+/* Sums up the summaries, and cuts the domains. Returns false if independent accesses would be faster. */
 static bool plan(hy_io_exchange *exchange) {
   const hy_file *file = exchange->access->file;
-  const hy_buffering *buffering = &exchange->claims[0].buffering;
-  hy_footprint all = {.low = INT64_MAX};
+  const hy_buffering *buffering = &exchange->summaries[0].buffering;
+  hy_io_summary all = {.low = INT64_MAX};
   double spans = 0;
   int busy = 0;
-  for (const hy_footprint *claim = exchange->claims; claim < exchange->claims + file->comm->size; claim++) {
-    if (claim->bytes == 0) continue;
-    all = (hy_footprint){hy_min(all.low, claim->low), hy_max(all.high, claim->high), all.bytes + claim->bytes,
-                         all.runs + claim->runs, .alone = all.alone | claim->alone};
-    spans += (double)(claim->high - claim->low);
+  for (const hy_io_summary *summary = exchange->summaries; summary < exchange->summaries + file->comm->size;
+       summary++) {
+    if (summary->bytes == 0) continue;
+    all = (hy_io_summary){hy_min(all.low, summary->low), hy_max(all.high, summary->high),
+                          all.bytes + summary->bytes, all.runs + summary->runs,
+                          .independent = all.independent | summary->independent};
+    spans += (double)(summary->high - summary->low);
     busy++;
   }
-  bool local = exchange->claims[0].local;
+  bool local = exchange->summaries[0].local;
   bool interleaved = spans > (double)(all.high - all.low) && all.runs > busy;
-  if (!buffering->enabled || all.alone || busy < 2 ||
+  if (!buffering->enabled || all.independent || busy < 2 ||
       all.bytes / all.runs >= (local ? LONG_LOCAL_RUN_BYTES : LONG_REMOTE_RUN_BYTES))
     return false;
   if (local && !hy_io_writes(exchange->access) && spans <= LOCAL_OVERREAD * (double)all.bytes) return false;
@@ -117,26 +121,26 @@ static bool plan(hy_io_exchange *exchange) {
   exchange->origin = all.low - all.low % buffering->block_bytes;
   exchange->domain_bytes =
       hy_round_up((all.high - exchange->origin - 1) / exchange->aggregators + 1, buffering->block_bytes);
-  exchange->window_bytes = buffering->window_bytes;
+  exchange->chunk_bytes = buffering->chunk_bytes;
   return true;
 }
 
 static void compared(collective *c) {
   hy_io_exchange *exchange = &c->exchange;
   for (int rank = 0; rank < exchange->access->file->comm->size; rank++)
-    c->worst = hy_max(c->worst, exchange->claims[rank].err);
+    c->worst = hy_max(c->worst, exchange->summaries[rank].err);
   if (c->worst != MPI_SUCCESS) {
     agreed(c);
     return;
   }
   if (!plan(exchange)) {
-    hy_io_alone(leave(c));
+    hy_io_start_independent(leave(c));
     return;
   }
   int rank = exchange->access->file->comm->rank;
   exchange->join = (hy_join){1, agree};
   for (int aggregator = 0; aggregator < exchange->aggregators; aggregator++)
-    if (hy_aggregator_rank(exchange, aggregator) != rank && hy_domain_claimed(exchange, aggregator, rank))
+    if (hy_aggregator_rank(exchange, aggregator) != rank && hy_domain_is_used_by(exchange, aggregator, rank))
       hy_contribute(exchange, aggregator);
   for (int aggregator = 0; aggregator < exchange->aggregators; aggregator++)
     if (hy_aggregator_rank(exchange, aggregator) == rank) hy_aggregate(exchange, aggregator);
@@ -150,19 +154,19 @@ static void compare(hy_completion *self, int err) {
   hy_io_note(access, err);
   collective *c = hy_allocate_or_abort(sizeof *c);
   c->exchange.access = access;
-  c->exchange.claims = hy_allocate_or_abort(file->comm->size * sizeof(hy_footprint));
+  c->exchange.summaries = hy_allocate_or_abort(file->comm->size * sizeof(hy_io_summary));
   if (access->err == MPI_SUCCESS && region->bytes > 0)
-    c->own =
-        (hy_footprint){hy_region_position(region, 0), hy_region_position(region, region->bytes - 1) + 1,
-                       region->bytes, hy_region_runs(region), .alone = !region->ascending || file->atomic};
+    c->own = (hy_io_summary){hy_region_position(region, 0), hy_region_position(region, region->bytes - 1) + 1,
+                             region->bytes, hy_region_runs(region),
+                             .independent = !region->ascending || file->atomic};
   c->own.local = file->disk.local && file->nodes == 1;
   c->own.err = access->err;
   c->own.buffering = file->buffering;
   hy_coll_call call = {
       .kind = HY_COLL_ALLGATHER,
       .comm = file->comm,
-      .send = {.address = &c->own, .count = sizeof(hy_footprint), .datatype = MPI_BYTE},
-      .receive = {.address = c->exchange.claims, .count = sizeof(hy_footprint), .datatype = MPI_BYTE}};
+      .send = {.address = &c->own, .count = sizeof(hy_io_summary), .datatype = MPI_BYTE},
+      .receive = {.address = c->exchange.summaries, .count = sizeof(hy_io_summary), .datatype = MPI_BYTE}};
   await(c, &call, compared);
 }
 
@@ -171,7 +175,7 @@ static void begin(hy_io *access) {
   hy_completion_follow(&access->step, hy_memory_order(access->memory.memory, &access->step));
 }
 
-void hy_io_together(hy_io *access) {
+void hy_io_start_collective(hy_io *access) {
   hy_link *queue = &access->file->collectives;
   hy_list_append(queue, &access->link);
   if (queue->next == &access->link) begin(access);
