@@ -1,9 +1,9 @@
 /* io/access/exchange.h: a collective access in two phases.
  * The span of all ranks' regions is cut into one domain for each aggregator, and a domain into chunks of
- * cb_buffer_size bytes. A
- * rank describes its share of a domain, which is the part of its own data that lies there, once. After that
- * both sides work out which bytes each chunk holds, so there are no global rounds, and empty chunks cost
- * nothing. Threads: the caller holds the process lock. */
+ * cb_buffer_size bytes. A rank's share of a domain is the part of its data that lies there, and it describes
+ * that to the aggregator once. Both sides then work out which bytes each chunk holds, so there are no global
+ * rounds, and empty chunks cost nothing.
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "io/access/access.h"
 #include "runtime/p2p/transfer.h"

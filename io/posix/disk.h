@@ -1,5 +1,6 @@
 /* io/posix/disk.h: reads and writes on an open file. A write touches the bytes that it was given and no
- * others, so writers need no agreement. Calls block, and use none of the engine's state. Threads: any. */
+ * others, so writers need no agreement. Calls block, and use none of the engine's state.
+ * Threads: any. */
 #pragma once
 #include "io/posix/region.h"
 

@@ -2,7 +2,8 @@
  * At first they are CPU atomics. The first one that cannot be, such as a sum of many elements, takes the
  * member's accumulate lock. From then on all take it, because an atomic and a lock do not exclude each other.
  * A process announces each CPU atomic in its own control block, so that the switch can wait for those under
- * way. Threads: the caller holds the lock of the window's worker. No call blocks. */
+ * way.
+ * Threads: the caller holds the lock of the window's worker. No call blocks. */
 #pragma once
 #include "rma/window/window.h"
 

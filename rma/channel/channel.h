@@ -2,8 +2,8 @@
  * A packet is a header and then records, each a request or a notice. The target serves requests one at a
  * time, in order. It acknowledges them by a position, the running total of their costs, which every header
  * carries, so a flush sends nothing of its own. A request leaves at once if none is under way, and otherwise
- * shares the next packet. A notice takes effect when it arrives, and is not acknowledged. Threads: the caller
- * holds the lock of the window's worker. */
+ * shares the next packet. A notice takes effect when it arrives, and is not acknowledged.
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/access/operation.h"
 

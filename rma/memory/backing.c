@@ -62,6 +62,8 @@ int hy_backing_create(hy_backing_kind kind, int64_t bytes, hy_backing *out) {
 void hy_backing_destroy(const hy_backing *backing) {
   if (backing->kind == HY_BACKING_DEVICE)
     hy_device->deallocate(backing->device, backing->segment.address);
+  else if (backing->segment.key != 0 && forks.is_child)
+    hy_segment_unmap(&backing->segment); /* the pages are still the parent's */
   else if (backing->segment.key != 0)
     hy_segment_destroy(&backing->segment);
   else

@@ -1,5 +1,5 @@
 /* rma/memory/backing.h: gets memory for the heap from the system, and gives it back.
- * Threads: any, except for device memory, where the caller holds the process lock. */
+ * Threads: the caller holds the process lock, except in the calls for fork. */
 #pragma once
 #include "transports/shm/segment.h"
 

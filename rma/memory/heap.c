@@ -9,9 +9,7 @@
 
 #include "rma/memory/ranges.h"
 #include "rma/rma.h"
-#include "runtime/engine/lock.h"
 #include "runtime/object/check.h"
-#include "runtime/object/kinds/session.h"
 
 enum {
   /* Sizes are multiples of 64, and eight of them lie between one power of two and the next. */
@@ -44,20 +42,13 @@ typedef struct slab {
 } slab;
 
 static struct {
-  pthread_mutex_t mutex;
+  pthread_mutex_t mutex; /* keeps a fork, which takes no other lock, away from changes to the set of slabs */
   size_class classes[HY_BACKING_DEVICE][CLASSES];
   hy_ranges slabs;
   slab *recent; /* it gave the latest block, which is often the next to be freed; or NULL */
   hy_link idle; /* the empty slabs, oldest first */
   int64_t idle_bytes;
 } heap = {PTHREAD_MUTEX_INITIALIZER, .idle = HY_LIST_INIT(heap.idle)};
-
-/* Only the program's threads use the heap, and the mutex would double the cost of a short block. */
-static bool lock(void) { return hy_program_has_threads && pthread_mutex_lock(&heap.mutex) == 0; }
-
-static void unlock(bool locked) {
-  if (locked) pthread_mutex_unlock(&heap.mutex);
-}
 
 int hy_heap_read_options(const hy_info *info, hy_heap_options *out) {
   const char *kind = hy_info_find(info, HY_KEY_MEMORY_KIND);
@@ -76,7 +67,6 @@ int hy_heap_read_options(const hy_info *info, hy_heap_options *out) {
 
 static int64_t bytes_of(const slab *s) { return s->range.end - s->range.start; }
 
-/* The slab is in no list yet. */
 static int create_slab(int64_t block_bytes, int capacity, hy_heap_options options, slab **out) {
   slab *s = calloc(1, sizeof *s + capacity * sizeof(int));
   if (s == NULL) return hy_fail_memory("the record of an allocation");
@@ -87,8 +77,10 @@ static int create_slab(int64_t block_bytes, int capacity, hy_heap_options option
     free(s);
     return err;
   }
-  s->range.start = hy_round_up((intptr_t)s->backing.segment.address, options.alignment);
-  s->range.end = s->range.start + bytes;
+  int64_t start = hy_round_up((intptr_t)s->backing.segment.address, options.alignment);
+  pthread_mutex_lock(&heap.mutex);
+  hy_ranges_insert(&heap.slabs, &s->range, start, start + bytes);
+  pthread_mutex_unlock(&heap.mutex);
   s->block_bytes = block_bytes;
   s->capacity = capacity;
   for (int i = 0; i < capacity; i++) s->next_free[i] = i + 1;
@@ -96,7 +88,11 @@ static int create_slab(int64_t block_bytes, int capacity, hy_heap_options option
   return MPI_SUCCESS;
 }
 
-static void destroy_slab(slab *s) {
+HY_NOINLINE static void destroy_slab(slab *s) {
+  pthread_mutex_lock(&heap.mutex);
+  hy_ranges_remove(&heap.slabs, &s->range);
+  pthread_mutex_unlock(&heap.mutex);
+  heap.recent = NULL;
   hy_backing_destroy(&s->backing);
   free(s);
 }
@@ -117,9 +113,7 @@ HY_COLD static void trim(int64_t kept_bytes) {
     slab *s = HY_CONTAINER(link, slab, idle_link);
     end_idling(s);
     hy_list_remove(&s->open_link);
-    hy_ranges_remove(&heap.slabs, &s->range);
     s->class->bytes -= bytes_of(s);
-    heap.recent = NULL;
     destroy_slab(s);
   }
 }
@@ -131,7 +125,7 @@ static slab *first_open(const size_class *class) {
 
 /* Each new slab doubles what the class holds, up to a limit. */
 HY_COLD static int grow(size_class *class, int64_t block_bytes, hy_heap_options options, slab **out) {
-  /* A long block had better take an idle one of up to twice its size than fault in new pages. */
+  /* For a long block, an idle one of up to twice the size costs less than faulting in new pages. */
   const size_class *end = heap.classes[options.kind] + CLASSES;
   for (const size_class *c = class + 1; c < end && c <= class + (1 << STEP_SHIFT); c++) {
     *out = first_open(c);
@@ -145,7 +139,6 @@ HY_COLD static int grow(size_class *class, int64_t block_bytes, hy_heap_options 
   if (class->bytes == 0) hy_list_init(&class->open);
   class->bytes += bytes_of(s);
   hy_list_append(&class->open, &s->open_link);
-  hy_ranges_insert(&heap.slabs, &s->range, s->range.start, s->range.end);
   begin_idling(s);
   return MPI_SUCCESS;
 }
@@ -162,7 +155,6 @@ static int allocate_in_class(int64_t bytes, hy_heap_options options, void **out)
   int64_t last = hy_max(bytes - 1, 0) | (options.alignment - 1);
   int shift = 63 - __builtin_clzll(last | 1 << (SMALLEST_SHIFT + STEP_SHIFT)) - STEP_SHIFT;
   size_class *class = &heap.classes[options.kind][((shift - SMALLEST_SHIFT) << STEP_SHIFT) + (last >> shift)];
-  bool locked = lock();
   slab *s = first_open(class);
   int err = HY_LIKELY(s != NULL) ? MPI_SUCCESS : grow(class, ((last >> shift) + 1) << shift, options, &s);
   if (err == MPI_SUCCESS) {
@@ -171,11 +163,9 @@ static int allocate_in_class(int64_t bytes, hy_heap_options options, void **out)
     if (s->used == s->capacity) hy_list_remove(&s->open_link);
     heap.recent = s;
   }
-  unlock(locked);
   return err;
 }
 
-/* The mutex is not held while the slab is made, because the GPU's allocator may run the engine. */
 HY_NOINLINE static int allocate_alone(int64_t bytes, hy_heap_options options, void **out) {
   if (hy_max(bytes, options.alignment) > INT64_MAX / 4)
     return hy_fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes, aligned to %" PRId64 ", exceed the address space",
@@ -184,9 +174,6 @@ HY_NOINLINE static int allocate_alone(int64_t bytes, hy_heap_options options, vo
   int err = create_slab(hy_max(bytes, 1), 1, options, &s);
   if (err != MPI_SUCCESS) return err;
   *out = take_block(s);
-  pthread_mutex_lock(&heap.mutex);
-  hy_ranges_insert(&heap.slabs, &s->range, s->range.start, s->range.end);
-  pthread_mutex_unlock(&heap.mutex);
   return MPI_SUCCESS;
 }
 
@@ -196,9 +183,7 @@ int hy_heap_allocate(int64_t bytes, hy_heap_options options, void **out) {
   if (HY_LIKELY((has_class ? allocate_in_class : allocate_alone)(bytes, options, out) == MPI_SUCCESS))
     return MPI_SUCCESS;
   /* Close to a limit, the block alone may still fit. */
-  pthread_mutex_lock(&heap.mutex);
   trim(0);
-  pthread_mutex_unlock(&heap.mutex);
   return allocate_alone(bytes, options, out);
 }
 
@@ -209,26 +194,21 @@ static bool release_block(slab *s, int64_t offset) {
   s->next_free[block] = s->first_free;
   s->first_free = block;
   if (s->class == NULL) {
-    hy_ranges_remove(&heap.slabs, &s->range);
+    destroy_slab(s);
     return true;
   }
   if (s->used-- == s->capacity) hy_list_append(&s->class->open, &s->open_link);
   if (s->used == 0) begin_idling(s);
+  if (HY_UNLIKELY(heap.idle_bytes > IDLE_BYTES)) trim(IDLE_BYTES);
   return true;
 }
 
 int hy_free_mem(void *base) {
   if (base == NULL) return MPI_SUCCESS;
-  bool locked = lock();
   slab *s = heap.recent;
   if (s == NULL || (intptr_t)base < s->range.start || (intptr_t)base >= s->range.end)
     s = hy_ranges_find(&heap.slabs, (intptr_t)base);
-  bool released = s != NULL && release_block(s, (intptr_t)base - s->range.start);
-  bool alone = released && s->class == NULL;
-  if (HY_UNLIKELY(heap.idle_bytes > IDLE_BYTES)) trim(IDLE_BYTES);
-  unlock(locked);
-  if (alone) destroy_slab(s);
-  if (released) return MPI_SUCCESS;
+  if (s != NULL && release_block(s, (intptr_t)base - s->range.start)) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_BASE, "base %p did not come from MPI_Alloc_mem, or has been freed", base);
 }
 
@@ -241,13 +221,11 @@ HY_FLATTEN int hy_alloc_mem(int64_t size, const hy_info *info, void *baseptr) {
 
 hy_shared_place hy_heap_place(const void *address, int64_t bytes) {
   hy_shared_place place = {0, 0, 0};
-  bool locked = lock();
   const slab *s = hy_ranges_find(&heap.slabs, (intptr_t)address);
   if (s != NULL && bytes <= s->range.end - (intptr_t)address) {
     const hy_segment *segment = &s->backing.segment;
     place = (hy_shared_place){segment->key, segment->bytes, (intptr_t)address - (intptr_t)segment->address};
   }
-  unlock(locked);
   return place;
 }
 

@@ -1,7 +1,6 @@
 /* rma/memory/heap.h: the memory behind MPI_Alloc_mem and allocated windows. Host blocks lie in shared memory
  * where they can, so that the other ranks of the node can map them. hy_free_mem frees any block.
- * Threads: any of the program's, and none of the library's own. For device memory the caller holds the
- * process lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "rma/memory/backing.h"
 #include "rma/memory/mapping.h"

@@ -1,8 +1,7 @@
 /* rma/network/network.h: accesses that the network card carries out at the target, with no help from its CPU.
  * A window uses them, on all its members or on none, if it spans nodes and the network has RDMA. Each member
  * then registers a table that holds its lock and the keys to its regions, which origins read by RDMA.
- * Threads: the caller holds the lock of the window's worker. All but hy_network_publish and its kin may
- * block. */
+ * Threads: the caller holds the lock of the window's worker. The origin's calls may wait. */
 #pragma once
 #include "rma/access/operation.h"
 #include "rma/window/directory.h"

@@ -1,7 +1,7 @@
 /* rma/window/directory.h: the regions that this process exposes through a window.
  * An origin gets a region's keys by asking, or on RDMA from this process's table. A detach takes them back
- * from the origins that hold them, and no others, so a key is never stale. Threads: the caller holds the
- * lock of the window's worker. */
+ * from the origins that hold them, and no others, so a key is never stale.
+ * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/window/window.h"
 #include "runtime/engine/rma.h"

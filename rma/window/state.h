@@ -1,5 +1,5 @@
 /* rma/window/state.h: what the windows that share a worker have in common. Apart from the
- * heap, which has its own mutex, rma/ keeps no other state outside its windows.
+ * heap and the mappings in rma/memory, rma/ keeps no other state outside its windows.
  * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "runtime/base/memory/pool.h"
