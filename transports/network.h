@@ -1,6 +1,6 @@
 /* transports/network.h: what a transport between nodes provides, besides the packets and blocks of
  * hy_transport. UCX is the only one so far.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/engine/endpoint.h"
 #include "runtime/job/bytes.h"

@@ -91,7 +91,8 @@ void hy_transports_flush(void) {
 
 static int64_t last_moved_ns;
 
-/* The launcher's answer rings no doorbell, so naps are a small share of the time waited so far. */
+/* Polls while the launcher's barrier is pending. Its end rings no doorbell, so this sleeps for an eighth of
+ * the time that it has been idle. */
 static void serve_peers(void) {
   if (hy_progress()) {
     last_moved_ns = hy_clock_ns();

@@ -1,5 +1,5 @@
 /* transports/transports.h: gives every peer its transport.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/engine/peer.h"
 #include "runtime/job/bytes.h"

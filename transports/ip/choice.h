@@ -1,7 +1,7 @@
-/* transports/ip/choice.h: chooses the IP interface for this process's traffic. UCX would use every interface
- * and take every address for reachable, so a docker0 or an unplugged network would stop the job. The choice
- * is made once, before UCX starts. The user can make it instead, with UCX_NET_DEVICES. Threads: the caller
- * holds the engine lock. */
+/* transports/ip/choice.h: chooses the IP interface for this process's traffic.
+ * UCX would use every interface and take every address for reachable, so a docker0 or an unplugged network
+ * would stop the job. The choice is made once, before UCX starts, unless UCX_NET_DEVICES has made it.
+ * Threads: the caller holds the process lock until the choice is final. After that, any. */
 #pragma once
 #include "transports/ip/interface.h"
 

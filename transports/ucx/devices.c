@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "transports/ip/choice.h"
 #include "transports/ucx/ucx.h"
@@ -22,6 +23,14 @@ static bool port_says(const char *port, const char *file_name, const char *text)
   return has_line && strcmp(line, text) == 0;
 }
 
+/* A RoCE port names its interface. An IPoIB interface lies under the same PCI device as the port. */
+static bool carries(const char *port, const char *interface) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/../../device/net/%s", port, interface);
+  return port_says(port, "gid_attrs/ndevs/0", interface) ||
+         (port_says(port, "link_layer", "InfiniBand") && access(path, F_OK) == 0);
+}
+
 static void find_rdma_ports(const hy_interfaces *chosen, hy_bytes *list) {
   enum { MOST_PORTS = 63 - HY_CONTACT_ADDRESSES }; /* UCX takes 64 names */
   glob_t found = {0};
@@ -35,7 +44,7 @@ static void find_rdma_ports(const hy_interfaces *chosen, hy_bytes *list) {
       continue;
     hy_bytes_format(list, ",%s:%s", device, number);
     hy_ucx.rdma_ports++;
-    hy_ucx.over_roce |= chosen->count == 1 && port_says(port, "gid_attrs/ndevs/0", chosen->entries[0].name);
+    hy_ucx.probes_cover_rdma |= chosen->count == 1 && carries(port, chosen->entries[0].name);
   }
   globfree(&found);
 }
@@ -55,6 +64,7 @@ void hy_ucx_choose_devices(hy_bytes *list) {
   hy_bytes_format(list, "lo");
   for (int i = 0; i < chosen.count; i++) hy_bytes_format(list, ",%s", chosen.entries[i].name);
   find_rdma_ports(&chosen, list);
+  hy_ucx.probes_cover_rdma &= hy_choice_may_probe();
   if (getenv(HY_CHOICE_VARIABLE) != NULL || !hy_choice_may_probe()) {
     hy_bytes_clear(list);
   } else if (chosen.count == 1) {

@@ -100,6 +100,10 @@ static int find_transports(void) {
   hy_ucx.has_rdma =
       hy_ucx.has_mlx5 || (listed && (strstr(text, "_verbs/") != NULL || strstr(text, " srd/") != NULL));
   hy_ucx.over_tcp = listed && !hy_ucx.has_rdma && strstr(text, " tcp/") != NULL;
+  /* UD, which also sets RC connections up, is acknowledged by the peer's threads. After 30 s it would take a
+   * stopped peer for unreachable, so the probes of liveness.h judge instead wherever they can. */
+  if (listed && hy_ucx.probes_cover_rdma && strstr(text, " ud_") != NULL)
+    setenv("UCX_UD_TIMEOUT", "1000000s", 0);
   free(text);
   /* UCX sends 8 KiB at a time, though it receives 64. Matching them makes long messages 2.5 times as fast. It
    * would warn of the variable if TCP were not in use. */

@@ -10,8 +10,9 @@
 #include "runtime/base/error.h"
 
 enum {
-  /* UCX 1.13 and 1.22 lock up to about this much of their own for each port that they use (VmPin). */
-  OWN_BYTES_PER_PORT = 48 << 20,
+  /* For UCX's own buffers. On soft-RoCE, versions 1.13 and 1.22 lock 75 MiB with one port and 113 with two.
+   */
+  OWN_BYTES_PER_PORT = 80 << 20,
   /* UCX retries a buffer that it cannot lock for ever, and prints an error each time. */
   MOST_ERRORS = 200,
 };

@@ -1,6 +1,6 @@
 /* transports/ucx/ucx.h: the UCX library and its context, which all workers share.
  * Ownership: both last as long as the process.
- * Threads:   hy_ucx is constant once the library has been opened, under the engine lock. */
+ * Threads:   hy_ucx is constant once the library has been opened, under the process lock. */
 #pragma once
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
@@ -31,7 +31,7 @@ typedef struct hy_ucx_library {
   bool has_rdma;                  /* it uses some RDMA device */
   bool has_mlx5;                  /* and one of its transports for NVIDIA's cards */
   bool over_tcp;                  /* it has TCP, and no RDMA device */
-  bool over_roce;                 /* the chosen IP interface also carries RDMA */
+  bool probes_cover_rdma;         /* the chosen IP interface is on an RDMA link: RoCE or IPoIB */
   int rdma_ports;                 /* active on this host */
 } hy_ucx_library;
 extern hy_ucx_library hy_ucx;
@@ -40,8 +40,8 @@ extern const struct hy_rma_calls hy_ucx_rma;
 
 /* Loads the library and makes the context. It may be repeated. */
 int hy_ucx_open(void);
-/* A step of that. It fills in `over_roce` and `rdma_ports`, and lists the network devices for UCX. The list
- * stays empty if the user has chosen. */
+/* A step of that. It fills in `probes_cover_rdma` and `rdma_ports`, and lists the network devices for UCX.
+ * The list stays empty if the user has chosen. */
 void hy_ucx_choose_devices(hy_bytes *list);
 
 /* For one-sided operations: UCX's endpoint to any peer, this process and the others of its node included. It

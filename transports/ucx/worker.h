@@ -1,7 +1,7 @@
-/* transports/ucx/worker.h: a UCX worker with all the state that belongs to it, and its connection to each
- * peer. Only the files of this folder include it. Ownership: a worker lasts as long as the process, and so do
- * its connections. Threads:   there is one for each hy_worker that reaches other nodes, and the caller holds
- * that one's lock. */
+/* transports/ucx/worker.h: a UCX worker with all its state, and its connection to each peer.
+ * There is one for each hy_worker that reaches other nodes. Only the files of this folder include this.
+ * Ownership: a worker lasts as long as the process, and so do its connections.
+ * Threads:   the caller holds the lock of that hy_worker. */
 #pragma once
 #include "runtime/base/memory/pool.h"
 #include "transports/ucx/connect/liveness.h"
@@ -64,8 +64,8 @@ typedef struct hy_ucx_connection {
   bool holding; /* UCX has accepted a packet that it has not yet sent */
   bool flushing;
   uint32_t flushed_up_to; /* `sent` when the latest flush began */
-  uint64_t flush_call,
-      flushed_call; /* the worker's `flush_calls` then, and the same for the latest that has ended */
+  uint64_t flush_call;    /* the worker's `flush_calls` then */
+  uint64_t flushed_call;  /* the same for the latest flush that has ended */
   hy_completion flushed;
   hy_link early; /* messages that came before their turn, by sequence number */
   hy_link unflushed_link, reordering_link;
@@ -97,6 +97,8 @@ void hy_ucx_abandon_flushes(hy_ucx_worker *worker);
 hy_peer *hy_ucx_foreign_create(hy_ucx_worker *worker, const void *address, size_t bytes);
 /* Gives a copy of the peer's address, which the caller frees, and adds what its endpoint needs. */
 int hy_ucx_foreign_describe(hy_peer *peer, ucp_ep_params_t *parameters, void **address, size_t *bytes);
+/* Counts its endpoint as failed. It ignores the peers in this job. */
+void hy_ucx_foreign_note_exit(const hy_peer *peer);
 /* Whether it belongs to another job, and its endpoint has failed. */
 bool hy_ucx_has_failed(const hy_peer *peer);
 /* Whether this process may have to wait for it. Always true of the peers in its own job. */

@@ -1,4 +1,5 @@
-/* Connecting and disconnecting groups. Once their roots have met, it is an ordinary join. */
+/* Connecting and disconnecting groups. Once their roots have met at a port, the rest is as for any
+ * inter-communicator. */
 #include <sys/socket.h>
 
 #include "coll/calls/internal.h"
@@ -15,8 +16,8 @@
 typedef int meet_function(const char *port_name, int64_t deadline_ns, hy_meeting *out);
 
 /* The info key "timeout" gives seconds; 0 means no limit. */
-static int meet_in_time(meet_function *meet, const char *port_name, MPI_Info handle, int64_t seconds,
-                        hy_meeting *out) {
+static int meet_with_timeout(meet_function *meet, const char *port_name, MPI_Info handle, int64_t seconds,
+                             hy_meeting *out) {
   hy_info *info = hy_object_from_handle(handle, HY_KIND_INFO);
   int err = handle == MPI_INFO_NULL ? MPI_SUCCESS
                                     : hy_check_object("info", handle, info, HY_KIND_INFO, MPI_ERR_INFO);
@@ -29,8 +30,8 @@ static int meet_in_time(meet_function *meet, const char *port_name, MPI_Info han
 static int connect_groups(meet_function *meet, const char *port_name, MPI_Info info, int64_t seconds,
                           int root, hy_comm *comm, hy_comm **out) {
   hy_meeting meeting = {0};
-  int err = comm->rank == root ? meet_in_time(meet, port_name, info, seconds, &meeting) : MPI_SUCCESS;
-  return hy_intercomm_join(comm, root, err, meeting.peer, meeting.occasion, out);
+  int err = comm->rank == root ? meet_with_timeout(meet, port_name, info, seconds, &meeting) : MPI_SUCCESS;
+  return hy_intercomm_join(comm, root, err, meeting.peer, meeting.connection_id, out);
 }
 
 int hy_comm_accept(const char *port_name, MPI_Info info, int root, hy_comm *comm, hy_comm **out) {
@@ -54,16 +55,16 @@ int hy_comm_join(int fd, hy_comm **out) {
   if (err == MPI_SUCCESS && errhandler == NULL) err = hy_errhandler_initial(&errhandler);
   if (err == MPI_SUCCESS) err = hy_group_create(NULL, 1, &hy_peers.self, &alone);
   if (err != MPI_SUCCESS) return err;
-  err = hy_comm_assemble(alone, NULL, hy_context_derive(HY_DOMAIN_JOIN, meeting.occasion, 0), errhandler,
+  err = hy_comm_assemble(alone, NULL, hy_context_derive(HY_DOMAIN_JOIN, meeting.connection_id, 0), errhandler,
                          &local);
   hy_object_release(&alone->object);
   if (err != MPI_SUCCESS) return err;
-  err = hy_intercomm_join(local, 0, MPI_SUCCESS, meeting.peer, meeting.occasion, out);
+  err = hy_intercomm_join(local, 0, MPI_SUCCESS, meeting.peer, meeting.connection_id, out);
   hy_object_release(&local->scope.object);
   return err;
 }
 
-static void part_from(const hy_group *group) {
+static void mark_disconnected(const hy_group *group) {
   for (int i = 0; group != NULL && i < group->size; i++) group->peers[i]->disconnected = true;
 }
 
@@ -73,8 +74,8 @@ int hy_comm_disconnect(hy_comm **comm) {
   if (*comm == hy_comm_world || *comm == hy_comm_self) return hy_comm_free(comm); /* which refuses */
   int err = hy_coll_barrier(*comm);
   if (err != MPI_SUCCESS) return err;
-  part_from((*comm)->group);
-  part_from((*comm)->remote_group);
+  mark_disconnected((*comm)->group);
+  mark_disconnected((*comm)->remote_group);
   if (hy_peers.has_foreign) {
     hy_transports_flush();
     err = hy_coll_barrier(*comm);

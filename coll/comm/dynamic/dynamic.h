@@ -1,7 +1,7 @@
 /* coll/comm/dynamic/dynamic.h: the calls that join separately started processes (MPI-5.0 11.8 to 11.10).
- * Arguments that count at the root only arrive unchecked.
+ * The entry points do not check the arguments that are significant only at the root, so these functions do.
  * Ownership: *out is a new reference.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds all locks. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
 

@@ -20,11 +20,11 @@
 #include "transports/ip/dial.h"
 #include "transports/transports.h"
 
-enum { MAX_CARD_BYTES = 1 << 20, CARD_MARK = 0x48594331 };
+enum { MAX_CARD_BYTES = 1 << 20, CARD_MAGIC = 0x48594331 };
 #define SECOND_NS INT64_C(1000000000)
 /* A caller sends the secret as soon as it is connected, so a stranger can hold a port up only this long. */
 #define SECRET_PATIENCE_NS (2 * SECOND_NS)
-/* For a caller with the secret to go on. */
+/* How long either side waits for the rest of the handshake, once the secret has been shown. */
 #define PATIENCE_NS (10 * SECOND_NS)
 
 typedef struct port {
@@ -55,7 +55,7 @@ static bool await(int fd, short events, int64_t deadline_ns) {
 }
 
 /* Sends (POLLOUT) or receives (POLLIN) all the bytes, or sets errno. */
-static bool move(int fd, short direction, void *data, size_t bytes, int64_t deadline_ns) {
+static bool transfer_all(int fd, short direction, void *data, size_t bytes, int64_t deadline_ns) {
   for (size_t done = 0; done < bytes;) {
     if (!await(fd, direction, deadline_ns)) return false;
     ssize_t moved = direction == POLLOUT
@@ -68,32 +68,34 @@ static bool move(int fd, short direction, void *data, size_t bytes, int64_t dead
   return true;
 }
 
-static bool trade(int fd, void *out, size_t out_bytes, void *in, size_t in_bytes, int64_t deadline_ns) {
-  return move(fd, POLLOUT, out, out_bytes, deadline_ns) && move(fd, POLLIN, in, in_bytes, deadline_ns);
+static bool exchange(int fd, void *out, size_t out_bytes, void *in, size_t in_bytes, int64_t deadline_ns) {
+  return transfer_all(fd, POLLOUT, out, out_bytes, deadline_ns) &&
+         transfer_all(fd, POLLIN, in, in_bytes, deadline_ns);
 }
 
-static int broke_off(void) {
+static int fail_handshake(void) {
   return hy_fail(MPI_ERR_PORT, "the other side did not complete the connection: %m");
 }
 
 /* The last byte tells each side that the other knows it, and so will not drop its messages as a stranger's.
  */
-static int trade_cards(int fd, const hy_bytes *card, int64_t deadline_ns, hy_meeting *out) {
+static int exchange_cards(int fd, const hy_bytes *card, int64_t deadline_ns, hy_meeting *out) {
   struct {
-    uint64_t occasion;
-    uint32_t mark, bytes;
-  } own = {hy_context_invent(), CARD_MARK, hy_bytes_size(card)}, theirs = {0};
-  if (!trade(fd, &own, sizeof own, &theirs, sizeof theirs, deadline_ns)) return broke_off();
-  if (theirs.mark != CARD_MARK || theirs.bytes > MAX_CARD_BYTES)
+    uint64_t connection_id;
+    uint32_t magic, bytes;
+  } own = {hy_context_invent(), CARD_MAGIC, hy_bytes_size(card)}, theirs = {0};
+  if (!exchange(fd, &own, sizeof own, &theirs, sizeof theirs, deadline_ns)) return fail_handshake();
+  if (theirs.magic != CARD_MAGIC || theirs.bytes > MAX_CARD_BYTES)
     return hy_fail(MPI_ERR_PORT, "the other side is not a Halyard process that wants to connect");
   deadline_ns = hy_max(deadline_ns, hy_clock_ns() + PATIENCE_NS); /* both sides are here now */
   char *other = hy_allocate_or_abort(theirs.bytes), known = 0;
-  int err = trade(fd, hy_bytes_front(card), own.bytes, other, theirs.bytes, deadline_ns) ? MPI_SUCCESS
-                                                                                         : broke_off();
+  int err = exchange(fd, hy_bytes_front(card), own.bytes, other, theirs.bytes, deadline_ns)
+                ? MPI_SUCCESS
+                : fail_handshake();
   if (err == MPI_SUCCESS) err = hy_transports_introduce(other, theirs.bytes, &out->peer);
   free(other);
-  if (err == MPI_SUCCESS && !trade(fd, &known, 1, &known, 1, deadline_ns)) err = broke_off();
-  out->occasion = own.occasion + theirs.occasion;
+  if (err == MPI_SUCCESS && !exchange(fd, &known, 1, &known, 1, deadline_ns)) err = fail_handshake();
+  out->connection_id = own.connection_id + theirs.connection_id;
   return err;
 }
 
@@ -101,7 +103,7 @@ int hy_port_meet(int fd, int64_t deadline_ns, hy_meeting *out) {
   hy_bytes card = {0};
   hy_choice_suggest(hy_ip_of_socket(fd));
   int err = hy_transports_card(&card);
-  if (err == MPI_SUCCESS) err = trade_cards(fd, &card, deadline_ns, out);
+  if (err == MPI_SUCCESS) err = exchange_cards(fd, &card, deadline_ns, out);
   hy_bytes_free(&card);
   return err;
 }
@@ -125,7 +127,7 @@ int hy_open_port(char *port_name) {
   return MPI_SUCCESS;
 }
 
-/* It takes the same time wherever they differ. */
+/* The comparison takes constant time, so that timing does not reveal the secret. */
 static bool same_secret(const unsigned char *a, const unsigned char *b) {
   unsigned difference = 0;
   for (int i = 0; i < HY_PORT_SECRET_BYTES; i++) difference |= a[i] ^ b[i];
@@ -152,13 +154,13 @@ int hy_close_port(const char *port_name) {
   return MPI_SUCCESS;
 }
 
-static void send_at_once(int fd) { setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)); }
+static void disable_nagle(int fd) { setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)); }
 
 /* A caller without the secret learns nothing. MPI_ERR_PORT means such a caller, or one that has given up. */
 static int admit(int fd, const hy_port_name *name, hy_meeting *out) {
   unsigned char secret[HY_PORT_SECRET_BYTES];
-  send_at_once(fd);
-  bool knows_secret = move(fd, POLLIN, secret, sizeof secret, hy_clock_ns() + SECRET_PATIENCE_NS) &&
+  disable_nagle(fd);
+  bool knows_secret = transfer_all(fd, POLLIN, secret, sizeof secret, hy_clock_ns() + SECRET_PATIENCE_NS) &&
                       same_secret(secret, name->secret);
   int err = knows_secret ? hy_port_meet(fd, hy_clock_ns() + PATIENCE_NS, out) : MPI_ERR_PORT;
   close(fd);
@@ -225,10 +227,10 @@ static int call(hy_port_name *name, hy_contact *untried, int64_t deadline_ns, hy
     return report_no_answer(&dial);
   }
   hy_contact_remove(untried, dial.index);
-  send_at_once(fd);
-  int err = move(fd, POLLOUT, name->secret, sizeof name->secret, HY_FOREVER)
+  disable_nagle(fd);
+  int err = transfer_all(fd, POLLOUT, name->secret, sizeof name->secret, HY_FOREVER)
                 ? hy_port_meet(fd, deadline_ns, out)
-                : broke_off();
+                : fail_handshake();
   close(fd);
   return err;
 }

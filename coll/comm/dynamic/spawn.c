@@ -159,19 +159,19 @@ static int spawn(const programs *all, int root, hy_comm *comm, hy_comm **out, in
   char port[MPI_MAX_PORT_NAME] = "";
   struct {
     int64_t err, total;
-  } news = {MPI_SUCCESS, 0};
+  } outcome = {MPI_SUCCESS, 0};
   int *codes = NULL;
-  if (comm->rank == root) news.err = hy_open_port(port);
-  if (port[0] != '\0') news.err = start_job(all, port, &news.total, &codes);
-  int err = hy_coll_bcast(comm, &news, sizeof news, root);
-  int64_t bytes = news.total * (int64_t)sizeof *codes;
+  if (comm->rank == root) outcome.err = hy_open_port(port);
+  if (port[0] != '\0') outcome.err = start_job(all, port, &outcome.total, &codes);
+  int err = hy_coll_bcast(comm, &outcome, sizeof outcome, root);
+  int64_t bytes = outcome.total * (int64_t)sizeof *codes;
   if (codes == NULL) codes = hy_allocate_or_abort(bytes);
   if (err == MPI_SUCCESS) err = hy_coll_bcast(comm, codes, bytes, root);
   if (err == MPI_SUCCESS && errcodes != MPI_ERRCODES_IGNORE) memcpy(errcodes, codes, bytes);
   free(codes);
-  if (err == MPI_SUCCESS && news.err != MPI_SUCCESS)
-    err = comm->rank == root ? (int)news.err
-                             : hy_fail((int)news.err, "the call failed at the root, rank %d", root);
+  if (err == MPI_SUCCESS && outcome.err != MPI_SUCCESS)
+    err = comm->rank == root ? (int)outcome.err
+                             : hy_fail((int)outcome.err, "the call failed at the root, rank %d", root);
   if (err == MPI_SUCCESS) err = hy_comm_accept(port, MPI_INFO_NULL, root, comm, out);
   if (port[0] != '\0') hy_close_port(port);
   return err;

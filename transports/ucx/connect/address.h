@@ -1,5 +1,6 @@
-/* transports/ucx/connect/address.h: what a process publishes so that others can connect to it: its UCX
- * address, and where it is on the IP network. Threads: the caller holds the engine lock. */
+/* transports/ucx/connect/address.h: what a process publishes so that others can connect to it.
+ * That is a worker's UCX address, and the process's place on the IP network.
+ * Threads: the caller holds the worker's lock. */
 #pragma once
 #include "transports/ip/contact.h"
 #include "transports/ucx/ucx.h"

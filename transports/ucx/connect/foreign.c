@@ -55,9 +55,9 @@ bool hy_ucx_foreign_judge(hy_ucx_worker *worker) {
   return moved;
 }
 
-static void on_error(void *argument, ucp_ep_h endpoint, ucs_status_t status) {
-  (void)endpoint, (void)status;
-  foreign_peer *other = argument;
+void hy_ucx_foreign_note_exit(const hy_peer *peer) {
+  if (peer->job == hy_job.id) return;
+  foreign_peer *other = foreign_of(peer);
   if (other->failed) return;
   other->failed = true;
   other->failed_ns = hy_clock_ns();
@@ -65,12 +65,17 @@ static void on_error(void *argument, ucp_ep_h endpoint, ucs_status_t status) {
   hy_list_append(&hy_ucx_main_worker()->failed, &other->link);
 }
 
+static void on_error(void *peer, ucp_ep_h endpoint, ucs_status_t status) {
+  (void)endpoint, (void)status;
+  hy_ucx_foreign_note_exit(peer);
+}
+
 int hy_ucx_foreign_describe(hy_peer *peer, ucp_ep_params_t *parameters, void **address, size_t *bytes) {
   foreign_peer *other = foreign_of(peer);
   if (other->failed) return hy_fail(MPI_ERR_OTHER, "its job has ended");
   parameters->field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
   parameters->err_mode = UCP_ERR_HANDLING_MODE_PEER;
-  parameters->err_handler = (ucp_err_handler_t){on_error, other};
+  parameters->err_handler = (ucp_err_handler_t){on_error, peer};
   *bytes = other->address_bytes;
   *address = memcpy(hy_allocate_or_abort(*bytes), other->address, *bytes);
   return MPI_SUCCESS;

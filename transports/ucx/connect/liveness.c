@@ -84,7 +84,8 @@ void hy_ucx_route_open(hy_ucx_monitor *monitor, hy_ucx_route *route, const hy_uc
   size_t host_bytes = strlen(address->host) + 1;
   route->host = memcpy(hy_allocate_or_abort(host_bytes), address->host, host_bytes);
   /* Where messages take another network than the probes would, those prove nothing. */
-  if (address->contact.count == 0 || !(hy_ucx.over_tcp || address->over_tcp || hy_ucx.over_roce)) return;
+  if (address->contact.count == 0 || !(hy_ucx.over_tcp || address->over_tcp || hy_ucx.probes_cover_rdma))
+    return;
   hy_contact used = addresses_in_use(&address->contact);
   route->port = used.port;
   for (int i = used.count - 1; i >= 0; i--) {
@@ -94,6 +95,7 @@ void hy_ucx_route_open(hy_ucx_monitor *monitor, hy_ucx_route *route, const hy_uc
     hy_dial_wait(&dial);
     hy_dial_stop(&dial);
     if (dial.error == ETIMEDOUT) report_silence(route);
+    route->listened = dial.error == 0;
   }
   hy_list_append(&monitor->routes, &route->link);
 }
@@ -110,7 +112,13 @@ static struct hy_ucx_probe *probe_for(hy_ucx_monitor *monitor, const hy_ucx_rout
   return unused;
 }
 
-/* Routes that were heard from or probed go to the end, so that all silent hosts get their turn. */
+static void move_to_end(hy_link *list, hy_link *link) {
+  hy_list_remove(link);
+  hy_list_append(list, link);
+}
+
+/* Routes whose hosts were heard from or are being probed go to the end, and the probed routes themselves
+ * last. So every silent host gets its turn, and every peer on it. */
 static void start_round(hy_ucx_monitor *monitor) {
   hy_link served = HY_LIST_INIT(served);
   HY_LIST_EACH (link, &monitor->routes) {
@@ -121,10 +129,11 @@ static void start_round(hy_ucx_monitor *monitor) {
       if (probe->route == NULL) start_probe(probe->route = route, &probe->dial);
     }
     route->heard = false;
-    hy_list_remove(link);
-    hy_list_append(&served, link);
+    move_to_end(&served, link);
   }
-  HY_LIST_EACH (link, &served) hy_list_append(&monitor->routes, link);
+  HY_LIST_EACH (link, &served) move_to_end(&monitor->routes, link);
+  for (int i = 0; i < HY_UCX_PROBES; i++)
+    if (monitor->probes[i].route != NULL) move_to_end(&monitor->routes, &monitor->probes[i].route->link);
 }
 
 static void end_probe(struct hy_ucx_probe *probe) {
@@ -132,7 +141,8 @@ static void end_probe(struct hy_ucx_probe *probe) {
   probe->route = NULL;
 }
 
-/* A refusal is an answer too. It means that the peer has exited, which the launcher or UCX will judge. */
+/* A refusal shows that the network works. In this job, the launcher judges the peer's exit. For other jobs,
+ * it saves waiting until an RDMA device gives the connection up. */
 void hy_ucx_monitor_step(hy_ucx_monitor *monitor) {
   if (hy_list_empty(&monitor->routes)) return;
   int64_t now = hy_clock_ns();
@@ -147,6 +157,8 @@ void hy_ucx_monitor_step(hy_ucx_monitor *monitor) {
       continue;
     }
     if (in_doubt && probe->dial.error == ETIMEDOUT) report_silence(probe->route);
+    if (in_doubt && probe->dial.error == ECONNREFUSED && probe->route->listened)
+      hy_ucx_foreign_note_exit(probe->route->peer);
     end_probe(probe);
   }
   if (now < monitor->next_round_ns) return;

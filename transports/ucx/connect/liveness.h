@@ -1,7 +1,8 @@
-/* transports/ucx/connect/liveness.h: ends the job when the network no longer reaches a peer. TCP would wait
- * for minutes. Silence proves nothing, since a peer may compute or be stopped for any time, so a silent
- * peer's host is probed with a TCP connection, which its kernel answers. Ownership: a route lasts as long as
- * its peer. Threads:   the caller holds the engine lock. */
+/* transports/ucx/connect/liveness.h: ends the job when the network no longer reaches a peer.
+ * TCP would wait for minutes. Silence proves nothing, since a peer may compute or be stopped for any time.
+ * So a silent peer is probed with a TCP connection, which its kernel answers.
+ * Ownership: a route lasts as long as its peer.
+ * Threads:   only the main worker has a monitor, and the caller holds the process lock. */
 #pragma once
 #include "transports/ip/dial.h"
 #include "transports/ucx/connect/address.h"
@@ -13,7 +14,8 @@ typedef struct hy_ucx_route {
   char *host; /* NULL until it is known */
   hy_ip address;
   int port;
-  bool heard; /* something has come from the peer since the monitor last looked */
+  bool listened; /* the first probe was accepted, so a later refusal means that the peer has exited */
+  bool heard;    /* something has come from the peer since the monitor last looked */
 } hy_ucx_route;
 
 enum { HY_UCX_PROBES = 8 }; /* hosts that one process probes at a time */
