@@ -86,6 +86,7 @@ static void act(MPI_Comm other, char **argv) {
   if (strcmp(deed, "where") == 0 && MPI_Get_processor_name(text, &length) == MPI_SUCCESS) puts(text);
   if (strcmp(deed, "lookup") == 0 && MPI_Lookup_name(argv[1], MPI_INFO_NULL, text) == MPI_SUCCESS)
     MPI_Send(text, sizeof text, MPI_CHAR, 0, 0, other);
+  if (strcmp(deed, "pid") == 0) MPI_Send(&(int){getpid()}, 1, MPI_INT, 0, 0, other);
   if (strcmp(deed, "wait") == 0) wait_in_vain(other);
   if (strcmp(deed, "die") == 0) raise(SIGKILL);
   if (strcmp(deed, "stay") != 0) MPI_Comm_disconnect(&other);
@@ -104,7 +105,21 @@ static void serve(char **argv) {
   }
 }
 
-/* A child does DEED. Otherwise: spawn COUNT CHILD_DEED [DEED], serve ..., call PORT DEED, or join FD DEED. */
+/* respawn ROUNDS: each child has ended before the next starts, and before MPI_Finalize. */
+static void respawn(char **argv) {
+  for (int round = 0; round < number(argv[2]); round++) {
+    MPI_Comm child = MPI_COMM_NULL;
+    int pid = 0;
+    MPI_Comm_spawn(argv[0], (char *[]){"pid", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &child,
+                   MPI_ERRCODES_IGNORE);
+    MPI_Recv(&pid, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE);
+    MPI_Comm_disconnect(&child);
+    while (kill(pid, 0) == 0) usleep(10000);
+  }
+}
+
+/* A child does DEED. Otherwise: spawn COUNT CHILD_DEED [DEED], respawn ..., serve ..., call PORT DEED, or
+ * join FD DEED. */
 int main(int argc, char **argv) {
   MPI_Comm other = MPI_COMM_NULL;
   MPI_Init(&argc, &argv);
@@ -116,6 +131,8 @@ int main(int argc, char **argv) {
     if ((other != MPI_COMM_NULL) != (strcmp(argv[1], "stay") == 0)) MPI_Abort(MPI_COMM_WORLD, 97);
   } else if (strcmp(argv[1], "serve") == 0) {
     serve(argv + 2);
+  } else if (strcmp(argv[1], "respawn") == 0) {
+    respawn(argv);
   } else if (strcmp(argv[1], "spawn") == 0) {
     MPI_Comm_spawn(argv[0], (char *[]){argv[3], NULL}, number(argv[2]), MPI_INFO_NULL, 0, MPI_COMM_WORLD,
                    &other, MPI_ERRCODES_IGNORE);

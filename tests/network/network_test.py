@@ -8,7 +8,7 @@ import unittest
 
 import cluster
 from cluster import HOSTS, shell
-from launching import MPIRUN, PARTNER, PREFIX, LaunchCase, eventually
+from launching import MPIRUN, PARTNER, PREFIX, PROBE, LaunchCase, eventually
 
 RING = PREFIX / "tests/bin/network_ring"
 LOGIN = """#!/bin/sh
@@ -129,6 +129,15 @@ class Working(NetworkCase):
                         f"ip -n {host} link delete br0; ip -n {host} address add {address} dev eth0")
         self.addCleanup(shell, "ip -all netns exec ip neigh flush all >/dev/null")
         self.assert_ring()
+
+    def test_ucx_is_told_the_size_of_the_job(self):
+        self.env["UCX_LOG_LEVEL"] = "debug"
+        status, out, _ = self.finish(self.job("h1:2,h2:2", PROBE))
+        self.assertEqual(status, 0)
+        if "DEBUG" not in out:
+            self.skipTest("this UCX was built without logging")
+        self.assertIn("estimated number of endpoints is 4", out)
+        self.assertIn("estimated number of endpoints per node is 2", out)
 
     def test_a_stopped_peer_is_not_unreachable(self):
         self.env["HALYARD_NETWORK_TIMEOUT"] = "1"
