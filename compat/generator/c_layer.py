@@ -42,8 +42,10 @@ def foreign_type(family: Family, p: Parameter) -> str:
 
 
 def as_foreign(family: Family, function: Function) -> Function:
-    """With the family's types."""
-    given = [replace(p, kind=replace(p.kind, c_type=foreign_type(family, p))) for p in function.parameters]
+    """With the family's types. Other kinds stay the same objects, by which Fortran's rules know them."""
+    types = [foreign_type(family, p) for p in function.parameters]
+    given = [p if c_type == p.kind.c_type else replace(p, kind=replace(p.kind, c_type=c_type))
+             for p, c_type in zip(function.parameters, types)]
     kind = made_handle(function)
     result = f"hy_foreign_{form(family, kind)}" if kind else function.result
     return replace(function, parameters=tuple(given), result=result)

@@ -11,6 +11,7 @@ static const struct {
   const char *pattern, *file;
 } libraries[] = {
     {"libmpi_abi.so.1*", "../libmpi_abi.so.1"},
+    {"libmpifort_abi.so.1*", "../libmpifort_abi.so.1"},
 #include "libraries.h"
 };
 

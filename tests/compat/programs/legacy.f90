@@ -67,7 +67,7 @@ program legacy
     end
   end interface
   external :: add, copy, handle
-  integer :: rank, got, op, comm, keyval, file, seen, requests(2), statuses(MPI_STATUS_SIZE, 2)
+  integer :: rank, got, op, comm, keyval, file, seen, extents(2), requests(2), statuses(MPI_STATUS_SIZE, 2)
   integer(MPI_ADDRESS_KIND) :: value
   character(MPI_MAX_OBJECT_NAME) :: name
   logical :: flag
@@ -102,6 +102,13 @@ program legacy
   call MPI_Comm_get_name(comm, name, n, ierror)
   call check(name == 'ours' .and. n == 4, 'name')
   call MPI_Comm_free(comm, ierror)
+
+  ! The calls that MPI-3.0 removed have default integers for addresses.
+  call MPI_Type_hindexed(2, [1, 1], [0, 8], MPI_INTEGER, got, ierror)
+  extents = -1
+  call MPI_Type_extent(got, extents(1), ierror)
+  call check(all(extents == [12, -1]), 'removed calls')
+  call MPI_Type_free(got, ierror)
 
   call MPI_Comm_create_errhandler(handle, n, ierror)
   call MPI_Comm_set_errhandler(MPI_COMM_SELF, n, ierror)
