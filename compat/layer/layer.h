@@ -92,7 +92,10 @@ static inline void *hy_pointer_out(void *handle) {
 
 static inline int hy_integer_out(void *handle) {
   uintptr_t value = (uintptr_t)handle;
-  return value < HY_PREDEFINED_HANDLES ? (int)(value + hy_integer_offsets[value]) : hy_fortran_number(handle);
+  if (value < HY_PREDEFINED_HANDLES) return (int)(value + hy_integer_offsets[value]);
+  /* Short sends share a request, which has its number already. */
+  int number = __atomic_load_n(&((hy_object *)handle)->number, __ATOMIC_RELAXED);
+  return number != 0 ? number : hy_fortran_number(handle);
 }
 
 /* Requests come in long arrays, and only one of them is predefined. */
