@@ -11,3 +11,8 @@ set_target_properties(halyard_floor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_
 
 add_executable(halyard-threads threads.c)
 target_link_libraries(halyard-threads PRIVATE mpi_abi Threads::Threads)
+
+# Its record.c takes the place of coll/steps.c, which the linker then leaves in the archive.
+add_executable(halyard-model model/main.c model/play.c model/published.c model/record.c)
+target_link_libraries(halyard-model PRIVATE halyard_core)
+set_target_properties(halyard-model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

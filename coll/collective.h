@@ -1,6 +1,6 @@
 /* coll/collective.h: one collective call with its arguments checked and copied, and the planning of its
  * steps. Ownership: it is a schedule, and holds the datatypes, the op and the communicator. Threads:   the
- * caller holds the engine lock. */
+ * caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/algorithms/algorithms.h"
 #include "coll/calls/call.h"

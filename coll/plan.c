@@ -46,10 +46,8 @@ static void plan_reduction(hy_collective *self) {
                          users || any->bytes <= HY_HOST_REDUCTION_BYTES, &staged);
   if (self->remote != NULL) {
     hy_plan_reduce_between_groups(self, reduction);
-  } else if (self->kind == HY_COLL_ALLREDUCE) {
-    hy_plan_allreduce(schedule, self->team, reduction);
-  } else if (self->kind == HY_COLL_REDUCE) {
-    hy_plan_reduce(schedule, self->team, reduction, self->root);
+  } else if (self->kind == HY_COLL_REDUCE || self->kind == HY_COLL_ALLREDUCE) {
+    hy_plan_reduce(schedule, self->team, reduction, self->kind == HY_COLL_REDUCE ? self->root : HY_ALL);
   } else if (reduction->bounds != NULL) {
     hy_plan_reduce_scatter(schedule, self->team, reduction);
   } else {

@@ -3,7 +3,7 @@
  * other ranks wait for them; the first error is the outcome. A lack of memory or a failed copy ends the job,
  * unless `shares_outcome` is set.
  * Ownership: a schedule is a request. It owns its steps and whatever was given to hy_schedule_own.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"

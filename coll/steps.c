@@ -5,6 +5,7 @@
 
 #include "coll/node/board.h"
 #include "runtime/base/error.h"
+#include "runtime/base/memory/copy.h"
 #include "runtime/memory/device.h"
 #include "runtime/p2p/transfer.h"
 
@@ -113,6 +114,26 @@ void hy_step_copy(hy_schedule *schedule, hy_buffer to, hy_buffer from) {
   step->bytes = from.bytes;
 }
 
+typedef struct runs_copy {
+  hy_step step;
+  hy_runs to, from;
+  int64_t count, bytes;
+} runs_copy;
+
+static int run_runs_copy(hy_schedule *schedule, hy_step *step) {
+  (void)schedule;
+  const runs_copy *self = (runs_copy *)step;
+  for (int64_t i = 0; i < self->count; i++)
+    hy_copy_bytes(self->to.start + i * self->to.stride, self->from.start + i * self->from.stride,
+                  (size_t)self->bytes);
+  return MPI_SUCCESS;
+}
+
+void hy_step_copy_runs(hy_schedule *schedule, hy_runs to, hy_runs from, int64_t count, int64_t bytes) {
+  runs_copy *step = hy_schedule_add(schedule, run_runs_copy, sizeof *step);
+  *step = (runs_copy){step->step, to, from, count, bytes};
+}
+
 typedef struct combine {
   hy_step step;
   const hy_op *op;
@@ -155,6 +176,38 @@ void hy_step_call(hy_schedule *schedule, hy_step_callback *function, void *argum
   step->function = function;
   step->argument = argument;
   hy_schedule_fence(schedule);
+}
+
+typedef struct branch_step {
+  hy_step step;
+  hy_schedule *branch;
+} branch_step;
+
+static int start_branch(hy_schedule *schedule, hy_step *step) {
+  (void)schedule;
+  hy_schedule *branch = ((branch_step *)step)->branch;
+  hy_request_activate(&branch->request);
+  return branch->request.kind->start(&branch->request);
+}
+
+static int await_branch(hy_schedule *schedule, hy_step *step) {
+  return hy_request_then(&((branch_step *)step)->branch->request, &schedule->step_done);
+}
+
+hy_schedule *hy_step_start_branch(hy_schedule *schedule) {
+  hy_schedule *branch = NULL;
+  if (hy_schedule_create(schedule->comm, true, sizeof *branch, &branch) != MPI_SUCCESS)
+    hy_fatal("out of memory for the steps of a collective operation");
+  hy_schedule_own(schedule, hy_schedule_release_object, &branch->request.object);
+  branch->context = schedule->context;
+  branch->tag = schedule->tag;
+  branch->on_gpus = schedule->on_gpus;
+  ((branch_step *)hy_schedule_add(schedule, start_branch, sizeof(branch_step)))->branch = branch;
+  return branch;
+}
+
+void hy_step_await_branch(hy_schedule *schedule, hy_schedule *branch) {
+  ((branch_step *)hy_schedule_add(schedule, await_branch, sizeof(branch_step)))->branch = branch;
 }
 
 static void release_device_scratch(void *span) { hy_device->scratch_release(span); }

@@ -1,7 +1,7 @@
 /* coll/steps.h: the steps that algorithms are made of. Each takes buffers of any datatype and memory kind.
  * Between two ranks, an operation's sends and receives pair up in the order that they were added.
  * Ownership: a step copies the buffer's description, and borrows its datatype and the op.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/schedule.h"
 #include "coll/team.h"
@@ -41,12 +41,26 @@ void hy_step_receive_now(hy_schedule *schedule, const hy_team *team, int from, h
 
 /* Does nothing if both are the same data. Their sizes are checked like a message's. */
 void hy_step_copy(hy_schedule *schedule, hy_buffer to, hy_buffer from);
+/* Copies `count` runs of `bytes` in host memory. Each starts a stride beyond the one before. It ends at once,
+ * so the steps after it need no fence. */
+typedef struct hy_runs {
+  char *start;
+  int64_t stride;
+} hy_runs;
+void hy_step_copy_runs(hy_schedule *schedule, hy_runs to, hy_runs from, int64_t count, int64_t bytes);
 /* out = left op right, with a fence on either side. */
 void hy_step_combine(hy_schedule *schedule, const hy_op *op, hy_buffer out, hy_buffer left, hy_buffer right);
 
 /* Calls `function` as a step, with a fence on either side. As the last step, it may add more. */
 typedef int hy_step_callback(hy_schedule *schedule, void *argument);
 void hy_step_call(hy_schedule *schedule, hy_step_callback *function, void *argument);
+
+/* A branch is a second list of steps, which runs beside the later steps of its schedule whatever their
+ * fences. It has no board, and must not exchange messages with a rank while the schedule or another branch
+ * does. The first function adds the step that starts a branch, and returns it, empty. The schedule must await
+ * it. */
+hy_schedule *hy_step_start_branch(hy_schedule *schedule);
+void hy_step_await_branch(hy_schedule *schedule, hy_schedule *branch);
 
 /* Room for `count` elements, in host memory or on the GPU of `near` if that has room. */
 hy_buffer hy_scratch(hy_schedule *schedule, hy_memory near, int64_t count, hy_type *type);

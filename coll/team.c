@@ -34,7 +34,9 @@ static void list_members(hy_levels *levels, int size, int parts, int *room) {
   int *members = room, *starts = room + size;
   const hy_place *places = levels->places;
   for (int i = 0; i < size; i++) starts[places[i].part + 1]++;
+  levels->narrowest = size;
   for (int part = 0; part < parts; part++) {
+    levels->narrowest = (int)hy_min(levels->narrowest, starts[part + 1]);
     levels->widest = (int)hy_max(levels->widest, starts[part + 1]);
     starts[part + 1] += starts[part];
   }
@@ -48,28 +50,39 @@ static void list_members(hy_levels *levels, int size, int parts, int *room) {
   levels->starts = starts;
 }
 
-/* `room` holds one number more than the team has members. */
+static int card_sharers(int ranks) { return (ranks + HY_MODEL_CARDS - 1) / HY_MODEL_CARDS; }
+
+/* `room` holds twice as many numbers as the team has members. */
 static void form_teams(const hy_team *team, hy_levels *levels, int parts, int *room) {
   hy_place own = levels->places[team->rank];
-  int mates = hy_levels_size(levels, own.part), *leaders = room + mates;
-  for (int i = 0; i < mates; i++)
+  int members = hy_levels_size(levels, own.part), *leaders = room + members, *rail = leaders + parts;
+  bool on_rail = own.rank < levels->narrowest;
+  for (int i = 0; i < members; i++)
     room[i] = hy_team_comm_rank(team, levels->members[levels->starts[own.part] + i]);
-  for (int part = 0; part < parts; part++)
+  for (int part = 0; part < parts; part++) {
     leaders[part] = hy_team_comm_rank(team, levels->members[levels->starts[part]]);
+    if (on_rail) rail[part] = hy_team_comm_rank(team, levels->members[levels->starts[part] + own.rank]);
+  }
   levels->part = (hy_team){own.rank,
-                           mates,
+                           members,
                            team->peers,
                            room,
                            .oversubscribed = team->oversubscribed,
                            .by_domain = team->by_domain};
   levels->leaders = (hy_team){own.rank == 0 ? own.part : MPI_UNDEFINED, parts, team->peers, leaders,
                               .oversubscribed = team->oversubscribed};
+  levels->rail = (hy_team){on_rail ? own.part : MPI_UNDEFINED,
+                           parts,
+                           team->peers,
+                           rail,
+                           .oversubscribed = team->oversubscribed,
+                           .card_sharers = card_sharers(levels->narrowest)};
 }
 
 int hy_team_divide(hy_team *team, const int *names, int name_count) {
   while (team->levels != NULL) team = &team->levels->part;
   size_t size = (size_t)team->size;
-  hy_levels *levels = calloc(1, sizeof *levels + size * sizeof(hy_place) + 3 * (size + 1) * sizeof(int));
+  hy_levels *levels = calloc(1, sizeof *levels + size * sizeof(hy_place) + 4 * (size + 1) * sizeof(int));
   if (levels == NULL) return hy_fail_memory(WHAT);
   hy_place *places = (hy_place *)(levels + 1);
   int *room = (int *)(places + size), parts = place_members(team, names, name_count, places);
@@ -81,6 +94,7 @@ int hy_team_divide(hy_team *team, const int *names, int name_count) {
   list_members(levels, team->size, parts, room);
   form_teams(team, levels, parts, room + 2 * (size + 1));
   team->levels = levels;
+  team->card_sharers = card_sharers(levels->widest);
   return MPI_SUCCESS;
 }
 

@@ -1,18 +1,23 @@
 /* coll/team.h: the sets of a communicator's ranks that algorithms run over.
  * All members of a team see the same facts about it, so they may choose algorithms by them.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
+
+/* The cost model gives each rank a network card of its own, up to this many on a node. */
+enum { HY_MODEL_CARDS = 8 };
 
 typedef struct hy_team {
   int rank; /* of this process, or MPI_UNDEFINED */
   int size;
-  hy_peer *const *peers;    /* indexed by communicator rank */
-  const int *ranks;         /* each member's communicator rank; NULL if they are the same */
-  bool remote;              /* the other group of an inter-communicator */
-  bool on_node;             /* it is all of the communicator's ranks on this node */
-  bool oversubscribed;      /* its members take turns on the cores of one host, so the fewest messages win */
-  bool by_domain;           /* it carries long device data, so the fewest bytes between its parts win */
+  hy_peer *const *peers; /* indexed by communicator rank */
+  const int *ranks;      /* each member's communicator rank; NULL if they are the same */
+  bool remote;           /* the other group of an inter-communicator */
+  bool on_node;          /* it is all of the communicator's ranks on this node */
+  bool oversubscribed;   /* its members take turns on the cores of one host, so the fewest messages win */
+  bool by_domain;        /* it carries long device data, so the fewest bytes between its parts win */
+  int card_sharers; /* how many ranks the cost model puts on a network card while all members send; or 0 for 1
+                     */
   struct hy_levels *levels; /* if it is divided into several parts, not all of one member */
 } hy_team;
 
@@ -25,8 +30,9 @@ typedef struct hy_place {
 typedef struct hy_levels {
   hy_team part;    /* this process's; it may be divided in turn */
   hy_team leaders; /* the lowest rank of each part */
-  bool in_order;   /* each part is one run of ranks */
-  int widest;      /* the size of the largest part */
+  hy_team rail; /* the member of each part that has this one's rank in it; only for ranks below `narrowest` */
+  bool in_order;         /* each part is one run of ranks */
+  int widest, narrowest; /* the sizes of the largest part and the smallest */
   const hy_place *places;
   const int *members; /* part after part */
   const int *starts;  /* where each part begins in `members`, and where the last ends */

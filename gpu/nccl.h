@@ -1,7 +1,7 @@
 /* gpu/nccl.h: NCCL communicators. NCCL blocks while it loads, meets the other ranks, connects to a peer and
  * shuts down, so those calls run on the work queue. Only GPU builds have this module.
  * Ownership: a communicator does one thing at a time, and borrows the arguments until the completion runs.
- * Threads:   the caller holds the engine lock. No function waits, except hy_nccl_await_destruction. */
+ * Threads:   the caller holds the process lock. No function waits, except hy_nccl_await_destruction. */
 #pragma once
 #include "runtime/datatype/op.h"
 

@@ -2,8 +2,9 @@
  * leaves the fences before and after them to its caller. Ranks are the team's.
  * Every choice between algorithms rests on what all ranks know: the team, the op, and sizes in bytes. A
  * rank's datatypes and memory kinds change only its local steps.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
+#include "coll/choice.h"
 #include "coll/steps.h"
 
 enum { HY_ALL = -1 };
@@ -45,6 +46,9 @@ void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, c
 void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffers *all, hy_buffer own,
                      int root, bool equal);
 void hy_plan_allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all);
+/* The same where each block of a list starts at the end of the one before, and all have one datatype. */
+void hy_plan_allgather_adjacent(hy_schedule *schedule, const hy_team *team, hy_buffer own,
+                                const hy_buffers *all);
 void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_buffers *out,
                       const hy_buffers *in);
 void hy_plan_alltoall_in_place(hy_schedule *schedule, const hy_team *team, const hy_buffers *blocks);
@@ -74,12 +78,13 @@ static inline int hy_tree_leaf(hy_tree tree, int rank) {
   return rank - (int)hy_min((rank + 1) / 2, tree.pairs);
 }
 
+/* With HY_ALL for the root, it is an allreduce. */
 void hy_plan_reduce(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int root);
-void hy_plan_allreduce(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction);
 void hy_plan_reduce_scatter(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction);
 void hy_plan_scan(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, bool inclusive);
-/* Deals out `whole`, which rank 0 holds, by the reduction's bounds. */
-void hy_plan_deal(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, hy_buffer whole);
+/* Scatters `whole`, which rank 0 holds, by the reduction's bounds. */
+void hy_plan_scatter_result(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
+                            hy_buffer whole);
 
 /* Where a reduction's partial results belong. */
 static inline hy_memory hy_reduction_memory(const hy_reduction *reduction) {

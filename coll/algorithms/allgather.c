@@ -1,134 +1,231 @@
 #include "coll/algorithms/levels.h"
 #include "coll/node/node.h"
 
-enum {
-  DIRECT_RANKS = 4, /* up to here, each block has its own message */
-  SHORT_TOTAL_BYTES = 256 * 1024,
-};
+/* Up to this total, a rank collects device data in host memory, and copies it once. */
+enum { HOST_BYTES = 256 * 1024 };
 
-/* Where each block lies in a bundle of all, and where the last ends. */
-static const int64_t *offsets_of(hy_schedule *schedule, hy_bundling all) {
-  int64_t *offsets = hy_schedule_allocate(schedule, (size_t)(all.count + 1) * sizeof *offsets);
-  offsets[0] = 0;
-  for (int i = 0; i < all.count; i++) {
-    int position = (all.first + i) % all.count;
-    offsets[i + 1] =
-        offsets[i] + hy_buffers_at(all.blocks, all.order != NULL ? all.order[position] : position).bytes;
-  }
-  return offsets;
+/* `count` adjacent blocks as one buffer. */
+static hy_buffer run_of(const hy_buffers *blocks, int first, int count) {
+  hy_buffer start = hy_buffers_at(blocks, first);
+  int64_t elements = blocks->list == NULL ? count * start.count : 0;
+  for (int i = 0; blocks->list != NULL && i < count; i++) elements += blocks->list[first + i].count;
+  return hy_buffer_slice(&start, 0, elements);
 }
 
-static hy_buffer stretch(const hy_buffer *bundle, const int64_t *offsets, int64_t first, int64_t end) {
-  return hy_buffer_slice(bundle, offsets[first], offsets[end] - offsets[first]);
+typedef struct run {
+  int first, count;
+} run;
+
+/* A run of ranks that passes the last goes on at the first, as a second run. Returns how many there are. */
+static int split_run(const hy_team *team, int first, int count, run out[2]) {
+  out[0] = (run){first, (int)hy_min(count, team->size - first)};
+  out[1] = (run){0, count - out[0].count};
+  return out[1].count > 0 ? 2 : 1;
 }
 
-/* Bruck's algorithm: each round doubles the run of blocks that a rank holds. */
+static void move_run(hy_schedule *schedule, const hy_team *team, const hy_buffers *blocks, int first,
+                     int count, int other, bool sending) {
+  run runs[2];
+  for (int i = 0, end = split_run(team, first, count, runs); i < end; i++)
+    (sending ? hy_step_send : hy_step_receive)(schedule, team, other,
+                                               run_of(blocks, runs[i].first, runs[i].count));
+}
+
+/* Bruck's algorithm, on adjacent blocks: each round multiplies the run that a rank holds by the radix. */
 static void allgather_by_doubling(hy_schedule *schedule, const hy_team *team, hy_buffer own,
-                                  const hy_buffers *all) {
+                                  const hy_buffers *blocks, int radix) {
   int size = team->size, rank = team->rank;
-  hy_bundling blocks = {all, NULL, rank, size};
-  const int64_t *offsets = offsets_of(schedule, blocks);
-  hy_buffer bundle = hy_scratch(schedule, HY_HOST, offsets[size], hy_type_byte);
-  hy_step_copy(schedule, stretch(&bundle, offsets, 0, 1), own);
-  for (int64_t held = 1; held < size; held *= 2) {
-    int64_t count = hy_min(held, size - held);
+  hy_step_copy(schedule, hy_buffers_at(blocks, rank), own);
+  for (int64_t held = 1; held < size; held *= radix) {
     hy_schedule_fence(schedule);
-    hy_step_send(schedule, team, (int)((rank - held + size) % size), stretch(&bundle, offsets, 0, count));
-    hy_step_receive(schedule, team, (int)((rank + held) % size),
-                    stretch(&bundle, offsets, held, held + count));
+    for (int64_t distance = held; distance < hy_min(held * radix, size); distance += held) {
+      int count = (int)hy_min(held, size - distance), from = (int)((rank + distance) % size);
+      move_run(schedule, team, blocks, rank, count, (int)((rank - distance + size) % size), true);
+      move_run(schedule, team, blocks, from, count, from, false);
+    }
   }
-  hy_schedule_fence(schedule);
-  hy_plan_unpack(schedule, team, blocks, bundle);
 }
 
-/* `count` stretches of a bundle: from each of `starts` to the next, or single blocks if that is NULL. */
-static hy_buffers stretches(hy_schedule *schedule, const hy_buffer *bundle, const int64_t *offsets,
-                            const int *starts, int count) {
-  hy_buffer *list = hy_schedule_allocate(schedule, (size_t)count * sizeof *list);
-  for (int i = 0; i < count; i++)
-    list[i] =
-        stretch(bundle, offsets, starts != NULL ? starts[i] : i, starts != NULL ? starts[i + 1] : i + 1);
-  return (hy_buffers){*bundle, list};
+/* Bruck's algorithm between equal parts. Each member moves its share of every run, and the part then puts the
+ * shares together. */
+static void allgather_striped(hy_schedule *schedule, const hy_team *team, hy_buffer own,
+                              const hy_buffers *blocks, int radix) {
+  const hy_team *part = &team->levels->part, *rail = &team->levels->rail;
+  hy_buffers members = {hy_buffers_at(blocks, rail->rank * part->size), NULL};
+  hy_plan_allgather(schedule, part, own, &members);
+  for (int64_t held = 1; held < rail->size; held *= radix) {
+    hy_buffers *arrived = hy_schedule_allocate(schedule, 2 * sizeof *arrived * radix), *end = arrived;
+    hy_schedule_fence(schedule);
+    for (int64_t distance = held; distance < hy_min(held * radix, rail->size); distance += held) {
+      int from = (int)((rail->rank + distance) % rail->size),
+          to = (int)((rail->rank - distance + rail->size) % rail->size);
+      for (int sending = 1; sending >= 0; sending--) {
+        run runs[2];
+        int count =
+            split_run(rail, sending ? rail->rank : from, (int)hy_min(held, rail->size - distance), runs);
+        for (const run *at = runs; at < runs + count; at++) {
+          hy_buffers shares = {run_of(blocks, at->first * part->size, at->count), NULL};
+          (sending ? hy_step_send : hy_step_receive)(schedule, rail, sending ? to : from,
+                                                     hy_buffers_at(&shares, part->rank));
+          if (!sending) *end++ = shares;
+        }
+      }
+    }
+    for (const hy_buffers *shares = arrived; shares < end; shares++) {
+      hy_schedule_fence(schedule);
+      hy_plan_allgather(schedule, part, hy_buffers_at(shares, part->rank), shares);
+    }
+  }
 }
 
-/* A team without levels is one part. */
+/* The blocks are adjacent, part after part. A team without levels is one part. */
 static void allgather_through_leaders(hy_schedule *schedule, const hy_team *team, hy_buffer own,
-                                      const hy_buffers *all) {
+                                      const hy_buffers *blocks) {
   const hy_levels *levels = team->levels;
   const hy_team *part = levels != NULL ? &levels->part : team;
-  hy_bundling blocks = {all, levels != NULL ? levels->members : NULL, 0, team->size};
-  const int64_t *offsets = offsets_of(schedule, blocks);
-  hy_buffer bundle = hy_scratch(schedule, HY_HOST, offsets[team->size], hy_type_byte);
   int start = levels != NULL ? levels->starts[levels->places[team->rank].part] : 0;
-  hy_buffers by_mate = stretches(schedule, &bundle, offsets + start, NULL, part->size);
-  hy_plan_gather(schedule, part, own, &by_mate, 0, false);
+  hy_buffers members = {hy_buffers_at(blocks, start), blocks->list != NULL ? blocks->list + start : NULL};
+  hy_plan_gather(schedule, part, own, &members, 0, blocks->list == NULL);
   hy_schedule_fence(schedule);
   if (levels != NULL && part->rank == 0) {
-    hy_buffers by_part = stretches(schedule, &bundle, offsets, levels->starts, levels->leaders.size);
-    hy_plan_allgather(schedule, &levels->leaders, by_part.list[levels->leaders.rank], &by_part);
+    hy_buffer *list = hy_schedule_allocate(schedule, levels->leaders.size * sizeof *list);
+    for (int i = 0; i < levels->leaders.size; i++)
+      list[i] = run_of(blocks, levels->starts[i], hy_levels_size(levels, i));
+    hy_plan_allgather_adjacent(schedule, &levels->leaders, list[levels->leaders.rank],
+                               &(hy_buffers){list[0], list});
     hy_schedule_fence(schedule);
   }
-  hy_plan_bcast(schedule, part, bundle, 0);
-  hy_schedule_fence(schedule);
-  hy_plan_unpack(schedule, team, blocks, bundle);
+  hy_plan_bcast(schedule, part, run_of(blocks, 0, team->size), 0);
 }
 
-/* With ranks in order, each block crosses each node's link once. */
-static void allgather_round_ring(hy_schedule *schedule, const hy_team *team, hy_buffer own,
-                                 const hy_buffers *all) {
-  int size = team->size, next = (team->rank + 1) % size, previous = (team->rank - 1 + size) % size;
-  for (int k = 0; k < size - 1; k++) {
-    hy_step_send(schedule, team, next, k == 0 ? own : hy_buffers_at(all, (team->rank - k + size) % size));
-    hy_step_receive(schedule, team, previous, hy_buffers_at(all, (previous - k + size) % size));
-    if (k == 0) hy_step_copy(schedule, hy_buffers_at(all, team->rank), own);
-    hy_schedule_fence(schedule);
-  }
+/* Room in host memory for the blocks, one after the other in their order. */
+static hy_buffers bundle_for(hy_schedule *schedule, hy_bundling which, hy_buffer *bundle) {
+  *bundle = hy_scratch(schedule, HY_HOST, hy_buffers_bytes(which.blocks, which.count), hy_type_byte);
+  if (which.blocks->list == NULL) return hy_bundle_blocks(bundle, which.blocks->first.bytes);
+  hy_buffer *list = hy_schedule_allocate(schedule, which.count * sizeof *list);
+  for (int64_t i = 0, offset = 0; i < which.count; offset += list[i++].bytes)
+    list[i] =
+        hy_buffer_slice(bundle, offset, which.blocks->list[which.order != NULL ? which.order[i] : i].bytes);
+  return (hy_buffers){list[0], list};
 }
 
-/* The member of a part that takes a block over from `holder`. In a team without levels, each is a part. */
-static int proxy_of(const hy_levels *levels, int holder, int part) {
-  if (levels == NULL) return part;
-  return levels->members[levels->starts[part] + levels->places[holder].rank % hy_levels_size(levels, part)];
+/* The round in which blocks cross to the part that is `distance` ahead, or -1 for their own. */
+static int crossing_round(int parts, int batches, int distance) {
+  return distance == 0 ? -1 : (int)((distance - 1) * hy_min(parts - 1, batches) / (parts - 1));
 }
 
-/* Level by level, the holder of each block passes it to one member of every other part. So a block enters a
- * part once, and all members' links carry a share. */
-static void allgather_through_proxies(hy_schedule *schedule, const hy_team *whole, hy_buffer own,
-                                      const hy_buffers *all) {
-  int *holders = hy_schedule_allocate(schedule, (size_t)whole->size * sizeof *holders);
-  for (int i = 0; i < whole->size; i++) holders[i] = i;
-  hy_step_copy(schedule, hy_buffers_at(all, whole->rank), own);
+/* Adds this rank's messages of one round for the block of `holder`, which goes one level down in each round.
+ */
+static void pass_block(hy_schedule *schedule, const hy_team *whole, hy_buffer block, int holder, int batches,
+                       int round) {
+  int due = 0;
   for (const hy_team *team = whole;; team = &team->levels->part) {
     const hy_levels *levels = team->levels;
     int parts = levels != NULL ? levels->leaders.size : team->size;
     int here = levels != NULL ? levels->places[team->rank].part : team->rank;
-    for (int i = 0; i < whole->size; i++) {
-      hy_buffer block = i == whole->rank ? own : hy_buffers_at(all, i);
-      int holder = holders[i], proxy = proxy_of(levels, holder, here);
-      if (levels != NULL) holders[i] = levels->places[proxy].rank;
-      if (proxy != team->rank || block.bytes == 0) continue;
-      if (holder != proxy) hy_step_receive(schedule, team, holder, block);
-      for (int k = 1; holder == proxy && k < parts; k++)
-        hy_step_send(schedule, team, proxy_of(levels, holder, (here + k) % parts), block);
+    int proxy = hy_proxy_of(levels, holder, here);
+    bool crosses = team == whole && levels != NULL;
+    due = crosses ? crossing_round(parts, batches, (here - levels->places[holder].part + parts) % parts)
+                  : due + (team != whole);
+    if (proxy == team->rank && holder != proxy && due == round)
+      hy_step_receive(schedule, team, holder, block);
+    for (int k = 1; holder == team->rank && k < parts; k++)
+      if ((crosses ? crossing_round(parts, batches, k) : due) == round)
+        hy_step_send(schedule, team, hy_proxy_of(levels, holder, (here + k) % parts), block);
+    if (levels == NULL || due >= round) return;
+    holder = levels->places[proxy].rank;
+  }
+}
+
+/* Level by level, the holder of each block passes it to one member of every other part. So a block enters a
+ * part once, and all members' links carry a share. The blocks cross in batches, each while the parts spread
+ * the one before. */
+static void allgather_on_rails(hy_schedule *schedule, const hy_team *team, hy_buffer own,
+                               const hy_buffers *all, int batches) {
+  enum { MOST_LEVELS = 3 }; /* with fewer, the last rounds are empty */
+  int parts = team->levels != NULL ? team->levels->leaders.size : 2;
+  hy_step_copy(schedule, hy_buffers_at(all, team->rank), own);
+  for (int round = 0; round < crossing_round(parts, batches, parts - 1) + MOST_LEVELS; round++) {
+    for (int i = 0; i < team->size; i++) {
+      hy_buffer block = i == team->rank ? own : hy_buffers_at(all, i);
+      if (block.bytes > 0) pass_block(schedule, team, block, i, batches, round);
     }
-    if (levels == NULL) return;
     hy_schedule_fence(schedule);
   }
 }
 
-void hy_plan_allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all) {
+/* The algorithms that send runs of blocks. Whether a rank bundles them changes none of its messages. */
+static void allgather_in_runs(hy_schedule *schedule, const hy_team *team, hy_buffer own,
+                              const hy_buffers *all, bool adjacent, hy_choice choice) {
+  int64_t total = hy_buffers_bytes(all, team->size);
+  bool reorders = choice.algorithm == HY_LEADERS && team->levels != NULL && !team->levels->in_order;
+  bool bundles = !adjacent || reorders || (hy_memory_on_device(all->first.memory) && total <= HOST_BYTES);
+  hy_bundling which = {all, reorders ? team->levels->members : NULL, 0, team->size};
+  hy_buffer bundle;
+  hy_buffers blocks = bundles ? bundle_for(schedule, which, &bundle) : *all;
+  if (choice.algorithm == HY_LEADERS)
+    allgather_through_leaders(schedule, team, own, &blocks);
+  else
+    (choice.algorithm == HY_STRIPED ? allgather_striped : allgather_by_doubling)(schedule, team, own, &blocks,
+                                                                                 choice.parameter);
+  if (!bundles) return;
+  hy_schedule_fence(schedule);
+  hy_plan_unpack(schedule, team, which, bundle);
+}
+
+/* The blocks end up rail after rail, and are then sorted by rank. */
+static void allgather_bundled(hy_schedule *schedule, const hy_team *team, hy_buffer own,
+                              const hy_buffers *all) {
   const hy_levels *levels = team->levels;
-  bool direct = (team->size <= DIRECT_RANKS && levels == NULL) || hy_board_of(schedule, team) != NULL;
-  bool is_long = !direct && hy_buffers_bytes(all, team->size) > SHORT_TOTAL_BYTES;
-  if (team->by_domain || (is_long && levels != NULL && !levels->in_order)) {
-    allgather_through_proxies(schedule, team, own, all);
-  } else if (direct || (is_long && (team->on_node || team->oversubscribed))) {
+  int64_t block = all->first.bytes, rail_bytes = block * levels->rail.size;
+  hy_buffer bundle = hy_scratch(schedule, HY_HOST, block * team->size, hy_type_byte),
+            whole = run_of(all, 0, team->size);
+  hy_buffers by_rail = hy_bundle_blocks(&bundle, rail_bytes);
+  hy_buffer own_rail = hy_buffers_at(&by_rail, levels->part.rank);
+  hy_buffers by_part = hy_bundle_blocks(&own_rail, block);
+  hy_plan_allgather(schedule, &levels->rail, own, &by_part);
+  hy_schedule_fence(schedule);
+  hy_plan_allgather(schedule, &levels->part, own_rail, &by_rail);
+  hy_schedule_fence(schedule);
+  bool unpacks = !levels->in_order || !hy_buffer_contiguous(&whole) || hy_memory_on_device(whole.memory);
+  hy_buffer sorted = unpacks ? hy_scratch_like(schedule, &bundle) : whole;
+  for (int i = 0; i < levels->part.size; i++)
+    hy_step_copy_runs(schedule, (hy_runs){hy_buffer_start(&sorted) + i * block, levels->part.size * block},
+                      (hy_runs){bundle.address + i * rail_bytes, block}, levels->rail.size, block);
+  if (unpacks) hy_plan_unpack(schedule, team, (hy_bundling){all, levels->members, 0, team->size}, sorted);
+}
+
+static hy_choice choose(const hy_schedule *schedule, const hy_team *team, const hy_buffers *all,
+                        bool adjacent) {
+  if (team->size == 1 || hy_board_of(schedule, team) != NULL) return (hy_choice){HY_DIRECT, 1, 0};
+  unsigned allowed = team->by_domain ? HY_ONLY(HY_RAILS) | HY_ONLY(HY_DIRECT) : HY_ANY_ALGORITHM;
+  if (all->list != NULL) allowed &= ~(HY_ONLY(HY_STRIPED) | HY_ONLY(HY_BUNDLED));
+  if (schedule->on_gpus) allowed &= ~HY_ONLY(HY_BUNDLED);
+  /* Long device data must not be bundled in host memory. */
+  if (schedule->on_gpus && (!adjacent || (team->levels != NULL && !team->levels->in_order)))
+    allowed &= HY_ONLY(HY_RAILS) | HY_ONLY(HY_DIRECT);
+  return hy_algorithm_for(adjacent ? HY_COLL_ALLGATHER : HY_COLL_ALLGATHERV, team, schedule->on_gpus,
+                          hy_buffers_bytes(all, team->size) / team->size, allowed);
+}
+
+static void allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all,
+                      bool adjacent) {
+  hy_choice choice = choose(schedule, team, all, adjacent);
+  if (choice.algorithm == HY_RAILS)
+    allgather_on_rails(schedule, team, own, all, choice.parameter);
+  else if (choice.algorithm == HY_BUNDLED)
+    allgather_bundled(schedule, team, own, all);
+  else if (choice.algorithm == HY_DIRECT)
     hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, HY_ALL, false, {own, NULL}, *all, true});
-  } else if (is_long) {
-    allgather_round_ring(schedule, team, own, all);
-  } else if (levels != NULL || team->oversubscribed) {
-    allgather_through_leaders(schedule, team, own, all);
-  } else {
-    allgather_by_doubling(schedule, team, own, all);
-  }
+  else
+    allgather_in_runs(schedule, team, own, all, adjacent, choice);
+}
+
+void hy_plan_allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all) {
+  allgather(schedule, team, own, all, all->list == NULL);
+}
+
+void hy_plan_allgather_adjacent(hy_schedule *schedule, const hy_team *team, hy_buffer own,
+                                const hy_buffers *all) {
+  allgather(schedule, team, own, all, true);
 }

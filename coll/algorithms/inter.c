@@ -66,6 +66,6 @@ void hy_plan_reduce_between_groups(hy_collective *self, const hy_reduction *redu
   } else {
     hy_buffer theirs = hy_scratch_like(schedule, &shape);
     swap_with_leader(self, sum, theirs);
-    hy_plan_deal(schedule, self->team, reduction, theirs);
+    hy_plan_scatter_result(schedule, self->team, reduction, theirs);
   }
 }

@@ -2,18 +2,18 @@
 
 #include <string.h>
 
-hy_summit hy_summit_of(hy_schedule *schedule, const hy_team *team, int root) {
+hy_rooted_levels hy_rooted_levels_of(hy_schedule *schedule, const hy_team *team, int root) {
   const hy_levels *levels = team->levels;
   hy_place place = levels->places[root];
   bool with_root = levels->places[team->rank].part == place.part;
-  hy_summit summit = {&levels->part, with_root ? place.rank : 0, levels->leaders, place.part};
-  if (place.rank == 0 || !hy_summit_attends(&summit)) return summit;
+  hy_rooted_levels rooted = {&levels->part, with_root ? place.rank : 0, levels->leaders, place.part};
+  if (place.rank == 0 || !hy_is_leader(&rooted)) return rooted;
   size_t bytes = (size_t)levels->leaders.size * sizeof(int);
   int *ranks = memcpy(hy_schedule_allocate(schedule, bytes), levels->leaders.ranks, bytes);
   ranks[place.part] = hy_team_comm_rank(team, root);
-  summit.speakers.ranks = ranks;
-  summit.speakers.rank = levels->places[team->rank].part;
-  return summit;
+  rooted.leaders.ranks = ranks;
+  rooted.leaders.rank = levels->places[team->rank].part;
+  return rooted;
 }
 
 hy_buffers hy_bundle_by_part(hy_schedule *schedule, const hy_team *team, const hy_buffer *bundle,

@@ -1,21 +1,27 @@
 /* coll/algorithms/levels.h: what the algorithms share for working through the parts of a divided team. One
- * member speaks for each part, and short blocks travel in bundles, packed in host memory.
- * Threads: the caller holds the engine lock. */
+ * member leads each part, and short blocks travel in bundles, packed in host memory.
+ * Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/algorithms/algorithms.h"
 
-/* The speakers of a rooted call: the root for its own part, and the leader for each other. */
-typedef struct hy_summit {
+/* The levels of a rooted call, in which the root leads its own part in place of the lowest rank. */
+typedef struct hy_rooted_levels {
   const hy_team *part; /* this rank's */
-  int speaker;         /* a rank of `part` */
-  hy_team speakers;
-  int root; /* a rank of `speakers` */
-} hy_summit;
+  int leader;          /* a rank of `part` */
+  hy_team leaders;
+  int root; /* a rank of `leaders` */
+} hy_rooted_levels;
 
-hy_summit hy_summit_of(hy_schedule *schedule, const hy_team *team, int root);
+hy_rooted_levels hy_rooted_levels_of(hy_schedule *schedule, const hy_team *team, int root);
 
-static inline bool hy_summit_attends(const hy_summit *summit) {
-  return summit->part->rank == summit->speaker;
+static inline bool hy_is_leader(const hy_rooted_levels *rooted) {
+  return rooted->part->rank == rooted->leader;
+}
+
+/* The member of a part that takes a block over from `holder`. In a team without levels, each is a part. */
+static inline int hy_proxy_of(const hy_levels *levels, int holder, int part) {
+  if (levels == NULL) return part;
+  return levels->members[levels->starts[part] + levels->places[holder].rank % hy_levels_size(levels, part)];
 }
 
 /* Whether all parts have one size. */

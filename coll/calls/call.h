@@ -2,7 +2,7 @@
  * forms. Which arguments count depends on the root and on MPI_IN_PLACE, so all but the communicator are
  * checked here.
  * Ownership: the description and its arrays are borrowed until the function returns.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "runtime/base/counts.h"
 #include "runtime/object/kinds/comm.h"

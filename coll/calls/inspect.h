@@ -1,5 +1,5 @@
 /* coll/calls/inspect.h: what HALYARD_CHECK and HALYARD_PROFILE do with a collective call.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/collective.h"
 

@@ -1,6 +1,7 @@
 /* coll/calls/internal.h: collectives on host memory for the library's own use. They take their place among
  * the user's collectives on the communicator, and follow MPI's rules for roots, MPI_IN_PLACE and remote
- * groups. For other shapes, fill a hy_coll_call. Threads: the caller holds the engine lock. */
+ * groups. For other shapes, fill a hy_coll_call. Threads: the caller holds the lock of the communicator's
+ * worker. */
 #pragma once
 #include "coll/calls/call.h"
 

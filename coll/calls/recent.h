@@ -1,7 +1,7 @@
 /* coll/calls/recent.h: keeps the schedules of recent calls, because programs repeat their collectives, and
  * checking and planning a short one costs as much as running it.
  * Ownership: a kept schedule holds nothing, not even its communicator.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/collective.h"
 

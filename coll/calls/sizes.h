@@ -1,5 +1,5 @@
 /* coll/calls/sizes.h: one number for a call's sizes, from which mpirun can tell whether they made the call
- * hang. Threads: the caller holds the engine lock. */
+ * hang. Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/collective.h"
 

@@ -111,7 +111,7 @@ static void cast(hy_vote *vote) {
   vote->ballot.new_gpu = devices != 0 && devices != vote->history->surveyed_devices;
 }
 
-/* A long reduce-scatter across nodes combines in an order of its own. */
+/* A reduce-scatter across nodes combines in an order of its own. */
 static bool changes_no_result(const hy_domains *domains, const hy_collective *call) {
   return !hy_coll_reduces(call->kind) || call->reduction.in.type->basic->number < HY_NUMBER_F16 ||
          (domains->same_order && (call->reduction.bounds == NULL || call->team->on_node));

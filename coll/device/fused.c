@@ -1,5 +1,8 @@
-/* Reductions inside a node by a fused kernel. One rank of each GPU maps all ranks' buffers, and its kernel
- * reads a share of every input where it lies and writes that share of every result. */
+/* Reductions by a fused kernel. Inside a node, one rank of each GPU maps all ranks' buffers, and its kernel
+ * reads a share of every input where it lies and writes that share of every result. In an allreduce between
+ * nodes, each rank's kernel reduces its slices of the node's inputs, and the rank copies them to the others
+ * once they have crossed its rail. Only that rank touches those slices, so none waits for another. */
+#include "coll/algorithms/rails.h"
 #include "coll/device/provider.h"
 #include "gpu/ipc/place.h"
 #include "runtime/base/error.h"
@@ -19,6 +22,8 @@ typedef struct rank_buffers {
 typedef struct fusion {
   hy_collective *collective;
   hy_vote *vote;
+  const hy_team *node;
+  hy_slice_steps slices;
   hy_buffer out; /* the result, or scratch memory for it */
   hy_span scratch;
   rank_buffers *buffers;
@@ -37,8 +42,11 @@ static bool kernel_suits(const hy_collective *call) {
   if (!hy_coll_reduces(call->kind) || call->kind >= HY_COLL_SCAN || call->reduction.op->code == HY_OP_USER)
     return false;
   int arithmetic = arithmetic_of(&call->reduction);
-  return call->team->on_node && call->team->size <= HY_GPU_REDUCE_WAYS && arithmetic != HY_ARITHMETIC_NONE &&
-         arithmetic < HY_ARITHMETIC_DEVICE_END;
+  const hy_levels *levels = call->team->levels;
+  bool fits = levels != NULL ? call->kind == HY_COLL_ALLREDUCE && levels->narrowest > 1 &&
+                                   levels->widest <= HY_GPU_REDUCE_WAYS
+                             : call->team->on_node && call->team->size <= HY_GPU_REDUCE_WAYS;
+  return fits && arithmetic != HY_ARITHMETIC_NONE && arithmetic < HY_ARITHMETIC_DEVICE_END;
 }
 
 static hy_suitability suits_long(const hy_collective *call) {
@@ -114,12 +122,12 @@ static bool map_all(fusion *self, const hy_team *team) {
 static void launch(fusion *self, int64_t start, int64_t end, const hy_span *targets, int target_count) {
   hy_collective *collective = self->collective;
   hy_span sources[HY_GPU_REDUCE_WAYS];
-  for (int rank = 0; rank < collective->team->size; rank++) {
+  for (int rank = 0; rank < self->node->size; rank++) {
     sources[rank] = self->spans[IN][rank];
     sources[rank].offset += start;
   }
   hy_schedule_note(&collective->schedule,
-                   hy_device->reduce(arithmetic_of(&collective->reduction), sources, collective->team->size,
+                   hy_device->reduce(arithmetic_of(&collective->reduction), sources, self->node->size,
                                      targets, target_count, end - start, &collective->schedule.step_done));
 }
 
@@ -143,6 +151,63 @@ static void launch_pieces(fusion *self, const int64_t *bounds) {
   for (int rank = 0; rank < team->size; rank++)
     if (same_gpu(self, rank, team->rank))
       launch(self, bounds[rank], bounds[rank + 1], &self->spans[OUT][rank], 1);
+}
+
+typedef struct slice_step {
+  hy_step step;
+  fusion *fusion;
+  int64_t start, bytes;
+} slice_step;
+
+static hy_span result_at(const fusion *self, int rank, int64_t start) {
+  hy_span span = self->spans[OUT][rank];
+  span.offset += start;
+  return span;
+}
+
+static int reduce_slice(hy_schedule *schedule, hy_step *step) {
+  (void)schedule;
+  const slice_step *slice = (slice_step *)step;
+  hy_span own = result_at(slice->fusion, slice->fusion->node->rank, slice->start);
+  launch(slice->fusion, slice->start, slice->start + slice->bytes, &own, 1);
+  return MPI_SUCCESS;
+}
+
+static int share_slice(hy_schedule *schedule, hy_step *step) {
+  const slice_step *slice = (slice_step *)step;
+  const hy_team *node = slice->fusion->node;
+  hy_span own = result_at(slice->fusion, node->rank, slice->start);
+  for (int i = 1; i < node->size; i++) {
+    hy_span theirs = result_at(slice->fusion, (node->rank + i) % node->size, slice->start);
+    hy_schedule_note(schedule, hy_copy(&theirs, &own, slice->bytes, &schedule->step_done));
+  }
+  return MPI_SUCCESS;
+}
+
+static void add_slice_step(hy_slice_steps *slices, hy_step_function *run, int64_t start, int64_t bytes) {
+  fusion *self = HY_CONTAINER(slices, fusion, slices);
+  slice_step *step = hy_schedule_add(&self->collective->schedule, run, sizeof *step);
+  *step = (slice_step){step->step, self, start, bytes};
+}
+
+static void add_reduce(hy_slice_steps *slices, int64_t start, int64_t bytes) {
+  add_slice_step(slices, reduce_slice, start, bytes);
+}
+static void add_share(hy_slice_steps *slices, int64_t start, int64_t bytes) {
+  add_slice_step(slices, share_slice, start, bytes);
+}
+
+/* The rails carry the result's basic elements, which must be contiguous. */
+static void plan_between_nodes(fusion *self) {
+  hy_collective *call = self->collective;
+  hy_type *basic = self->out.type->basic;
+  hy_buffer out =
+      hy_buffer_in(self->out.memory, hy_buffer_start(&self->out), self->out.bytes / basic->size, basic);
+  out.ordered = true;
+  int chunks = hy_algorithm_for(HY_COLL_ALLREDUCE, call->team, true, out.bytes, HY_ONLY(HY_RAILS)).parameter;
+  self->slices = (hy_slice_steps){add_reduce, add_share};
+  hy_plan_reduction_on_rails(&call->schedule, call->team, &(hy_reduction){call->reduction.op, out, out, NULL},
+                             HY_ALL, chunks, &self->slices);
 }
 
 static int note_outcome(hy_schedule *schedule, void *argument) {
@@ -176,8 +241,12 @@ static int reduce(hy_schedule *schedule, void *argument) {
   if (self->failed) return decline(self, HY_DECLINE_CALL);
   hy_vote_accept(self->vote);
   schedule->shares_outcome = true;
-  if (self->launcher >= 0 && bounds != NULL) launch_pieces(self, bounds);
-  if (self->launcher >= 0 && bounds == NULL) launch_share(self);
+  if (self->node != self->collective->team)
+    plan_between_nodes(self);
+  else if (self->launcher >= 0 && bounds != NULL)
+    launch_pieces(self, bounds);
+  else if (self->launcher >= 0)
+    launch_share(self);
   hy_step_call(schedule, note_outcome, self);
   hy_plan_totals(schedule, self->collective->team, &self->failed, sizeof self->failed);
   hy_step_call(schedule, conclude, self);
@@ -195,20 +264,26 @@ static bool all_shared(const fusion *self, int size) {
   return true;
 }
 
+static bool results_fit(const fusion *self) {
+  const int64_t *bounds = self->collective->reduction.bounds;
+  for (int rank = 0; bounds != NULL && rank < self->node->size; rank++)
+    if (self->buffers[rank].sides[OUT].bytes != bounds[rank + 1] - bounds[rank]) return false;
+  return true;
+}
+
 static int map_buffers(hy_schedule *schedule, void *argument) {
   fusion *self = argument;
-  const hy_collective *collective = self->collective;
-  const hy_team *team = collective->team;
-  if (!all_shared(self, team->size)) return decline(self, HY_DECLINE_CALL);
-  choose_launchers(self, team);
-  if (self->launchers == team->size && !hy_collective_reduces_on_gpus(collective))
-    return decline(self, HY_DECLINE_ALWAYS);
-  bool fits = true;
-  for (int rank = 0; collective->reduction.bounds != NULL && rank < team->size; rank++)
-    fits &= self->buffers[rank].sides[OUT].bytes ==
-            collective->reduction.bounds[rank + 1] - collective->reduction.bounds[rank];
-  self->failed = !fits || (self->launcher >= 0 && !map_all(self, team));
-  hy_plan_totals(schedule, team, &self->failed, sizeof self->failed);
+  const hy_team *node = self->node;
+  if (node != self->collective->team) {
+    self->failed = !all_shared(self, node->size) || !hy_buffer_contiguous(&self->out) || !map_all(self, node);
+  } else {
+    if (!all_shared(self, node->size)) return decline(self, HY_DECLINE_CALL);
+    choose_launchers(self, node);
+    if (self->launchers == node->size && !hy_collective_reduces_on_gpus(self->collective))
+      return decline(self, HY_DECLINE_ALWAYS);
+    self->failed = !results_fit(self) || (self->launcher >= 0 && !map_all(self, node));
+  }
+  hy_plan_totals(schedule, self->collective->team, &self->failed, sizeof self->failed);
   hy_step_call(schedule, reduce, self);
   return MPI_SUCCESS;
 }
@@ -216,14 +291,15 @@ static int map_buffers(hy_schedule *schedule, void *argument) {
 static void plan(hy_vote *vote) {
   hy_collective *collective = vote->collective;
   hy_schedule *schedule = &collective->schedule;
-  const hy_team *team = collective->team;
-  if (vote->ballot.on_one_gpu < (uint64_t)team->size) {
+  const hy_team *team = hy_team_node(collective->team);
+  if (vote->ballot.on_one_gpu < (uint64_t)collective->team->size) {
     hy_vote_decline(vote, HY_DECLINE_CALL);
     return;
   }
   fusion *self = hy_schedule_allocate(schedule, sizeof *self);
   self->collective = collective;
   self->vote = vote;
+  self->node = team;
   self->map_count = 0;
   self->scratch.base = NULL;
   self->buffers = hy_schedule_allocate(schedule, team->size * sizeof *self->buffers);

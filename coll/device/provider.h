@@ -1,5 +1,6 @@
 /* coll/device/provider.h: the ways to run a collective on device memory, as coll/device/vote.h asks them.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock, except that `suits` runs under the lock of the communicator's
+ * worker. */
 #pragma once
 #include "coll/device/vote.h"
 

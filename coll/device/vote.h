@@ -3,7 +3,7 @@
  * up their ballots with one short allreduce. The providers are then asked in the order of a table, and if all
  * decline, the ordinary algorithms run. Only coll/device/ and coll/nccl/ call the providers, and a rank whose
  * data is all in host memory calls none unless another rank has device data.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/collective.h"
 

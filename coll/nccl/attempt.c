@@ -18,7 +18,7 @@ typedef struct hy_nccl_attempt {
   int64_t least_bytes;
   hy_translation translation;
   int device; /* -1 if its buffers do not qualify */
-  bool has_token, has_helper;
+  bool has_token, has_thread;
   hy_span scratch;
   hy_completion nccl_done;
   int nccl_outcome;
@@ -64,18 +64,18 @@ static void trace(const hy_vote *vote, hy_nccl_refusal refusal) {
              reason);
 }
 
-static void release_helper(void *argument) {
-  ((hy_attempt *)argument)->has_helper = false;
+static void release_thread(void *argument) {
+  ((hy_attempt *)argument)->has_thread = false;
   hy_progress_thread_release();
 }
 
 /* Lets the collective go on while the application computes, from now until its request is freed. Without a
- * helper thread it still ends, inside the application's MPI calls. */
+ * progress thread it still ends, inside the application's MPI calls. */
 static void keep_going(hy_attempt *self) {
   hy_collective *collective = self->vote->collective;
-  if (self->has_helper || collective->blocking || hy_progress_thread_acquire() != MPI_SUCCESS) return;
-  self->has_helper = true;
-  hy_schedule_own(&collective->schedule, release_helper, self);
+  if (self->has_thread || collective->blocking || hy_progress_thread_acquire() != MPI_SUCCESS) return;
+  self->has_thread = true;
+  hy_schedule_own(&collective->schedule, release_thread, self);
 }
 
 void hy_attempt_withdraw(hy_vote *vote) {

@@ -1,6 +1,6 @@
 /* coll/nccl/attempt.h: one collective's way from its ballot to the end of NCCL's kernel. The first attempt of
  * a clique also starts NCCL, in stages after each of which the ranks count their failures. Ownership: an
- * attempt lies in the collective's schedule. Threads:   the caller holds the engine lock. */
+ * attempt lies in the collective's schedule. Threads:   the caller holds the process lock. */
 #pragma once
 #include "coll/device/provider.h"
 #include "coll/nccl/clique.h"

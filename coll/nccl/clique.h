@@ -1,7 +1,7 @@
 /* coll/nccl/clique.h: the NCCL communicator of a list of processes. MPI communicators with the same list
  * share it, which is safe because a process runs one offloaded collective at a time.
  * Ownership: counted references.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the process lock. */
 #pragma once
 #include "gpu/nccl.h"
 #include "runtime/object/kinds/group.h"

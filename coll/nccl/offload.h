@@ -1,6 +1,6 @@
 /* coll/nccl/offload.h: hands collectives on device memory to NCCL, when all ranks vote for it. docs/nccl.md
  * gives the rules.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "config.h"
 

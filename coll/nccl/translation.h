@@ -1,7 +1,7 @@
 /* coll/nccl/translation.h: a collective as NCCL calls. NCCL takes contiguous memory only, so other blocks are
  * staged: packed into scratch memory on the GPU, or unpacked from it.
  * Ownership: it lies in the collective's schedule.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the process lock. */
 #pragma once
 #include "coll/collective.h"
 #include "gpu/nccl.h"

@@ -3,7 +3,7 @@
  * cell, which has a header and room for short data; longer data goes in a slot that the header points to. It
  * may also read the cells of others. Cells and slots form rings, so a member that only posts can run ahead.
  * Ownership: a communicator has one board, and so has each persistent request, since those start in any
- * order. Threads:   the caller holds the engine lock. */
+ * order. Threads:   the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/schedule.h"
 #include "coll/team.h"

@@ -1,5 +1,5 @@
 /* coll/node/node.h: the steps that run on a board. Each team passed here has one, and two or more members.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/algorithms/algorithms.h"
 #include "coll/comm/topology/shape.h"

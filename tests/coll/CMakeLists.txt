@@ -2,7 +2,7 @@ halyard_mpi_program(coll_test model_test.cc calls_test.cc comm_test.cc levels_te
 # The naive model would otherwise take most of the time.
 set_source_files_properties(model_test.cc PROPERTIES COMPILE_OPTIONS -O1)
 
-set(apart Huge.*:Many.*:Crowded.*:Threads.*:Domains.*)
+set(apart Huge.*:Many.*:Crowded.*:Threads.*:Domains.*:Cards.*)
 set(quiet HALYARD_GPU_FALLBACK=quiet)
 halyard_mpi_test(coll_test RANKS 1 2 3 4 7 ON shm FILTER -${apart})
 # These runs hide the stand-in, as a machine without a GPU driver plans its calls otherwise.
@@ -14,6 +14,23 @@ halyard_mpi_test(coll_test LABEL model RANKS 6 ON nodes FILTER Model.* ENV HALYA
 # Ranks of a simulated node count as having a core each, and so choose other algorithms.
 halyard_mpi_test(coll_test LABEL roomy RANKS 9 ON nodes FILTER Model.*:Bits.* ENV HALYARD_SIMULATED_NODE_SIZE=9)
 halyard_mpi_test(coll_test LABEL flat RANKS 8 ON nodes FILTER Model.*:Bits.* ENV HALYARD_SIMULATED_NODE_SIZE=1 ${quiet})
+# The cost model would choose some algorithms only for more ranks. Seven of them make unequal nodes.
+function(algorithm_test algorithm ranks node_size)
+  halyard_mpi_test(coll_test LABEL ${algorithm} RANKS ${ranks} ON nodes FILTER Model.World:Model.ShuffledRanks:Bits.*
+                   ENV HALYARD_COLLECTIVE_ALGORITHM=${algorithm} HALYARD_SIMULATED_NODE_SIZE=${node_size} COLL_TEST_ROUNDS=3 ${quiet})
+endfunction()
+algorithm_test(tree 7 1)
+algorithm_test(pipeline 7 1)
+algorithm_test(doubling 7 1)
+algorithm_test(halving 7 1)
+algorithm_test(leaders 7 3)
+algorithm_test(rails "6;8" 3)
+algorithm_test(striped 10 2)
+algorithm_test(bundled 6 2)
+# Two nodes of eight GPUs, as the stand-in describes them.
+halyard_mpi_test(coll_test LABEL cards RANKS 16 ON nodes FILTER Cards.*:Model.World
+                 ENV HALYARD_SIMULATED_NODE_SIZE=8 STANDIN_GPUS=16 STANDIN_NVLINK=0,0,0,0,0,0,0,0,1,1,1,1,1,1,1,1
+                     HALYARD_NCCL=never COLL_TEST_ROUNDS=2 ${quiet})
 halyard_mpi_test(coll_test LABEL many RANKS 2 ON shm FILTER Many.*:Huge.Broadcast*)
 halyard_mpi_test(coll_test LABEL huge RANKS 4 ON shm FILTER Huge.Gather*)
 halyard_mpi_test(coll_test LABEL crowded RANKS 8 ON shm FILTER Crowded.*)
@@ -29,3 +46,4 @@ if(HALYARD_HAVE_GPU)
   domains_test(interleaved 5 shm STANDIN_NVLINK=0,1,0,1,0)
   domains_test(fabric 7 nodes STANDIN_NVLINK=0,0,0,0,0,0,0 STANDIN_NVSWITCH=1 STANDIN_CLIQUES=1,1,2,2,1,2,1)
 endif()
+halyard_script_test(coll_cost_model cost_model_test.py)

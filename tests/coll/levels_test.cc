@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "tests/coll/forms.h"
+#include "tests/support/variable.h"
 
 namespace {
 
@@ -36,16 +37,17 @@ class Border {
   }
 
   struct Traffic {
-    long messages, bytes;
+    long messages, bytes, busiest_rank_bytes;
   };
 
   // What crosses on all ranks during the call.
   Traffic during(const std::function<int(MPI_Request *)> &post, Form form) {
-    Traffic total{};
+    std::vector<long> totals;
     run_rounds(
-        form, post, [&](int) { seen_ = {}; }, [&](int) { total = seen_; });
-    EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, &total, 2, MPI_LONG, MPI_SUM, world), MPI_SUCCESS);
-    return total;
+        form, post, [&](int) { seen_.assign(sides_.size() + 2, 0); }, [&](int) { totals = seen_; });
+    EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, totals.data(), totals.size(), MPI_LONG, MPI_SUM, world),
+              MPI_SUCCESS);
+    return {totals[0], totals[1], *std::max_element(totals.begin() + 2, totals.end())};
   }
 
  private:
@@ -56,14 +58,14 @@ class Border {
     MPI_T_event_read(event, 0, &bytes);
     MPI_T_event_read(event, 1, &peer);
     if (peer < 0 || bytes < self->least_bytes_ || self->sides_[peer] == self->sides_[self->rank_]) return;
-    self->seen_.messages++;
-    self->seen_.bytes += bytes;
+    self->seen_[0]++;
+    for (int index : {1, 2 + peer, 2 + self->rank_}) self->seen_[index] += bytes;
   }
 
   std::vector<int> sides_;
   MPI_Count least_bytes_;
   int rank_ = rank_in();
-  Traffic seen_{};
+  std::vector<long> seen_ = std::vector<long>(sides_.size() + 2);  // messages, bytes, and bytes for each rank
   std::vector<MPI_T_event_registration> registrations_;
 };
 
@@ -71,29 +73,86 @@ int count_of(const std::vector<int> &sides, int side) {
   return static_cast<int>(std::count(sides.begin(), sides.end(), side));
 }
 
-TEST(Nodes, ShortBlocksCrossInOneMessageForEachPair) {
-  const char *text = std::getenv("HALYARD_SIMULATED_NODE_SIZE");
-  int size = size_of(), node_size = text != nullptr ? std::stoi(text) : 1;
-  if (node_size == 1 || node_size >= size) return;
-  std::vector<int> nodes(size), out(2 * size), in(2 * size);
-  for (int rank = 0; rank < size; rank++) nodes[rank] = rank / node_size;
-  long others = nodes.back();
-  Border border(nodes, 1);
+std::vector<int> simulated_nodes() {
+  std::vector<int> nodes(size_of());
+  for (int rank = 0; rank < size_of(); rank++) nodes[rank] = rank / 8;
+  return nodes;
+}
+
+// The tests of this suite need two nodes of eight.
+TEST(Cards, ShortBlocksCrossInOneMessageForEachRankAtMost) {
+  std::vector<int> out(2 * size_of()), in(2 * size_of());
+  Border border(simulated_nodes(), 1);
   int *s = out.data(), *r = in.data();
-  for (int root : {0, 1, size - 1}) {
+  for (int root : {0, 1, size_of() - 1}) {
     // A new communicator sends nothing of its own in its first calls.
     Comm comm;
     ASSERT_OK(MPI_Comm_split(world, 0, rank_in() % 2 * root, &comm.handle));
     auto messages = [&](const std::function<int(MPI_Request *)> &post) {
       return border.during(post, Form::nonblocking).messages;
     };
-    EXPECT_EQ(messages([&](auto *q) { return MPI_Igather(s, 2, MPI_INT, r, 2, MPI_INT, root, comm, q); }),
-              others);
-    EXPECT_EQ(messages([&](auto *q) { return MPI_Iscatter(s, 2, MPI_INT, r, 2, MPI_INT, root, comm, q); }),
-              others);
-    EXPECT_EQ(messages([&](auto *q) { return MPI_Ialltoall(s, 2, MPI_INT, r, 2, MPI_INT, comm, q); }),
-              others * (others + 1));
+    EXPECT_LE(messages([&](auto *q) { return MPI_Igather(s, 2, MPI_INT, r, 2, MPI_INT, root, comm, q); }), 8);
+    EXPECT_LE(messages([&](auto *q) { return MPI_Iscatter(s, 2, MPI_INT, r, 2, MPI_INT, root, comm, q); }),
+              8);
+    EXPECT_LE(messages([&](auto *q) { return MPI_Ialltoall(s, 2, MPI_INT, r, 2, MPI_INT, comm, q); }),
+              size_of());
   }
+}
+
+// Each rank has a card, which carries the messages between that rank and the other node.
+TEST(Cards, EachCarriesItsShareOfLongData) {
+  const int size = size_of(), n = 1 << 18, block = n / size, root = 3;
+  const long whole = n * sizeof(int);
+  Border border(simulated_nodes(), 1024);
+  for (Memory memory : {Memory::host, memory_kinds().back()}) {
+    Array<int> send(memory, std::vector<int>(n, 1)), receive(memory, std::vector<int>(n));
+    int *s = send.data(), *r = receive.data();
+    Form form = memory == Memory::host ? Form::blocking : Form::persistent;
+    const struct {
+      const char *name;
+      long crossing;  // both directions together
+      int result;
+      std::function<int(MPI_Request *)> post;
+    } cases[] = {
+        {"allgather", whole, 1,
+         [&](auto *q) {
+           return POST(form, q, Allgather, Iallgather, s, block, MPI_INT, r, block, MPI_INT, world);
+         }},
+        {"allreduce", 2 * whole, size,
+         [&](auto *q) { return POST(form, q, Allreduce, Iallreduce, s, r, n, MPI_INT, MPI_SUM, world); }},
+        {"bcast", whole, size,
+         [&](auto *q) { return POST(form, q, Bcast, Ibcast, r, n, MPI_INT, root, world); }},
+    };
+    for (const auto &c : cases) {
+      Border::Traffic traffic = border.during(c.post, form);
+      EXPECT_EQ(traffic.bytes, c.crossing) << c.name << ", " << memory;
+      EXPECT_LE(traffic.busiest_rank_bytes, 1.1 * static_cast<double>(c.crossing) / 8)
+          << c.name << ", " << memory;
+      EXPECT_TRUE(receive.get() == std::vector<int>(n, c.result)) << c.name << ", " << memory;
+    }
+  }
+}
+
+TEST(Cards, ALongSumOnGpusIsFusedAndPipelinedAndHasTheHostsBits) {
+  if (memory_kinds().back() != Memory::device) GTEST_SKIP() << "needs a GPU";
+  const int n = (1 << 21) + 5;
+  std::vector<float> own(n), want(n);
+  Random random(rank_in() + 1);
+  for (float &value : own) value = static_cast<float>(random.below(1 << 20) - (1 << 19)) / 3;
+  ASSERT_OK(MPI_Allreduce(own.data(), want.data(), n, MPI_FLOAT, MPI_SUM, world));
+  Array<float> data(Memory::device, own);
+  Border border(simulated_nodes(), 1024);
+  Variable fused("halyard_cuda_collective_operations"), between_gpus("halyard_cuda_ipc_operations");
+  auto sum = [&](MPI_Request *q) {
+    return MPI_Iallreduce(MPI_IN_PLACE, data.data(), n, MPI_FLOAT, MPI_SUM, world, q);
+  };
+  EXPECT_GT(border.during(sum, Form::nonblocking).messages, size_of()) << "it crosses in one chunk";
+  EXPECT_EQ(fused.value(), 1);
+  EXPECT_EQ(between_gpus.value(), 0) << "messages carry data inside the node";
+  EXPECT_TRUE(data.get() == want);
+  // Short sums take other algorithms, in the same order.
+  ASSERT_OK(MPI_Allreduce(MPI_IN_PLACE, own.data(), 3, MPI_FLOAT, MPI_SUM, world));
+  EXPECT_TRUE(std::equal(own.begin(), own.begin() + 3, want.begin()));
 }
 
 std::vector<int> each_rank_apart() {

@@ -1,0 +1,165 @@
+/* Leads reduce, allreduce and reduce-scatter to their algorithms. */
+#include "coll/algorithms/levels.h"
+#include "coll/algorithms/rails.h"
+#include "coll/algorithms/reduction/flat.h"
+#include "coll/node/node.h"
+#include "runtime/base/error.h"
+
+static bool fits(const hy_buffer *data, const hy_type *type, bool on_host) {
+  if (data->bytes == 0) return true;
+  if (on_host && hy_memory_on_device(data->memory)) return false;
+  return type == hy_type_byte ? hy_buffer_contiguous(data) : data->type == type;
+}
+
+const hy_reduction *hy_reduction_stage(hy_schedule *schedule, const hy_reduction *reduction, hy_type *type,
+                                       bool on_host, hy_reduction *staged) {
+  const hy_buffer *in = &reduction->in, *out = &reduction->out;
+  bool in_fits = fits(in, type, on_host), out_fits = fits(out, type, on_host);
+  if (HY_LIKELY(in_fits && out_fits)) return reduction;
+  *staged = *reduction;
+  if (!in_fits) {
+    staged->in = hy_scratch(schedule, on_host ? HY_HOST : in->memory, in->bytes / type->size, type);
+    hy_step_copy(schedule, staged->in, *in);
+    hy_schedule_fence(schedule);
+  }
+  if (!out_fits)
+    staged->out = hy_scratch(schedule, on_host ? HY_HOST : out->memory, out->bytes / type->size, type);
+  return staged;
+}
+
+static bool on_board(const hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
+  return hy_board_of(schedule, team) != NULL && reduction->op->code != HY_OP_USER;
+}
+
+/* Parts that are no runs of ranks change the order of the operands. Data is cut between elements only. */
+static hy_choice choose(const hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
+                        hy_coll_kind kind) {
+  unsigned allowed = HY_ANY_ALGORITHM;
+  if (team->levels != NULL && !team->levels->in_order && !reduction->op->commutative)
+    allowed &= ~(HY_ONLY(HY_LEADERS) | HY_ONLY(HY_RAILS));
+  if (reduction->in.count < team->size) allowed &= ~HY_ONLY(HY_HALVING);
+  if (team->levels != NULL &&
+      reduction->in.count < team->levels->narrowest * hy_slice_unit(reduction->in.type))
+    allowed &= ~HY_ONLY(HY_RAILS);
+  return hy_algorithm_for(kind, team, schedule->on_gpus, reduction->in.bytes, allowed);
+}
+
+/* Reduces a part's data to its leader, in `out` if that is not empty. Returns the leaders' reduction. */
+static hy_reduction reduce_in_part(hy_schedule *schedule, const hy_team *part, const hy_reduction *reduction,
+                                   int leader) {
+  if (part->size == 1) return *reduction;
+  hy_buffer out = reduction->out, sum = hy_buffer_slice(&reduction->in, 0, 0);
+  if (part->rank == leader)
+    sum = out.bytes > 0 ? out : hy_reduction_scratch(schedule, reduction, reduction->in.count);
+  hy_plan_reduce(schedule, part, &(hy_reduction){reduction->op, reduction->in, sum, NULL}, leader);
+  hy_schedule_fence(schedule);
+  return (hy_reduction){reduction->op, sum, out, NULL};
+}
+
+static void reduce_through_leaders(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
+                                   int root) {
+  hy_rooted_levels levels = hy_rooted_levels_of(schedule, team, root == HY_ALL ? 0 : root);
+  hy_reduction upper = reduce_in_part(schedule, levels.part, reduction, levels.leader);
+  if (hy_is_leader(&levels))
+    hy_plan_reduce(schedule, &levels.leaders, &upper, root == HY_ALL ? HY_ALL : levels.root);
+  if (root != HY_ALL) return;
+  hy_schedule_fence(schedule);
+  hy_plan_bcast(schedule, levels.part, reduction->out, 0);
+}
+
+static void reduce_by_messages(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
+                               int root) {
+  hy_choice choice = choose(schedule, team, reduction, root == HY_ALL ? HY_COLL_ALLREDUCE : HY_COLL_REDUCE);
+  if (choice.algorithm == HY_RAILS) {
+    hy_plan_reduction_on_rails(schedule, team, reduction, root, choice.parameter, NULL);
+  } else if (choice.algorithm == HY_LEADERS) {
+    reduce_through_leaders(schedule, team, reduction, root);
+  } else if (choice.algorithm == HY_HALVING) {
+    hy_plan_reduce_by_halving(schedule, team, reduction, root, choice.parameter);
+  } else if (choice.algorithm == HY_DOUBLING) {
+    hy_plan_allreduce_by_doubling(schedule, team, reduction, choice.parameter);
+  } else {
+    hy_plan_reduce_up_tree(schedule, team, reduction, root == HY_ALL ? 0 : root, choice.parameter);
+    if (root != HY_ALL) return;
+    hy_schedule_fence(schedule);
+    hy_plan_bcast(schedule, team, reduction->out, 0);
+  }
+}
+
+void hy_plan_reduce(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int root) {
+  if (team->size == 1)
+    hy_step_copy(schedule, reduction->out, reduction->in);
+  else
+    (on_board(schedule, team, reduction) ? hy_node_reduce : reduce_by_messages)(schedule, team, reduction,
+                                                                                root);
+}
+
+void hy_plan_totals(hy_schedule *schedule, const hy_team *team, void *words, int64_t bytes) {
+  const hy_op *sum = hy_op_of(MPI_SUM);
+  hy_type *type = hy_type_of(MPI_UINT64_T);
+  HY_ASSERT(sum != NULL && type != NULL);
+  hy_buffer data = hy_buffer_in(HY_HOST, words, bytes / type->size, type);
+  hy_schedule_fence(schedule);
+  hy_plan_reduce(schedule, team, &(hy_reduction){sum, data, data, NULL}, HY_ALL);
+}
+
+/* A rank's block of a reduce-scatter's whole result. */
+static hy_buffer result_of(const hy_reduction *reduction, const hy_buffer *whole, int rank) {
+  int64_t size = reduction->in.type->size, start = reduction->bounds[rank];
+  return hy_buffer_slice(whole, start / size, (reduction->bounds[rank + 1] - start) / size);
+}
+
+void hy_plan_scatter_result(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
+                            hy_buffer whole) {
+  hy_buffer *list = NULL;
+  if (team->rank == 0) {
+    list = hy_schedule_allocate(schedule, (size_t)team->size * sizeof *list);
+    for (int i = 0; i < team->size; i++) list[i] = result_of(reduction, &whole, i);
+  }
+  hy_schedule_fence(schedule);
+  hy_plan_scatter(schedule, team, &(hy_buffers){whole, list}, reduction->out, 0, false);
+}
+
+/* The reduction of the whole input, for a reduce-scatter that is short, or whose data must cross few times.
+ */
+static void reduce_whole(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
+                         int root) {
+  hy_buffer whole =
+      hy_reduction_scratch(schedule, reduction, hy_includes(root, team->rank) ? reduction->in.count : 0);
+  hy_plan_reduce(schedule, team, &(hy_reduction){reduction->op, reduction->in, whole, NULL}, root);
+  hy_schedule_fence(schedule);
+  if (root == HY_ALL)
+    hy_step_copy(schedule, reduction->out, result_of(reduction, &whole, team->rank));
+  else
+    hy_plan_scatter_result(schedule, team, reduction, whole);
+}
+
+static void reduce_scatter_by_messages(hy_schedule *schedule, const hy_team *team,
+                                       const hy_reduction *reduction) {
+  /* Halving ignores the parts, so the kind of memory must not choose it: that would change the result. */
+  bool on_gpus = schedule->on_gpus && team->levels == NULL;
+  hy_choice choice =
+      hy_algorithm_for(HY_COLL_REDUCE_SCATTER, team, on_gpus, reduction->in.bytes, HY_ANY_ALGORITHM);
+  if (choice.algorithm == HY_TREE || (team->by_domain && team->levels != NULL))
+    reduce_whole(schedule, team, reduction, 0);
+  else if (choice.algorithm == HY_DOUBLING)
+    reduce_whole(schedule, team, reduction, HY_ALL);
+  else
+    hy_plan_reduce_scatter_by_halving(schedule, team, reduction, choice.parameter);
+}
+
+void hy_plan_reduce_scatter(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
+  int64_t start = reduction->bounds[team->rank];
+  if (team->size == 1) {
+    hy_step_copy(schedule, reduction->out, reduction->in);
+  } else if (on_board(schedule, team, reduction)) {
+    /* In place, the result may overlap this rank's own part of the input. */
+    hy_reduction apart = *reduction;
+    if (hy_buffer_same(&reduction->in, &reduction->out) && start > 0 && start < reduction->out.bytes)
+      apart.out = hy_scratch_like(schedule, &reduction->out);
+    hy_node_reduce(schedule, team, &apart, HY_ALL);
+    hy_reduction_unstage(schedule, reduction, &apart);
+  } else {
+    reduce_scatter_by_messages(schedule, team, reduction);
+  }
+}

@@ -1,0 +1,51 @@
+/* coll/choice.h: chooses each collective's algorithm, as the one that a cost model expects to end
+ * first. The choice rests only on facts that all members of the team know. bench/model plays the schedules
+ * that result on the same model. Threads: any. */
+#pragma once
+#include "coll/calls/call.h"
+#include "coll/schedule.h"
+#include "coll/team.h"
+
+/* In microseconds. A message holds the links at both ends for `gap + bytes * per_byte`, and arrives `latency`
+ * after it has left. A link carries both directions at once. */
+typedef struct hy_link_costs {
+  double latency, gap, per_byte;
+} hy_link_costs;
+
+typedef struct hy_machine_costs {
+  hy_link_costs node;    /* each rank has such a link; a local copy takes its time for each byte too */
+  hy_link_costs network; /* a card, of which a node has up to HY_MODEL_CARDS */
+  double combine_start, combine_per_byte;
+} hy_machine_costs;
+
+extern const hy_machine_costs hy_host_costs, hy_device_costs;
+
+/* In the order of HALYARD_COLLECTIVE_ALGORITHM. */
+typedef enum hy_algorithm {
+  HY_DIRECT,   /* each block goes straight to its receiver */
+  HY_TREE,     /* to or from a root; the parameter is the radix */
+  HY_PIPELINE, /* the parameter is the number of pieces */
+  HY_DOUBLING, /* recursive doubling, dissemination, or Bruck's; the parameter is the radix */
+  HY_HALVING,  /* recursive halving */
+  HY_LEADERS,  /* one member of each part works between the parts */
+  HY_RAILS,    /* all do; the parameter is the number of chunks or batches */
+  HY_STRIPED,  /* the parts work as single ranks would, and spread each message over their rails */
+  HY_BUNDLED,  /* an allgather on each rail and then in each part, in host memory */
+} hy_algorithm;
+
+enum { HY_MOST_REDUCTION_RADIX = 8 };
+
+#define HY_ONLY(algorithm) (1U << (algorithm))
+#define HY_ANY_ALGORITHM (~0U)
+
+typedef struct hy_choice {
+  hy_algorithm algorithm;
+  int parameter;
+  double time;
+} hy_choice;
+
+/* `bytes` is a reduction's input, a broadcast's data, or else one block. `allowed` has a bit for each
+ * algorithm that the arguments permit. A scatter counts as a gather, and both scans as an inclusive one. An
+ * allgather of varying blocks passes their mean. */
+hy_choice hy_algorithm_for(hy_coll_kind kind, const hy_team *team, bool on_gpus, int64_t bytes,
+                           unsigned allowed);
