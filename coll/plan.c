@@ -1,6 +1,14 @@
 /* Leads each collective to its algorithm. */
 #include "coll/device/vote.h"
 #include "coll/node/board.h"
+#include "runtime/base/settings.h"
+
+/* Whether it takes a receive count that is larger than what is sent, as other MPI libraries do. */
+static bool is_lenient(const hy_collective *self) {
+  bool kind =
+      self->kind == HY_COLL_GATHER || self->kind == HY_COLL_SCATTER || self->kind == HY_COLL_ALLGATHER;
+  return kind && hy_settings.check == 0;
+}
 
 static void plan_movement(hy_collective *self) {
   hy_schedule *schedule = &self->schedule;
@@ -15,11 +23,17 @@ static void plan_movement(hy_collective *self) {
       break;
     case HY_COLL_GATHER:
     case HY_COLL_GATHERV:
-      hy_plan_gather(schedule, team, send->first, receive, self->root, self->kind == HY_COLL_GATHER);
+      if (is_lenient(self))
+        hy_plan_lenient_gather(schedule, team, send->first, receive, self->root);
+      else
+        hy_plan_gather(schedule, team, send->first, receive, self->root, self->kind == HY_COLL_GATHER);
       break;
     case HY_COLL_SCATTER:
     case HY_COLL_SCATTERV:
-      hy_plan_scatter(schedule, team, send, receive->first, self->root, self->kind == HY_COLL_SCATTER);
+      if (is_lenient(self))
+        hy_plan_lenient_scatter(schedule, team, send, receive->first, self->root);
+      else
+        hy_plan_scatter(schedule, team, send, receive->first, self->root, self->kind == HY_COLL_SCATTER);
       break;
     case HY_COLL_ALLGATHER:
     case HY_COLL_ALLGATHERV:
@@ -75,6 +89,7 @@ void hy_collective_plan_ordinary(hy_collective *self, hy_board *board) {
   } else if (hy_coll_among_neighbors(self->kind)) {
     hy_plan_among_neighbors(self);
   } else if (self->remote != NULL) {
+    if (is_lenient(self)) self->schedule.short_block = HY_SHORT_FITS; /* their blocks go directly */
     hy_plan_between_groups(self);
   } else {
     plan_movement(self);

@@ -212,7 +212,7 @@ static void describe(const hy_request *request, hy_stall *about) {
   const hy_schedule *schedule = (const hy_schedule *)request;
   about->kind = HY_STALL_COLLECTIVE;
   about->comm = schedule->comm;
-  about->tag = schedule->tag / 2;
+  about->tag = schedule->number;
 }
 
 static const hy_request_kind single_kind = {.name = "collective", .describe = describe};
@@ -225,7 +225,10 @@ int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule
   if (HY_UNLIKELY(schedule == NULL)) return hy_fail_memory("a collective operation");
   hy_request_init(&schedule->request, persistent ? &persistent_kind : &single_kind, &comm->scope, destroy);
   schedule->comm = comm;
+  schedule->number = -1;
   schedule->exact = true;
+  schedule->short_block = HY_SHORT_FAILS;
+  schedule->cancelled = false;
   schedule->on_gpus = false;
   schedule->board = NULL;
   schedule->queue = NULL;

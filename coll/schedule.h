@@ -32,12 +32,22 @@ typedef struct hy_schedule_extent {
   struct hy_owned *owned;
 } hy_schedule_extent;
 
+/* What a block that is shorter than expected means in a call whose blocks have one size. */
+typedef enum hy_short_block {
+  HY_SHORT_FAILS,
+  HY_SHORT_FITS,
+  HY_SHORT_CANCELS, /* an empty one sets `cancelled` */
+} hy_short_block;
+
 struct hy_schedule {
   hy_request request;
   hy_comm *comm;
   uint64_t context; /* with `tag`, it tells this operation's messages from all others */
   int tag;
-  bool exact;             /* a block that is shorter than expected is an error too */
+  int number;             /* among the communicator's collectives, for the report on a hang */
+  bool exact;             /* all blocks have one size; otherwise a short one always fits */
+  uint8_t short_block;    /* a hy_short_block */
+  bool cancelled;         /* its sends are empty and its copies do nothing: see hy_plan_lenient_scatter */
   bool on_gpus;           /* all ranks know that some have device data, for which each step costs more */
   struct hy_board *board; /* for the steps that are being added, or NULL: see coll/node/board.h */
   hy_link *queue;         /* if set, it runs only after the earlier schedules of this queue have ended */

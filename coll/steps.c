@@ -11,8 +11,12 @@
 
 enum { INLINE_SCRATCH_BYTES = 1024 };
 
-int hy_block_mismatch(const hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
-  if (sent < expected && !schedule->exact) return MPI_SUCCESS;
+int hy_block_mismatch(hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
+  if (sent < expected && (!schedule->exact || schedule->short_block == HY_SHORT_FITS)) return MPI_SUCCESS;
+  if (sent == 0 && schedule->short_block == HY_SHORT_CANCELS) {
+    schedule->cancelled = true;
+    return MPI_SUCCESS;
+  }
   return hy_fail(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                  "rank %d sent %" PRId64 " bytes in this collective call, where %" PRId64 " were expected",
                  from, sent, expected);
@@ -40,9 +44,15 @@ static void sent(hy_completion *completion, int err) {
 
 static int run_send(hy_schedule *schedule, hy_step *step) {
   message *send = (message *)step;
-  if (hy_transfer_try_send(&send->data, send->peer, envelope_of(schedule, send))) return MPI_SUCCESS;
+  const hy_buffer *data = &send->data;
+  hy_buffer nothing;
+  if (HY_UNLIKELY(schedule->cancelled)) {
+    nothing = hy_buffer_of_bytes(NULL, 0);
+    data = &nothing;
+  }
+  if (hy_transfer_try_send(data, send->peer, envelope_of(schedule, send))) return MPI_SUCCESS;
   send->transfer.done.run = sent;
-  return hy_transfer_send(&send->transfer, &send->data, send->peer, envelope_of(schedule, send), 0);
+  return hy_transfer_send(&send->transfer, data, send->peer, envelope_of(schedule, send), 0);
 }
 
 static int judge_receive(const message *receive, int err) {
@@ -100,6 +110,7 @@ typedef struct copy {
 
 static int run_copy(hy_schedule *schedule, hy_step *step) {
   const copy *self = (copy *)step;
+  if (HY_UNLIKELY(schedule->cancelled)) return MPI_SUCCESS;
   hy_schedule_note(schedule, hy_block_check(schedule, schedule->comm->rank, self->bytes, self->room));
   int64_t bytes = hy_min(self->bytes, self->room);
   return bytes > 0 ? hy_copy(&self->to, &self->from, bytes, &schedule->step_done) : MPI_SUCCESS;

@@ -70,8 +70,8 @@ static inline hy_buffer hy_scratch_like(hy_schedule *schedule, const hy_buffer *
 }
 
 /* Checks the size of the block that communicator rank `from` sent. */
-HY_COLD int hy_block_mismatch(const hy_schedule *schedule, int from, int64_t sent, int64_t expected);
+HY_COLD int hy_block_mismatch(hy_schedule *schedule, int from, int64_t sent, int64_t expected);
 
-static inline int hy_block_check(const hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
+static inline int hy_block_check(hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
   return HY_LIKELY(sent == expected) ? MPI_SUCCESS : hy_block_mismatch(schedule, from, sent, expected);
 }

@@ -45,6 +45,11 @@ void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, c
                     int root, bool equal);
 void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffers *all, hy_buffer own,
                      int root, bool equal);
+/* The same for a user's call with equal blocks, whose receive count may be larger than what is sent. */
+void hy_plan_lenient_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all,
+                            int root);
+void hy_plan_lenient_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffers *all, hy_buffer own,
+                             int root);
 void hy_plan_allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all);
 /* The same where each block of a list starts at the end of the one before, and all have one datatype. */
 void hy_plan_allgather_adjacent(hy_schedule *schedule, const hy_team *team, hy_buffer own,

@@ -232,3 +232,55 @@ void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffer
     (chosen == HY_TREE ? scatter_down_tree : scatter_through_leaders)(&call);
   }
 }
+
+/* A root that sends a block too has already cut the others to its size. One in place cannot know. */
+void hy_plan_lenient_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, const hy_buffers *all,
+                            int root) {
+  rooted call = describe(schedule, team, all, own, root);
+  bool direct = choose(&call, true) == HY_DIRECT;
+  if (direct) schedule->short_block = HY_SHORT_FITS;
+  hy_plan_gather(schedule, team, own, all, root, !direct);
+}
+
+static int cancel(hy_schedule *schedule, void *argument) {
+  (void)argument;
+  schedule->cancelled = true;
+  return MPI_SUCCESS;
+}
+
+static int await_cancellation(hy_schedule *schedule, void *argument) {
+  (void)argument;
+  schedule->short_block = HY_SHORT_CANCELS;
+  return MPI_SUCCESS;
+}
+
+static int scatter_if_cancelled(hy_schedule *schedule, void *argument) {
+  const rooted *call = argument;
+  if (HY_LIKELY(!schedule->cancelled)) return MPI_SUCCESS;
+  schedule->cancelled = false;
+  schedule->short_block = HY_SHORT_FITS;
+  hy_plan_scatter(schedule, call->team, call->all, call->own, call->root, false);
+  hy_step_call(schedule, await_cancellation, NULL); /* for the next start */
+  return MPI_SUCCESS;
+}
+
+/* Ranks that pass blocks on must know their size, and only the root does. So a root whose receive count is
+ * too large takes the others' to be the same. It runs the algorithm that they expect with empty messages, and
+ * then sends each block directly. */
+void hy_plan_lenient_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffers *all, hy_buffer own,
+                             int root) {
+  bool too_large = team->rank == root && own.bytes > all->first.bytes;
+  hy_buffers as_expected = {hy_buffer_of_bytes(own.address, own.bytes), NULL};
+  rooted expected = describe(schedule, team, too_large ? &as_expected : all, own, root);
+  if (choose(&expected, true) == HY_DIRECT) {
+    schedule->short_block = HY_SHORT_FITS;
+    hy_plan_scatter(schedule, team, all, own, root, false);
+    return;
+  }
+  schedule->short_block = HY_SHORT_CANCELS;
+  if (too_large) hy_step_call(schedule, cancel, NULL);
+  hy_plan_scatter(schedule, team, expected.all, own, root, true);
+  rooted *call = hy_schedule_allocate(schedule, sizeof *call);
+  *call = describe(schedule, team, all, own, root);
+  hy_step_call(schedule, scatter_if_cancelled, call);
+}

@@ -1,6 +1,8 @@
 /* Checks the arguments of a collective call that count on this rank, and turns them into buffers. */
 #include "coll/collective.h"
 #include "coll/comm/topology/shape.h"
+#include "runtime/datatype/types/derive.h"
+#include "runtime/diagnosis/mistakes.h"
 #include "runtime/object/check.h"
 
 const hy_coll_rule hy_coll_rules[HY_COLL_KINDS] = {
@@ -135,10 +137,54 @@ static inline int describe_side(hy_schedule *schedule, const hy_coll_side *side,
   return check_buffer(schedule, name->buffer, side->address, peers > 0 ? side->count : 0, type, &out->first);
 }
 
+#define ALIASED "sendbuf and recvbuf are the same memory, at %p; pass MPI_IN_PLACE instead"
+
+static bool are_aliased(const hy_buffer *a, const hy_buffer *b) {
+  return HY_UNLIKELY(hy_buffer_same(a, b)) && a->bytes > 0 && b->bytes > 0;
+}
+
 static int check_apart(const hy_buffer *a, const hy_buffer *b) {
-  if (HY_LIKELY(!hy_buffer_same(a, b)) || a->bytes == 0 || b->bytes == 0) return MPI_SUCCESS;
-  return hy_fail(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same memory, at %p; pass MPI_IN_PLACE instead",
-                 (void *)a->address);
+  return are_aliased(a, b) ? hy_fail(MPI_ERR_BUFFER, ALIASED, (void *)a->address) : MPI_SUCCESS;
+}
+
+/* Cuts each block of a gather to `bytes`, and leaves the blocks as far apart as they were. */
+static HY_COLD int shorten_blocks(hy_collective *self, const hy_coll_call *call, int64_t bytes) {
+  hy_type *type = hy_type_of(call->receive.datatype), *block = NULL;
+  if (bytes % type->size != 0) return MPI_SUCCESS; /* the sizes are reported as different */
+  hy_lock_process();
+  int err =
+      hy_type_derive(&(hy_blocks){.count = 1, .length = bytes / type->size, .child = type}, NULL, &block);
+  if (err != MPI_SUCCESS) return err;
+  hy_schedule_own(&self->schedule, hy_schedule_release_object, &block->object);
+  hy_type_resize(block, 0, call->receive.count * type->extent);
+  err = hy_type_compile(block);
+  hy_coll_side side = {
+      .address = call->receive.address, .count = 1, .datatype = hy_object_handle(&block->object)};
+  if (err != MPI_SUCCESS) return err;
+  return describe_side(&self->schedule, &side, &receive_names, HY_SIDE_EACH, call->comm->peer_count,
+                       &self->receive);
+}
+
+/* Compares the block that a rank of a gather, scatter or allgather sends to itself with its place. */
+static HY_COLD int mend_own_block(hy_collective *self, const hy_coll_call *call, const hy_buffer *sent,
+                                  const hy_buffer *received) {
+  bool gathers = hy_coll_rules[call->kind].send == HY_SIDE_ONE;
+  int err = MPI_SUCCESS;
+  if (self->schedule.exact && sent->bytes < received->bytes) {
+    err = hy_tolerate(MPI_ERR_COUNT, "recvcount stands for %" PRId64 " bytes, and sendcount for %" PRId64,
+                      received->bytes, sent->bytes);
+    if (err == MPI_SUCCESS && gathers) err = shorten_blocks(self, call, sent->bytes);
+  }
+  bool aliased = are_aliased(sent, received);
+  bool at_start = gathers && sent->bytes > 0 && call->send.address == call->receive.address &&
+                  call->send.address != MPI_BOTTOM && !aliased;
+  if (err == MPI_SUCCESS && aliased) err = hy_tolerate(MPI_ERR_BUFFER, ALIASED, (void *)sent->address);
+  if (err != MPI_SUCCESS || !at_start) return err;
+  /* Another rank's block may land on it. */
+  self->send.first = hy_scratch_like(&self->schedule, sent);
+  hy_step_copy(&self->schedule, self->send.first, *sent);
+  hy_schedule_fence(&self->schedule);
+  return MPI_SUCCESS;
 }
 
 static int describe_among_neighbors(hy_collective *self, const hy_coll_call *call, hy_coll_rule rule) {
@@ -180,7 +226,12 @@ static int describe_movement(hy_collective *self, const hy_coll_call *call, hy_c
 
   hy_buffer sent = hy_buffers_at(&self->send, send > HY_SIDE_ONE ? comm->rank : 0);
   hy_buffer received = hy_buffers_at(&self->receive, receive > HY_SIDE_ONE ? comm->rank : 0);
-  if (!self->in_place) return check_apart(&sent, &received);
+  if (!self->in_place && call->kind >= HY_COLL_ALLTOALL) return check_apart(&sent, &received);
+  if (!self->in_place) {
+    bool usual = sent.bytes >= received.bytes && sent.address != received.address &&
+                 call->send.address != call->receive.address;
+    return HY_LIKELY(usual) ? MPI_SUCCESS : mend_own_block(self, call, &sent, &received);
+  }
   if (scatters) {
     self->receive.first = sent;
   } else if (rule.send == HY_SIDE_ONE) {

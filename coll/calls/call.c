@@ -17,21 +17,43 @@ enum { CALLS_BEFORE_BOARD = 32, CALLS_BEFORE_WORLD_BOARD = 2 };
 
 typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT, PERSISTENT_ALONE } call_form;
 
+/* Collectives that all ranks call in one order. Programs call MPI_Ibarrier before another collective on one
+ * rank and after it on the next, which Open MPI and MPICH allow, so those barriers are a sequence of their
+ * own. */
+typedef struct sequence {
+  uint64_t context, calls;
+  uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
+  int64_t unplanned;   /* calls that wait for the board before they are planned */
+  hy_board board;
+} sequence;
+
 typedef struct comm_state {
   hy_extension extension;
   hy_comm *comm;
-  uint64_t board_call; /* the call that sets the board up; UINT64_MAX if none will */
-  int64_t unplanned;   /* calls that wait for the board before they are planned */
   bool uses_boards;
   hy_vote_history history;
   hy_team team, remote;
-  hy_board board;
+  sequence main, barriers;
 } comm_state;
+
+static inline sequence *sequence_of(comm_state *state, hy_coll_kind kind, call_form form) {
+  return kind == HY_COLL_BARRIER && form == NONBLOCKING ? &state->barriers : &state->main;
+}
+
+static void init_sequence(sequence *self, const comm_state *state, uint64_t context) {
+  self->context = context;
+  self->calls = self->unplanned = 0;
+  self->board_call = state->comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
+  if (hy_settings.shared_collectives == HY_SHARED_ALWAYS) self->board_call = 0;
+  if (!state->uses_boards) self->board_call = UINT64_MAX;
+  hy_board_init(&self->board);
+}
 
 static void destroy_state(hy_extension *extension) {
   comm_state *state = (comm_state *)extension;
   hy_recent_forget(state->comm);
-  hy_board_deinit(&state->board);
+  hy_board_deinit(&state->main.board);
+  hy_board_deinit(&state->barriers.board);
   hy_vote_history_deinit(&state->history);
   hy_team_deinit(&state->team);
   free(state);
@@ -47,32 +69,30 @@ static HY_COLD int create_state(hy_comm *comm) {
   }
   state->extension.destroy = destroy_state;
   state->comm = comm;
-  state->unplanned = 0;
-  state->board_call = comm == hy_comm_world ? CALLS_BEFORE_WORLD_BOARD : CALLS_BEFORE_BOARD;
-  if (hy_settings.shared_collectives == HY_SHARED_ALWAYS) state->board_call = 0;
   state->uses_boards = hy_settings.shared_collectives != HY_SHARED_NEVER && comm->remote_group == NULL &&
                        hy_team_node(&state->team) != NULL;
-  if (!state->uses_boards) state->board_call = UINT64_MAX;
   if (comm->remote_group != NULL) hy_team_init_remote(&state->remote, comm->remote_group);
   hy_vote_history_init(&state->history, comm, &state->team);
-  hy_board_init(&state->board);
+  init_sequence(&state->main, state, comm->context);
+  init_sequence(&state->barriers, state, hy_context_derive_beside(HY_DOMAIN_BARRIERS, comm->context, 0));
   comm->extensions[HY_COMM_COLLECTIVES] = &state->extension;
   return MPI_SUCCESS;
 }
 
 /* A persistent request may outlive any number of tags, so it has a context of its own. */
-static void take_number(hy_schedule *schedule, comm_state *state, call_form form) {
-  uint64_t context = schedule->comm->context, number = state->comm->collectives++;
+static void take_number(hy_schedule *schedule, sequence *order, call_form form) {
+  uint64_t context = order->context, number = order->calls++;
   schedule->context =
       (form >= PERSISTENT ? hy_context_derive_beside(HY_DOMAIN_PERSISTENT, context, number) : context) |
       HY_STREAM_COLLECTIVE;
   schedule->tag = (int)(number % (1U << 30)) * 2;
+  schedule->number = (int)(schedule->comm->collectives++ % HY_STALL_NUMBERS);
 }
 
 static inline void number_call(hy_collective *self, comm_state *state, call_form form) {
-  take_number(&self->schedule, state, form);
+  take_number(&self->schedule, sequence_of(state, self->kind, form), form);
   if (self->kind == HY_COLL_BARRIER) return;
-  hy_stall_keep_size(state->comm->context, (unsigned)self->schedule.tag / 2, self->sizes);
+  hy_stall_keep_size(state->comm->context, self->schedule.number, self->sizes);
   hy_thread.bytes += self->profiled_bytes;
 }
 
@@ -80,16 +100,17 @@ static inline void number_call(hy_collective *self, comm_state *state, call_form
  */
 static inline int64_t sizes_of(const hy_collective *self, const comm_state *state, call_form form) {
   if (HY_LIKELY(self->common_bytes >= 0) && self->kind != HY_COLL_REDUCE_SCATTER) return self->common_bytes;
-  bool on_board = form < PERSISTENT && state->team.on_node && state->board.state == HY_BOARD_READY &&
+  bool on_board = form < PERSISTENT && state->team.on_node && state->main.board.state == HY_BOARD_READY &&
                   !hy_coll_reduces(self->kind) && !(self->in_place && self->kind >= HY_COLL_ALLTOALL);
   return on_board ? HY_STALL_NO_SIZE : hy_coll_summarize_sizes(self);
 }
 
-static HY_COLD int set_up_board(hy_comm *comm, comm_state *state, hy_board *board, bool wait) {
+static HY_COLD int set_up_board(hy_comm *comm, comm_state *state, sequence *order, hy_board *board,
+                                bool wait) {
   hy_schedule *setup = NULL;
   int err = hy_schedule_create(comm, false, sizeof *setup, &setup);
   if (err != MPI_SUCCESS) return err;
-  take_number(setup, state, NONBLOCKING);
+  take_number(setup, order, NONBLOCKING);
   hy_board_plan_setup(setup, &state->team, board);
   if (wait) return hy_schedule_run(setup);
   hy_schedule_start(setup);
@@ -105,40 +126,40 @@ static HY_COLD int give_own_board(hy_collective *self, comm_state *state) {
   hy_board *board = hy_schedule_allocate(&self->schedule, sizeof *board);
   hy_board_init(board);
   hy_schedule_own(&self->schedule, release_board, board);
-  int err = set_up_board(self->schedule.comm, state, board, true);
+  int err = set_up_board(self->schedule.comm, state, &state->main, board, true);
   if (board->state == HY_BOARD_READY) self->board = board;
   return err;
 }
 
 static int plan_after_setup(hy_schedule *schedule, void *argument) {
   hy_collective *self = (hy_collective *)schedule;
-  comm_state *state = argument;
-  state->unplanned--;
-  if (state->board.state == HY_BOARD_READY) self->board = &state->board;
+  sequence *order = argument;
+  order->unplanned--;
+  if (order->board.state == HY_BOARD_READY) self->board = &order->board;
   hy_collective_plan(self);
   return MPI_SUCCESS;
 }
 
 static int plan(hy_collective *self, comm_state *state, call_form form) {
   hy_schedule *schedule = &self->schedule;
-  hy_board *board = &state->board;
+  sequence *order = sequence_of(state, self->kind, form);
+  hy_board *board = &order->board;
   /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
   bool uses_board = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
   int err = MPI_SUCCESS;
-  if (HY_UNLIKELY(state->comm->collectives >= state->board_call) && uses_board) {
-    state->board_call = UINT64_MAX;
-    err = set_up_board(schedule->comm, state, board, false);
+  if (HY_UNLIKELY(order->calls >= order->board_call) && uses_board) {
+    order->board_call = UINT64_MAX;
+    err = set_up_board(schedule->comm, state, order, board, false);
   }
   if (form == PERSISTENT && err == MPI_SUCCESS) err = give_own_board(self, state);
   if (err != MPI_SUCCESS) return err;
   self->sizes = sizes_of(self, state, form);
   number_call(self, state, form);
-  if (form >= PERSISTENT)
-    hy_stall_keep_persistent_size(state->comm->context, schedule->tag >> 1, self->sizes);
-  if (uses_board && HY_UNLIKELY(board->state == HY_BOARD_PENDING || state->unplanned > 0)) {
-    state->unplanned++;
+  if (form >= PERSISTENT) hy_stall_keep_persistent_size(state->comm->context, schedule->number, self->sizes);
+  if (uses_board && HY_UNLIKELY(board->state == HY_BOARD_PENDING || order->unplanned > 0)) {
+    order->unplanned++;
     schedule->queue = &board->queue;
-    hy_step_call(schedule, plan_after_setup, state);
+    hy_step_call(schedule, plan_after_setup, order);
     return MPI_SUCCESS;
   }
   if (uses_board && board->state == HY_BOARD_READY) self->board = board;
@@ -165,8 +186,9 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
   if (HY_UNLIKELY((hy_settings.check | hy_settings.profile) != 0) && err == MPI_SUCCESS)
     hy_coll_inspect(self, form >= PERSISTENT);
   if (err == MPI_SUCCESS) err = plan(self, state, form);
+  const sequence *order = sequence_of(state, call->kind, form);
   bool settled =
-      state->board_call == UINT64_MAX && state->board.state != HY_BOARD_PENDING && state->unplanned == 0;
+      order->board_call == UINT64_MAX && order->board.state != HY_BOARD_PENDING && order->unplanned == 0;
   /* A repeat is not inspected. */
   if (err == MPI_SUCCESS && form < PERSISTENT && settled && hy_settings.check == 0)
     hy_recent_offer(self, call);

@@ -175,6 +175,7 @@ static void rehearse(hy_vote *vote) {
     hy_fatal("out of memory for a collective operation");
   rehearsal->context = schedule->context;
   rehearsal->tag = schedule->tag;
+  rehearsal->number = schedule->number;
   vote->rehearsal = true;
   hy_step_call(rehearsal, open_vote, vote);
   hy_schedule_note(schedule, hy_schedule_run(rehearsal));

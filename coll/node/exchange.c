@@ -114,7 +114,14 @@ static HY_NOINLINE void receive_message(exchange *self, int from) {
   hy_step_receive_now(self->schedule, self->team, from, hy_exchange_block_from(&self->blocks, from));
 }
 
+static HY_COLD bool post_nothing(const exchange *self, hy_board *board) {
+  const char *slot = hy_board_reserve(board, board->round, 0, self->sources > 0);
+  if (slot != NULL) hy_board_post(board, slot, (hy_cell_header){0});
+  return slot != NULL;
+}
+
 static bool post_shares(exchange *self, hy_board *board) {
+  if (HY_UNLIKELY(self->schedule->cancelled)) return post_nothing(self, board);
   int64_t offset = self->round * self->piece, prefix = self->length == IN_EACH_SHARE ? sizeof(int64_t) : 0;
   int64_t room = prefix + piece_of(self->longest, offset, self->piece);
   if (self->shares > 1) room = (room + 7) & -8;
@@ -159,7 +166,7 @@ static void take(exchange *self, const hy_board *board, int from, const hy_cell_
 /* A piece in each round: it fills the wait for the others, and its source may still be in the cache. */
 static inline void copy_own(exchange *self, int64_t most) {
   int64_t bytes = hy_min(self->own_bytes - self->own_copied, most);
-  if (bytes == 0) return;
+  if (bytes == 0 || HY_UNLIKELY(self->schedule->cancelled)) return;
   hy_span to = self->own_to, from = self->own_from;
   to.offset += self->own_copied;
   from.offset += self->own_copied;

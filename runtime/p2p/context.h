@@ -35,6 +35,7 @@ typedef enum hy_domain {
   HY_DOMAIN_LEADER,       /* from either of those or a connection, and the leader that sends */
   HY_DOMAIN_JOIN,         /* MPI_Comm_join: from a connection */
   HY_DOMAIN_PERSISTENT,   /* from a communicator and a collective's number */
+  HY_DOMAIN_BARRIERS,     /* MPI_Ibarrier: from a communicator */
   HY_DOMAIN_CHECK,        /* from a communicator */
   HY_DOMAIN_PROFILE,      /* from the job's id */
 } hy_domain;

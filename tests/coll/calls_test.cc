@@ -377,7 +377,7 @@ TEST(BadInput, GetsItsClassAndLeavesTheCommunicatorWorking) {
       {"op for windows", MPI_Allreduce(s, r, 1, MPI_INT, MPI_REPLACE, world), MPI_ERR_OP},
       {"op for other types", MPI_Scan(s, r, 1, MPI_FLOAT, MPI_BXOR, world), MPI_ERR_OP},
       {"same buffers", MPI_Allreduce(s, s, 1, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER},
-      {"own block aliased", MPI_Allgather(r + rank_in(), 1, MPI_INT, r, 1, MPI_INT, world), MPI_ERR_BUFFER},
+      {"all blocks aliased", MPI_Alltoall(r, 1, MPI_INT, r, 1, MPI_INT, world), MPI_ERR_BUFFER},
       {"result in place", MPI_Allreduce(s, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER},
       {"null counts", MPI_Allgatherv(s, 1, MPI_INT, r, nullptr, at, MPI_INT, world), MPI_ERR_ARG},
       {"null buffer for blocks", MPI_Allgatherv(s, 1, MPI_INT, nullptr, n, n, MPI_INT, world),
