@@ -34,7 +34,7 @@ string(REGEX MATCH "^[0-9]+\\.[0-9]+" hwloc ${HWLOC_VERSION})
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${glibc}), libgcc-s1 (>= 4.2), libhwloc15 (>= ${hwloc}), libucx0 (>= ${ucx})")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc, libc6-dev, libpmix2 (>= ${pmix})")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc, libc6-dev, libdw1, libpmix2 (>= ${pmix})")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++, gfortran, openssh-client")
 
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
@@ -44,7 +44,7 @@ set(CPACK_RPM_COMPRESSION_TYPE gzip)
 # The libraries are outside the loader's path, so they must not satisfy another package's need for an MPI.
 set(CPACK_RPM_PACKAGE_AUTOREQPROV no)
 # Red Hat's name comes first, then SUSE's.
-set(CPACK_RPM_PACKAGE_REQUIRES "glibc >= ${glibc}, (libgcc or libgcc_s1), \
+set(CPACK_RPM_PACKAGE_REQUIRES "glibc >= ${glibc}, (libgcc or libgcc_s1), (elfutils-libs or libdw1), \
 (hwloc-libs >= ${hwloc} or libhwloc15 >= ${hwloc}), (ucx >= ${ucx} or libucp0 >= ${ucx})")
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /opt)
 # Links under /usr/lib/.build-id would be its only files outside its folder.

@@ -43,6 +43,7 @@ outputs:
             - cuda-nvcc-impl
             - cuda-version ${{ cuda_version }}.*
       host:
+        - elfutils
         - libhwloc >=2.5
         - libxml2-devel # for hwloc's pkg-config file
         - libpmix-devel >=4

@@ -28,6 +28,7 @@ class Halyard(CMakePackage):
     depends_on("cmake@3.22:", type="build")
     depends_on("pkgconfig", type="build")
     depends_on("python@3.9:", type="build")
+    depends_on("elfutils")
     depends_on("hwloc@2.5:")
     depends_on("pmix@4:")
     depends_on("ucx@1.13:")
