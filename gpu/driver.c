@@ -123,3 +123,10 @@ void hy_gpu_pop(void) {
   if (--push_depth == 0) hy_cuda.cuThreadExchangeStreamCaptureMode(&callers_mode);
   hy_cuda.cuCtxPopCurrent(&popped);
 }
+
+bool hy_cuda_enter_context(int device) {
+  CUcontext current = NULL;
+  if (hy_cuda.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current != NULL && current == contexts[device])
+    return false;
+  return hy_gpu_push(device) == MPI_SUCCESS;
+}

@@ -13,7 +13,7 @@
   X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) \
   X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid_v2) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) \
   X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxGetState) \
-  X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
+  X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
   X(cuCtxGetStreamPriorityRange) X(cuThreadExchangeStreamCaptureMode) \
   X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
   X(cuMemPoolCreate) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemcpyAsync) \
@@ -72,3 +72,4 @@ int hy_cuda_count(void);
 int hy_cuda_identify(int device, hy_gpu_identity *out);
 int hy_cuda_version(void);
 int hy_cuda_current(void);
+bool hy_cuda_enter_context(int device);

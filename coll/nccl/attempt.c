@@ -10,6 +10,7 @@
 #include "runtime/base/settings.h"
 #include "runtime/base/trace.h"
 #include "runtime/engine/progress_thread.h"
+#include "runtime/p2p/transfer.h"
 
 typedef struct hy_nccl_attempt {
   hy_vote *vote;
@@ -205,6 +206,7 @@ static int load(hy_attempt *self) {
   keep_going(self);
   self->totals.id = (hy_nccl_id){{0}};
   hy_nccl_id *id = schedule->comm->rank == 0 ? &self->totals.id : NULL;
+  hy_transfers_start_device(schedule->comm, self->device);
   int started = hy_clique_open(self->clique, self->device, hy_hash(schedule->context, schedule->tag));
   if (started == MPI_SUCCESS) started = hy_nccl_load(self->clique->nccl, id, &self->nccl_done);
   return continue_with(self, started, report_loading);

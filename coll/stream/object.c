@@ -11,6 +11,7 @@
 #include "runtime/engine/peer.h"
 #include "runtime/engine/progress_thread.h"
 #include "runtime/object/kinds/info.h"
+#include "runtime/p2p/transfer.h"
 
 typedef struct attachment {
   hy_extension extension;
@@ -86,23 +87,12 @@ static void detach(hy_extension *extension) {
   free(extension);
 }
 
-/* With its first endpoint, UCX sets a flag of the CUDA context, which waits for the whole GPU. That must not
- * happen while a stream waits for us. */
-static void connect_early(const hy_comm *comm) {
-  for (int rank = 0; rank < comm->peer_count; rank++) {
-    hy_peer *peer = comm->peers[rank];
-    if (hy_peer_is_local(peer)) continue;
-    hy_packet_reserve(hy_endpoint_to(comm->scope.worker, peer), 0);
-    return;
-  }
-}
-
 int hy_stream_comm_create(hy_comm *comm, MPIX_Stream handle, hy_comm **out) {
   hy_stream *stream = NULL;
   int err = handle == MPIX_STREAM_NULL ? MPI_SUCCESS : from_handle(handle, &stream);
   if (err == MPI_SUCCESS) err = hy_comm_dup(comm, out);
   if (err != MPI_SUCCESS || stream == NULL) return err;
-  if (stream->cuda != NULL) connect_early(comm);
+  if (stream->cuda != NULL) hy_transfers_start_device(*out, hy_device->current());
   attachment *attached = hy_allocate_or_abort(sizeof *attached);
   *attached = (attachment){{detach}, stream};
   hy_object_acquire(&stream->object);

@@ -26,6 +26,7 @@ static HY_COLD bool make_key(hy_allocation *allocation) {
   *key = (hy_ipc_key){.name = {hy_ipc_process(), allocation->buffer_id},
                       .base = base,
                       .bytes = allocation->extent.bytes,
+                      .cpu_reaches = hy_gpu_has_gdrcopy(allocation->device),
                       .gpu = *hy_gpu_uuid_of(allocation->device)};
   _Static_assert(sizeof handle == sizeof key->handle, "a key holds a handle");
   memcpy(key->handle, &handle, sizeof handle);

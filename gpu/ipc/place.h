@@ -2,7 +2,6 @@
  * Every build provides it.
  * Threads: the caller holds the process lock. */
 #pragma once
-#include "gpu/ipc/ipc.h"
 #include "runtime/memory/buffer.h"
 
 /* Plain bytes. The layout follows it directly. */

@@ -36,10 +36,11 @@ static int chunk_count;
 static uint64_t uses, misses;
 
 /* gdr_open fails where neither GDRCopy's kernel module nor the CUDA driver can map device memory. */
-static bool has_gdrcopy(int device) {
+bool hy_gpu_has_gdrcopy(int device) {
 #define SYMBOL(result, name, parameters) {#name, &gdr.name, false},
   static const hy_symbol symbols[] = {HY_GDRCOPY_CALLS(SYMBOL)};
   static bool tried;
+  if (hy_settings.gpu_cpu_access == HY_GPU_CPU_ACCESS_OFF) return false;
   if (HY_LIKELY(tried)) return session != NULL;
   tried = true;
   if (hy_library_load(HY_GDRCOPY_SONAME, symbols, HY_LENGTH(symbols)) != MPI_SUCCESS ||
@@ -98,7 +99,7 @@ static HY_COLD chunk *add_chunk(const hy_allocation *allocation, uintptr_t addre
  * memory. */
 static chunk *chunk_of(const hy_span *span, int64_t bytes) {
   const char *first = hy_span_address(span);
-  if (!has_gdrcopy(span->memory.device) || hy_ipc_gpu_at(first) != NULL) return NULL;
+  if (!hy_gpu_has_gdrcopy(span->memory.device) || hy_ipc_gpu_at(first) != NULL) return NULL;
   const hy_allocation *allocation = hy_allocation_of(first);
   if (allocation == NULL || first + bytes > allocation->extent.start + allocation->extent.bytes) return NULL;
   uintptr_t address = (uintptr_t)first;

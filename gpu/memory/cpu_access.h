@@ -9,6 +9,8 @@
 bool hy_gpu_cpu_reaches(const hy_span *span, int64_t bytes);
 bool hy_gpu_copy_by_cpu(const hy_span *to, const hy_span *from, int64_t bytes);
 
+/* Whether GDRCopy is present, works and is allowed. */
+bool hy_gpu_has_gdrcopy(int device);
 /* Returns once the CPU's stores to the allocation have arrived, as they must before another GPU reads it. */
 void hy_gpu_flush_cpu_stores(const hy_allocation *allocation);
 /* Gives back the aperture that the allocation takes, or with NULL that all take. */

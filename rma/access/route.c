@@ -9,6 +9,8 @@
 enum {
   /* From this size an access waits for its keys: the round trip is small beside the transfer. */
   LARGE_BYTES = 32 << 10,
+  /* Up to this size, the target's CPU is done with device memory before a GPU would have started. */
+  CPU_ACCESS_BYTES = 256,
   /* Keeps finished GPU work from piling up in an epoch that has no flush. */
   OPERATIONS_PER_POLL = 256,
 };
@@ -73,8 +75,19 @@ static int run_on_private_memory(hy_rma_call *call, const hy_remote_region *remo
   return MPI_SUCCESS;
 }
 
+/* Only its owner's CPU can reach device memory. In an active-target epoch the owner must call MPI anyway. */
+static bool suits_owners_cpu(const hy_access *access, const hy_remote_region *remote) {
+  if (access->bytes > CPU_ACCESS_BYTES || access->target.layout != NULL || remote->ipc_key == NULL ||
+      !remote->ipc_key->cpu_reaches)
+    return false;
+  return access->owner->epoch < HY_EPOCH_UNCHECKED ||
+         hy_activity_is_attended(hy_endpoint_activity(hy_channel_of(access->owner)->endpoint));
+}
+
 static int run_on_node(hy_rma_call *call, hy_remote_region *remote) {
   hy_access *access = &call->access;
+  if (suits_owners_cpu(access, remote))
+    return hy_request_access(call, true, "the target's CPU is faster than a GPU");
   /* An accumulate must not overtake those that this process has sent as requests. */
   hy_channel *channel = access->owner->channel;
   if (channel != NULL && hy_access_atomic(access->kind) && (remote->region.mapped || remote->ipc_key != NULL))

@@ -86,7 +86,12 @@ typedef struct hy_block_calls {
               bool hold, hy_completion *done);
   int (*accept)(hy_endpoint *endpoint, void *token, const hy_span *to, int64_t bytes, hy_completion *done);
   void (*refuse)(hy_endpoint *endpoint, void *token);
-  bool reaches_devices;
+  /* Whether it can take the GPU's memory now. While a stream waits for us, it cannot start to use a GPU. */
+  bool (*takes_device)(int device);
+  /* Starts that use ahead of time, which may wait for the whole GPU. */
+  void (*start_device)(int device);
+  bool reaches_devices; /* it can move device memory at all */
+  bool has_gpudirect;   /* and network cards may do so, without a copy on the host */
 } hy_block_calls;
 
 enum { HY_SHARED_WORDS = 480 };

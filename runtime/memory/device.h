@@ -45,7 +45,8 @@ typedef struct hy_ipc_name {
 typedef struct hy_ipc_key {
   hy_ipc_name name;
   uint64_t base, bytes; /* the whole allocation, at the owner's addresses */
-  uint64_t use;         /* a hy_ipc_use */
+  uint32_t use;         /* a hy_ipc_use */
+  uint32_t cpu_reaches; /* whether the owner can expect that of short spans in it */
   hy_gpu_uuid gpu;
   uint8_t handle[64];
 } hy_ipc_key;
@@ -87,6 +88,11 @@ typedef struct hy_device_interface {
   int (*driver_version)(void);
   /* The device of this thread's context, or else the only one that has a context, or -1. Starts nothing. */
   int (*current)(void);
+  /* Bracket a call into a library that needs the device's context. Entering returns whether it had to make
+   * that current, and only then is it left. Any thread may use them for a device that has been entered
+   * before. */
+  bool (*enter_context)(int device);
+  void (*leave_context)(void);
 
   /* Memory. */
 
@@ -178,7 +184,7 @@ typedef struct hy_device_interface {
 extern const hy_device_interface *hy_device;
 
 /* How many pieces of Halyard's own GPU work are waiting for other ranks. Meanwhile nothing may wait for the
- * whole GPU, so device memory must not go to a library that might. */
+ * whole GPU, as a library may when it first uses one. */
 extern int hy_device_remote_waits;
 
 /* Reports that the set-up forces device data through the host, as HALYARD_GPU_FALLBACK says. */

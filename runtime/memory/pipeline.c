@@ -8,8 +8,10 @@ static int64_t buffer_bytes(const hy_pipeline *pipeline) {
 
 static int acquire_buffer(const hy_pipeline *pipeline, hy_span *out) {
   if (pipeline->buffers == 0) return MPI_SUCCESS;
-  if (pipeline->stages_on_device)
-    return hy_device->staging_acquire(pipeline->near.device, buffer_bytes(pipeline), out);
+  if (pipeline->stages_on_device) {
+    int err = hy_device->staging_acquire(pipeline->near.device, buffer_bytes(pipeline), out);
+    if (err == MPI_SUCCESS || buffer_bytes(pipeline) > HY_STAGING_BYTES) return err;
+  }
   return hy_staging_acquire(pipeline->near, buffer_bytes(pipeline), out);
 }
 

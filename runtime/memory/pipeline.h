@@ -39,7 +39,7 @@ struct hy_pipeline {
   int lanes;                  /* at most HY_PIPELINE_LANES */
   int buffers;                /* how many pieces a lane's buffer holds; 0 for no staging */
   hy_memory near;             /* the memory that the staged data comes from or goes to */
-  bool stages_on_device;      /* the buffers are on the GPU of `near`, and not on the host */
+  bool stages_on_device;      /* the buffers are on the GPU of `near`, unless that is full */
   hy_pipeline_queue *queue;   /* NULL to start at once */
   /* After a failure no further stage starts, unless this is set because a peer expects every piece. */
   bool runs_after_failure;

@@ -58,3 +58,8 @@ int hy_transfer_receive(hy_transfer *transfer, const hy_buffer *data, hy_envelop
 bool hy_transfer_try_send(const hy_buffer *data, hy_peer *to, hy_envelope envelope);
 /* Call only while the transfer is pending. It then ends either as usual or with status.cancelled. */
 void hy_transfer_cancel(hy_transfer *transfer);
+
+/* Call before GPU work on the device starts to wait for the communicator's members. It makes the network take
+ * now the steps that would wait for the whole GPU. `device` may be -1 if it is not known. */
+struct hy_comm;
+void hy_transfers_start_device(const struct hy_comm *comm, int device);

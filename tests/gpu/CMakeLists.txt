@@ -31,6 +31,12 @@ halyard_mpi_test(gpu_counts_test RANKS 4 ON nodes LABEL threads FILTER Cost.*:Cp
 halyard_mpi_test(gpu_counts_test RANKS 3 ON nodes LABEL pcie FILTER HostBridge.*:NoCpuAccess.* ENV ${settings} TEST_GPU_EACH=1
                  STANDIN_GPUS=3 STANDIN_PCIE_SWITCH=0,1)
 halyard_mpi_test(gpu_counts_test RANKS 2 ON shm LABEL pcie FILTER HostBridge.* ENV ${settings} TEST_GPU_EACH=1 STANDIN_PCIE_SWITCH=0,1)
+if(HALYARD_TEST_STANDIN)
+  set(gpudirect ${settings} TEST_GPU_EACH=1 ${HALYARD_TEST_CUDA_UCX} STANDIN_RDMA=1)
+  halyard_mpi_test(gpu_counts_test RANKS 2 ON ucx LABEL gpudirect FILTER GpuDirect.*-*AStream* ENV ${gpudirect})
+  halyard_mpi_test(gpu_counts_test RANKS 2 ON ucx LABEL queued FILTER GpuDirect.AStream* ENV ${gpudirect} OWN_THREADS)
+  halyard_mpi_test(gpu_test RANKS 3 ON nodes LABEL gpudirect FILTER -*Long*Allocators* ENV ${gpudirect})
+endif()
 
 halyard_mpi_program(gpu_release_test release_test.cc)
 target_link_libraries(gpu_release_test PRIVATE test_cuda)

@@ -7,21 +7,28 @@
 
 #include "tests/gpu/buffer.h"
 #include "tests/gpu/eventually.h"
+#include "tests/gpu/stream_comm.h"
 
 namespace {
 
 // Sums over all ranks.
 struct Counts {
-  long launches, copies, events, waits, host_bytes, host_kernels, peer_reads, peer_writes, peer_kernels;
+  long launches, copies, events, waits, host_bytes, host_kernels, peer_reads, peer_writes, peer_kernels,
+      network_bytes;
   long gpu_operations() const { return launches + copies; }
   long stream_waits() const { return events + waits; }
 };
 
-constexpr const char *kCounters[] = {"launches",           "copies",
-                                     "cuEventRecord",      "cuStreamSynchronize",
-                                     "host bytes",         "host kernel touches",
-                                     "peer bytes read",    "peer bytes written",
-                                     "peer kernel touches"};
+constexpr const char *kCounters[] = {"launches",
+                                     "copies",
+                                     "cuEventRecord",
+                                     "cuStreamSynchronize",
+                                     "host bytes",
+                                     "host kernel touches",
+                                     "peer bytes read",
+                                     "peer bytes written",
+                                     "peer kernel touches",
+                                     "network device bytes"};
 constexpr int kCounterCount = sizeof(Counts) / sizeof(long);
 
 // The first call maps memory and makes streams, so the second is counted.
@@ -134,6 +141,25 @@ TEST_F(CpuAccess, AShortReductionTakesNoGpuWork) {
   EXPECT_COUNT(counts.gpu_operations() + counts.stream_waits(), 0);
 }
 
+TEST_F(CpuAccess, AShortOneSidedAccessTakesNoGpuWork) {
+  const int next = (rank_ + 1) % size_, previous = (rank_ + size_ - 1) % size_;
+  MPI_Win win = MPI_WIN_NULL;
+  write(out_, {rank_, 1, 0, 0});
+  write(in_, {0, 0, 0, rank_});
+  ASSERT_OK(MPI_Win_create(in_, 4 * sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &win));
+  ASSERT_OK(MPI_Win_fence(0, win));
+  Counts counts = count([&] {
+    MPI_Put(out_, 2, MPI_INT, next, 0, 2, MPI_INT, win);
+    MPI_Accumulate(out_ + 1, 1, MPI_INT, next, 2, 1, MPI_INT, MPI_SUM, win);
+    MPI_Get(out_ + 3, 1, MPI_INT, next, 3, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+  });
+  ASSERT_OK(MPI_Win_free(&win));
+  EXPECT_EQ(read(in_, 3), (Ints{previous, 1, 2}));
+  EXPECT_EQ(read(out_ + 3, 1), Ints{next});
+  EXPECT_COUNT(counts.gpu_operations() + counts.stream_waits(), 0);
+}
+
 // There are more allocations than the CPU keeps mapped, and later rounds reuse the addresses of earlier ones.
 TEST_F(CpuAccess, MappingsAreBoundedAndEndWithTheirMemory) {
   ASSERT_TRUE(eventually([] { return standin_count("pins") == 0; }));
@@ -234,6 +260,76 @@ TEST_F(Cost, AnAlltoallInANodeUsesAllLinksAtOnce) {
     EXPECT_COUNT(counts.host_bytes + counts.host_kernels, 0);
     EXPECT_TRUE(fills_streams(ranks, start));
   }
+}
+
+// These run between two nodes, with a UCX that has CUDA support and RDMA.
+using GpuDirect = Cost;
+
+TEST_F(GpuDirect, LongMessagesAvoidTheHostInAnyLayout) {
+  const int ints = kMiB + kLong;
+  for (Shape sent : {Shape::contiguous, Shape::vector}) {
+    for (Shape received : {Shape::contiguous, Shape::subarray}) {
+      Counts counts = message(size_ - 1, out_, in_, ints, sent, received);
+      EXPECT_COUNT(counts.network_bytes,
+                   2 * ints * long{sizeof(int)});  // read by one card, written by the other
+      EXPECT_COUNT(counts.host_bytes + counts.host_kernels, 0);
+    }
+  }
+}
+
+TEST_F(GpuDirect, PutsAndGetsGoFromGpuToGpu) {
+  const int other = size_ - 1 - rank_;
+  MPI_Win win = MPI_WIN_NULL;
+  write(out_, Ints(kLong, rank_));
+  ASSERT_OK(MPI_Win_create(in_, kLong * sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &win));
+  ASSERT_OK(MPI_Win_lock_all(0, win));
+  ASSERT_CUDA(cuCtxSetCurrent(nullptr));
+  Counts counts = count([&] {
+    MPI_Put(out_, kLong, MPI_INT, other, 0, kLong, MPI_INT, win);
+    MPI_Win_flush(other, win);
+    MPI_Get(out_ + kLong, kLong, MPI_INT, other, 0, kLong, MPI_INT, win);
+    MPI_Win_flush(other, win);
+  });
+  ASSERT_OK(MPI_Win_unlock_all(win));
+  ASSERT_OK(MPI_Win_free(&win));
+  ASSERT_CUDA(use_device(home_device()));
+  EXPECT_TRUE(read(in_, kLong) == Ints(kLong, other));
+  EXPECT_TRUE(read(out_ + kLong, kLong) == Ints(kLong, rank_));
+  EXPECT_COUNT(counts.network_bytes, 2L * size_ * kLong * long{sizeof(int)});  // at the origins alone
+  EXPECT_COUNT(counts.gpu_operations(), 0);
+}
+
+// More of them than may run at once, and each with a last piece that is too short for the network card.
+TEST_F(GpuDirect, ManyPackedMessagesWithShortTailsEnd) {
+  const int ints = kMiB / 2 + 1200, messages = 20, other = size_ - 1 - rank_;
+  Type type(Shape::vector, ints);
+  Buffer out(From::device, type.element(rank_, -1));
+  std::deque<Buffer> ins;
+  std::vector<MPI_Request> requests;
+  for (int i = 0; i < messages; i++) {
+    int *in = ins.emplace_back(From::device, Ints(2 * ints, -2)).data();
+    MPI_Irecv(in, 1, type, other, i, MPI_COMM_WORLD, &requests.emplace_back());
+    MPI_Isend(out.data(), 1, type, other, i, MPI_COMM_WORLD, &requests.emplace_back());
+  }
+  ASSERT_OK(MPI_Waitall(2 * messages, requests.data(), MPI_STATUSES_IGNORE));
+  for (const Buffer &in : ins) EXPECT_TRUE(in.get() == type.element(other, -2));
+}
+
+// It needs a fresh process. The thread has no context, and the stream waits during UCX's first message.
+TEST_F(GpuDirect, AStreamOrderedMessageAvoidsTheHost) {
+  const int other = size_ - 1 - rank_;
+  StreamComm queued;
+  write(out_, Ints(kLong, rank_));
+  long before = standin_count("network device bytes");
+  MPI_Request request = MPI_REQUEST_NULL;
+  ASSERT_CUDA(cuCtxSetCurrent(nullptr));
+  ASSERT_OK(MPIX_Irecv_enqueue(in_, kLong, MPI_INT, other, 0, queued.comm, &request));
+  ASSERT_OK(MPIX_Send_enqueue(out_, kLong, MPI_INT, other, 0, queued.comm));
+  ASSERT_OK(MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE));
+  ASSERT_CUDA(use_device(home_device()));
+  ASSERT_CUDA(cuStreamSynchronize(queued.cuda));
+  EXPECT_TRUE(read(in_, kLong) == Ints(kLong, other));
+  EXPECT_COUNT(standin_count("network device bytes") - before, 2 * kLong * long{sizeof(int)});
 }
 
 // These run with a PCIe host bridge between the first two GPUs, and no NVLink.

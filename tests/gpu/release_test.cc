@@ -6,6 +6,7 @@
 #include <random>
 
 #include "tests/gpu/eventually.h"
+#include "tests/gpu/stream_comm.h"
 #include "tests/gpu/waiting_stream.h"
 
 namespace {
@@ -27,32 +28,17 @@ void *allocate_through_mpi() {
 class PendingReceive {
  public:
   explicit PendingReceive(const std::function<void()> &just_before = [] {}) {
-    MPI_Info info = MPI_INFO_NULL;
-    EXPECT_CUDA(cuStreamCreate(&cuda_, CU_STREAM_NON_BLOCKING));
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "type", "cudaStream_t");
-    MPIX_Info_set_hex(info, "value", &cuda_, sizeof(CUstream));
-    EXPECT_EQ(MPIX_Stream_create(info, &stream_), MPI_SUCCESS);
-    MPI_Info_free(&info);
-    EXPECT_EQ(MPIX_Stream_comm_create(MPI_COMM_WORLD, stream_, &comm_), MPI_SUCCESS);
     MPI_Barrier(MPI_COMM_WORLD);
     just_before();
-    EXPECT_EQ(MPIX_Recv_enqueue(nullptr, 0, MPI_INT, rank_in(), 0, comm_, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    EXPECT_EQ(MPIX_Recv_enqueue(nullptr, 0, MPI_INT, rank_in(), 0, queued_.comm, MPI_STATUS_IGNORE),
+              MPI_SUCCESS);
   }
   PendingReceive(const PendingReceive &) = delete;
   PendingReceive &operator=(const PendingReceive &) = delete;
-  ~PendingReceive() {
-    EXPECT_EQ(MPI_Send(nullptr, 0, MPI_INT, rank_in(), 0, comm_), MPI_SUCCESS);
-    EXPECT_CUDA(cuStreamSynchronize(cuda_));
-    MPI_Comm_free(&comm_);
-    MPIX_Stream_free(&stream_);
-    EXPECT_CUDA(cuStreamDestroy(cuda_));
-  }
+  ~PendingReceive() { EXPECT_EQ(MPI_Send(nullptr, 0, MPI_INT, rank_in(), 0, queued_.comm), MPI_SUCCESS); }
 
  private:
-  CUstream cuda_ = nullptr;
-  MPIX_Stream stream_ = MPIX_STREAM_NULL;
-  MPI_Comm comm_ = MPI_COMM_NULL;
+  StreamComm queued_;
 };
 
 class Release : public Gpu {

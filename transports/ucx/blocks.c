@@ -1,6 +1,7 @@
 /* Sends and receives blocks: messages that UCX moves between the users' buffers by its own protocols. */
 #include "runtime/base/error.h"
 #include "runtime/base/system/memcheck.h"
+#include "transports/ucx/device.h"
 #include "transports/ucx/layouts.h"
 #include "transports/ucx/pinning.h"
 #include "transports/ucx/worker.h"
@@ -64,8 +65,10 @@ static int send_block(hy_endpoint *endpoint, const hy_block_label *label, const 
   if (hy_ucx.over_tcp && !hold) parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
   parameters.flags = hold ? UCP_AM_SEND_FLAG_RNDV : 0;
   const void *buffer = describe(moving, &parameters);
+  bool entered = hy_ucx_enter_device(from->memory);
   int err = started(moving, hy_ucx.ucp_am_send_nbx(connection->handle, HY_UCX_MESSAGE_ID, &moving->header,
                                                    sizeof moving->header, buffer, bytes, &parameters));
+  hy_ucx_leave_device(entered);
   /* Its sequence number has been used, so no later message could be delivered. */
   if (err != HY_PENDING && err != MPI_SUCCESS) hy_ucx_route_fail(&connection->route, err);
   return err;
@@ -85,7 +88,10 @@ static int accept_block(hy_endpoint *endpoint, void *token, const hy_span *to, i
   ucp_request_param_t parameters = hy_ucx_parameters(to->memory, &moving->moved);
   parameters.cb.recv_am = on_received;
   void *buffer = describe(moving, &parameters);
-  return started(moving, hy_ucx.ucp_am_recv_data_nbx(worker->handle, token, buffer, bytes, &parameters));
+  bool entered = hy_ucx_enter_device(to->memory);
+  int err = started(moving, hy_ucx.ucp_am_recv_data_nbx(worker->handle, token, buffer, bytes, &parameters));
+  hy_ucx_leave_device(entered);
+  return err;
 }
 
 /* Inside the callback that brought it, a block is refused by that callback's result. */
@@ -97,4 +103,8 @@ static void refuse_block(hy_endpoint *endpoint, void *token) {
     hy_ucx.ucp_am_data_release(worker->handle, token);
 }
 
-hy_block_calls hy_ucx_block_calls = {.send = send_block, .accept = accept_block, .refuse = refuse_block};
+hy_block_calls hy_ucx_block_calls = {.send = send_block,
+                                     .accept = accept_block,
+                                     .refuse = refuse_block,
+                                     .takes_device = hy_ucx_takes_device,
+                                     .start_device = hy_ucx_start_device};

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/base/system/memcheck.h"
+#include "transports/ucx/device.h"
 #include "transports/ucx/pinning.h"
 
 struct hy_remote_key {
@@ -14,7 +15,7 @@ struct hy_remote_key {
 static const hy_memory host = {HY_MEMORY_HOST, 0};
 
 static bool takes_device_memory(hy_memory memory) {
-  return hy_ucx.reaches_devices && memory.kind == HY_MEMORY_DEVICE;
+  return memory.kind == HY_MEMORY_DEVICE && hy_ucx_takes_device(memory.device);
 }
 
 static bool pin(const hy_span *local, int64_t bytes, hy_pin *out) {
@@ -25,34 +26,31 @@ static bool pin(const hy_span *local, int64_t bytes, hy_pin *out) {
 
 static void unpin(const hy_pin *pinned) { hy_ucx_unpin(pinned->handle, pinned->bytes); }
 
-/* Device memory does not count against the limit on locked memory. */
-static hy_pin map_device_memory(void *address, int64_t bytes) {
-  ucp_mem_map_params_t parameters = {
-      .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-      .address = address,
-      .length = bytes};
-  ucp_mem_h handle = NULL;
-  return (hy_pin){hy_ucx.ucp_mem_map(hy_ucx.context, &parameters, &handle) == UCS_OK ? handle : NULL, 0};
-}
-
 static bool register_memory(void *address, int64_t bytes, hy_memory memory, hy_registration *out) {
   hy_registration made = {0};
+  hy_span span = {.base = address, .memory = memory};
+  /* Device memory does not count against the limit on locked memory. */
   if (takes_device_memory(memory))
-    made.pin = map_device_memory(address, bytes);
+    made.pin.handle = hy_ucx_map_device(&span, bytes);
   else
-    pin(&(hy_span){.base = address, .memory = memory}, bytes, &made.pin);
+    pin(&span, bytes, &made.pin);
   if (made.pin.handle == NULL) return false;
-  if (hy_ucx.ucp_rkey_pack(hy_ucx.context, made.pin.handle, &made.packed_key, &made.key_bytes) != UCS_OK) {
+  bool entered = hy_ucx_enter_device(memory);
+  bool packed =
+      hy_ucx.ucp_rkey_pack(hy_ucx.context, made.pin.handle, &made.packed_key, &made.key_bytes) == UCS_OK;
+  if (packed)
+    *out = made;
+  else
     unpin(&made.pin);
-    return false;
-  }
-  *out = made;
-  return true;
+  hy_ucx_leave_device(entered);
+  return packed;
 }
 
 static void deregister(const hy_registration *registration) {
+  bool entered = hy_ucx_enter_latest_device();
   hy_ucx.ucp_rkey_buffer_release(registration->packed_key);
   unpin(&registration->pin);
+  hy_ucx_leave_device(entered);
 }
 
 static hy_remote_key *open_key(hy_endpoint *owner, const void *packed_key) {
@@ -81,16 +79,22 @@ static ucp_request_param_t parameters_for(const hy_span *local, const hy_pin *pi
 static int put(hy_remote_key *key, uint64_t address, const hy_span *from, const hy_pin *pinned, int64_t bytes,
                hy_completion *done) {
   ucp_request_param_t parameters = parameters_for(from, pinned, done);
-  return hy_ucx_started(
-      hy_ucx.ucp_put_nbx(key->endpoint, hy_span_address(from), bytes, address, key->rkey, &parameters));
+  bool entered = hy_ucx_enter_device(from->memory);
+  ucs_status_ptr_t request =
+      hy_ucx.ucp_put_nbx(key->endpoint, hy_span_address(from), bytes, address, key->rkey, &parameters);
+  hy_ucx_leave_device(entered);
+  return hy_ucx_started(request);
 }
 
 static int get(hy_remote_key *key, uint64_t address, const hy_span *to, const hy_pin *pinned, int64_t bytes,
                hy_completion *done) {
   ucp_request_param_t parameters = parameters_for(to, pinned, done);
   if (!hy_memory_on_device(to->memory)) hy_memcheck_define(hy_span_address(to), bytes);
-  return hy_ucx_started(
-      hy_ucx.ucp_get_nbx(key->endpoint, hy_span_address(to), bytes, address, key->rkey, &parameters));
+  bool entered = hy_ucx_enter_device(to->memory);
+  ucs_status_ptr_t request =
+      hy_ucx.ucp_get_nbx(key->endpoint, hy_span_address(to), bytes, address, key->rkey, &parameters);
+  hy_ucx_leave_device(entered);
+  return hy_ucx_started(request);
 }
 
 /* It always fetches, so that its completion means that it has been applied. */

@@ -6,12 +6,15 @@
 #include "runtime/base/trace.h"
 #include "runtime/engine/events.h"
 #include "transports/network.h"
+#include "transports/ucx/device.h"
 #include "transports/ucx/pinning.h"
 
 static bool poll_worker(hy_poller *poller) {
   hy_ucx_worker *worker = HY_CONTAINER(poller, hy_ucx_worker, poller);
   worker->polling = true;
+  bool entered = hy_ucx_enter_latest_device();
   bool moved = hy_ucx.ucp_worker_progress(worker->handle) != 0;
+  hy_ucx_leave_device(entered);
   worker->polling = false;
   if (HY_UNLIKELY(!hy_list_empty(&worker->reordering))) moved |= hy_ucx_deliver_early(worker);
   if (moved) return true;
@@ -76,6 +79,7 @@ static int start(void) {
   int err = hy_ucx_open();
   if (err != MPI_SUCCESS) return err;
   hy_ucx_block_calls.reaches_devices = hy_ucx.reaches_devices;
+  hy_ucx_block_calls.has_gpudirect = hy_ucx.reaches_devices && hy_ucx.has_rdma;
   if (hy_ucx.over_tcp) {
     hy_ucx_transport.max_packet_bytes = HY_UCX_LONG_PACKET_BYTES;
     hy_ucx_transport.push_bytes = HY_HELD_BLOCK_BYTES - 1;

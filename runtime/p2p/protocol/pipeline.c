@@ -1,7 +1,7 @@
 /* The path that serves any two buffers. The message is cut into pieces, and each travels as a contiguous
  * transfer on a context of its own. The sender packs each piece into staging memory and the receiver unpacks
- * it, unless their buffers can be used as they are. A piece that arrives short tells the receiver that the
- * sender's copy failed. */
+ * it, unless their buffers can be used as they are. With GPUDirect, that memory is on the GPU. A piece that
+ * arrives short tells the receiver that the sender's copy failed. */
 #include "runtime/memory/pipeline.h"
 
 #include "runtime/p2p/protocol/protocol.h"
@@ -41,7 +41,7 @@ static int unpack(hy_piece *piece) {
 static hy_buffer payload_of(const hy_piece *piece) {
   if (piece->pipeline->err != MPI_SUCCESS) return hy_buffer_of_bytes(NULL, 0);
   hy_buffer data = is_staged(piece)
-                       ? hy_buffer_of_bytes(piece->staging.base, piece->bytes)
+                       ? hy_buffer_in(piece->staging.memory, piece->staging.base, piece->bytes, hy_type_byte)
                        : hy_buffer_range(&message_of(piece)->whole->buffer, piece->offset, piece->bytes);
   data.ordered = true;
   return data;
@@ -105,17 +105,23 @@ void hy_pipeline_start(hy_transfer *transfer, bool sending, hy_reply_kind kind) 
   const hy_buffer *data = &transfer->buffer;
   const hy_block_calls *blocks = transfer->endpoint->transport->blocks;
   bool on_device = hy_memory_on_device(data->memory), one_piece = kind == HY_REPLY_CLEAR_TO_SEND;
+  bool stays_on_device = hy_transfer_stays_on_device(transfer);
   message *m = hy_allocate_or_abort(sizeof *m);
   m->whole = transfer;
   m->kind = kind;
-  m->pipeline = (hy_pipeline){.stages = sending ? send_stages : receive_stages,
-                              .bytes = transfer->length,
-                              .piece_bytes = one_piece ? transfer->length : HY_STAGING_BYTES,
-                              .lanes = HY_PIPELINE_LANES,
-                              .buffers = !one_piece && (on_device || !hy_buffer_contiguous(data)),
-                              .near = data->memory,
-                              .runs_after_failure = true};
-  if (!is_eager(m)) m->pipeline.queue = &hy_messaging_of(transfer->endpoint->worker)->pipelines[sending];
+  m->pipeline =
+      (hy_pipeline){.stages = sending ? send_stages : receive_stages,
+                    .bytes = transfer->length,
+                    .piece_bytes = one_piece ? transfer->length : HY_STAGING_BYTES,
+                    .lanes = HY_PIPELINE_LANES,
+                    .buffers = !one_piece && ((on_device && !stays_on_device) || !hy_buffer_contiguous(data)),
+                    .near = data->memory,
+                    .stages_on_device = stays_on_device,
+                    .runs_after_failure = true};
+  /* A piece on a device may need a pipeline itself, which must not queue behind the one that waits for it. */
+  bool is_piece = transfer->done.run == on_piece_moved || transfer->done.run == on_piece_received;
+  if (!is_eager(m) && !is_piece)
+    m->pipeline.queue = &hy_messaging_of(transfer->endpoint->worker)->pipelines[sending];
   if (!is_eager(m) && on_device && blocks != NULL && !blocks->reaches_devices)
     hy_note_fallback("this UCX has no CUDA support", "use a UCX built with CUDA, and keep cuda in UCX_TLS");
   transfer->step.run = hy_transfer_end_step;

@@ -104,7 +104,15 @@ static inline void hy_buffer_write(const hy_buffer *data, int64_t offset, const 
 static inline bool hy_transfer_is_block(const hy_transfer *transfer) {
   const hy_block_calls *blocks = transfer->endpoint->transport->blocks;
   if (blocks == NULL || !hy_memory_on_device(transfer->buffer.memory)) return blocks != NULL;
-  return hy_buffer_contiguous(&transfer->buffer) && blocks->reaches_devices && hy_device_remote_waits == 0;
+  return hy_buffer_contiguous(&transfer->buffer) && blocks->takes_device(transfer->buffer.memory.device);
+}
+
+/* Whether data that is not a block should be packed on its GPU, for network cards to move from there. A
+ * shorter message would be copied on arrival. */
+static inline bool hy_transfer_stays_on_device(const hy_transfer *transfer) {
+  const hy_block_calls *blocks = transfer->endpoint->transport->blocks;
+  return hy_memory_on_device(transfer->buffer.memory) && transfer->length >= HY_HELD_BLOCK_BYTES &&
+         blocks != NULL && blocks->has_gpudirect && blocks->takes_device(transfer->buffer.memory.device);
 }
 
 /* send.c */

@@ -76,6 +76,24 @@ static void copy_enclosed(hy_completion *step, int err) {
   hy_completion_follow(step, err == MPI_SUCCESS ? hy_copy(&to, &from, message->receive->length, step) : err);
 }
 
+/* A block that has landed in scratch memory on the receive buffer's GPU has its address in path_state. */
+static hy_span landing_place(const hy_transfer *receive) {
+  return (hy_span){.base = receive->path_state, .memory = hy_gpu_memory(receive->buffer.memory.device)};
+}
+
+static void on_unpacked(hy_completion *step, int err) {
+  hy_span packed = landing_place(HY_CONTAINER(step, hy_transfer, step));
+  hy_device->scratch_release(&packed);
+  hy_transfer_end_step(step, err);
+}
+
+static void unpack_on_device(hy_completion *step, int err) {
+  const hy_transfer *receive = HY_CONTAINER(step, hy_transfer, step);
+  hy_span to = hy_buffer_span(&receive->buffer, 0), packed = landing_place(receive);
+  step->run = on_unpacked;
+  hy_completion_follow(step, err == MPI_SUCCESS ? hy_copy(&to, &packed, receive->length, step) : err);
+}
+
 static bool takes_block(const hy_transfer *receive, const hy_message *held) {
   return held->header.bytes == receive->length && hy_transfer_is_block(receive);
 }
@@ -88,7 +106,11 @@ static void accept_block(hy_transfer *receive, const hy_message *held) {
   done->run = hy_transfer_end_step;
   if (bytes > HY_LONG_BLOCK_BYTES) hy_reply_send(receive, HY_REPLY_FINISHED, MPI_SUCCESS);
   receive->partner = 0;
-  if (!takes_block(receive, held)) {
+  if (!takes_block(receive, held) && hy_transfer_stays_on_device(receive) &&
+      hy_device->scratch_acquire(to.memory.device, bytes, &to) == MPI_SUCCESS) {
+    receive->path_state = to.base;
+    done->run = unpack_on_device;
+  } else if (!takes_block(receive, held)) {
     hy_message *copy = hy_message_create(held->endpoint, held->header.envelope, bytes, bytes);
     copy->receive = receive;
     to = hy_span_of_host(copy->data);

@@ -188,7 +188,8 @@ static const char *explain_staging(const hy_transfer *send) {
   if (hy_transfer_is_block(send)) return "the receive buffer cannot take the data as it lies";
   if (!hy_buffer_contiguous(&send->buffer)) return "the data is not contiguous";
   if (blocks == NULL) return NULL;
-  return blocks->reaches_devices ? "a stream is waiting for other ranks" : "this UCX has no CUDA support";
+  return blocks->reaches_devices ? "UCX cannot start to use the GPU while a stream waits for other ranks"
+                                 : "this UCX has no CUDA support";
 }
 
 static void send_eagerly(hy_transfer *send) { hy_pipeline_start(send, true, HY_REPLY_FINISHED); }

@@ -1,4 +1,5 @@
 /* What sends and receives have in common. */
+#include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/protocol/protocol.h"
 
 const hy_path *hy_paths[HY_SLOTS] = {[HY_SLOT_SELF] = &hy_path_self};
@@ -41,4 +42,14 @@ void hy_transfer_when_ready(hy_transfer *transfer, void (*resume)(hy_transfer *)
 
 void hy_transfer_end_step(hy_completion *step, int err) {
   hy_transfer_end(HY_CONTAINER(step, hy_transfer, step), err);
+}
+
+void hy_transfers_start_device(const hy_comm *comm, int device) {
+  for (int rank = 0; rank < comm->peer_count; rank++) {
+    if (hy_peer_is_local(comm->peers[rank])) continue;
+    hy_endpoint *endpoint = hy_endpoint_to(comm->scope.worker, comm->peers[rank]);
+    hy_packet_reserve(endpoint, 0); /* with its first endpoint, UCX sets a flag of the CUDA context */
+    if (device >= 0) endpoint->transport->blocks->start_device(device);
+    return;
+  }
 }

@@ -5,6 +5,7 @@
 #include "transports/ucx/ucx.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/standin/machine.h"
@@ -61,25 +62,72 @@ static ucs_status_ptr_t receive_data(ucp_worker_h worker, void *token, void *buf
                                     parameters);
 }
 
-/* A key to the translated memory would be of no use to a peer, so device memory is looked at and then
- * refused, as it is on a host without GPUDirect RDMA. */
+/* Peers name registered device memory by its device address, so keys carry the distance from there to its
+ * storage. One registration is mapped and packed at a time. */
+static __thread uint64_t latest_shift;
+
+typedef struct shifted_key {
+  ucp_rkey_h real;
+  uint64_t shift;
+} shifted_key;
+
 static ucs_status_t map_memory(ucp_context_h context, const ucp_mem_map_params_t *parameters,
                                ucp_mem_h *out) {
-  if (translate(parameters->address, parameters->length, false) != parameters->address)
-    return UCS_ERR_UNSUPPORTED;
-  return REAL(ucp_mem_map)(context, parameters, out);
+  ucp_mem_map_params_t translated = *parameters;
+  translated.address = translate(parameters->address, parameters->length, false);
+  latest_shift = (uintptr_t)translated.address - (uintptr_t)parameters->address;
+  return REAL(ucp_mem_map)(context, &translated, out);
+}
+
+static ucs_status_t pack_key(ucp_context_h context, ucp_mem_h memory, void **packed, size_t *bytes) {
+  void *real = NULL;
+  ucs_status_t status = REAL(ucp_rkey_pack)(context, memory, &real, bytes);
+  if (status != UCS_OK) return status;
+  *packed = malloc(sizeof latest_shift + *bytes);
+  if (*packed == NULL) report("out of host memory");
+  memcpy(*packed, &latest_shift, sizeof latest_shift);
+  memcpy((char *)*packed + sizeof latest_shift, real, *bytes);
+  *bytes += sizeof latest_shift;
+  REAL(ucp_rkey_buffer_release)(real);
+  return UCS_OK;
+}
+
+static ucs_status_t unpack_key(ucp_ep_h endpoint, const void *packed, ucp_rkey_h *out) {
+  shifted_key key;
+  memcpy(&key.shift, packed, sizeof key.shift);
+  ucs_status_t status =
+      REAL(ucp_ep_rkey_unpack)(endpoint, (const char *)packed + sizeof key.shift, &key.real);
+  if (status != UCS_OK) return status;
+  shifted_key *kept = malloc(sizeof key);
+  if (kept == NULL) report("out of host memory");
+  *kept = key;
+  *out = (ucp_rkey_h)kept;
+  return UCS_OK;
+}
+
+static void destroy_key(shifted_key *key) {
+  REAL(ucp_rkey_destroy)(key->real);
+  free(key);
 }
 
 static ucs_status_ptr_t put(ucp_ep_h endpoint, const void *buffer, size_t bytes, uint64_t address,
-                            ucp_rkey_h key, const ucp_request_param_t *parameters) {
-  return REAL(ucp_put_nbx)(endpoint, translate_buffer(buffer, bytes, parameters), bytes, address, key,
-                           parameters);
+                            const shifted_key *key, const ucp_request_param_t *parameters) {
+  return REAL(ucp_put_nbx)(endpoint, translate_buffer(buffer, bytes, parameters), bytes, address + key->shift,
+                           key->real, parameters);
 }
 
-static ucs_status_ptr_t get(ucp_ep_h endpoint, void *buffer, size_t bytes, uint64_t address, ucp_rkey_h key,
-                            const ucp_request_param_t *parameters) {
-  return REAL(ucp_get_nbx)(endpoint, translate_buffer(buffer, bytes, parameters), bytes, address, key,
-                           parameters);
+static ucs_status_ptr_t get(ucp_ep_h endpoint, void *buffer, size_t bytes, uint64_t address,
+                            const shifted_key *key, const ucp_request_param_t *parameters) {
+  return REAL(ucp_get_nbx)(endpoint, translate_buffer(buffer, bytes, parameters), bytes, address + key->shift,
+                           key->real, parameters);
+}
+
+/* Without a card that has them, UCX makes atomic operations with the CPU, which faults on device memory. */
+static ucs_status_ptr_t apply_atomic(ucp_ep_h endpoint, ucp_atomic_op_t op, const void *buffer, size_t count,
+                                     uint64_t address, const shifted_key *key,
+                                     const ucp_request_param_t *parameters) {
+  if (key->shift != 0) report("UCX was asked for an atomic operation on device memory");
+  return REAL(ucp_atomic_op_nbx)(endpoint, op, buffer, count, address, key->real, parameters);
 }
 
 static void *choose(const char *name) {
@@ -91,6 +139,11 @@ static void *choose(const char *name) {
                   {"ucp_am_send_nbx", send_message},
                   {"ucp_am_recv_data_nbx", receive_data},
                   {"ucp_mem_map", map_memory},
+                  {"ucp_rkey_pack", pack_key},
+                  {"ucp_rkey_buffer_release", free},
+                  {"ucp_ep_rkey_unpack", unpack_key},
+                  {"ucp_rkey_destroy", destroy_key},
+                  {"ucp_atomic_op_nbx", apply_atomic},
                   {"ucp_put_nbx", put},
                   {"ucp_get_nbx", get}};
   for (size_t i = 0; i < HY_LENGTH(replaced); i++)
