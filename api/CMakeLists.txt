@@ -27,7 +27,8 @@ target_link_libraries(mpi_abi PRIVATE halyard_core)
 target_link_options(mpi_abi PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:-z,nodelete)
 if(NOT HALYARD_SANITIZE)
-  target_link_options(mpi_abi PRIVATE LINKER:--no-undefined)
+  # libgcc has the unwinder, which is then not one more library to load.
+  target_link_options(mpi_abi PRIVATE LINKER:--no-undefined -static-libgcc)
 endif()
 add_custom_command(TARGET mpi_abi POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mpi_abi> $<TARGET_FILE_DIR:mpi_abi>/libmpi.so)

@@ -1,6 +1,8 @@
 /* api/entry.h: what generated entry points use besides the checks. */
 #pragma once
 #include "runtime/base/counts.h"
+#include "runtime/diagnosis/check/buffers.h"
+#include "runtime/diagnosis/check/signatures.h"
 #include "runtime/diagnosis/leaks.h"
 #include "runtime/engine/lock.h"
 #include "runtime/object/check.h"

@@ -18,6 +18,8 @@
 #include "runtime/base/system/streams.h"
 #include "runtime/base/trace.h"
 #include "runtime/datatype/type.h"
+#include "runtime/diagnosis/check/signatures.h"
+#include "runtime/diagnosis/hang/relay.h"
 #include "runtime/diagnosis/leaks.h"
 #include "runtime/diagnosis/profile.h"
 #include "runtime/engine/lock.h"
@@ -47,6 +49,8 @@ static int start_parts(bool for_threads) {
   if (err == MPI_SUCCESS && (hy_settings.log & HY_LOG_PATHS) != 0 && hy_trace_observer == NULL)
     hy_trace_observer = hy_trace_report;
   if (err == MPI_SUCCESS) hy_transfers_start();
+  hy_relay_start();
+  hy_signatures_start();
   hy_object_predefine(&hy_message_no_proc.object);
   if (err == MPI_SUCCESS) hy_gpu_start();
   if (err == MPI_SUCCESS) err = hy_self_publish();
@@ -170,7 +174,7 @@ int hy_finalize(void) {
   bool stays = session_owner != 0;
   err = keep_job_values(&stays);
   if (err == MPI_SUCCESS && !stays) err = leave_job();
-  if (err == MPI_SUCCESS && hy_active_models == 1) err = hy_leaks_check();
+  if (err == MPI_SUCCESS && hy_active_models == 1) hy_leaks_report();
   hy_comm_withdraw();
   world = FINALIZED;
   __atomic_fetch_sub(&hy_active_models, 1, __ATOMIC_RELAXED);
@@ -221,5 +225,6 @@ int hy_session_finalize(hy_session **session) {
   if (err != MPI_SUCCESS) return err;
   *session = NULL;
   settle();
-  return hy_active_models == 0 ? hy_leaks_check() : MPI_SUCCESS;
+  if (hy_active_models == 0) hy_leaks_report();
+  return MPI_SUCCESS;
 }

@@ -21,6 +21,9 @@ SIDE_FIELDS = {
     "type": "datatype", "types": "datatypes",
 }
 
+CALLER = "__builtin_return_address(0)"
+CHECKING = "if (HY_UNLIKELY(hy_settings.check != 0))"
+
 
 @dataclass
 class Body:
@@ -51,6 +54,8 @@ class Body:
             self.after.append(f"*{p.name} = hy_handle_of({variable}, {null});")
         if p.direction == "out" and handle in ("request", "type", "comm", "win"):
             self.notes.append(f"hy_leaks_note({variable});")
+        if p.direction == "out" and handle == "comm":
+            self.after.append(f'hy_comm_note_origin({variable}, "{self.function.name}", {CALLER});')
         if p.direction != "out":
             value = f"hy_object_from_handle({given}, {kind})"
             value = value if p.direction == "in" else f"{p.name} != NULL ? {value} : NULL"
@@ -87,8 +92,23 @@ class Body:
             f'hy_check_buffer("{p.name}", {p.name}, {count.name}, {datatype.name}_, &{p.name}_)')
         if any(q.name == "comm" for q in self.function.parameters):
             self.before.append(f"{p.name}_.ordered = comm_->gpu_synchronized;")
+        self.check_message(p)
         self.arguments[p.name] = f"&{p.name}_"
         del self.arguments[count.name], self.arguments[datatype.name]
+
+    def check_message(self, p: Parameter) -> None:
+        """The hooks of --check for a point-to-point buffer."""
+        names = {q.name for q in self.function.parameters}
+        receiving = p.direction == "out"
+        peer = next((name for name in ("dest", "source") if name in names), "0")
+        if not receiving and "dest" in names:
+            tag = "tag" if "tag" in names else "sendtag"
+            self.before.append(f"{CHECKING} hy_signatures_announce(&{p.name}_, dest, {tag}, comm_);")
+        if self.function.call.startswith(("hy_p2p_start(", "hy_p2p_init(", "hy_imrecv(")):
+            arguments = f"request_, &{p.name}_, {str(receiving).lower()}, {peer}, {CALLER}"
+            self.notes.append(f"{CHECKING} hy_buffers_watch({arguments});")
+        elif receiving and self.function.call.startswith(("hy_recv(", "hy_sendrecv(")):
+            self.notes.append(f"{CHECKING} hy_buffers_check_receive(&{p.name}_, source);")
 
     def add(self, p: Parameter) -> None:
         family = p.kind.family
@@ -173,7 +193,8 @@ def statements(function: Function) -> list[str]:
     if "bare" in function.flags:
         return [*unused, f"return {call};"]
     anytime = bool(function.flags & {"anytime", "tool"})
-    lines = [*unused, f'{"hy_enter_any_time" if anytime else "HY_ENTER"}("{function.name}", {locks(function)});']
+    lines = [*unused,
+             f'{"hy_enter_any_time" if anytime else "HY_ENTER"}("{function.name}", {locks(function)});']
     if "tool" in function.flags:
         return [*lines, f"int err = {call};", "hy_leave();", "return err;"]
     return [

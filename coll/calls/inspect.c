@@ -69,7 +69,7 @@ static void on_received(hy_completion *done, int err) {
     snprintf(message, sizeof message,
              "the ranks of %s disagree: this one called %s, and world rank %d called %s",
              hy_comm_label(self->comm), here, self->receive.endpoint->peer->world_rank, there);
-    hy_job_abort(MPI_ERR_NOT_SAME, message);
+    hy_job_fail(MPI_ERR_NOT_SAME, message, hy_comm_origin(self->comm));
   }
   release(self);
 }

@@ -103,7 +103,7 @@ void hy_fatal(const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
-  hy_job_abort(MPI_ERR_INTERN, message);
+  hy_job_fail(MPI_ERR_INTERN, message, NULL);
 }
 
 static void *require(void *memory, size_t bytes) {

@@ -98,6 +98,12 @@ int hy_settings_load(void) {
   return MPI_SUCCESS;
 }
 
+int64_t hy_setting_peek(int64_t *field) {
+  for (const hy_setting *row = hy_setting_rows; row < hy_setting_rows + hy_setting_count; row++)
+    if (row->value == field) hy_setting_parse(row, getenv(row->name));
+  return *field;
+}
+
 static int64_t edit_distance(const char *typed, int typed_length, const char *name) {
   int64_t row[LONGEST_NAME + 1];
   for (int i = 0; i <= typed_length; i++) row[i] = i;

@@ -31,13 +31,17 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(log, "LOG", FLAGS, "paths", "", \
     "paths: print which path carried each operation, and why a faster one was not taken.") \
   X(check, "CHECK", CHOICE, "off,on", "off", \
-    "Make errors of collectives that differ between ranks, and of handles left at the end. Set it on all ranks.") \
+    "Make errors of mismatched collectives and types and of misused buffers, and warn of leaked handles. Set it on all ranks.") \
   X(keep_mpi, "KEEP_MPI", CHOICE, "off,on", "off", \
     "on: mpirun leaves a program that was built for MPICH on its own library, and does not put Halyard in its place.") \
   X(profile, "PROFILE", CHOICE, "off,on", "off", \
     "Print time and bytes for each call and path at the end. Set it on all ranks.") \
   X(reorder, "REORDER", CHOICE, "off,on", "off", \
     "Whether topology constructors may move ranks when their reorder argument allows it. Set it on all ranks.") \
+  X(crash_stack, "CRASH_STACK", CHOICE, "off,on", "on", \
+    "Whether a program that has no handler for a fatal signal says where it crashed.") \
+  X(debug, "DEBUG", CHOICE, "off,on", "off", \
+    "Whether a fatal error or MPI_Abort first raises SIGTRAP, to stop in a debugger. mpirun --debug sets it.") \
   X(stall_seconds, "STALL_SECONDS", NUMBER, "", "60", \
     "mpirun says once what the ranks wait for when all have waited this long with no traffic. 0: never.") \
   X(unexpected_limit, "UNEXPECTED_LIMIT", NUMBER, "", "32M", \
@@ -104,6 +108,8 @@ extern const int hy_setting_count;
 
 /* Reads the environment; later calls repeat the first one's result. A bad value fails with MPI_ERR_ARG. */
 int hy_settings_load(void);
+/* Reads one setting ahead of that, given its field. A bad value is left for hy_settings_load to report. */
+int64_t hy_setting_peek(int64_t *field);
 /* Prints a line for each HALYARD_ variable that is no setting, with the nearest name. */
 void hy_settings_warn_unknown(void);
 int hy_setting_parse(const hy_setting *setting, const char *text);

@@ -1,17 +1,23 @@
 /* A tracked object is given its integer, which it loses when it is freed. */
 #include "runtime/diagnosis/leaks.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/base/error.h"
 #include "runtime/datatype/type.h"
+#include "runtime/diagnosis/where/describe.h"
+#include "runtime/diagnosis/where/stack.h"
 #include "runtime/engine/lock.h"
-#include "runtime/job/bytes.h"
+#include "runtime/job/job.h"
+
+enum { FRAMES_KEPT = 6, PLACES_SHOWN = 16 };
 
 typedef struct origin {
   const hy_object *object;
   const char *call;
+  uintptr_t frames[FRAMES_KEPT]; /* 0 past the last */
 } origin;
 
 static origin *origins; /* indexed by the object's integer */
@@ -27,7 +33,10 @@ void hy_leaks_track(hy_object *object) {
     origins = grown;
     capacity = (int)hy_min(2 * (int64_t)number, INT32_MAX);
   }
-  origins[number] = (origin){object, hy_thread.call};
+  hy_stack stack;
+  hy_stack_of_caller(&stack);
+  origins[number] = (origin){.object = object, .call = hy_thread.call};
+  memcpy(origins[number].frames, stack.frames, hy_min(stack.count, FRAMES_KEPT) * sizeof *stack.frames);
 }
 
 /* Returns what the object is, if it is still the user's. */
@@ -43,22 +52,67 @@ static const char *leaked_as(int number) {
   return object->kind == HY_KIND_REQUEST ? "request" : NULL;
 }
 
-int hy_leaks_check(void) {
-  hy_bytes text = {0};
-  for (int number = HY_PREDEFINED_HANDLES; number < capacity; number++) {
-    const char *kind = leaked_as(number), *call = origins[number].call;
-    if (kind == NULL) continue;
-    int count = 0;
-    for (int other = number; other < capacity; other++) {
-      if (origins[other].call != call || leaked_as(other) != kind) continue;
-      origins[other].object = NULL;
-      count++;
-    }
-    hy_bytes_format(&text, "%s %d %s%s from %s", hy_bytes_size(&text) > 0 ? "," : "", count, kind,
-                    count > 1 ? "s" : "", call);
+/* Counts the leaks like this one, and forgets them. */
+static int take_alike(int number, const char *kind) {
+  int count = 0;
+  for (int other = number; other < capacity; other++) {
+    if (origins[other].call != origins[number].call || leaked_as(other) != kind ||
+        memcmp(origins[other].frames, origins[number].frames, sizeof origins->frames) != 0)
+      continue;
+    origins[other].object = NULL;
+    count++;
   }
-  int err =
-      hy_bytes_size(&text) == 0 ? MPI_SUCCESS : hy_fail(MPI_ERR_OTHER, "not freed:%s", hy_bytes_front(&text));
-  hy_bytes_free(&text);
-  return err;
+  return count;
+}
+
+typedef struct leak {
+  const char *kind, *call;
+  int count;
+  hy_bytes place;
+} leak;
+
+static void describe_place(const origin *made, hy_bytes *out) {
+  hy_stack stack = {0};
+  for (int i = 0; i < FRAMES_KEPT && made->frames[i] != 0; i++) stack.frames[stack.count++] = made->frames[i];
+  char location[HY_LOCATION_BYTES];
+  hy_location_write(&stack, NULL, location);
+  hy_describe_locations(out, &(hy_located){-1, NULL, location}, 1);
+}
+
+/* Returns the new length of the list. A loop that the compiler has unrolled is still one place. */
+static int add_leak(leak *leaks, int count, leak found) {
+  for (leak *known = leaks; known < leaks + count; known++) {
+    if (known->call != found.call || known->kind != found.kind ||
+        strcmp(hy_bytes_front(&known->place), hy_bytes_front(&found.place)) != 0)
+      continue;
+    known->count += found.count;
+    hy_bytes_free(&found.place);
+    return count;
+  }
+  leaks[count] = found;
+  return count + 1;
+}
+
+void hy_leaks_report(void) {
+  leak leaks[PLACES_SHOWN];
+  int places = 0, others = 0;
+  for (int number = HY_PREDEFINED_HANDLES; number < capacity; number++) {
+    leak found = {.kind = leaked_as(number), .call = origins[number].call};
+    if (found.kind == NULL) continue;
+    if (places == PLACES_SHOWN) {
+      origins[number].object = NULL;
+      others++;
+      continue;
+    }
+    found.count = take_alike(number, found.kind);
+    describe_place(&origins[number], &found.place);
+    places = add_leak(leaks, places, found);
+  }
+  for (leak *one = leaks; one < leaks + places; one++) {
+    fprintf(stderr, "halyard: rank %d: warning: not freed: %d %s%s from %s\n%s", hy_job.rank, one->count,
+            one->kind, one->count > 1 ? "s" : "", one->call, hy_bytes_front(&one->place));
+    hy_bytes_free(&one->place);
+  }
+  if (others > 0)
+    fprintf(stderr, "halyard: rank %d: warning: not freed: %d more handles\n", hy_job.rank, others);
 }

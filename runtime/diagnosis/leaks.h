@@ -11,5 +11,5 @@ static inline void hy_leaks_note(void *object) {
   if (HY_UNLIKELY(hy_settings.check != 0) && object != NULL) hy_leaks_track((hy_object *)object);
 }
 
-/* Fails if any is left, naming the calls that made them. */
-int hy_leaks_check(void);
+/* Warns of those that are left, with where each was made. */
+void hy_leaks_report(void);

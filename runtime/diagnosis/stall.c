@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "runtime/base/system/clock.h"
+#include "runtime/diagnosis/hang/relay.h"
 #include "runtime/engine/lock.h"
+#include "runtime/job/job.h"
 #include "runtime/job/services.h"
 #include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/message.h"
@@ -75,6 +77,14 @@ static void put_text(hy_bytes *record, hy_bytes *text) {
   hy_bytes_free(text);
 }
 
+static void put_location(hy_bytes *record, const hy_comm *comm) {
+  char location[HY_LOCATION_BYTES];
+  hy_stack stack;
+  hy_stack_of_caller(&stack);
+  hy_location_write(&stack, hy_comm_origin(comm), location);
+  hy_bytes_put_text(record, location);
+}
+
 static void put_pairs(hy_bytes *record, hy_bytes *pairs, int count) {
   hy_bytes_put_number(record, count);
   hy_bytes_append(record, hy_bytes_front(pairs), hy_bytes_size(pairs));
@@ -85,7 +95,7 @@ static void put_members(hy_bytes *record, const hy_stall *about) {
   hy_bytes pairs = {0};
   int runs = 0;
   const hy_group *groups[2] = {NULL, NULL};
-  if (about->kind == HY_STALL_COLLECTIVE) {
+  if (about->kind == HY_STALL_COLLECTIVE && about->comm != NULL) {
     groups[0] = about->comm->group;
     groups[1] = about->comm->remote_group;
   }
@@ -140,6 +150,30 @@ hy_stall hy_stall_describe(const hy_stall *about) {
   return whole;
 }
 
+static void write_record(const hy_stall *given, int64_t idle_ns, hy_bytes *record) {
+  hy_stall about = hy_stall_describe(given);
+  bool has_peer = (about.kind == HY_STALL_SEND || about.kind == HY_STALL_RECEIVE) && about.rank >= 0;
+  /* A wait that the network explains must not count towards a cycle of waits. */
+  if (hy_stall_silent_host != NULL) has_peer = false;
+  hy_bytes text = {0};
+  hy_bytes_put_number(record, idle_ns / MILLISECOND_NS);
+  hy_bytes_put_number(record, about.kind);
+  hy_bytes_put_number(record, has_peer ? world_rank_of(about.comm->peers[about.rank]) : -1);
+  hy_bytes_put_number(record, about.comm != NULL ? (int64_t)about.comm->context : 0);
+  hy_bytes_put_number(record, about.kind == HY_STALL_COLLECTIVE ? about.tag : -1);
+  hy_bytes_put_number(record, about.request != NULL && about.request->kind->start != NULL);
+  describe_wait(&about, &text);
+  if (hy_stall_silent_host != NULL)
+    hy_bytes_format(&text, " (the network gives no answer from %s)", hy_stall_silent_host);
+  put_text(record, &text);
+  describe_unmatched(&text);
+  put_text(record, &text);
+  put_location(record, about.comm);
+  put_members(record, &about);
+  put_collectives_begun(record);
+  put_all_sizes(record);
+}
+
 void hy_stall_note(const hy_stall *given, int64_t idle_ns) {
   static HY_THREAD_LOCAL int64_t spoke_ns;
   int64_t now = hy_clock_ns();
@@ -150,27 +184,14 @@ void hy_stall_note(const hy_stall *given, int64_t idle_ns) {
   spoke_ns = now;
 
   hy_worker_set wanted = hy_lock_want(HY_LOCK_ALL);
-  hy_stall about = hy_stall_describe(given);
-  bool has_peer = (about.kind == HY_STALL_SEND || about.kind == HY_STALL_RECEIVE) && about.rank >= 0;
-  /* A wait that the network explains must not count towards a cycle of waits. */
-  if (hy_stall_silent_host != NULL) has_peer = false;
-  hy_bytes record = {0}, text = {0};
-  hy_bytes_put_number(&record, idle_ns / MILLISECOND_NS);
-  hy_bytes_put_number(&record, about.kind);
-  hy_bytes_put_number(&record, has_peer ? world_rank_of(about.comm->peers[about.rank]) : -1);
-  hy_bytes_put_number(&record, about.comm != NULL ? (int64_t)about.comm->context : 0);
-  hy_bytes_put_number(&record, about.kind == HY_STALL_COLLECTIVE ? about.tag : -1);
-  hy_bytes_put_number(&record, about.request != NULL && about.request->kind->start != NULL);
-  describe_wait(&about, &text);
-  if (hy_stall_silent_host != NULL)
-    hy_bytes_format(&text, " (the network gives no answer from %s)", hy_stall_silent_host);
-  put_text(&record, &text);
-  describe_unmatched(&text);
-  put_text(&record, &text);
-  put_members(&record, &about);
-  put_collectives_begun(&record);
-  put_all_sizes(&record);
-  hy_job_tell_stall(&record);
+  hy_bytes record = {0};
+  if (!hy_job_hangs_up()) {
+    write_record(given, idle_ns, &record);
+    hy_job_tell_stall(&record);
+  } else if (hy_relay_is_due(&idle_ns)) {
+    write_record(given, idle_ns, &record);
+    hy_relay_pass(&record);
+  }
   hy_lock_want(wanted);
   hy_bytes_free(&record);
 }

@@ -1,6 +1,6 @@
-/* runtime/diagnosis/stall.h: tells our mpirun what a thread has been waiting for, for its report on a hang.
- * A thread that waits speaks after a quarter of a second without traffic, and then once a second, so one that
- * is silent is not waiting. Threads: the caller holds the engine lock. */
+/* runtime/diagnosis/stall.h: tells our mpirun, or else rank 0, what a thread has been waiting for, for its
+ * report on a hang. A thread that waits speaks after a quarter of a second without traffic, and then once a
+ * second, so one that is silent is not waiting. Threads: the caller holds the engine lock. */
 #pragma once
 #include "runtime/p2p/context.h"
 
@@ -72,7 +72,7 @@ static inline uint64_t hy_stall_sum(int64_t balance) { return (uint64_t)(HY_STAL
 /* What mpirun is sent, as a record of runtime/job/bytes.h. Ranks are world ranks.
  *   numbers: milliseconds without traffic, kind, the peer or -1, context, the collective's number or -1,
  *            whether it is persistent
- *   texts:   the wait without its peer; the messages that are unmatched here
+ *   texts:   the wait without its peer; the messages that are unmatched here; the location (where/stack.h)
  *   a count, then (first, length) for each run of the collective's members
  *   a count, then (context, collectives begun) for each communicator
  *   a count, then (hy_stall_call, bytes) for each of the latest collectives */

@@ -55,6 +55,8 @@ typedef enum hy_packet_type {
   HY_PACKET_NCCL_FAILURE,
   HY_PACKET_FAREWELL,
   HY_PACKET_ADDRESS,
+  HY_PACKET_STALLS,
+  HY_PACKET_SIGNATURE,
   HY_PACKET_TYPES
 } hy_packet_type;
 

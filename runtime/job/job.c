@@ -1,21 +1,27 @@
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/base/error.h"
+#include "runtime/base/settings.h"
 #include "runtime/base/system/clock.h"
+#include "runtime/diagnosis/where/failure.h"
 #include "runtime/job/launcher.h"
 #include "runtime/job/pmi/connection.h"
+#include "runtime/job/services.h"
 #include "runtime/job/store.h"
 
 hy_job_facts hy_job = {.appnum = -1, .universe_size = -1};
 
 static const hy_launcher *launcher = &hy_launcher_none;
-static pid_t owner; /* the process that speaks to the launcher, or 0; a forked child must not */
+static pid_t owner;  /* the process that speaks to the launcher, or 0; a forked child must not */
+static pid_t member; /* the same, also after it has left the job */
 
 static hy_bytes job_name;
 
@@ -28,6 +34,8 @@ bool hy_job_is_mpiruns(void) {
   return launcher == &hy_launcher_pmi &&
          strncmp(hy_job_name(), HY_WIRE_JOB_PREFIX, strlen(HY_WIRE_JOB_PREFIX)) == 0;
 }
+
+bool hy_job_is_own(void) { return member == getpid(); }
 
 const char *hy_job_asked(const char *key) {
   char name[128];
@@ -124,13 +132,22 @@ static int find_hosts(void) {
   return err;
 }
 
+/* One frame, so that mpirun also learns of the program's file, which debuggers ask for. */
+static void tell_process(void) {
+  char location[HY_LOCATION_BYTES];
+  if (!hy_job_is_mpiruns()) return;
+  hy_location_write(&(hy_stack){1, {getauxval(AT_ENTRY)}}, NULL, location);
+  hy_job_tell_location("started", location);
+}
+
 int hy_job_start(void) {
   int err = choose_launcher();
   if (err == MPI_SUCCESS) err = launcher->start(&job_name);
   if (err != MPI_SUCCESS) return err;
   for (const char *letter = hy_bytes_front(&job_name); *letter != '\0'; letter++)
     hy_job.id = hy_hash(hy_job.id, (unsigned char)*letter);
-  owner = getpid();
+  member = owner = getpid();
+  tell_process();
   if (launcher != &hy_launcher_none) {
     hide_launcher();
     flush_output_by_line();
@@ -201,6 +218,8 @@ void hy_job_finish(void) {
   launcher->finish();
 }
 
+bool hy_job_has_finished(void) { return owner == 0; }
+
 enum { LOSS_GRACE_NS = 2000 * 1000 * 1000 };
 static int64_t quiet_until_ns;
 
@@ -208,14 +227,29 @@ void hy_job_suspect_loss(void) {
   __atomic_store_n(&quiet_until_ns, hy_clock_ns() + LOSS_GRACE_NS, __ATOMIC_RELAXED);
 }
 
-void hy_job_abort(int status, const char *message) {
+static void announce_end(const char *message) {
   while (hy_clock_ns() < __atomic_load_n(&quiet_until_ns, __ATOMIC_RELAXED)) usleep(10000);
-  status = (status & 0xff) != 0 ? status & 0xff : 1; /* an abort never looks like success */
   if (ftrylockfile(stdout) == 0) fflush(stdout);
   if (message != NULL && hy_job.size > 0)
     dprintf(STDERR_FILENO, "halyard: rank %d: %s\n", hy_job.rank, message);
   else if (message != NULL)
     dprintf(STDERR_FILENO, "halyard: %s\n", message);
+}
+
+static __attribute__((noreturn)) void end_job(int status) {
+  status = (status & 0xff) != 0 ? status & 0xff : 1; /* an abort never looks like success */
+  if (hy_setting_peek(&hy_settings.debug) != 0) raise(SIGTRAP);
   if (owner == getpid()) launcher->abort(status);
   _exit(status);
+}
+
+void hy_job_abort(int status, const char *message) {
+  announce_end(message);
+  end_job(status);
+}
+
+void hy_job_fail(int status, const char *message, const hy_call_site *made) {
+  announce_end(message);
+  hy_failure_locate(made);
+  end_job(status);
 }

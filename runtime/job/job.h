@@ -1,5 +1,5 @@
 /* runtime/job/job.h: this process's link to its launcher (PMI-1, PMIx, or none).
- * Threads: the caller holds the engine lock, except for the last two. */
+ * Threads: the caller holds the engine lock, except for the last three. */
 #pragma once
 #include "runtime/job/bytes.h"
 
@@ -27,6 +27,7 @@ int hy_job_barrier(void (*idle)(void));
 int hy_job_get(int rank, const char *key, void **data, size_t *bytes);
 /* Tells the launcher that this process may now exit. Later calls do nothing. */
 void hy_job_finish(void);
+bool hy_job_has_finished(void);
 /* Whether the launcher then hangs up, as all but mpirun do. */
 bool hy_job_hangs_up(void);
 /* Appends that rank's values for all the keys that this rank has put. It asks only the launcher. */
@@ -35,6 +36,10 @@ void hy_job_copy_values(int rank, hy_bytes *out);
 void hy_job_use_copies(int (*find)(int rank, hy_bytes *values));
 /* Prints the message, if any, with this rank, and ends the whole job with that status. Works at any time. */
 __attribute__((noreturn)) void hy_job_abort(int status, const char *message);
+/* The same for an error, which also says where the program is. `made` is the origin of the communicator in
+ * question, or NULL. */
+struct hy_call_site;
+__attribute__((noreturn)) void hy_job_fail(int status, const char *message, const struct hy_call_site *made);
 /* Notes a failure that a peer's death would explain. The launcher would then be about to end the job and name
  * the real cause, so an abort in the next two seconds leaves it that time. */
 void hy_job_suspect_loss(void);

@@ -20,3 +20,5 @@ extern const hy_launcher hy_launcher_none, hy_launcher_pmi, hy_launcher_pmix;
 /* The name that the launcher gave this job, or NULL if there is no launcher. */
 const char *hy_job_name(void);
 bool hy_job_is_mpiruns(void);
+/* Whether this is the process that joined the job, and no child of it. */
+bool hy_job_is_own(void);

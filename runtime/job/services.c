@@ -13,16 +13,20 @@
 #include "runtime/job/launcher.h"
 #include "runtime/job/pmi/connection.h"
 
-/* The mpirun of this library's own prefix. */
-static int start_mpirun(int error_class) {
-  static const char anchor = 0;
+bool hy_job_find_mpirun(char *path) {
+  static const char anchor = 0, from_library[] = "/../bin/mpirun";
   Dl_info library;
-  char folder[PATH_MAX], path[PATH_MAX + 16];
-  if (dladdr(&anchor, &library) == 0 || realpath(library.dli_fname, folder) == NULL)
-    return hy_fail(error_class, "cannot find the folder of the MPI library, beside which mpirun lies");
-  *strrchr(folder, '/') = '\0';
-  snprintf(path, sizeof path, "%s/../bin/mpirun", folder);
+  if (dladdr(&anchor, &library) == 0 || realpath(library.dli_fname, path) == NULL ||
+      strlen(path) + sizeof from_library > PATH_MAX)
+    return false;
+  memcpy(strrchr(path, '/'), from_library, sizeof from_library);
+  return true;
+}
 
+static int start_mpirun(int error_class) {
+  char path[PATH_MAX];
+  if (!hy_job_find_mpirun(path))
+    return hy_fail(error_class, "cannot find the folder of the MPI library, beside which mpirun lies");
   int ends[2];
   hy_reserve_standard_streams();
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -49,6 +53,10 @@ void hy_job_tell_stall(const hy_bytes *record) {
   hy_wire_encode(&line, hy_bytes_front(record), hy_bytes_size(record));
   hy_pmi_tell(hy_bytes_front(&line));
   hy_bytes_free(&line);
+}
+
+bool hy_job_tell_location(const char *event, const char *location) {
+  return hy_job_is_mpiruns() && hy_job_is_own() && hy_pmi_tell_at_once(event, location);
 }
 
 void hy_job_tell_idle(bool idle) {

@@ -12,6 +12,12 @@ int hy_job_spawn(const hy_bytes *request, void (*idle)(void), int program_count,
 /* Passes a record of runtime/diagnosis/stall.h on. Under another launcher it does nothing. */
 void hy_job_tell_stall(const hy_bytes *record);
 
+/* Passes on a location of runtime/diagnosis/where/stack.h, for the event "started" or "failed". Returns false
+ * under another launcher. It needs no lock, and is async-signal-safe. */
+bool hy_job_tell_location(const char *event, const char *location);
+/* The mpirun of this library's own prefix. `path` has room for PATH_MAX characters. */
+bool hy_job_find_mpirun(char *path);
+
 /* An idle process has finalized all that it had opened, and stays in the job for a later session. mpirun
  * counts any way out of it as clean. Under another launcher it does nothing. */
 void hy_job_tell_idle(bool idle);

@@ -5,3 +5,8 @@ halyard_script_test(diagnosis diagnosis_test.py)
 add_executable(diagnosis_tolerated tolerated.c)
 target_link_libraries(diagnosis_tolerated PRIVATE mpi_abi)
 halyard_script_test(tolerated_test tolerated_test.py)
+
+add_executable(diagnosis_places places.c)
+target_link_libraries(diagnosis_places PRIVATE mpi_abi)
+target_compile_options(diagnosis_places PRIVATE -g)
+halyard_script_test(places_test places_test.py)

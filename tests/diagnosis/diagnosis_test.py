@@ -97,7 +97,7 @@ class Checks(LaunchCase):
         for word, on in zip(["1", "Yes", "TRUE", "0", "no", "false"], [True] * 3 + [False] * 3):
             self.env.update(HALYARD_CHECK=word, HALYARD_NCCL=word, HALYARD_GPU_IPC=word, HALYARD_LOG="0")
             status, _, err = self.mpirun("-n", 1, MISTAKES, "leak")
-            self.assertEqual((status != 0, "not freed" in err), (on, on), err)
+            self.assertEqual((status, "not freed" in err), (0, on), err)
 
     def test_mistakes_are_named(self):
         cases = {
@@ -106,8 +106,6 @@ class Checks(LaunchCase):
             "op": ["MPI_Iallreduce with MPI_MAX", "MPI_Iallreduce with MPI_SUM"],
             "size": ["MPI_Gather with 4 bytes", "MPI_Gather with 5 bytes"],
             "extra": ["called MPI_Ibcast"],
-            "leak": ["not freed: 2 requests from MPI_Recv_init, 1 datatype from MPI_Type_vector, "
-                     "1 communicator from MPI_Comm_dup, 1 window from MPI_Win_create_dynamic"],
         }
         for mistake, phrases in cases.items():
             with self.subTest(mistake):
@@ -115,6 +113,13 @@ class Checks(LaunchCase):
                 self.assertNotEqual(status, 0)
                 for phrase in phrases:
                     self.assertIn(phrase, err)
+
+    def test_leaks_are_warnings(self):
+        status, _, err = self.mpirun("-n", 1, "--check", MISTAKES, "leak")
+        self.assertEqual(status, 0)
+        for leak in ("2 requests from MPI_Recv_init", "1 datatype from MPI_Type_vector",
+                     "1 communicator from MPI_Comm_dup", "1 window from MPI_Win_create_dynamic"):
+            self.assertRegex(err, f"warning: not freed: {leak}\n.*process.*\n +in handles at .*mistakes.c:")
 
     def test_profile_counts_calls_bytes_and_paths(self):
         status, _, err = self.mpirun("-n", 3, "--profile", MISTAKES, "none")

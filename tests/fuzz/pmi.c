@@ -45,7 +45,7 @@ static void read_value(const char *value) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
   static hy_rank_state states[RANKS];
-  hy_run run = {.plan.size = RANKS, .states = states};
+  hy_run run = {.plan.size = RANKS, .states = states, .hang.size = RANKS};
   hy_bytes received = {0};
   hy_bytes_append(&received, data, bytes);
   hy_front.runs = &run;
@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     if (hy_wire_is(&message, "stall")) hy_report_hear(&run, rank, hy_wire_field(&message, "record"));
   }
   hy_report_print();
-  hy_report_forget(&run);
+  hy_report_end(&run, &received);
   hy_front.runs = NULL;
   hy_arena_free(&hy_front.arena);
   hy_bytes_free(&received);

@@ -106,7 +106,7 @@ class PlainLauncher(LaunchCase):
                 elif request["cmd"] == "barrier_in":
                     fence.wait(PATIENCE)
                     reply = "cmd=barrier_out"
-                if request["cmd"] != "stall":
+                if request["cmd"] not in ("stall", "started"):
                     print(reply, file=stream, flush=True)
                 if request["cmd"] == "finalize":
                     return

@@ -6,6 +6,9 @@ target_link_libraries(mpirun_plan PUBLIC halyard_core)
 file(GLOB sources CONFIGURE_DEPENDS *.c agent/*.c front/*.c)
 add_executable(mpirun ${sources})
 target_link_libraries(mpirun PRIVATE mpirun_plan)
+# Debuggers need its types in any build, and its symbols also in a stripped one.
+set_source_files_properties(front/debugger.c PROPERTIES COMPILE_OPTIONS "-g;-fno-lto")
+target_link_options(mpirun PRIVATE LINKER:--export-dynamic-symbol=MPIR_*)
 add_custom_command(TARGET mpirun POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink mpirun ${PROJECT_BINARY_DIR}/bin/mpiexec)
 install(TARGETS mpirun RUNTIME DESTINATION bin)

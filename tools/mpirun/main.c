@@ -12,6 +12,8 @@
 #include "config.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/diagnosis/where/describe.h"
+#include "runtime/diagnosis/where/failure.h"
 #include "runtime/job/pmi/wire.h"
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/allocation.h"
@@ -105,12 +107,21 @@ static void open_standard_streams(void) {
   if (fd >= 0) close(fd);
 }
 
+static int describe_location(const char *location) {
+  hy_bytes text = {0};
+  hy_describe_locations(&text, &(hy_located){-1, NULL, location}, 1);
+  fputs(hy_bytes_front(&text), stderr);
+  hy_bytes_free(&text);
+  return 0;
+}
+
 int main(int argc, char **argv) {
   open_standard_streams();
   if (argc == 2 && strcmp(argv[1], HY_AGENT_FLAG) == 0) {
     dprintf(STDOUT_FILENO, "\n" HY_AGENT_GREETING "\n");
     return hy_agent_run(STDIN_FILENO, STDOUT_FILENO, false);
   }
+  if (argc == 3 && strcmp(argv[1], HY_DESCRIBE_FLAG) == 0) return describe_location(argv[2]);
   hy_arena *arena = &hy_front.arena;
   hy_options *options = &hy_front.options;
   int err = MPI_SUCCESS;

@@ -120,6 +120,15 @@ int hy_pmi_await(hy_pmi_wait kind, const char *line, void (*idle)(void)) {
   return err;
 }
 
+bool hy_pmi_tell_at_once(const char *command, const char *text) {
+  char line[16384];
+  size_t length = (size_t)snprintf(line, sizeof line, "cmd=%s text=", command);
+  for (; *text != '\0' && length + 4 < sizeof line; text++)
+    length += (size_t)snprintf(line + length, 3, "%02x", (unsigned char)*text);
+  line[length++] = '\n';
+  return send(pmi.fd, line, length, MSG_NOSIGNAL) == (ssize_t)length;
+}
+
 /* It shares no buffer with the other calls. The launcher gets a moment to note the status before our exit. */
 void hy_pmi_abort(int status) {
   char line[64];

@@ -1,5 +1,5 @@
 /* runtime/job/pmi/connection.h: this process's PMI-1 socket, and requests over it.
- * Threads: the caller holds the engine lock, except for hy_pmi_abort. */
+ * Threads: the caller holds the engine lock, except for the last two. */
 #pragma once
 #include "runtime/job/pmi/wire.h"
 
@@ -18,4 +18,6 @@ typedef enum hy_pmi_wait { HY_PMI_FENCE, HY_PMI_SPAWN, HY_PMI_WAITS } hy_pmi_wai
 int hy_pmi_await(hy_pmi_wait kind, const char *line, void (*idle)(void));
 /* A field of the latest reply, or "". */
 const char *hy_pmi_field(const char *key);
+/* Sends "cmd=COMMAND text=" and the start of a text in hexadecimal, with one write and no allocation. */
+bool hy_pmi_tell_at_once(const char *command, const char *text);
 void hy_pmi_abort(int status);

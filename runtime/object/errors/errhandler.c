@@ -86,7 +86,9 @@ __attribute__((noreturn)) static void abort_with(int err, const char *call, cons
   if (length == 0) snprintf(text, sizeof text, "error code %d", err);
   const char *name = scope != NULL ? scope->name : "";
   snprintf(message, sizeof message, "%s%s%s: %s", call, name[0] != '\0' ? " on " : "", name, text);
-  hy_job_abort(err > MPI_SUCCESS && err <= MPI_ERR_ABI ? err : MPI_ERR_UNKNOWN, message);
+  hy_job_fail(
+      err > MPI_SUCCESS && err <= MPI_ERR_ABI ? err : MPI_ERR_UNKNOWN, message,
+      hy_comm_origin(scope != NULL && scope->object.kind == HY_KIND_COMM ? (const hy_comm *)scope : NULL));
 }
 
 /* Leaves the library first: a user's function may throw, or jump away. */

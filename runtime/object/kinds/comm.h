@@ -1,6 +1,7 @@
 /* runtime/object/kinds/comm.h: the communicator as a local object. Making one collectively is the job of
  * coll/comm. Threads: the caller holds the engine lock. */
 #pragma once
+#include "runtime/diagnosis/where/stack.h"
 #include "runtime/object/kinds/group.h"
 #include "runtime/p2p/context.h"
 
@@ -37,6 +38,7 @@ typedef struct hy_comm {
   hy_extension *extensions[HY_COMM_EXTENSIONS];
   uint64_t collectives; /* begun so far */
   hy_link link;         /* in hy_comms */
+  hy_call_site made;
 } hy_comm;
 
 /* All that exist, oldest first. */
@@ -45,6 +47,17 @@ extern hy_link hy_comms;
 /* For messages. */
 static inline const char *hy_comm_label(const hy_comm *comm) {
   return comm->scope.name[0] != '\0' ? comm->scope.name : "an unnamed communicator";
+}
+
+/* For messages: where the program made it, or NULL if its name tells. `comm` may be NULL. */
+static inline const hy_call_site *hy_comm_origin(const hy_comm *comm) {
+  return comm != NULL && comm->scope.name[0] == '\0' ? &comm->made : NULL;
+}
+
+/* For entry points, with their own name and return address. `comm` may be NULL. */
+static inline void hy_comm_note_origin(hy_comm *comm, const char *call, const void *return_address) {
+  if (comm != NULL && comm->made.call == NULL)
+    comm->made = hy_call_site_of("communicator", call, return_address);
 }
 
 /* Acquires the groups and the handler. remote_group may be NULL. The context names the worker, except that a

@@ -32,7 +32,7 @@ static inline int await(hy_awaited *one, hy_stall_kind kind, const hy_buffer *da
   }
   hy_status_write(&one->transfer.status, status);
   int err = waits ? hy_error_recall(one->outcome, &one->transfer.cause) : one->outcome;
-  if (kind == HY_STALL_RECEIVE) err = hy_receive_outcome(err, &one->transfer.status, data);
+  if (kind == HY_STALL_RECEIVE) err = hy_receive_outcome(err, &one->transfer.status, data, comm);
   if (waits) hy_object_release(&data->type->object);
   return err;
 }

@@ -39,7 +39,8 @@ static void on_received(hy_completion *done, int err) {
   exchange *self = HY_CONTAINER(done, exchange, receive.done);
   self->receiving = false;
   self->request.status = self->receive.status;
-  settle(self, hy_receive_outcome(err, &self->receive.status, &self->incoming));
+  settle(self, hy_receive_outcome(err, &self->receive.status, &self->incoming,
+                                  (const hy_comm *)self->request.scope));
 }
 
 /* An exchange whose receive has been matched runs to its end. */

@@ -29,7 +29,8 @@ static void on_done(hy_completion *done, int err) {
   if (self->mode == HY_RECEIVING || self->transfer.status.cancelled)
     hy_status_assign(&self->request.status, &self->transfer.status);
   if (self->mode == HY_RECEIVING)
-    err = hy_receive_outcome(err, &self->transfer.status, &self->transfer.buffer);
+    err = hy_receive_outcome(err, &self->transfer.status, &self->transfer.buffer,
+                             (const hy_comm *)self->request.scope);
   hy_request_complete(&self->request, err);
 }
 

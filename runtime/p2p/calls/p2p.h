@@ -1,6 +1,8 @@
 /* runtime/p2p/calls/p2p.h: MPI's sends, receives and probes (MPI-5.0 chapters 3 and 4), on transfers.
  * Arguments have been checked by the entry points. Threads: the caller holds the engine lock. */
 #pragma once
+#include "runtime/base/settings.h"
+#include "runtime/diagnosis/check/signatures.h"
 #include "runtime/object/kinds/session.h"
 #include "runtime/p2p/message.h"
 
@@ -56,7 +58,10 @@ static inline hy_envelope hy_envelope_of(const hy_comm *comm, int source, int ta
 /* Type signatures are not sent, but a message that ends inside an element shows a mismatch without them.
  * Takes a finished receive's outcome, and returns it or that error. */
 HY_COLD int hy_receive_check_elements(const hy_status *status, const hy_type *type);
-static inline int hy_receive_outcome(int err, const hy_status *status, const hy_buffer *data) {
+static inline int hy_receive_outcome(int err, const hy_status *status, const hy_buffer *data,
+                                     const hy_comm *comm) {
+  if (HY_UNLIKELY(hy_settings.check != 0) && err == MPI_SUCCESS)
+    err = hy_signatures_check(status, data->type, comm);
   bool suspect = err == MPI_SUCCESS && !data->type->dense && status->bytes < data->bytes;
   return HY_UNLIKELY(suspect) ? hy_receive_check_elements(status, data->type) : err;
 }

@@ -146,8 +146,11 @@ void hy_ranks_start(void) {
 }
 
 void hy_ranks_signal(int number) {
+  /* Until the job ends, Ctrl-C is for the debuggers. */
+  const char *ranks =
+      number == SIGINT && !hy_agent.ending && hy_agent.plan.debugged != NULL ? hy_agent.plan.debugged : "all";
   for (int i = 0; i < own.count; i++) {
-    pid_t pid = own.ranks[i].pid;
+    pid_t pid = hy_text_has_rank(ranks, own.clients[i].rank) == 1 ? own.ranks[i].pid : 0;
     if (pid > 0 && kill(-pid, number) != 0) kill(pid, number);
     own.ranks[i].signalled_group = pid;
   }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "tools/mpirun/front/debugger.h"
 #include "tools/mpirun/front/report.h"
 #include "tools/mpirun/front/services.h"
 #include "tools/mpirun/process.h"
@@ -32,6 +33,7 @@ static void check_fence(hy_run *run) {
               finalized ? "exited while the other ranks wait for it"
                         : "exited without calling MPI_Init, and the other ranks wait for it");
   } else if (run->fencing > 0 && run->fencing + run->excused >= run->plan.size) {
+    if (!run->met && run->number == 0) hy_debugger_announce(run);
     hy_channel_send_text(&run->channel, HY_FRAME_FENCE, -1, 0, hy_bytes_front(&run->puts));
     hy_bytes_free(&run->puts);
     run->fencing = 0;
@@ -76,6 +78,8 @@ static void serve(hy_run *run, int rank, char *line) {
     run->states[rank] = HY_RANK_INITIALIZED;
   } else if (hy_wire_is(&request, "stall")) {
     hy_report_hear(run, rank, hy_wire_field(&request, "record"));
+  } else if (hy_wire_is(&request, "started") || hy_wire_is(&request, "failed")) {
+    hy_report_hear_location(run, rank, hy_wire_is(&request, "failed"), hy_wire_field(&request, "text"));
   } else if (hy_wire_is(&request, "abort")) {
     abort_job(run, rank, &request);
   } else if (!hy_services_serve((hy_caller){run, rank}, &request)) {

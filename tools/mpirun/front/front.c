@@ -30,6 +30,7 @@ static struct {
   int signals;
   int status;
   char message[2304];
+  hy_bytes failures; /* where they happened, to follow the message */
   bool killing;
   bool report_due;     /* signals are also taken in the middle of writing, where it cannot be printed */
   bool hurried;        /* by a signal or the time limit, so output that nobody takes is dropped */
@@ -108,6 +109,8 @@ int hy_front_start(const hy_options *options, hy_run **out) {
     self.busy_readers += reads;
   }
   run->statuses = hy_arena_allocate(arena, run->plan.size * sizeof *run->statuses);
+  run->hang =
+      (hy_hang){.size = run->plan.size, .host_names = run->plan.hosts.items, .host_of = run->plan.host_of};
   run->states = hy_arena_allocate(arena, run->plan.size * sizeof *run->states);
   err = hy_output_create(run->number, &run->plan, &run->streams);
   if (err == MPI_SUCCESS) err = start_agent(run);
@@ -133,6 +136,8 @@ static void take_signals(void) {
   for (int number = 0; (number = hy_process_next_signal(self.signals)) != 0;) {
     if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
       signal_ranks(number);
+    } else if (number == SIGINT && hy_front.options.debugged != NULL && !self.killing) {
+      send_now(self.first, HY_FRAME_SIGNAL, SIGINT);
     } else if (number == SIGQUIT) {
       self.report_due = true;
     } else if (number == SIGTSTP) {
@@ -191,7 +196,7 @@ static void finish_run(hy_run *run) {
   hy_channel_close(&run->channel);
   waitpid(run->agent, &status, 0);
   run->agent = 0;
-  hy_report_forget(run);
+  hy_report_end(run, &self.failures);
   self.agent_died |= status != 0;
   if (!run->ending || status != 0)
     hy_front_fail(1, SIGTERM, "the job's agent on %s %s", run->plan.hosts.items[0],
@@ -272,7 +277,8 @@ int hy_front_run(void) {
   hy_output_flush(true);
   if (hy_front.options.shows_exit_codes && self.first != NULL) print_exit_codes(self.first);
   if (self.message[0] != '\0')
-    hy_output_note(STDERR_FILENO, hy_arena_format(&hy_front.arena, "mpirun: %s\n", self.message));
+    hy_output_note(STDERR_FILENO, hy_arena_format(&hy_front.arena, "mpirun: %s\n%s", self.message,
+                                                  hy_bytes_front(&self.failures)));
   if (!self.hurried) hy_guest_end();
   return self.status;
 }

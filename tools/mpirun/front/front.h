@@ -1,6 +1,7 @@
 /* tools/mpirun/front/front.h: the process that the user started. It runs the jobs and decides how they end.
  * Ownership: jobs last as long as the process. */
 #pragma once
+#include "runtime/diagnosis/hang/report.h"
 #include "tools/mpirun/channel.h"
 #include "tools/mpirun/front/output.h"
 #include "tools/mpirun/plan/plan.h"
@@ -31,9 +32,10 @@ typedef struct hy_run {
   int exited, fencing;
   int excused;      /* ranks that exited while idle or that the job survives, for which no fence waits */
   int first_missed; /* the first rank that exited otherwise */
-  struct hy_waiting *waits; /* for each rank, once any has waited long */
-  bool reported;            /* as hanging */
-  hy_bytes puts;            /* since the last fence */
+  const char **started_at, **failed_at; /* each rank's location or NULL, once any has told one */
+  hy_hang hang;
+  bool reported; /* as hanging */
+  hy_bytes puts; /* since the last fence */
   hy_caller spawner;
   bool spawner_waits; /* until the first fence ends */
   bool ending;

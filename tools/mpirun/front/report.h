@@ -1,4 +1,5 @@
-/* tools/mpirun/front/report.h: says what a job is waiting for, from what its ranks have told. */
+/* tools/mpirun/front/report.h: says what a job is waiting for or where it failed, from what its ranks have
+ * told. */
 #pragma once
 #include "tools/mpirun/front/front.h"
 
@@ -7,5 +8,8 @@
 void hy_report_hear(hy_run *run, int rank, const char *record);
 /* Prints the report on every job. */
 void hy_report_print(void);
-/* Frees what the ranks of a job that has ended have told. */
-void hy_report_forget(hy_run *run);
+/* Takes a location of runtime/diagnosis/where/stack.h, in hexadecimal, from a rank that has started or
+ * failed. */
+void hy_report_hear_location(hy_run *run, int rank, bool failed, const char *location);
+/* For a job that has ended: appends where its ranks failed, and frees what they have told. */
+void hy_report_end(hy_run *run, hy_bytes *failures);

@@ -127,6 +127,13 @@ static int add_tool(hy_parser *p, const char *ranks, const char *command, hy_wor
   return MPI_SUCCESS;
 }
 
+/* What is typed goes to each of the debuggers. */
+int hy_option_debug(hy_parser *p, const char *const *values, void *field) {
+  p->options->debugged = p->options->readers = values[0];
+  return add_tool(p, values[0],
+                  "gdb -q -return-child-result -ex 'set environment HALYARD_DEBUG=on' -ex run --args", field);
+}
+
 /* An exclamation mark after the ranks keeps the windows open. */
 int hy_option_xterm(hy_parser *p, const char *const *values, void *field) {
   size_t length = strcspn(values[0], "!");

@@ -44,9 +44,10 @@ typedef struct hy_options {
   hy_rank_entries rank_file;
   const char *launcher, *remote_shell, *remote_arguments, *interface, *prefix;
   hy_output_options output;
-  const char *readers; /* as in hy_plan */
-  hy_words tools;      /* as in hy_plan */
-  int bindings_stream; /* as in hy_plan */
+  const char *readers;  /* as in hy_plan */
+  const char *debugged; /* as in hy_plan */
+  hy_words tools;       /* as in hy_plan */
+  int bindings_stream;  /* as in hy_plan */
   int per_host, universe_size, timeout_s;
   hy_words ignored; /* options that would have changed placement at home */
   bool ignores_allocation, shows_allocation, shows_exit_codes, survives_failures;

@@ -51,4 +51,4 @@ hy_option_action hy_option_flag, hy_option_text, hy_option_count_of, hy_option_e
 hy_option_action hy_option_mca, hy_option_output, hy_option_display, hy_option_runtime,
     hy_option_fault_tolerance, hy_option_per_socket, hy_option_xterm, hy_option_pass, hy_option_pass_list,
     hy_option_resource_manager, hy_option_gpus, hy_option_memory_binding, hy_option_universe,
-    hy_option_per_host, hy_option_binding, hy_option_gtool, hy_option_cpu_bind;
+    hy_option_per_host, hy_option_binding, hy_option_gtool, hy_option_debug, hy_option_cpu_bind;

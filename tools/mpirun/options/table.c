@@ -20,6 +20,7 @@ const char hy_options_help[] =
     "  -configfile FILE        read programs and their options from a file, one a line\n"
     "  --timeout SECONDS       then say what the ranks wait for, and end the job with status 124\n"
     "  --check, --profile      find mismatched collectives and leaked handles; time each call\n"
+    "  --debug RANKS           run those ranks, such as 0,4-7 or all, under gdb\n"
     "  --remote-shell COMMAND  how to reach other hosts; default: srun in Slurm, else ssh\n"
     "  -soft, -arch, -file, -usize, -initial-errhandler, -memory-alloc-kinds   as in MPI-5.0 11.5\n"
     "  -h, --help, -V, --version\n"
@@ -126,6 +127,8 @@ const hy_option_row hy_option_rows[] = {
     {" check check_mpi check-mpi ", 0, hy_option_variable, JOB(environment), "HALYARD_CHECK=on"},
     {" profile ", 0, hy_option_variable, JOB(environment), "HALYARD_PROFILE=on"},
     {" keep-mpi ", 0, hy_option_variable, JOB(environment), "HALYARD_KEEP_MPI=on"},
+    {" debug ", 1, hy_option_debug, JOB(tools), NULL},
+    {" gdb ", 0, hy_option_debug, JOB(tools), "all"},
     {" gtool ", 1, hy_option_gtool, JOB(tools), NULL},
     {" xterm ", 1, hy_option_xterm, JOB(tools), NULL},
     {" q quiet ", 0, hy_option_flag, JOB(quiet), NULL},
@@ -147,7 +150,7 @@ const hy_option_row hy_option_rows[] = {
     {" pmixmca gpmixmca ", 2, NULL, WHOLE_JOB, NULL},
 
     /* What to use instead */
-    {" gdb gdba tv ", 0, hy_option_refused, WHOLE_JOB, "use --xterm RANKS gdb --args PROGRAM"},
+    {" gdba tv ", 0, hy_option_refused, WHOLE_JOB, "start or attach the debugger on mpirun, or use --debug"},
     {" xml xml-file ", 0, hy_option_refused, WHOLE_JOB, "use --tag-output or --output-filename DIR"},
     {" preload-binary preload-files hybrid-hosts ", 0, hy_option_refused, WHOLE_JOB,
      "put the files at the same path on every host"},

@@ -115,6 +115,7 @@ int hy_plan_make(hy_arena *arena, const hy_options *options, const hy_site *site
                    .interface = options->interface,
                    .tools = options->tools,
                    .readers = options->readers != NULL ? options->readers : "0",
+                   .debugged = options->debugged,
                    .bindings_stream = options->bindings_stream};
   planner p = {arena, options, site};
   if (options->prefix != NULL) {

@@ -25,10 +25,11 @@ typedef struct hy_plan {
   hy_words remote_shell;              /* empty for srun */
   hy_words step_resources; /* for each host, what srun is to ask for with --gres, or ""; or empty */
   const char *map_by, *bind_to, *rank_by, *svg, *interface; /* each may be NULL */
-  hy_words slots;      /* for each rank its cores, from a rank file; or empty */
-  hy_words tools;      /* pairs: a set of ranks, and a command that runs their program */
-  const char *readers; /* the set of ranks that get the standard input */
-  int bindings_stream; /* where the bindings are reported, or 0 */
+  hy_words slots;       /* for each rank its cores, from a rank file; or empty */
+  hy_words tools;       /* pairs: a set of ranks, and a command that runs their program */
+  const char *readers;  /* the set of ranks that get the standard input */
+  const char *debugged; /* the set of ranks that run under gdb, or NULL */
+  int bindings_stream;  /* where the bindings are reported, or 0 */
   int host_timeout_s, grace_s;
   hy_hosts offered; /* the hosts of the programs that name none; known to the front alone */
 } hy_plan;

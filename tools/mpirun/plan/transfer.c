@@ -35,8 +35,9 @@ static void words(walk *w, hy_words *list) {
 }
 
 static void walk_plan(walk *w, hy_plan *plan) {
-  const char **texts[] = {&plan->name,    &plan->directory, &plan->executable, &plan->map_by, &plan->bind_to,
-                          &plan->rank_by, &plan->svg,       &plan->interface,  &plan->readers};
+  const char **texts[] = {&plan->name,    &plan->directory, &plan->executable, &plan->map_by,
+                          &plan->bind_to, &plan->rank_by,   &plan->svg,        &plan->interface,
+                          &plan->readers, &plan->debugged};
   int *numbers[] = {&plan->universe_size, &plan->bindings_stream, &plan->host_timeout_s, &plan->grace_s};
   for (size_t i = 0; i < HY_LENGTH(texts); i++) text(w, texts[i]);
   for (size_t i = 0; i < HY_LENGTH(numbers); i++) number(w, numbers[i], INT32_MAX);
