@@ -111,7 +111,8 @@ class Translation:
             changed = "== MPI_REQUEST_NULL" if p.direction == "inout" else f"!= {self.start(p, '')}"
             value = self.outward(p, f"{name}_[i]")
             self.after.append(f"{each} if ({name}_[i] {changed}) {name}[i] = {value};")
-        return f"{name}_"
+        # Only the root of a spawn knows the number of error codes. Elsewhere they stay native.
+        return f"{name}_count > 0 ? {name}_ : {name}" if p.kind.family == "errcodes" else f"{name}_"
 
     def scalar(self, p: Parameter) -> str:
         name, c_type = p.name, p.kind.c_type

@@ -21,6 +21,10 @@ class Calls(LaunchCase):
                          ["Halyard 2"] * 2)
 
     @for_each_family
+    def test_spawn(self, family):
+        self.assert_done(family.build("spawn.c"))
+
+    @for_each_family
     def test_fortran(self, family):
         self.assert_done(family.build("legacy.f90"))
         self.assert_done(family.build("legacy.f90", "-DMODULE"))
