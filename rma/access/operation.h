@@ -75,7 +75,7 @@ typedef struct hy_operation {
 /* Holds the types of `call` and the remote region; either may be NULL. The operation starts with one part,
  * the caller's. */
 hy_operation *hy_operation_create(hy_member *target, const hy_rma_call *call, hy_remote_region *remote);
-/* Call before an operation that the network will carry out. It bounds how many are under way. */
+/* Bounds how many operations are under way. Call it before one that no credit limits. */
 void hy_operation_await_room(hy_member *target);
 /* Takes what a function that follows the HY_PENDING rule returned. */
 void hy_operation_add(hy_operation *operation, int started);

@@ -51,6 +51,9 @@ static inline size_t hy_record_size(const hy_record *record) {
 /* What a request counts against its origin's credit: all that the target may have to hold for it. A long
  * operand that travels separately stays at the origin until the target receives it. */
 static inline size_t hy_record_cost(const hy_record *record) {
+  /* Such a get needs no acknowledgement, which would be a packet of its own: its result shows that it is
+   * served. */
+  if (record->kind == HY_GET && record->flags & HY_RESULT_SEPARATE) return 0;
   bool holds_operand = record->flags & HY_OPERAND_SEPARATE && record->bytes < HY_HELD_BLOCK_BYTES;
   bool holds_result = record->flags & HY_RESULT_IN_RECORDS && record->payload_bytes == 0;
   return hy_record_size(record) + (holds_operand || holds_result ? record->bytes : 0);
@@ -158,4 +161,6 @@ void hy_direct_serve_half(hy_channel *channel, const hy_record *record);
 
 /* The target's side, in serve.c. The record lasts only for the call. */
 void hy_serve(hy_channel *channel, const hy_record *record);
+/* Whether every request that has come from the member has been served. `channel` may be NULL. */
+bool hy_server_is_idle(const hy_channel *channel);
 void hy_server_destroy(struct hy_server *server);

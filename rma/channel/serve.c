@@ -338,6 +338,10 @@ void hy_serve(hy_channel *channel, const hy_record *record) {
   if (first) drain(server, MPI_SUCCESS);
 }
 
+bool hy_server_is_idle(const hy_channel *channel) {
+  return channel == NULL || channel->server == NULL || hy_list_empty(&channel->server->queue);
+}
+
 void hy_server_destroy(hy_server *server) {
   free(server->layout);
   free(server);

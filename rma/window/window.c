@@ -223,6 +223,9 @@ int hy_win_free(hy_win **handle) {
   hy_flush_window(win, HY_FLUSH_REMOTE);
   err = hy_coll_barrier(win->comm);
   if (err != MPI_SUCCESS) return err;
+  /* An origin may have the result of its get before the send of it has completed here. */
+  for (const hy_member *member = win->first_member; member != NULL; member = member->next)
+    HY_WAIT_UNTIL(hy_server_is_idle(member->channel));
   /* A report that came later could be taken for one about the next window with this id. */
   if (win->network != NULL) hy_network_await_readers(win);
   release_resources(win);
