@@ -1,6 +1,7 @@
 #include "api/fortran/caller.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stddef.h>
 #include <unwind.h>
 
@@ -37,9 +38,11 @@ hy_caller hy_caller_find(const void *tool) {
 }
 
 bool hy_caller_defines(const hy_caller *caller, const char *symbol) {
-  Dl_info object;
-  if (dladdr((const void *)caller->code, &object) == 0) return false;
-  void *handle = dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  Dl_info place;
+  struct link_map *object = NULL;
+  if (dladdr1((const void *)caller->code, &place, (void **)&object, RTLD_DL_LINKMAP) == 0) return false;
+  if (object->l_name[0] == '\0') return false; /* the program */
+  void *handle = dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
   if (handle == NULL) return false;
   bool defines = dlsym(handle, symbol) != NULL;
   dlclose(handle);

@@ -12,5 +12,5 @@ typedef struct hy_caller {
 /* `tool` is the routine that has replaced the binding's MPI_ name, or NULL. */
 hy_caller hy_caller_find(const void *tool);
 
-/* Whether the shared object with the caller's code, or one that it needs, defines the symbol. */
+/* Whether the caller's code is in a shared object, and that or one that it needs defines the symbol. */
 bool hy_caller_defines(const hy_caller *caller, const char *symbol);
