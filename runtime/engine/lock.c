@@ -14,6 +14,15 @@ void (*hy_call_observer)(bool entering);
  */
 static hy_worker_set in_service = MAIN, merged = MAIN | HY_LOCK_PROCESS, always_wanted;
 
+/* For each bit of a set, the worker whose lock serves a call that wants only that bit. NULL where the general
+ * rule must be followed. It changes like the sets above. */
+static hy_worker *guards[HY_MAX_WORKERS + 1] = {[0] = &hy_workers[0], [HY_MAX_WORKERS] = &hy_workers[0]};
+
+static hy_worker *guard_of(int bit) { return __atomic_load_n(&guards[bit], __ATOMIC_ACQUIRE); }
+static void set_guard(int bit, hy_worker *guard) {
+  __atomic_store_n(&guards[bit], always_wanted == 0 ? guard : NULL, __ATOMIC_RELEASE);
+}
+
 static hy_worker_set load(const hy_worker_set *set) { return __atomic_load_n(set, __ATOMIC_ACQUIRE); }
 static void add_to(hy_worker_set *set, hy_worker_set more) {
   __atomic_store_n(set, *set | more, __ATOMIC_RELEASE);
@@ -41,8 +50,11 @@ static bool is_locked(const hy_worker *worker) { return __atomic_load_n(&worker-
 static inline bool try_acquire(hy_worker *worker) {
   if (__atomic_exchange_n(&worker->locked, true, __ATOMIC_ACQUIRE)) return false;
   hy_thread.held |= hy_worker_bit(worker);
-  hy_thread.displaced |= worker->holder != &hy_thread;
-  worker->holder = &hy_thread;
+  hy_thread.only = NULL;
+  if (HY_UNLIKELY(worker->holder != &hy_thread)) {
+    worker->holder = &hy_thread;
+    hy_thread.displaced = true;
+  }
   hy_own_tally = &worker->tally;
   return true;
 }
@@ -63,8 +75,9 @@ static HY_NOINLINE void contend(hy_worker *worker) {
 
 void hy_lock_release(hy_worker_set locks) {
   hy_thread.held &= ~locks;
+  hy_thread.only = NULL;
   if (hy_thread.held != 0) hy_own_tally = &hy_workers[__builtin_ctz(hy_thread.held)].tally;
-  HY_EACH_WORKER(worker, locks) __atomic_store_n(&worker->locked, false, __ATOMIC_RELEASE);
+  HY_EACH_WORKER (worker, locks) __atomic_store_n(&worker->locked, false, __ATOMIC_RELEASE);
 }
 
 /* A thread never waits for a lock while it holds a lower one. */
@@ -85,35 +98,72 @@ void hy_lock_tend(hy_worker *worker) {
 
 /* A call inside one that takes no locks takes none either, or another thread could enter the engine in the
  * middle of the outer call. */
-void hy_lock_enter(hy_worker_set wanted, bool always) {
+static HY_NOINLINE void enter_any(hy_worker_set wanted, bool always) {
   if (HY_UNLIKELY(hy_thread.is_new)) hy_threads_enrol();
   bool outermost = hy_thread.depth == 1;
-  if (outermost && (always || __atomic_load_n(&hy_lock_users, __ATOMIC_ACQUIRE) != 0)) {
+  if (outermost &&
+      (always || hy_thread.held != 0 || __atomic_load_n(&hy_lock_users, __ATOMIC_ACQUIRE) != 0)) {
     __atomic_store_n(&hy_thread.locking, true, __ATOMIC_RELAXED);
     hy_thread.wanted = 0;
   }
   if (!hy_thread.locking) return;
   hy_thread.wanted |= wanted | load(&always_wanted);
   take_wanted();
-  if ((wanted & HY_LOCK_PROCESS) == 0) HY_EACH_WORKER(worker, locks_for(wanted)) hy_lock_tend(worker);
+  if ((wanted & HY_LOCK_PROCESS) == 0)
+    HY_EACH_WORKER (worker, locks_for(wanted)) hy_lock_tend(worker);
   if (HY_UNLIKELY(load(&always_wanted) != 0) && outermost && hy_call_observer != NULL) hy_call_observer(true);
 }
 
+/* Most calls want one lock, and find it free. */
+HY_NOINLINE void hy_lock_enter(hy_worker_set wanted, bool always) {
+  int bit = __builtin_ctz(wanted | HY_LOCK_PROCESS);
+  hy_worker *worker = guard_of(bit);
+  if (HY_UNLIKELY(hy_thread.depth != 1 || hy_thread.is_new || worker == NULL ||
+                  (wanted & (wanted - 1)) != 0 ||
+                  (wanted != HY_LOCK_NONE && (!try_acquire(worker) || guard_of(bit) != worker)))) {
+    enter_any(wanted, always);
+    return;
+  }
+  __atomic_store_n(&hy_thread.locking, true, __ATOMIC_RELAXED);
+  hy_thread.wanted = wanted;
+  if (wanted == HY_LOCK_NONE) return;
+  hy_thread.only = worker;
+  if (bit != HY_MAX_WORKERS && __atomic_load_n(&worker->tender, __ATOMIC_RELAXED) != &hy_thread)
+    hy_lock_tend(worker);
+}
+
+static inline void prepare_to_leave(hy_worker *worker) {
+  hy_lock_ring_waiters(worker);
+  if (hy_activity_is_attended(worker->activity) && !hy_progress_thread_is_caller())
+    hy_activity_attend(worker->activity, false);
+}
+
 static void release_all(void) {
-  HY_EACH_WORKER(worker, hy_thread.held) {
+  HY_EACH_WORKER (worker, hy_thread.held) {
     if (HY_UNLIKELY(__atomic_load_n(&worker->inbox, __ATOMIC_RELAXED) != NULL) &&
         (hy_lock_separate_workers() & hy_worker_bit(worker)) != 0)
       hy_lock_empty_inbox(worker);
-    hy_lock_ring_waiters(worker);
-    if (!hy_progress_thread_is_caller()) hy_activity_attend(worker->activity, false);
+    prepare_to_leave(worker);
   }
   hy_lock_release(hy_thread.held);
 }
 
-void hy_lock_leave(void) {
+static HY_NOINLINE void leave_any(void) {
   if (HY_UNLIKELY(load(&always_wanted) != 0) && (hy_thread.held & MAIN) != 0 && hy_call_observer != NULL)
     hy_call_observer(false);
   release_all();
+}
+
+HY_NOINLINE void hy_lock_leave(void) {
+  hy_worker *worker = hy_thread.only;
+  if (HY_LIKELY(worker != NULL && __atomic_load_n(&worker->inbox, __ATOMIC_RELAXED) == NULL)) {
+    prepare_to_leave(worker);
+    hy_thread.held = 0;
+    hy_thread.only = NULL;
+    __atomic_store_n(&worker->locked, false, __ATOMIC_RELEASE);
+  } else if (hy_thread.held != 0) {
+    leave_any();
+  }
   __atomic_store_n(&hy_thread.locking, false, __ATOMIC_RELAXED);
 }
 
@@ -123,9 +173,10 @@ void hy_lock_take_process(void) {
 }
 
 static void merge(hy_worker_set workers) {
-  HY_EACH_WORKER(worker, workers & ~merged) {
+  HY_EACH_WORKER (worker, workers & ~merged) {
     hy_activity_attend(worker->activity, false);
     hy_worker_attach_to_main(worker);
+    set_guard(worker->index, hy_main_worker());
   }
   add_to(&merged, workers);
 }
@@ -141,14 +192,17 @@ void hy_lock_merge_present(void) {
 void hy_lock_merge_all(void) {
   add_to(&always_wanted, HY_LOCK_PROCESS);
   merge(in_service);
+  for (int bit = 0; bit <= HY_MAX_WORKERS; bit++) set_guard(bit, NULL);
 }
 
 /* Without threads of the application's own, there is no use in another lock. */
 void hy_lock_add_worker(hy_worker *worker) {
-  if (always_wanted == 0 && hy_thread.locking && hy_threads_lock_for_good())
+  if (always_wanted == 0 && hy_thread.locking && hy_threads_lock_for_good()) {
     try_acquire(worker); /* which nobody else has a reason to hold */
-  else
+    set_guard(worker->index, worker);
+  } else {
     merge(hy_worker_bit(worker));
+  }
   add_to(&in_service, hy_worker_bit(worker));
 }
 
@@ -171,12 +225,15 @@ hy_worker_set hy_lock_want(hy_worker_set wanted) {
 }
 
 static hy_worker *find_contended(void) {
-  HY_EACH_WORKER(worker, hy_thread.held)
-  if (__atomic_load_n(&worker->contenders, __ATOMIC_RELAXED) > 0) return worker;
+  HY_EACH_WORKER (worker, hy_thread.held)
+    if (__atomic_load_n(&worker->contenders, __ATOMIC_RELAXED) > 0) return worker;
   return NULL;
 }
 
 void hy_lock_yield(void) {
+  if (HY_LIKELY(hy_thread.only != NULL &&
+                __atomic_load_n(&hy_thread.only->contenders, __ATOMIC_RELAXED) == 0))
+    return;
   hy_worker *worker = find_contended();
   if (HY_LIKELY(worker == NULL)) return;
   hy_lock_release(hy_thread.held);
@@ -193,8 +250,7 @@ bool hy_lock_in_demand(void) {
   return demanded;
 }
 
-bool hy_lock_empty_inbox(hy_worker *worker) {
-  if (HY_LIKELY(__atomic_load_n(&worker->inbox, __ATOMIC_RELAXED) == NULL)) return false;
+HY_NOINLINE bool hy_lock_run_inbox(hy_worker *worker) {
   hy_worker_set outer = hy_thread.polling;
   hy_thread.polling = hy_worker_bit(worker);
   /* Acquires from hy_lock_post. */

@@ -20,6 +20,7 @@ typedef struct hy_thread_state {
   hy_worker_set held;    /* the locks that it has */
   hy_worker_set polling; /* the worker whose pollers it is running, if it is locking */
   hy_worker_set tended;  /* the workers whose `tender` it may be */
+  hy_worker *only;       /* if set, its lock is the one that the call has held since it began */
   hy_link link;          /* in that list */
 } hy_thread_state;
 extern HY_THREAD_LOCAL hy_thread_state hy_thread;
@@ -109,7 +110,10 @@ void hy_lock_release(hy_worker_set locks);
  * thread that holds it. For a worker that is not in service yet, it runs once it is. */
 void hy_lock_post(hy_worker *worker, hy_callback *callback);
 /* Runs the callbacks that have been posted, and returns whether there were any. */
-bool hy_lock_empty_inbox(hy_worker *worker);
+bool hy_lock_run_inbox(hy_worker *worker);
+static inline bool hy_lock_empty_inbox(hy_worker *worker) {
+  return HY_UNLIKELY(__atomic_load_n(&worker->inbox, __ATOMIC_RELAXED) != NULL) && hy_lock_run_inbox(worker);
+}
 
 /* Makes this thread the one that polls the worker while it waits on others. */
 void hy_lock_tend(hy_worker *worker);

@@ -13,9 +13,11 @@ enum {
   STEPS_PER_CLOCK = 64,
   TESTS_PER_CLOCK = 1024,
   SLOWEST_TEST_NS = 100 * MICROSECOND, /* tests that are further apart have work between them */
-  STEPS_PER_VISIT = 16,                /* to the other workers that a thread tends */
-  NEGLECT_NS = 10 * MILLISECOND,       /* after this long without a poll, any waiting thread tends a worker */
-  BRIEF_SPIN_NS = 20 * MICROSECOND,    /* the progress thread shares the application's core */
+  /* Between a thread's visits to the other workers that it tends. */
+  IDLE_STEPS_PER_VISIT = 16,
+  BUSY_STEPS_PER_VISIT = 256,
+  NEGLECT_NS = 10 * MILLISECOND,    /* after this long without a poll, any waiting thread tends a worker */
+  BRIEF_SPIN_NS = 20 * MICROSECOND, /* the progress thread shares the application's core */
   /* A yield this slow, for each rank on the core, went to a process that computes. Such a process keeps the
    * core for a whole time slice, while a sleeper that is woken takes it back at once. So the thread then
    * sleeps instead of yielding, for a while. */
@@ -38,7 +40,7 @@ static HY_THREAD_LOCAL struct {
 
 typedef bool worker_step(hy_worker *worker, const hy_idleness *idleness);
 
-static bool poll_worker(hy_worker *worker, const hy_idleness *unused) {
+static inline bool poll_worker(hy_worker *worker, const hy_idleness *unused) {
   (void)unused;
   if (!hy_progress_thread_is_caller()) hy_worker_count_poll(worker);
   bool moved = hy_lock_empty_inbox(worker) | hy_worker_poll(worker);
@@ -65,11 +67,14 @@ static inline bool run_step(worker_step *step, hy_worker *worker, const hy_idlen
 }
 
 /* These two return whether any step did. A step may take the process lock, which they give back. */
-static inline bool on_held(worker_step *step, const hy_idleness *idleness) {
+static inline __attribute__((always_inline)) bool on_held(worker_step *step, const hy_idleness *idleness) {
   if (!hy_thread.locking) return step(hy_main_worker(), idleness);
   bool result = false;
   hy_worker_set held = hy_thread.held;
-  HY_EACH_WORKER(worker, held) result |= run_step(step, worker, idleness);
+  if (HY_LIKELY(hy_thread.only != NULL))
+    result = run_step(step, hy_thread.only, idleness);
+  else
+    HY_EACH_WORKER (worker, held) result |= run_step(step, worker, idleness);
   if (HY_UNLIKELY(hy_thread.held != held)) hy_lock_want(hy_thread.wanted);
   return result;
 }
@@ -79,7 +84,7 @@ static bool on_tended(worker_step *step, const hy_idleness *idleness) {
   bool result = false;
   hy_worker_set held = hy_thread.held;
   hy_thread.tended &= hy_lock_separate_workers();
-  HY_EACH_WORKER(worker, hy_thread.tended & ~held) {
+  HY_EACH_WORKER (worker, hy_thread.tended & ~held) {
     if (__atomic_load_n(&worker->tender, __ATOMIC_RELAXED) != &hy_thread) {
       hy_thread.tended &= ~hy_worker_bit(worker);
     } else if (hy_lock_try(worker)) {
@@ -93,7 +98,7 @@ static bool on_tended(worker_step *step, const hy_idleness *idleness) {
 hy_worker_set hy_progress_neglected(void) {
   static HY_THREAD_LOCAL uint32_t seen_polls[HY_MAX_WORKERS];
   hy_worker_set neglected = 0;
-  HY_EACH_WORKER(worker, hy_lock_separate_workers()) {
+  HY_EACH_WORKER (worker, hy_lock_separate_workers()) {
     uint32_t polls = (uint32_t)hy_activity_polls(worker->activity);
     if (polls == seen_polls[worker->index] && !hy_activity_is_attended(worker->activity))
       neglected |= hy_worker_bit(worker);
@@ -104,13 +109,19 @@ hy_worker_set hy_progress_neglected(void) {
 
 static bool has_several_locks(void) { return hy_lock_separate_workers() != hy_worker_bit(hy_main_worker()); }
 
+static inline bool is_visit_due(bool moved) {
+  own.steps += moved ? 1 : BUSY_STEPS_PER_VISIT / IDLE_STEPS_PER_VISIT;
+  return own.steps >= BUSY_STEPS_PER_VISIT;
+}
+
 /* A thread tends the workers that it used last, and adopts those that have fallen idle. */
 static HY_NOINLINE bool poll_other_workers(void) {
+  own.steps = 0;
   if (!has_several_locks() && hy_thread.held != 0) return false;
   int64_t now_ns = hy_clock_ns();
   if (now_ns - own.surveyed_ns >= NEGLECT_NS) {
     own.surveyed_ns = now_ns;
-    HY_EACH_WORKER(worker, hy_progress_neglected()) hy_lock_tend(worker);
+    HY_EACH_WORKER (worker, hy_progress_neglected()) hy_lock_tend(worker);
   }
   return on_tended(poll_worker, NULL);
 }
@@ -131,14 +142,14 @@ void hy_doorbell_wake(hy_doorbell *doorbell) {
 /* Yields the core, or with a limit sleeps on the doorbell. Other threads have the locks meanwhile. */
 static void leave_core(uint32_t announcement, int64_t limit_ns) {
   hy_worker_set held = hy_thread.held;
-  HY_EACH_WORKER(worker, held) __atomic_fetch_add(&worker->waiters, 1, __ATOMIC_RELAXED);
+  HY_EACH_WORKER (worker, held) __atomic_fetch_add(&worker->waiters, 1, __ATOMIC_RELAXED);
   hy_lock_release(held);
   if (limit_ns > 0)
     hy_futex_wait(&hy_own_doorbell->asleep, announcement, limit_ns);
   else
     sched_yield();
   if (hy_thread.locking) hy_lock_resume();
-  HY_EACH_WORKER(worker, held) __atomic_fetch_sub(&worker->waiters, 1, __ATOMIC_RELAXED);
+  HY_EACH_WORKER (worker, held) __atomic_fetch_sub(&worker->waiters, 1, __ATOMIC_RELAXED);
 }
 
 /* Another thread may have turned locking on since this call began. */
@@ -170,7 +181,7 @@ HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
   bool moved = hy_progress();
   if (moved) hy_progress(); /* the first poll after a pause takes one packet only */
   if (HY_UNLIKELY(hy_thread.locking)) {
-    moved |= ++own.steps % STEPS_PER_VISIT == 0 ? poll_other_workers() : on_tended(poll_worker, NULL);
+    moved |= is_visit_due(moved) ? poll_other_workers() : on_tended(poll_worker, NULL);
     hy_lock_yield();
   }
   own.idle_tests = moved ? 0 : own.idle_tests + 1;
@@ -226,7 +237,7 @@ static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_n
   if (idle_ns < spin_ns) return;
   /* From now on, each step comes here and visits the other workers. */
   waiter->idle_steps = STEPS_PER_CLOCK - 1;
-  own.steps = STEPS_PER_VISIT - 1;
+  own.steps = BUSY_STEPS_PER_VISIT;
   report_idleness(&(hy_idleness){waiter->about, idle_ns, true}, now_ns);
   if (idle_ns < awake_ns && now_ns >= own.yield_banned_until_ns)
     yield_core(now_ns);
@@ -243,8 +254,9 @@ static inline void end_step(hy_waiter *waiter, bool moved) {
 
 static HY_NOINLINE void wait_with_locks(hy_waiter *waiter) {
   bool moved = on_held(poll_worker, NULL);
-  if (++own.steps % STEPS_PER_VISIT == 0) moved |= poll_other_workers();
-  HY_EACH_WORKER(worker, moved ? 0 : hy_thread.held) hy_activity_attend(worker->activity, true);
+  if (is_visit_due(moved)) moved |= poll_other_workers();
+  if (!moved)
+    HY_EACH_WORKER (worker, hy_thread.held) hy_activity_attend(worker->activity, true);
   end_step(waiter, moved);
   hy_lock_yield();
 }

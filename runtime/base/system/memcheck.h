@@ -8,11 +8,15 @@
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
 #else
-#define RUNNING_ON_VALGRIND 0
+#define VALGRIND_GET_VBITS(address, bits, bytes) ((void)(address), (void)(bits), 0)
 #define VALGRIND_MAKE_MEM_DEFINED(address, bytes) ((void)(address), (bytes))
 #endif
 
-static inline bool hy_memcheck_running(void) { return RUNNING_ON_VALGRIND != 0; }
+/* Valgrind's other tools, such as profilers, do not answer this request. */
+static inline bool hy_memcheck_running(void) {
+  char byte = 0, bits = 0;
+  return VALGRIND_GET_VBITS(&byte, &bits, 1) == 1;
+}
 
 /* Declares that the bytes are initialised. */
 static inline void hy_memcheck_define(const void *address, size_t bytes) {
