@@ -51,7 +51,9 @@ static char *hot_slot(const hy_board *board, const hy_slot_class *slots, uint64_
 char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes, bool mutual) {
   hy_slot_class *slots = board->classes;
   while (bytes > slots->bytes) slots++;
-  if (mutual && round <= board->finished + HOT_SLOTS) return hot_slot(board, slots, round);
+  bool hot = mutual && round <= board->finished + HOT_SLOTS;
+  board->shares_slot = hot && board->size == 2;
+  if (hot) return hot_slot(board, slots, round);
   if (HY_UNLIKELY(!slots->populated) && 2 * bytes >= slots->bytes - getpagesize()) {
     hy_segment_populate(slots->ring, slots->depth * (size_t)slots->bytes);
     slots->populated = true;

@@ -9,6 +9,7 @@
 #include "coll/team.h"
 #include "runtime/base/system/memcheck.h"
 #include "runtime/memory/buffer.h"
+#include "runtime/memory/writer.h"
 #include "transports/shm/segment.h"
 
 /* Two cache lines, because processors fetch them in pairs. */
@@ -51,6 +52,8 @@ typedef struct hy_board {
   hy_doorbell **doorbells;  /* of the other members, and then NULL */
   hy_link queue;            /* of the schedules that use it; only the first runs */
   hy_slot_class classes[HY_SLOT_CLASSES];
+  hy_writer writer;
+  bool shares_slot;    /* the latest slot is one that two members take turns on */
   int64_t share_bytes; /* the most that a slot holds for each other member */
   hy_segment segment;
 } hy_board;
@@ -115,9 +118,14 @@ static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t by
 }
 
 /* Packs host data into reserved room. */
-static inline void hy_board_write(char *to, hy_span from, int64_t bytes) {
+static inline void hy_board_write(hy_board *board, char *to, hy_span from, int64_t bytes) {
   hy_span room = hy_span_of_host(to);
-  if (bytes > 0) hy_copy_on_host(&room, &from, bytes);
+  if (bytes > HY_CELL_DATA_BYTES && !board->shares_slot) {
+    hy_span copy = from; /* so that otherwise it can stay in registers */
+    hy_writer_pack(&board->writer, to, &copy, bytes);
+  } else if (bytes > 0) {
+    hy_copy_on_host(&room, &from, bytes);
+  }
   /* Another member may write this slot next, and Valgrind would go on seeing what this one wrote. */
   if (bytes > 0) hy_memcheck_define(to, (size_t)bytes);
 }

@@ -132,7 +132,7 @@ static bool post_shares(exchange *self, hy_board *board) {
     block data = block_at(&self->out, to, offset);
     int64_t length = length_on_board(self, data);
     if (prefix > 0) memcpy(slot + i * room, &length, sizeof length);
-    hy_board_write(slot + i * room + prefix, data.span, piece_of(length, offset, self->piece));
+    hy_board_write(board, slot + i * room + prefix, data.span, piece_of(length, offset, self->piece));
   }
   self->more = self->longest > offset + self->piece;
   hy_board_post(board, slot,

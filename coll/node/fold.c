@@ -65,12 +65,12 @@ static bool post(const fold *self, hy_board *board) {
   char *share = slot;
   if (slot == NULL) return false;
   if (!is_split(self)) {
-    hy_board_write(share, (hy_span){.base = (char *)self->in, .offset = self->offset}, bytes);
+    hy_board_write(board, share, (hy_span){.base = (char *)self->in, .offset = self->offset}, bytes);
   } else {
     for (int to = 0; to < board->size; to++) {
       if (to == board->rank) continue;
       range piece = piece_of(self, to);
-      hy_board_write(share, (hy_span){.base = (char *)self->in, .offset = piece.start}, piece.bytes);
+      hy_board_write(board, share, (hy_span){.base = (char *)self->in, .offset = piece.start}, piece.bytes);
       share += bytes;
     }
   }

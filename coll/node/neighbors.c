@@ -34,7 +34,7 @@ static bool post(neighborhood *self, hy_schedule *schedule, hy_board *board) {
     const entry *at = &self->directory[i];
     if (at->bytes <= 0 || at->offset < filled) continue;
     hy_buffer block = hy_exchange_block_for(&self->blocks, (int)i);
-    hy_board_write(slot + at->offset, hy_buffer_span(&block, 0), at->bytes);
+    hy_board_write(board, slot + at->offset, hy_buffer_span(&block, 0), at->bytes);
     filled = at->offset + at->bytes;
   }
   hy_copy_bytes(slot, self->directory, (size_t)self->entries * sizeof(entry));

@@ -64,8 +64,7 @@ bool hy_channel_stream(hy_channel *channel, const hy_record *record, const hy_sp
   hy_channel_push(channel);
   hy_packet_header *packet = hy_packet_reserve(to, bytes);
   if (packet == NULL) return false;
-  hy_span payload = hy_span_of_host((char *)(packet + 1) + sizeof *record);
-  hy_copy_on_host(&payload, from, record->payload_bytes);
+  hy_packet_fill(to, (char *)(packet + 1) + sizeof *record, from, record->payload_bytes);
   memcpy(packet + 1, record, sizeof *record);
   *packet = next_head(channel);
   hy_packet_commit(to, HY_PACKET_RMA, bytes);

@@ -3,7 +3,7 @@
  * process. Threads:   the caller holds the worker's lock. */
 #pragma once
 #include "runtime/engine/peer.h"
-#include "runtime/memory/memory.h"
+#include "runtime/memory/writer.h"
 
 typedef struct hy_transport hy_transport;
 
@@ -18,6 +18,7 @@ typedef struct hy_endpoint {
   uint16_t last_ticket;   /* of our rendezvous with it; see p2p/protocol/cancel.c */
   uint32_t device_offers; /* of the peer's, that CUDA IPC has taken up here */
   void *incoming;         /* what the next fragment of a pushed message belongs to */
+  hy_writer writer;       /* of long packets inside a node */
   hy_link backlogged_link, throttling_link;
 } hy_endpoint;
 
@@ -129,6 +130,15 @@ static inline void *hy_packet_reserve(hy_endpoint *endpoint, size_t bytes) {
 
 static inline void hy_packet_commit(hy_endpoint *endpoint, hy_packet_type type, size_t bytes) {
   endpoint->transport->commit(endpoint, type, bytes);
+}
+
+/* Fills part of a long packet from host memory. */
+static inline void hy_packet_fill(hy_endpoint *endpoint, void *room, const hy_span *from, int64_t bytes) {
+  hy_span to = hy_span_of_host(room);
+  if (hy_peer_is_local(endpoint->peer))
+    hy_writer_pack(&endpoint->writer, room, from, bytes);
+  else
+    hy_copy_on_host(&to, from, bytes);
 }
 
 /* Sends head and body as one packet. If there is no room, a copy waits in the backlog. */

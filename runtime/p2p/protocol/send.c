@@ -8,7 +8,8 @@ enum {
   FEWEST_FRAGMENTS = 3,
   MOST_FRAGMENTS = 12,
   SHORTEST_FRAGMENT_BYTES = 8 * 1024,
-  USUAL_FRAGMENT_BYTES = 16 * 1024
+  USUAL_FRAGMENT_BYTES = 16 * 1024,
+  FENCED_FRAGMENT_BYTES = 64 * 1024
 };
 
 static bool may_send_now(const hy_endpoint *to, int64_t bytes) {
@@ -55,9 +56,10 @@ static bool finish_outgoing(hy_outgoing *outgoing, hy_endpoint *endpoint) {
 }
 
 /* Ranks that share a core cannot overlap their copies. */
-static int64_t fragment_bytes(int64_t length) {
+static int64_t fragment_bytes(const hy_endpoint *to, int64_t length) {
   if (hy_tuning.oversubscribed) return length;
-  int64_t bytes = hy_max(hy_min(length / FEWEST_FRAGMENTS, USUAL_FRAGMENT_BYTES), length / MOST_FRAGMENTS);
+  int64_t usual = to->writer.bypasses ? FENCED_FRAGMENT_BYTES : USUAL_FRAGMENT_BYTES;
+  int64_t bytes = hy_max(hy_min(length / FEWEST_FRAGMENTS, usual), length / MOST_FRAGMENTS);
   return hy_max(hy_round_up(bytes + 1, 1024), SHORTEST_FRAGMENT_BYTES);
 }
 
@@ -72,11 +74,12 @@ static hy_path_id fragment_path(const hy_endpoint *endpoint) {
 static bool send_fragment(hy_transfer *send, hy_packet_type type) {
   hy_endpoint *endpoint = send->endpoint;
   int64_t limit = fragment_room(endpoint);
-  if (hy_peer_is_local(endpoint->peer)) limit = hy_min(limit, fragment_bytes(send->length));
+  if (hy_peer_is_local(endpoint->peer)) limit = hy_min(limit, fragment_bytes(endpoint, send->length));
   int64_t bytes = hy_min(limit, send->length - send->moved);
   hy_fragment *packet = endpoint->transport->reserve(endpoint, sizeof *packet + bytes);
   if (packet == NULL) return false;
-  hy_buffer_read(&send->buffer, send->moved, packet + 1, bytes);
+  hy_span from = hy_buffer_span(&send->buffer, send->moved);
+  hy_packet_fill(endpoint, packet + 1, &from, bytes);
   *packet = (hy_fragment){(hy_transfer *)send->partner, send->envelope, send->length, {0}};
   hy_packet_commit(endpoint, type, sizeof *packet + bytes);
   send->moved += bytes;
