@@ -53,6 +53,7 @@ typedef struct hy_board {
   hy_link queue;            /* of the schedules that use it; only the first runs */
   hy_slot_class classes[HY_SLOT_CLASSES];
   hy_writer writer;
+  bool mutual;         /* as given to the latest hy_board_reserve */
   bool shares_slot;    /* the latest slot is one that two members take turns on */
   int64_t share_bytes; /* the most that a slot holds for each other member */
   hy_segment segment;
@@ -112,6 +113,7 @@ char *hy_board_reserve_slot(hy_board *board, uint64_t round, int64_t bytes, bool
  * readers post in that round too, and that this member waits for them; on a board of two, both must say the
  * same. */
 static inline char *hy_board_reserve(hy_board *board, uint64_t round, int64_t bytes, bool mutual) {
+  board->mutual = mutual;
   if (bytes > HY_CELL_DATA_BYTES) return hy_board_reserve_slot(board, round, bytes, mutual);
   return hy_board_has_room(board, round, board->depth) ? hy_board_cells(board, round)[board->rank].data
                                                        : NULL;
@@ -159,6 +161,11 @@ static inline void hy_board_post(hy_board *board, const char *data, hy_cell_head
   header.data = (uint32_t)(data - (char *)board->segment.address);
   cell->header = header;
   __atomic_store_n(&cell->round, board->round, __ATOMIC_RELEASE); /* for hy_board_poll */
+  /* A post takes two transfers of a cache line: from its last readers, and back to them. Fetching the next
+   * cell while this round waits saves the first. The fence keeps a late member from running ahead and polling
+   * that cell early. */
+  if (board->mutual && !hy_tuning.oversubscribed) hy_full_fence();
+  hy_prefetch_for_store(&hy_board_cells(board, board->round + 1)[board->rank]);
   hy_board_wake_others(board);
 }
 

@@ -35,6 +35,15 @@ static inline void hy_prefetch_lines_for_store(const void *first, size_t bytes) 
   for (size_t at = 0; at < bytes; at += HY_CACHE_LINE) hy_prefetch_for_store((const char *)first + at);
 }
 
+/* Later loads do not even start until earlier stores are visible. */
+static inline void hy_full_fence(void) {
+#ifdef __x86_64__
+  __builtin_ia32_mfence(); /* compilers use a locked instruction, which loads may run ahead of */
+#else
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
 /* Mixes `value` into `seed`. For one seed, different values give different results. */
 static inline uint64_t hy_hash(uint64_t seed, uint64_t value) {
   uint64_t x = seed + (value + 1) * 0x9e3779b97f4a7c15U;
