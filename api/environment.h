@@ -1,5 +1,5 @@
 /* api/environment.h: what a program can ask about its library, its machine and how it was launched.
- * Threads: the caller holds the engine lock, except for the timers and hy_query_cuda_support. */
+ * Threads: the caller holds the process lock, except for the timers and hy_query_cuda_support. */
 #pragma once
 #include "runtime/object/object.h"
 

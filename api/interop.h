@@ -1,5 +1,5 @@
 /* api/interop.h: the ABI's properties, and what C and Fortran need to share objects (MPI-5.0 19.3 and 20).
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/object/object.h"
 

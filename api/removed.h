@@ -1,5 +1,5 @@
 /* api/removed.h: the calls that MPI-3.0 removed, which older programs still make.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/datatype/calls.h"
 

@@ -1,6 +1,6 @@
 /* api/startup.h: starting and ending MPI, in the world model and in sessions.
  * The runtime starts once, on first need, and stays until the process exits.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/object/kinds/session.h"
 

@@ -1,5 +1,5 @@
 /* topo/job_seats.h: the seats of this job's processes: this one's now, and the others' at start-up.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "topo/seats.h"
 

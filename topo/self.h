@@ -1,5 +1,5 @@
 /* topo/self.h: where this process is at the moment. The machine is loaded on first need and kept.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/object/kinds/info.h"
 #include "topo/resource.h"

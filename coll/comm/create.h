@@ -1,6 +1,6 @@
 /* coll/comm/create.h: the constructors of communicators (MPI-5.0 7.4.2 and 7.6.2).
  * Ownership: *out is a new reference, or NULL for MPI_COMM_NULL. An `info` may be NULL.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds all locks. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
 #include "runtime/p2p/request.h"

@@ -1,5 +1,5 @@
 /* coll/comm/identity.h: names for processes and contexts that mean the same in every process.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
 

@@ -1,4 +1,4 @@
-/* coll/comm/split_type.h: MPI_Comm_split_type (MPI-5.0 7.4.2). Threads: the caller holds the engine lock. */
+/* coll/comm/split_type.h: MPI_Comm_split_type (MPI-5.0 7.4.2). Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
 

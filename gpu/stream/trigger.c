@@ -210,8 +210,9 @@ static void destroy_orphans(hy_user_stream *stream) {
   }
 }
 
-/* The helper naps when nothing moves, which would add a nap to every step of a waiting stream. So for a while
- * after a trigger has moved it is told that something has, if it has a core besides the application's. */
+/* The progress thread naps when nothing moves, which would add a nap to every step of a waiting stream. So
+ * for a while after a trigger has moved it is told that something has, if it has a core besides the
+ * application's. */
 static bool keeps_helper_awake(bool moved) {
   static int64_t awake_until_ns;
   if (hy_thread.call != NULL || !has_spare_core) return false;
@@ -270,11 +271,12 @@ static int queue_operations(const hy_trigger *trigger) {
       {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32, .address = address, .value = IDLE}}};
   CUstream handle = trigger->stream->handle;
   unsigned count = trigger->waits ? HY_LENGTH(operations) : 1;
-  /* When a stream's queue is full the call waits, and then the helper must open the earlier triggers. */
+  /* When a stream's queue is full the call waits, and then the progress thread must open the earlier
+   * triggers. */
   hy_lock_suspend();
   CUresult result = hy_cuda.cuStreamBatchMemOp(handle, count, operations, 0);
   hy_lock_resume();
-  /* An acquire ends the helper's nap. */
+  /* An acquire ends the progress thread's nap. */
   if (count > 1 && hy_progress_thread_acquire() == MPI_SUCCESS) hy_progress_thread_release();
   return hy_cuda_check("cuStreamBatchMemOp", result);
 }

@@ -1,5 +1,5 @@
 /* runtime/base/settings.h: the HALYARD_ environment variables, from one table.
- * Threads: values change only in hy_settings_load and hy_setting_parse; the caller holds the engine lock. */
+ * Threads: values change only in hy_settings_load and hy_setting_parse; the caller holds all locks. */
 #pragma once
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* runtime/datatype/calls.h: the bodies of MPI's datatype calls (MPI-5.0 chapter 5).
  * `large` says that the _c form was called, which MPI_Type_get_contents must reflect.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock to make, commit or free a type. Others may read one. */
 #pragma once
 #include "runtime/memory/buffer.h"
 

@@ -1,7 +1,8 @@
 /* runtime/datatype/op.h: reduction ops, and applying them. Everywhere, out = a op b: `a` is MPI's `in`, which
  * comes from the lower rank or the origin, and `b` is `inout`. So MPI_REPLACE gives a, and MPI_NO_OP gives b.
  * `out` may be the same data as `a` or `b`, and overlaps them in no other way.
- * Threads: the caller holds the engine lock, except while running a hy_reducer. */
+ * Threads: the caller holds the process lock to make or free an op, and any lock or none to apply one, except
+ * while running a hy_reducer. */
 #pragma once
 #include "runtime/memory/buffer.h"
 

@@ -4,7 +4,8 @@
  * turns that stand-in into the array's own address and a datatype that reaches the right bytes there.
  * A temporary array is copied, and its datatypes keep the copy alive.
  * Ownership: those datatypes last until hy_sections_close, or as long as an operation holds them.
- * Threads:   a stand-in is valid on the thread that opened it. Using and closing it need the engine lock. */
+ * Threads:   a stand-in is valid on the thread that opened it. Using and closing it need no lock, since
+ * sections belong to one thread. */
 #pragma once
 #include "runtime/memory/buffer.h"
 

@@ -1,5 +1,5 @@
 /* runtime/datatype/signature.h: a type as the sequence of its basic elements, repeated without end. It counts
- * them and converts them to external32 (MPI-5.0 14.5.2). Threads: the caller holds the engine lock. */
+ * them and converts them to external32 (MPI-5.0 14.5.2). Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/memory/buffer.h"
 

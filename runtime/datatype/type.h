@@ -1,6 +1,6 @@
 /* runtime/datatype/type.h: MPI datatypes.
  * Ownership: a type holds a reference on each type that it was made from.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the process lock to make, commit or free a type. */
 #pragma once
 #include "runtime/base/counts.h"
 #include "runtime/datatype/layout.h"

@@ -1,5 +1,5 @@
 /* runtime/diagnosis/leaks.h: finds the handles that a program has not freed, under HALYARD_CHECK.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/base/settings.h"
 #include "runtime/object/object.h"

@@ -1,6 +1,6 @@
 /* runtime/diagnosis/mistakes.h: mistakes that real programs make, and whose meaning is plain.
  * They run as they do on other MPI libraries, and HALYARD_CHECK reports them. docs/diagnosis.md lists them.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock, as all calls do under --check. */
 #pragma once
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"

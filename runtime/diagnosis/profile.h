@@ -1,5 +1,5 @@
 /* runtime/diagnosis/profile.h: time and bytes for each MPI call and each path, under HALYARD_PROFILE.
- * It hooks the engine lock, so a job without it pays nothing. Threads: the caller holds the engine lock. */
+ * It hooks the process lock, so a job without it pays nothing. Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/engine/peer.h"
 

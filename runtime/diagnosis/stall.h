@@ -1,6 +1,7 @@
 /* runtime/diagnosis/stall.h: tells our mpirun, or else rank 0, what a thread has been waiting for, for its
  * report on a hang. A thread that waits speaks after a quarter of a second without traffic, and then once a
- * second, so one that is silent is not waiting. Threads: the caller holds the engine lock. */
+ * second, so one that is silent is not waiting. Threads: the caller holds the lock of the worker that it
+ * names or waits on. */
 #pragma once
 #include "runtime/p2p/context.h"
 

@@ -20,7 +20,7 @@ static struct {
   hy_link runners, finished;
   pid_t process;      /* that has the threads, which a child made by fork does not; atomic */
   int finished_count; /* atomic; lets a poll skip the mutex */
-  int pending;        /* completions that have yet to run; under the engine lock */
+  int pending;        /* completions that have yet to run; under the process lock */
 } pool = {PTHREAD_MUTEX_INITIALIZER, HY_LIST_INIT(pool.runners), .finished = HY_LIST_INIT(pool.finished)};
 
 static hy_work *take_first(hy_link *list) {

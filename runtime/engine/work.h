@@ -2,14 +2,14 @@
  * application and the engine go on meanwhile. A thread is started whenever none is idle, so work that blocks
  * for ever holds up only its own series.
  * Ownership: the queue borrows the work until its completion runs.
- * Threads:   the caller holds the engine lock, unless it passes no completion. */
+ * Threads:   the caller holds the process lock, unless it passes no completion. */
 #pragma once
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
 #include "runtime/engine/progress.h"
 
 typedef struct hy_work {
-  /* Runs without the engine lock. What it returns goes to the completion. */
+  /* Runs without the process lock. What it returns goes to the completion. */
   int (*run)(struct hy_work *self);
   /* Any address, as a name. Work of one series runs one at a time, in the order in which it was started.
    * With NULL it waits for no other work. */

@@ -1,5 +1,5 @@
 /* runtime/job/job.h: this process's link to its launcher (PMI-1, PMIx, or none).
- * Threads: the caller holds the engine lock, except for the last three. */
+ * Threads: the caller holds the process lock, except for the last three. */
 #pragma once
 #include "runtime/job/bytes.h"
 

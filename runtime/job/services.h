@@ -1,6 +1,6 @@
 /* runtime/job/services.h: what only our own mpirun offers: starting further jobs, and published names.
  * A process without a launcher starts an mpirun for this on first need. Under another launcher the calls
- * fail. Threads: the caller holds the engine lock. */
+ * fail. Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/job/bytes.h"
 

@@ -1,5 +1,5 @@
 /* runtime/object/attribute.h: values cached on communicators, datatypes and windows (MPI-5.0 7.7 and 19.3.7).
- * Threads: the caller holds the engine lock. Users' callbacks run inside these calls, and may call MPI. */
+ * Threads: the caller holds the process lock. Users' callbacks run inside these calls, and may call MPI. */
 #pragma once
 #include "runtime/object/object.h"
 

@@ -1,7 +1,7 @@
 /* runtime/object/check.h: argument checks. Entry points make them; a module makes them itself for the
  * arguments that count on some ranks only. Each returns MPI_SUCCESS, or a class whose cause names `name` and
  * its value.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the locks that its call's row names. */
 #pragma once
 #include <inttypes.h>
 #include <limits.h>

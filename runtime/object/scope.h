@@ -1,5 +1,5 @@
 /* runtime/object/scope.h: what communicators, windows, files and sessions share: a name and an error handler.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/object/object.h"
 

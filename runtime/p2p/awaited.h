@@ -1,5 +1,5 @@
 /* runtime/p2p/awaited.h: a transfer whose starter waits for it. Store what starting it returns in `outcome`,
- * and wait while that is HY_PENDING. Threads: the caller holds the engine lock. */
+ * and wait while that is HY_PENDING. Threads: the caller holds the worker's lock. */
 #pragma once
 #include "runtime/p2p/transfer.h"
 

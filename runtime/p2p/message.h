@@ -1,6 +1,6 @@
 /* runtime/p2p/message.h: a message that has arrived and is not yet delivered. It is also what an MPI_Message
  * stands for.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the worker's lock. */
 #pragma once
 #include "runtime/p2p/transfer.h"
 

@@ -2,7 +2,7 @@
  * The sender offers the first registered path that applies. Once the offer is matched and the receive buffer
  * is ready, the receiver takes it or declines. A declined or missing offer falls back on a copy that serves
  * every buffer: streamed in packets inside a node, or else staged through the pipeline.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the worker's lock. */
 #pragma once
 #include "runtime/p2p/transfer.h"
 

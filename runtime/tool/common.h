@@ -1,4 +1,4 @@
-/* runtime/tool/common.h: what the parts of MPI_T share. Threads: the caller holds the engine lock. */
+/* runtime/tool/common.h: what the parts of MPI_T share. Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/base/list.h"
 #include "runtime/base/settings.h"

@@ -1,6 +1,6 @@
 /* runtime/tool/tool.h: the tool information interface, MPI_T (MPI-5.0 15.3). Control variables are the rows
  * of settings.h; performance variables and events come from the rows of trace.h. Arguments are the user's
- * own, and every function returns an MPI_T code. Threads: the caller holds the engine lock. */
+ * own, and every function returns an MPI_T code. Threads: the caller holds all locks. */
 #pragma once
 #include <mpi.h>
 

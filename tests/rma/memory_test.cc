@@ -141,7 +141,7 @@ TEST(Heap, ACycleFaultsNoPage) {
 TEST(Heap, WindowsWorkUnderLimitsThatMallocMeets) {
   const long bytes = 200 * MIB;
   for (int resource : {RLIMIT_FSIZE, RLIMIT_AS}) {
-    // The first window starts the helper thread, whose stack takes addresses too.
+    // The first window starts the progress thread, whose stack takes addresses too.
     Window<char> first({Flavor::created, Memory::host}, {0});
     Limit limit(resource, resource == RLIMIT_AS ? status_bytes("VmSize") + bytes + 100 * MIB : bytes - MIB);
     char *data = nullptr;

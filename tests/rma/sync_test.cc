@@ -152,7 +152,7 @@ int poll_flag(const Window<int> &flag, bool by_fetch) {
   return seen;
 }
 
-// The window starts the helper thread, which finds the operands while rank 0 sleeps.
+// The window wakes the progress thread, which finds the operands while rank 0 sleeps.
 TEST(Passive, AUsersOpStaysOnTheApplicationsThread) {
   static const std::thread::id application = std::this_thread::get_id();
   MPI_Op add = MPI_OP_NULL;
@@ -194,7 +194,7 @@ TEST(Passive, PollingALocalFlagServesOtherWindows) {
   }
 }
 
-// Inside a node an allocated window starts no helper thread, so the polling calls must do the work.
+// Inside a node an allocated window does not wake the progress thread, so the polling calls must do the work.
 TEST(Passive, PollingALocalFlagServesMessages) {
   for (bool by_fetch : {false, true}) {
     Window<int> flag({Flavor::allocated, Memory::host}, {0});

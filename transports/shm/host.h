@@ -1,6 +1,6 @@
 /* transports/shm/host.h: the anonymous file that a host's ranks share, and each rank's record in it.
  * The host's first rank makes the file and hands it over a Unix socket that checks the user id and a secret.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/engine/endpoint.h"
 

@@ -37,13 +37,15 @@ bool hy_shm_write(hy_peer *peer, const void *local, size_t bytes, const struct i
 }
 
 bool hy_shm_reachable(hy_peer *peer) {
-  if (reach[peer->local_rank] == UNKNOWN) {
+  uint8_t known = __atomic_load_n(&reach[peer->local_rank], __ATOMIC_RELAXED);
+  if (known == UNKNOWN) {
     /* In another PID namespace the number names a different process, so the value is checked too. */
     const hy_shm_record *record = &hy_shm_host.records[peer->local_rank];
     uint64_t value = 0;
     struct iovec probe = {(void *)record->probe, sizeof value};
     bool found = hy_shm_read(peer, &value, sizeof value, &probe, 1) && value == record->probe_value;
-    reach[peer->local_rank] = found ? REACHABLE : REFUSED;
+    known = found ? REACHABLE : REFUSED;
+    __atomic_store_n(&reach[peer->local_rank], known, __ATOMIC_RELAXED);
   }
-  return reach[peer->local_rank] == REACHABLE;
+  return known == REACHABLE;
 }

@@ -1,5 +1,5 @@
 /* transports/shm/remote.h: reads and writes the private memory of another process on this node.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds any worker's lock. */
 #pragma once
 #include <sys/uio.h>
 

@@ -1,6 +1,6 @@
 /* transports/shm/ring.h: the transport inside a node: one ring of packets for each ordered pair of ranks.
  * A ring is mapped on first use, and polled only while it carries traffic.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the worker's lock. */
 #pragma once
 #include "runtime/engine/peer.h"
 

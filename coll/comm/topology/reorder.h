@@ -1,7 +1,7 @@
 /* coll/comm/topology/reorder.h: the order of ranks in a topology. It changes only if the user has asked
  * for that, since many programs pass reorder true and go on using their old ranks.
  * An order lists, for each new rank, the rank in `comm` that takes it. The caller frees it. NULL means
- * unchanged. Threads: the caller holds the engine lock. */
+ * unchanged. Threads: the caller holds all locks. */
 #pragma once
 #include "coll/comm/topology/shape.h"
 

@@ -1,6 +1,6 @@
 /* coll/comm/topology/shape.h: a communicator's topology as an object.
  * Ownership: it never changes, so duplicates of a communicator share it by counted references.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the process lock. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
 #include "topo/cart.h"

@@ -1,6 +1,6 @@
 /* coll/comm/topology/topology.h: communicators with a Cartesian, graph or distributed-graph topology
  * (MPI-5.0 8.5). Arrays may be NULL where they are empty, so they are checked here, and so are the ranks in
- * them. Threads: the caller holds the engine lock. */
+ * them. Threads: the caller holds all locks. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
 

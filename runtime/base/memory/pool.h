@@ -1,6 +1,6 @@
 /* runtime/base/memory/pool.h: a free list of equal blocks, for objects made on fast paths.
  * Ownership: released blocks stay in the pool, so a stale handle reads memory that is still ours.
- * Threads:   the caller holds the engine lock. */
+ * Threads:   the caller holds the lock of the pool's owner. */
 #pragma once
 #include "runtime/base/compiler.h"
 

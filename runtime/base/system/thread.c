@@ -29,13 +29,6 @@ int hy_thread_start_joinable(const char *name, void *(*run)(void *), void *argum
   return MPI_SUCCESS;
 }
 
-int hy_thread_start(const char *name, void *(*run)(void *), void *argument) {
-  pthread_t thread;
-  int err = hy_thread_start_joinable(name, run, argument, &thread);
-  if (err == MPI_SUCCESS) pthread_detach(thread);
-  return err;
-}
-
 int hy_thread_start_lasting(const char *name, void *(*run)(void *), void (*wake)(void)) {
   lasting *record = malloc(sizeof *record);
   if (record == NULL) return hy_fail_memory("the record of a thread");

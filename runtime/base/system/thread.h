@@ -3,9 +3,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* The thread is detached and takes no signals, which belong to the application. */
-int hy_thread_start(const char *name, void *(*run)(void *), void *argument);
-/* The same for a thread that the caller joins. */
+/* The thread takes no signals, which belong to the application. The caller joins it. */
 int hy_thread_start_joinable(const char *name, void *(*run)(void *), void *argument, pthread_t *thread);
 
 /* The same for a thread that waits for work for as long as the process lives. Leak checkers report a thread

@@ -1,5 +1,5 @@
 /* runtime/datatype/types/derive.h: the two steps of every constructor: record the arguments, derive the type.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds no lock until the new type is shared. */
 #pragma once
 #include "runtime/datatype/type.h"
 

@@ -1,5 +1,5 @@
 /* runtime/job/pmi/connection.h: this process's PMI-1 socket, and requests over it.
- * Threads: the caller holds the engine lock, except for the last two. */
+ * Threads: the caller holds the process lock, except for the last two. */
 #pragma once
 #include "runtime/job/pmi/wire.h"
 

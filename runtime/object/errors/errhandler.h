@@ -1,5 +1,5 @@
 /* runtime/object/errors/errhandler.h: error handlers, and the choice of the one that an error goes to
- * (MPI-5.0 9.3). Only entry points raise. Other code returns the class. Threads: the caller holds the engine
+ * (MPI-5.0 9.3). Only entry points raise. Other code returns the class. Threads: the caller holds the process
  * lock. */
 #pragma once
 #include "runtime/object/object.h"

@@ -1,5 +1,5 @@
 /* runtime/object/errors/error_code.h: the meaning of error codes, and those that users add (MPI-5.0 9.4
- * and 9.5). Threads: the caller holds the engine lock. */
+ * and 9.5). Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/base/compiler.h"
 

@@ -1,5 +1,5 @@
 /* runtime/object/kinds/comm.h: the communicator as a local object. Making one collectively is the job of
- * coll/comm. Threads: the caller holds the engine lock. */
+ * coll/comm. Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/diagnosis/where/stack.h"
 #include "runtime/object/kinds/group.h"

@@ -1,5 +1,5 @@
 /* runtime/object/kinds/group.h: ordered sets of processes. A group never changes, so communicators share
- * them. Threads: the caller holds the engine lock. */
+ * them. Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/engine/peer.h"
 #include "runtime/object/object.h"

@@ -1,6 +1,6 @@
 /* runtime/object/kinds/info.h: info objects, which are string pairs in the order that their keys were first
  * set. Ownership: an info copies its strings. A string that it returns lasts until that key changes. Threads:
- * the caller holds the engine lock. */
+ * the caller holds the process lock. */
 #pragma once
 #include "runtime/object/object.h"
 

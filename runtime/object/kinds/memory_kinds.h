@@ -1,5 +1,5 @@
 /* runtime/object/kinds/memory_kinds.h: the info keys about memory allocation kinds (MPI-5.0 11.4.3).
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/object/object.h"
 

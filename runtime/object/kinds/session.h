@@ -1,5 +1,5 @@
 /* runtime/object/kinds/session.h: sessions and their process sets. A NULL session stands for the world model.
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the process lock. */
 #pragma once
 #include "runtime/object/kinds/comm.h"
 

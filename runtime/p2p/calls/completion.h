@@ -1,5 +1,5 @@
 /* runtime/p2p/calls/completion.h: the calls on requests and statuses (MPI-5.0 3.7, 3.8.4, 3.9 and 13.2).
- * Threads: the caller holds the engine lock. */
+ * Threads: the caller holds the worker's lock. */
 #pragma once
 #include "runtime/datatype/type.h"
 #include "runtime/p2p/request.h"

@@ -1,5 +1,5 @@
 /* runtime/p2p/calls/p2p.h: MPI's sends, receives and probes (MPI-5.0 chapters 3 and 4), on transfers.
- * Arguments have been checked by the entry points. Threads: the caller holds the engine lock. */
+ * Arguments have been checked by the entry points. Threads: the caller holds the worker's lock. */
 #pragma once
 #include "runtime/base/settings.h"
 #include "runtime/diagnosis/check/signatures.h"
