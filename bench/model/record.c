@@ -111,7 +111,7 @@ void hy_step_receive_now(hy_schedule *schedule, const hy_team *team, int from, h
   hy_step_receive(schedule, team, from, data);
 }
 
-int hy_block_mismatch(const hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
+int hy_block_mismatch(hy_schedule *schedule, int from, int64_t sent, int64_t expected) {
   (void)schedule, (void)from, (void)sent, (void)expected;
   return MPI_ERR_COUNT;
 }
