@@ -11,7 +11,7 @@ int hy_gpu_staging_acquire(int device, int64_t bytes, hy_span *out);
 void hy_gpu_scratch_release(const hy_span *scratch);
 int hy_gpu_allocate(int device, int64_t bytes, void **out);
 void hy_gpu_free(int device, void *address);
-void hy_gpu_close_kept_mappings(void);
+void hy_gpu_close_window_mappings(void);
 bool hy_gpu_lacks_kernels(int device);
 void hy_gpu_preload_kernels(void);
 

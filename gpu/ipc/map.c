@@ -93,7 +93,7 @@ void hy_ipc_close_unused(bool windows_only) {
 }
 
 /* In other processes a window's memory stays mapped for the next window, until its owner frees it. */
-void hy_gpu_close_kept_mappings(void) {
+void hy_gpu_close_window_mappings(void) {
   if (!hy_gpu_has_waiting_kernels()) return;
   hy_ipc_close_unused(true);
   hy_gpu_finish_releases();

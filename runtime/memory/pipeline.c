@@ -33,15 +33,16 @@ static void take_next_piece(hy_piece *piece) {
 /* Runs the lane's stages until one is pending. `err` is the outcome of the previous one. */
 static void advance(hy_piece *piece, int err) {
   hy_pipeline *pipeline = piece->pipeline;
-  for (; err != HY_PENDING; err = pipeline->stages[piece->next_stage++](piece)) {
+  while (err != HY_PENDING) {
     hy_error_note(&pipeline->err, &pipeline->cause, err);
-    bool piece_ended = pipeline->stages[piece->next_stage] == NULL;
+    hy_stage *stage = pipeline->stages[piece->next_stage++];
     if ((pipeline->err != MPI_SUCCESS && !pipeline->runs_after_failure) ||
-        (piece_ended && pipeline->started_bytes == pipeline->bytes)) {
+        (stage == NULL && pipeline->started_bytes == pipeline->bytes)) {
       pipeline->busy_lanes--;
       return;
     }
-    if (piece_ended) take_next_piece(piece);
+    if (stage == NULL) take_next_piece(piece);
+    err = stage != NULL ? stage(piece) : MPI_SUCCESS;
   }
 }
 

@@ -272,6 +272,8 @@ TEST_F(GpuDirect, LongMessagesAvoidTheHostInAnyLayout) {
       Counts counts = message(size_ - 1, out_, in_, ints, sent, received);
       EXPECT_COUNT(counts.network_bytes,
                    2 * ints * long{sizeof(int)});  // read by one card, written by the other
+      EXPECT_LE(counts.gpu_operations(),
+                3 * ((sent != Shape::contiguous) + (received != Shape::contiguous)));  // 3 pieces
       EXPECT_COUNT(counts.host_bytes + counts.host_kernels, 0);
     }
   }

@@ -120,7 +120,7 @@ bool range_is_remote(const range *row) {
 void *standin_device_storage(const void *address, size_t bytes) {
   CALL(0);
   const range *row = range_find(&ranges, (uintptr_t)address);
-  if (row == NULL || row->storage == (char *)row->start) return NULL;
+  if (refusal || row == NULL || row->storage == (char *)row->start) return NULL;
   size_t together = bytes;
   char *storage = storage_in(row, (uintptr_t)address, &together);
   if (together < bytes) report("UCX's use of memory that spans several cuMemMap chunks is not modelled");

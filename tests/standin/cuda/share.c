@@ -298,7 +298,8 @@ uint64_t standin_pin(uintptr_t address, size_t bytes) {
 void standin_access_pinned(uintptr_t address, void *host_address, size_t bytes, bool stores, uint64_t epoch) {
   CALL(0);
   const range *row = range_find(&ranges, address);
-  if (row == NULL || row->kind != PLAIN || row->id > epoch || address + bytes > row->start + row->bytes)
+  if (refusal || row == NULL || row->kind != PLAIN || row->id > epoch ||
+      address + bytes > row->start + row->bytes)
     report("the CPU touched %p through a mapping of other memory", (void *)address);
   char *storage = row->storage + (address - row->start);
   memcpy(stores ? storage : host_address, stores ? host_address : storage, bytes);

@@ -152,7 +152,7 @@ static void *choose(const char *name) {
 }
 
 /* Each call that Halyard makes is chosen when it is looked up. */
-#define EXPORT(name)                                                     \
-  static __typeof__(name) *choose_##name(void) { return choose(#name); } \
+#define EXPORT(name)                                                                           \
+  __attribute__((used)) static __typeof__(name) *choose_##name(void) { return choose(#name); } \
   HY_EXPORT __typeof__(name) name __attribute__((ifunc("choose_" #name)));
 HY_UCX_CALLS(EXPORT)
