@@ -23,7 +23,7 @@ HY_THREAD_LOCAL bool hy_is_progress_thread;
 /* All are atomic. The locks order everything else that the thread reads. */
 static struct {
   int holders, exemptions;
-  bool started, paused, summoned;
+  bool started, paused, summoned, naps_briefly;
 } state;
 
 static bool is_held(void) {
@@ -40,7 +40,10 @@ static void end_nap(hy_doorbell *doorbell) {
 /* It sets the word before it looks for reasons to stay awake, and end_nap's callers do the reverse. */
 static void nap(int64_t held_nap_ns, bool uses_locks) {
   __atomic_store_n(&hy_own_doorbell->nap, 1, __ATOMIC_SEQ_CST);
-  int64_t ns = is_held() ? held_nap_ns : is_watched() || uses_locks ? WATCH_NAP_NS : UNNEEDED_NAP_NS;
+  __atomic_store_n(&state.naps_briefly, false, __ATOMIC_SEQ_CST);
+  bool held = is_held();
+  __atomic_store_n(&state.naps_briefly, held, __ATOMIC_SEQ_CST);
+  int64_t ns = held ? held_nap_ns : is_watched() || uses_locks ? WATCH_NAP_NS : UNNEEDED_NAP_NS;
   if (!__atomic_load_n(&state.summoned, __ATOMIC_SEQ_CST) && !hy_threads_ending())
     hy_futex_wait(&hy_own_doorbell->nap, 1, ns);
   __atomic_store_n(&hy_own_doorbell->nap, 0, __ATOMIC_RELAXED);
@@ -111,6 +114,14 @@ int hy_progress_thread_acquire(void) {
   __atomic_store_n(&state.summoned, true, __ATOMIC_SEQ_CST);
   end_nap(hy_own_doorbell);
   return MPI_SUCCESS;
+}
+
+/* A thread that already takes short naps needs no waking. It clears `naps_briefly` before it looks at
+ * `holders`.
+ */
+void hy_progress_thread_stand_by(void) {
+  __atomic_fetch_add(&state.holders, 1, __ATOMIC_SEQ_CST);
+  if (!__atomic_load_n(&state.naps_briefly, __ATOMIC_SEQ_CST)) end_nap(hy_own_doorbell);
 }
 
 void hy_progress_thread_release(void) { __atomic_fetch_sub(&state.holders, 1, __ATOMIC_RELAXED); }

@@ -11,6 +11,9 @@ int hy_progress_thread_start(void);
 /* While anyone holds it, the thread serves a worker within milliseconds of the application's last poll, and
  * at once after an acquire. */
 int hy_progress_thread_acquire(void);
+/* Holds it for work that the application will often wait for itself, so it does not take over at once. It
+ * must have been started. */
+void hy_progress_thread_stand_by(void);
 void hy_progress_thread_release(void);
 /* Keeps it out of the engine until the next acquire, whoever still holds it. */
 void hy_progress_thread_pause(void);

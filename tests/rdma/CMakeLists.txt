@@ -4,6 +4,8 @@ foreach(name situations placement)
 endforeach()
 halyard_test(long_messages.ucx.2 ENV ${HALYARD_TEST_ENV_ucx}
              COMMAND ${PROJECT_BINARY_DIR}/bin/mpirun -n 2 $<TARGET_FILE:rdma_situations> long 5000000)
+halyard_test(overlap.ucx.2 ENV ${HALYARD_TEST_ENV_ucx}
+             COMMAND ${PROJECT_BINARY_DIR}/bin/mpirun -n 2 $<TARGET_FILE:rdma_situations> compute 5000000)
 
 if(HALYARD_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()

@@ -19,7 +19,8 @@ MEBIBYTE = 1 << 20
 SUITES = {
     "p2p_test": (2, "Data.*:Order.*-*OnThisNode"),
     "coll_test": (3, "Barrier.*:Reduce.*:Bits.*:Neighbors.*:Comm.*"),
-    "rma_test": (2, "Access.*:Active.*:Passive.*:Dynamic.*"),
+    "rma_test": (2, "Access.*:Active.*:Passive.*:Dynamic.*:Stopped.*:Rdma.*:ReadOnlyMemory.*"
+                    "-*HundredThousand*"),
 }
 
 
@@ -106,6 +107,9 @@ class Situations:
                                  re.escape(str(self.ucx or "/usr/lib")) + ".*/libucp")
                 os.kill(int(pid), signal.SIGCONT)
                 self.assertEqual(self.lines(self.finish(job)), [])
+
+    def test_data_arrives_while_both_ranks_compute(self):
+        self.assert_silent(SITUATIONS, "compute", 5_000_000)
 
     def test_jobs_that_have_ended_are_not_waited_for(self):
         # A process that waited would go on until its device gave the connection up.

@@ -1,6 +1,7 @@
 /* What a network can get wrong, between ranks 0 and 1. The arguments choose one:
  *   read-only          messages, a broadcast, puts and gets from memory that cannot be written
  *   long BYTES         a long message that is received, one that is truncated and one that is cancelled
+ *   compute BYTES      a long message must arrive while neither rank is in MPI
  *   send COUNT BYTES   rank 0 stops itself once its sends have completed; rank 1 says when it has them
  *   isend COUNT BYTES  the same, but it stops before it waits for them */
 #include <mpi.h>
@@ -99,6 +100,27 @@ static void send_long_messages(int bytes) {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/* Rank 1 looks at its buffer, which a program must not do, to learn that the data has come. */
+static void overlap(int bytes) {
+  int *data = rank == 0 ? numbered(bytes) : map(bytes), count = bytes / (int)sizeof(int), pid = getpid();
+  sigset_t resume;
+  sigemptyset(&resume);
+  sigaddset(&resume, SIGUSR1);
+  sigprocmask(SIG_BLOCK, &resume, NULL);
+  MPI_Bcast(&pid, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) {
+    MPI_Isend(data, bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+    sigwait(&resume, &(int){0});
+  } else {
+    MPI_Irecv(data, bytes, MPI_BYTE, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &request);
+    while (((volatile int *)data)[count - 1] != count) usleep(100);
+    kill(pid, SIGUSR1);
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  expect(data, bytes, "message");
+}
+
 static void send_and_stop(int waits_first, int count, int bytes) {
   int *data = rank == 0 ? numbered(bytes) : map(bytes);
   if (!waits_first || count > 1) pass(data, bytes < 1 << 16 ? bytes : 1 << 16); /* which connects them */
@@ -128,6 +150,8 @@ int main(int argc, char **argv) {
     use_read_only_memory();
   else if (strcmp(argv[1], "long") == 0)
     send_long_messages(number(argv[2]));
+  else if (strcmp(argv[1], "compute") == 0)
+    overlap(number(argv[2]));
   else
     send_and_stop(strcmp(argv[1], "send") == 0, number(argv[2]), number(argv[3]));
   return MPI_Finalize();

@@ -3,6 +3,7 @@
 #include "runtime/base/memory/pool.h"
 #include "runtime/base/settings.h"
 #include "runtime/diagnosis/stall.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/p2p/calls/p2p.h"
 
@@ -50,13 +51,33 @@ static int begin(p2p_request *self) {
                           HY_SEND_CANCELLABLE | (self->mode == HY_SYNCHRONOUS ? HY_SEND_SYNCHRONOUS : 0));
 }
 
+static void on_done_in_background(hy_completion *done, int err) {
+  hy_progress_thread_release();
+  done->run = on_done;
+  on_done(done, err);
+}
+
+/* A long message between nodes needs polls on both sides to get going, and over TCP until its end. The
+ * progress thread makes them if the application computes. */
+static HY_NOINLINE void continue_in_background(p2p_request *self) {
+  const hy_comm *comm = (const hy_comm *)self->request.scope;
+  bool remote = self->rank == MPI_ANY_SOURCE ? hy_peers.node_count > 1 || hy_peers.has_foreign
+                                             : !hy_peer_is_local(comm->peers[self->rank]);
+  if (!remote) return;
+  hy_progress_thread_stand_by();
+  self->transfer.done.run = on_done_in_background;
+}
+
 /* A lack of buffer space fails the call. Other failures belong to the operation, and wait for its completion.
  */
 static int start(hy_request *request) {
   p2p_request *self = (p2p_request *)request;
   int err = begin(self);
   if (self->mode == HY_BUFFERED && err != MPI_SUCCESS) return err;
-  if (err != HY_PENDING) on_done(&self->transfer.done, err);
+  if (err != HY_PENDING)
+    on_done(&self->transfer.done, err);
+  else if (HY_UNLIKELY(self->transfer.buffer.bytes >= HY_HELD_BLOCK_BYTES))
+    continue_in_background(self);
   return MPI_SUCCESS;
 }
 
