@@ -290,6 +290,28 @@ static double reduce_scatter_whole(const problem *p, int unused) {
   return time_of(HY_COLL_ALLREDUCE, *p);
 }
 
+static double reduce_scatter_direct(const problem *p, int unused) {
+  (void)unused;
+  double block = p->bytes / p->size;
+  if (p->size > HY_MOST_OPERANDS) return INFINITY;
+  return messages(p, p->size - 1, block) + (p->size - 1) * combine(p, block) + (p->size > 2) * copy(p, block);
+}
+
+static double reduce_scatter_leaders(const problem *p, int unused) {
+  (void)unused;
+  if (!p->levels->in_order) return INFINITY;
+  return time_of(HY_COLL_REDUCE, in_part(p, p->bytes)) +
+         time_of(HY_COLL_REDUCE_SCATTER, on_leaders(p, p->bytes)) +
+         time_of(HY_COLL_GATHERV, in_part(p, p->bytes / p->size));
+}
+
+static double reduce_scatter_rails(const problem *p, int unused) {
+  (void)unused;
+  if (p->levels->narrowest != p->levels->widest) return INFINITY;
+  return copy(p, p->bytes) + time_of(HY_COLL_REDUCE_SCATTER, in_part(p, p->bytes)) +
+         time_of(HY_COLL_REDUCE_SCATTER, on_rail(p, p->bytes / p->levels->widest));
+}
+
 static double reduce_leaders(const problem *p, int unused) {
   (void)unused;
   return time_of(HY_COLL_REDUCE, in_part(p, p->bytes)) + time_of(HY_COLL_REDUCE, on_leaders(p, p->bytes));
@@ -396,6 +418,9 @@ static const struct row {
     {HY_COLL_REDUCE_SCATTER, HY_HALVING, BOTH, reduce_scatter_halving, 2, HY_MOST_REDUCTION_RADIX,
      POWERS_OF_TWO},
     {HY_COLL_REDUCE_SCATTER, HY_DOUBLING, BOTH, reduce_scatter_whole, 1, 1, POWERS_OF_TWO},
+    {HY_COLL_REDUCE_SCATTER, HY_DIRECT, FLAT, reduce_scatter_direct, 1, 1, POWERS_OF_TWO},
+    {HY_COLL_REDUCE_SCATTER, HY_LEADERS, DIVIDED, reduce_scatter_leaders, 1, 1, POWERS_OF_TWO},
+    {HY_COLL_REDUCE_SCATTER, HY_RAILS, DIVIDED, reduce_scatter_rails, 1, 1, POWERS_OF_TWO},
     {HY_COLL_SCAN, HY_LEADERS, DIVIDED, scan_leaders, 1, 1, POWERS_OF_TWO},
     {HY_COLL_SCAN, HY_RAILS, DIVIDED, scan_rails, 1, 1, POWERS_OF_TWO},
     {HY_COLL_SCAN, HY_DOUBLING, BOTH, scan_doubling, 2, 16, ANY},

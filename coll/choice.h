@@ -33,7 +33,8 @@ typedef enum hy_algorithm {
   HY_BUNDLED,  /* an allgather on each rail and then in each part, in host memory */
 } hy_algorithm;
 
-enum { HY_MOST_REDUCTION_RADIX = 8 };
+/* One round of a reduction combines at most this many operands: a pair of ranks for each branch. */
+enum { HY_MOST_REDUCTION_RADIX = 8, HY_MOST_OPERANDS = 2 * HY_MOST_REDUCTION_RADIX };
 
 #define HY_ONLY(algorithm) (1U << (algorithm))
 #define HY_ANY_ALGORITHM (~0U)

@@ -16,6 +16,11 @@ void hy_node_exchange(hy_schedule *schedule, const hy_team *team, const hy_excha
 void hy_node_neighbors(hy_schedule *schedule, const hy_team *team, const hy_shape *shape,
                        const hy_exchange *blocks);
 
+static inline bool hy_reduces_on_board(const hy_schedule *schedule, const hy_team *team,
+                                       const hy_reduction *reduction) {
+  return hy_board_of(schedule, team) != NULL && reduction->op->code != HY_OP_USER;
+}
+
 /* Reductions of host memory under a predefined op. They combine in the same order as the messages would.
  * With `bounds` in the reduction, each rank gets its own piece; else `root` gets all, or HY_ALL do. */
 void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int root);

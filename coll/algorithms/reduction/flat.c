@@ -81,7 +81,7 @@ static void combine_group(partial *self, const int *ranks, int count, range part
     return;
   }
   HY_ASSERT(count > 2);
-  hy_buffer values[2 * HY_MOST_REDUCTION_RADIX];
+  hy_buffer values[HY_MOST_OPERANDS];
   if (self->sum.bytes == 0)
     self->sum = hy_reduction_scratch(self->schedule, self->reduction, self->value.count);
   hy_buffer own = cut(&self->value, part), sum = cut(&self->sum, part);
@@ -135,7 +135,7 @@ void hy_plan_reduce_up_tree(hy_schedule *schedule, const hy_team *team, const hy
   partial self = partial_of(schedule, team, reduction, 0, 1);
   for (int width = 1, span = 0; width < self.tree.leaves; width = span) {
     span = (int)hy_min((int64_t)width * radix, self.tree.leaves);
-    int base = self.leaf & -span, ranks[2 * HY_MOST_REDUCTION_RADIX], count = 0;
+    int base = self.leaf & -span, ranks[HY_MOST_OPERANDS], count = 0;
     if (holder(self.tree, base, span, root) != team->rank) {
       hy_step_send(schedule, team, holder(self.tree, base, span, root), self.value);
       return;
@@ -214,7 +214,7 @@ static void halve_in_groups(stretches *self, int radix) {
       hy_schedule_fence(at->schedule);
       return;
     }
-    int ranks[2 * HY_MOST_REDUCTION_RADIX];
+    int ranks[HY_MOST_OPERANDS];
     combine_group(at, ranks, list_operands(at, width, span, ranks), part_of(at, at->leaf, span));
   }
 }
@@ -274,7 +274,7 @@ void hy_plan_allreduce_by_doubling(hy_schedule *schedule, const hy_team *team, c
           hy_step_send(schedule, team, other, self.value);
       }
     }
-    int ranks[2 * HY_MOST_REDUCTION_RADIX];
+    int ranks[HY_MOST_OPERANDS];
     combine_group(&self, ranks, list_operands(&self, width, span, ranks), all_of(&self));
   }
 }
@@ -324,4 +324,23 @@ void hy_plan_reduce_scatter_by_halving(hy_schedule *schedule, const hy_team *tea
   halve(&self, schedule, team, reduction, radix);
   for (const partial *at = self.first; at < self.end; at++) send_results(at);
   for (const partial *at = self.all; at < self.all + self.count; at++) receive_results(at, all_of(at), 0, 1);
+}
+
+void hy_plan_reduce_scatter_directly(hy_schedule *schedule, const hy_team *team,
+                                     const hy_reduction *reduction) {
+  int ranks[HY_MOST_OPERANDS];
+  for (int i = 0; i < team->size; i++) {
+    int to = (team->rank + i) % team->size;
+    hy_buffer block = cut(&reduction->in, wanted_by(reduction, to, 0));
+    if (i > 0 && block.bytes > 0) hy_step_send(schedule, team, to, block);
+    ranks[i] = i;
+  }
+  if (reduction->out.bytes == 0) return;
+  /* In place, the result would land on blocks that are still needed. */
+  hy_reduction own = {reduction->op, cut(&reduction->in, wanted_by(reduction, team->rank, 0)), reduction->out,
+                      NULL};
+  if (hy_buffer_same(&reduction->in, &reduction->out)) own.out = hy_scratch_like(schedule, &reduction->out);
+  partial self = partial_of(schedule, team, &own, 0, 1);
+  combine_group(&self, ranks, team->size, all_of(&self));
+  hy_step_copy(schedule, reduction->out, own.out);
 }

@@ -13,6 +13,9 @@ void hy_plan_allreduce_by_doubling(hy_schedule *schedule, const hy_team *team, c
                                    int radix);
 void hy_plan_reduce_scatter_by_halving(hy_schedule *schedule, const hy_team *team,
                                        const hy_reduction *reduction, int radix);
+/* For up to HY_MOST_OPERANDS members. */
+void hy_plan_reduce_scatter_directly(hy_schedule *schedule, const hy_team *team,
+                                     const hy_reduction *reduction);
 
 /* Room for partial results. */
 static inline hy_buffer hy_reduction_scratch(hy_schedule *schedule, const hy_reduction *reduction,

@@ -1,4 +1,4 @@
-/* Leads reduce, allreduce and reduce-scatter to their algorithms. */
+/* Leads reduce and allreduce to their algorithms. */
 #include "coll/algorithms/levels.h"
 #include "coll/algorithms/rails.h"
 #include "coll/algorithms/reduction/flat.h"
@@ -25,10 +25,6 @@ const hy_reduction *hy_reduction_stage(hy_schedule *schedule, const hy_reduction
   if (!out_fits)
     staged->out = hy_scratch(schedule, on_host ? HY_HOST : out->memory, out->bytes / type->size, type);
   return staged;
-}
-
-static bool on_board(const hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
-  return hy_board_of(schedule, team) != NULL && reduction->op->code != HY_OP_USER;
 }
 
 /* Parts that are no runs of ranks change the order of the operands. Data is cut between elements only. */
@@ -90,8 +86,8 @@ void hy_plan_reduce(hy_schedule *schedule, const hy_team *team, const hy_reducti
   if (team->size == 1)
     hy_step_copy(schedule, reduction->out, reduction->in);
   else
-    (on_board(schedule, team, reduction) ? hy_node_reduce : reduce_by_messages)(schedule, team, reduction,
-                                                                                root);
+    (hy_reduces_on_board(schedule, team, reduction) ? hy_node_reduce : reduce_by_messages)(schedule, team,
+                                                                                           reduction, root);
 }
 
 void hy_plan_totals(hy_schedule *schedule, const hy_team *team, void *words, int64_t bytes) {
@@ -101,65 +97,4 @@ void hy_plan_totals(hy_schedule *schedule, const hy_team *team, void *words, int
   hy_buffer data = hy_buffer_in(HY_HOST, words, bytes / type->size, type);
   hy_schedule_fence(schedule);
   hy_plan_reduce(schedule, team, &(hy_reduction){sum, data, data, NULL}, HY_ALL);
-}
-
-/* A rank's block of a reduce-scatter's whole result. */
-static hy_buffer result_of(const hy_reduction *reduction, const hy_buffer *whole, int rank) {
-  int64_t size = reduction->in.type->size, start = reduction->bounds[rank];
-  return hy_buffer_slice(whole, start / size, (reduction->bounds[rank + 1] - start) / size);
-}
-
-void hy_plan_scatter_result(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
-                            hy_buffer whole) {
-  hy_buffer *list = NULL;
-  if (team->rank == 0) {
-    list = hy_schedule_allocate(schedule, (size_t)team->size * sizeof *list);
-    for (int i = 0; i < team->size; i++) list[i] = result_of(reduction, &whole, i);
-  }
-  hy_schedule_fence(schedule);
-  hy_plan_scatter(schedule, team, &(hy_buffers){whole, list}, reduction->out, 0, false);
-}
-
-/* The reduction of the whole input, for a reduce-scatter that is short, or whose data must cross few times.
- */
-static void reduce_whole(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
-                         int root) {
-  hy_buffer whole =
-      hy_reduction_scratch(schedule, reduction, hy_includes(root, team->rank) ? reduction->in.count : 0);
-  hy_plan_reduce(schedule, team, &(hy_reduction){reduction->op, reduction->in, whole, NULL}, root);
-  hy_schedule_fence(schedule);
-  if (root == HY_ALL)
-    hy_step_copy(schedule, reduction->out, result_of(reduction, &whole, team->rank));
-  else
-    hy_plan_scatter_result(schedule, team, reduction, whole);
-}
-
-static void reduce_scatter_by_messages(hy_schedule *schedule, const hy_team *team,
-                                       const hy_reduction *reduction) {
-  /* Halving ignores the parts, so the kind of memory must not choose it: that would change the result. */
-  bool on_gpus = schedule->on_gpus && team->levels == NULL;
-  hy_choice choice =
-      hy_algorithm_for(HY_COLL_REDUCE_SCATTER, team, on_gpus, reduction->in.bytes, HY_ANY_ALGORITHM);
-  if (choice.algorithm == HY_TREE || (team->by_domain && team->levels != NULL))
-    reduce_whole(schedule, team, reduction, 0);
-  else if (choice.algorithm == HY_DOUBLING)
-    reduce_whole(schedule, team, reduction, HY_ALL);
-  else
-    hy_plan_reduce_scatter_by_halving(schedule, team, reduction, choice.parameter);
-}
-
-void hy_plan_reduce_scatter(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
-  int64_t start = reduction->bounds[team->rank];
-  if (team->size == 1) {
-    hy_step_copy(schedule, reduction->out, reduction->in);
-  } else if (on_board(schedule, team, reduction)) {
-    /* In place, the result may overlap this rank's own part of the input. */
-    hy_reduction apart = *reduction;
-    if (hy_buffer_same(&reduction->in, &reduction->out) && start > 0 && start < reduction->out.bytes)
-      apart.out = hy_scratch_like(schedule, &reduction->out);
-    hy_node_reduce(schedule, team, &apart, HY_ALL);
-    hy_reduction_unstage(schedule, reduction, &apart);
-  } else {
-    reduce_scatter_by_messages(schedule, team, reduction);
-  }
 }
