@@ -34,7 +34,7 @@ static hy_suitability suits(const hy_collective *call) {
 static void cast(hy_vote *vote) {
   if (vote->ballot.on_one_gpu == 0) return;
   uint64_t halves[2];
-  memcpy(halves, hy_device->uuid_of(__builtin_ctzll(vote->schedule->devices)), sizeof halves);
+  memcpy(halves, hy_device->uuid_of(__builtin_ctzll(vote->collective->schedule.devices)), sizeof halves);
   vote->ballot.gpu = hy_vote_term(vote->collective->team, hy_hash(halves[0], halves[1]));
 }
 
