@@ -21,7 +21,7 @@ class CostModel(unittest.TestCase):
         return float(self.lines(f"--each {arguments}")[0][2])
 
     def test_each_collective_stays_near_the_published_cost_and_has_no_step(self):
-        bounds = {"gather": 1.6, "scatter": 1.6, "allgather": 1.6, "allreduce": 1.6, "reduce_scatter": 2.2}
+        bounds = {"gather": 1.6, "scatter": 1.6, "allgather": 1.6, "allreduce": 1.6, "reduce_scatter": 1.6}
         lines = self.lines("--nodes 2,3,11 --ranks 4,7")
         self.assertEqual(len(lines), 10 * 6)
         for words in lines:
