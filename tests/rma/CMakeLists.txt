@@ -13,3 +13,7 @@ halyard_mpi_test(rma_test RANKS 4 ON nodes LABEL rdma FILTER -${special} ENV ${r
 halyard_mpi_test(rma_test RANKS 3 ON nodes LABEL rdma_threads FILTER Threads.* THREADS ENV ${rdma})
 halyard_mpi_test(rma_test RANKS 3 ON nodes LABEL atomics ENV ${rdma} TEST_ACCUMULATE_OPS=same_op_no_op
                  FILTER Access.Applies*:Access.Keeps*:Atomicity.Supports*:DynamicModel.*:BadInput.*)
+if(HALYARD_TEST_CUDA_UCX)
+  halyard_mpi_test(rma_test RANKS 2 ON ucx LABEL gpudirect FILTER Access.Takes*:Access.Moves*:Active.*:Dynamic.Reaches*
+                   ENV ${rdma} ${HALYARD_TEST_CUDA_UCX} TEST_GPUDIRECT=1)
+endif()

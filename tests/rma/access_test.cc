@@ -152,7 +152,8 @@ bool shares_node_with_next() {
 }
 
 std::string fastest_path(const Exposure &exposure, bool near) {
-  if (exposure.memory == Memory::device) return near ? "cuda_ipc" : "request";
+  if (exposure.memory == Memory::device)
+    return near ? "cuda_ipc" : std::getenv("TEST_GPUDIRECT") != nullptr ? "ucx" : "request";
   bool rdma = std::getenv("HALYARD_RDMA_WINDOWS") != nullptr || std::getenv("TEST_GUEST") != nullptr;
   if (!near) return rdma ? "ucx" : "request";
   return exposure.flavor == Flavor::created || exposure.flavor == Flavor::dynamic ? "direct" : "mapped";
