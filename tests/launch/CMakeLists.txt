@@ -4,7 +4,7 @@ target_link_libraries(launch_parsers PRIVATE mpirun_plan)
 add_executable(launch_probe probe.c)
 target_link_libraries(launch_probe PRIVATE mpi_abi)
 
-# Tests run it with the system's PMIx, and with the one in TEST_PMIX_LIBRARY_DIR if that is set.
+# Tests run it with the system's PMIx, and with a current one.
 find_library(PMIX_LIBRARY pmix HINTS ${PMIX_LIBRARY_DIRS} REQUIRED)
 add_executable(pmix_server pmix_server.c)
 target_include_directories(pmix_server SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})

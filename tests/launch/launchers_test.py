@@ -8,6 +8,7 @@ import unittest
 from launching import LIFECYCLE, PARTNER, PATIENCE, PREFIX, PROBE, LaunchCase
 
 EXITS = PREFIX / "tests/bin/launch_exits"
+CURRENT_PMIX = os.getenv("TEST_PMIX_LIBRARY_DIR", str(PREFIX.parent / "build-test/guest/pmix/alone"))
 HYDRA, PRRTE = shutil.which("mpiexec.hydra"), shutil.which("prterun")
 
 
@@ -82,11 +83,11 @@ class SlurmsPmix(LaunchCase):
         self.assertEqual(self.srun(EXITS, "streams"), [])
 
 
-@unittest.skipUnless(os.getenv("TEST_PMIX_LIBRARY_DIR"), "TEST_PMIX_LIBRARY_DIR names no second PMIx")
-class SlurmsOtherPmix(SlurmsPmix):
+@unittest.skipUnless(os.path.isdir(CURRENT_PMIX), "scripts/install-guest has fetched no current PMIx")
+class SlurmsCurrentPmix(SlurmsPmix):
     def setUp(self):
         super().setUp()
-        self.env["LD_LIBRARY_PATH"] = self.env["TEST_PMIX_LIBRARY_DIR"]
+        self.env["LD_LIBRARY_PATH"] = CURRENT_PMIX
 
 
 class PlainLauncher(LaunchCase):
