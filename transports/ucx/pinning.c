@@ -24,6 +24,7 @@ enum {
 /* The kernel counts locked memory for the whole process. */
 static int64_t limit = INT64_MAX, pinned_bytes;
 static HY_THREAD_LOCAL bool is_pinning;
+static int mutes; /* it orders no other memory */
 
 /* A process with CAP_IPC_LOCK is exempt from the limit, so ask the kernel. Nothing is faulted in. */
 static bool may_lock(size_t bytes) {
@@ -53,8 +54,10 @@ static ucs_log_func_rc_t filter_log(const char *file, unsigned line, const char 
   if (level == UCS_LOG_LEVEL_ERROR && limit != INT64_MAX && hy_ucx.has_rdma &&
       __atomic_add_fetch(&errors, 1, __ATOMIC_RELAXED) == MOST_ERRORS)
     hy_fatal("UCX keeps failing, and this process may lock only %" PRId64 " KiB. " REMEDY, limit >> 10);
-  return UCS_LOG_FUNC_RC_CONTINUE;
+  return __atomic_load_n(&mutes, __ATOMIC_RELAXED) > 0 ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
 }
+
+void hy_ucx_mute(bool muted) { __atomic_add_fetch(&mutes, muted ? 1 : -1, __ATOMIC_RELAXED); }
 
 /* A buffer counts against the limit once for each port. Half of what UCX leaves is for buffers in use, and
  * half for those that it keeps registered afterwards. */

@@ -16,3 +16,6 @@ void hy_ucx_unpin(ucp_mem_h handle, int64_t bytes);
 
 /* Whether RDMA is in use, and the process may lock only so much memory. */
 bool hy_ucx_pinning_is_limited(void);
+
+/* Keeps UCX from printing errors, or lets it again. The calls nest. */
+void hy_ucx_mute(bool muted);

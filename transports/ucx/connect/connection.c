@@ -5,6 +5,7 @@
 #include "runtime/base/system/streams.h"
 #include "runtime/job/job.h"
 #include "transports/network.h"
+#include "transports/ucx/pinning.h"
 #include "transports/ucx/worker.h"
 
 void hy_ucx_open_connection(hy_endpoint *endpoint) {
@@ -126,7 +127,9 @@ static bool advance_flushes(hy_ucx_worker *worker, uint64_t call) {
 /* Flushing the whole worker would wait for the endpoints of jobs that have ended, until RDMA gave them up. */
 void hy_ucx_flush(hy_ucx_worker *worker) {
   uint64_t call = ++worker->flush_calls;
+  hy_ucx_mute(true); /* a peer that has finalized its sessions may have exited, which is no error */
   HY_WAIT_UNTIL(advance_flushes(worker, call));
+  hy_ucx_mute(false);
 }
 
 void hy_ucx_abandon_flushes(hy_ucx_worker *worker) {
