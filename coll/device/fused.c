@@ -16,7 +16,7 @@ enum { IN, OUT, SIDES };
 
 /* What each rank tells the others. */
 typedef struct rank_buffers {
-  hy_gpu_exhibit sides[SIDES];
+  hy_gpu_exported_buffer sides[SIDES];
 } rank_buffers;
 
 typedef struct fusion {
@@ -64,8 +64,8 @@ static hy_suitability suits_short(const hy_collective *call) {
 static void describe_own_buffers(fusion *self, rank_buffers *own) {
   const hy_reduction *reduction = &self->collective->reduction;
   self->out = reduction->out;
-  hy_gpu_exhibit_buffer(&reduction->in, &own->sides[IN]);
-  hy_gpu_exhibit_buffer(&reduction->out, &own->sides[OUT]);
+  hy_gpu_buffer_export(&reduction->in, &own->sides[IN]);
+  hy_gpu_buffer_export(&reduction->out, &own->sides[OUT]);
 
   /* In place, a reduce-scatter's result lies on input that is being read for other ranks. */
   bool overlaps = reduction->bounds != NULL && hy_buffer_same(&reduction->in, &reduction->out);
@@ -74,7 +74,7 @@ static void describe_own_buffers(fusion *self, rank_buffers *own) {
   if (hy_device->scratch_acquire(reduction->in.memory.device, self->out.bytes, &self->scratch) != MPI_SUCCESS)
     return;
   self->out = hy_buffer_in(self->scratch.memory, self->scratch.base, self->out.bytes, hy_type_byte);
-  hy_gpu_exhibit_buffer(&self->out, &own->sides[OUT]);
+  hy_gpu_buffer_export(&self->out, &own->sides[OUT]);
 }
 
 static bool same_gpu(const fusion *self, int a, int b) {

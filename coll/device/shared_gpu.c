@@ -11,7 +11,7 @@ enum { MOST_RANKS = 16 };
 
 /* A rank's two blocks for one other rank. */
 typedef struct blocks {
-  hy_gpu_exhibit out, in;
+  hy_gpu_exported_buffer out, in;
 } blocks;
 
 typedef struct mover {
@@ -39,7 +39,7 @@ static void cast(hy_vote *vote) {
 }
 
 /* What this rank sends to `peer`, and receives from it. A side that it does not use is empty. */
-static void exhibit_blocks(const hy_collective *call, int peer, blocks *shown) {
+static void export_blocks(const hy_collective *call, int peer, blocks *shown) {
   hy_coll_rule rule = hy_coll_rules[call->kind];
   bool is_root = call->team->rank == call->root;
   hy_buffer none = hy_buffer_of_bytes(NULL, 0);
@@ -48,13 +48,13 @@ static void exhibit_blocks(const hy_collective *call, int peer, blocks *shown) {
   if (call->kind == HY_COLL_BCAST) out = is_root ? in : none;
   if (rule.rooted && peer != call->root) *(rule.send == HY_SIDE_ONE ? &out : &in) = none;
   if (peer == call->team->rank && out.bytes == in.bytes && hy_buffer_same(&out, &in)) out = in = none;
-  hy_gpu_exhibit_buffer(&out, &shown->out);
-  hy_gpu_exhibit_buffer(&in, &shown->in);
+  hy_gpu_buffer_export(&out, &shown->out);
+  hy_gpu_buffer_export(&in, &shown->in);
 }
 
 static void release_map(void *map) { hy_device->ipc_release(map); }
 
-static bool reach(mover *self, const hy_gpu_exhibit *block, hy_span *out) {
+static bool reach(mover *self, const hy_gpu_exported_buffer *block, hy_span *out) {
   hy_ipc_map *map = NULL;
   hy_schedule *schedule = self->vote->schedule;
   if (hy_gpu_place_acquire(&block->place, __builtin_ctzll(schedule->devices), &map, out) != NULL)
@@ -71,7 +71,7 @@ static void on_copied(hy_completion *copied, int err) {
   if (--self->copies == 0) done->run(done, MPI_SUCCESS);
 }
 
-static bool start_copy(mover *self, const hy_gpu_exhibit *in, const hy_gpu_exhibit *out) {
+static bool start_copy(mover *self, const hy_gpu_exported_buffer *in, const hy_gpu_exported_buffer *out) {
   if (in->bytes != out->bytes || !in->shared || !out->shared) return false;
   if (in->bytes == 0) return true;
   hy_span to, from;
@@ -115,7 +115,7 @@ static void plan(hy_vote *vote) {
   size_t row_bytes = team->size * sizeof *self->table;
   *self = (mover){.vote = vote, .copied = {on_copied}};
   self->table = hy_schedule_allocate(schedule, team->rank == 0 ? team->size * row_bytes : row_bytes);
-  for (int rank = 0; rank < team->size; rank++) exhibit_blocks(vote->collective, rank, &self->table[rank]);
+  for (int rank = 0; rank < team->size; rank++) export_blocks(vote->collective, rank, &self->table[rank]);
   hy_buffers rows = {hy_buffer_of_bytes(self->table, row_bytes), NULL};
   hy_plan_gather(schedule, team, rows.first, &rows, 0, true);
   if (team->rank == 0) hy_step_call(schedule, copy_all, self);

@@ -30,10 +30,10 @@ const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_m
   return hy_gpu_place_map(place, device, map, out);
 }
 
-void hy_gpu_exhibit_buffer(const hy_buffer *data, hy_gpu_exhibit *out) {
+void hy_gpu_buffer_export(const hy_buffer *data, hy_gpu_exported_buffer *out) {
   hy_span span = hy_buffer_span(data, 0);
-  size_t capacity = sizeof *out - offsetof(hy_gpu_exhibit, place);
-  *out = (hy_gpu_exhibit){.bytes = data->bytes, .shared = data->bytes == 0};
+  size_t capacity = sizeof *out - offsetof(hy_gpu_exported_buffer, place);
+  *out = (hy_gpu_exported_buffer){.bytes = data->bytes, .shared = data->bytes == 0};
   if (!out->shared && hy_memory_on_device(data->memory))
     out->shared = hy_gpu_place_export(&span, data->bytes, capacity, &out->place) == NULL;
 }

@@ -24,12 +24,12 @@ const char *hy_gpu_place_map(const hy_gpu_place *place, int device, hy_ipc_map *
 const char *hy_gpu_place_acquire(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out);
 
 /* A buffer's place in a fixed size, with room for the layout of a subarray of three dimensions. */
-typedef struct hy_gpu_exhibit {
+typedef struct hy_gpu_exported_buffer {
   int64_t bytes;
   bool shared; /* it is empty, or `place` describes it */
   hy_gpu_place place;
   int64_t layout[40];
-} hy_gpu_exhibit;
+} hy_gpu_exported_buffer;
 
 /* The buffer may be in any memory. */
-void hy_gpu_exhibit_buffer(const hy_buffer *data, hy_gpu_exhibit *out);
+void hy_gpu_buffer_export(const hy_buffer *data, hy_gpu_exported_buffer *out);

@@ -213,7 +213,7 @@ static void destroy_orphans(hy_user_stream *stream) {
 /* The progress thread naps when nothing moves, which would add a nap to every step of a waiting stream. So
  * for a while after a trigger has moved it is told that something has, if it has a core besides the
  * application's. */
-static bool keeps_helper_awake(bool moved) {
+static bool keeps_thread_awake(bool moved) {
   static int64_t awake_until_ns;
   if (hy_thread.call != NULL || !has_spare_core) return false;
   int64_t now_ns = hy_clock_ns();
@@ -241,7 +241,7 @@ static bool poll_triggers(hy_poller *self) {
     if (!trigger->captured) destroy_trigger(trigger);
     moved = true;
   }
-  return keeps_helper_awake(moved) || moved;
+  return keeps_thread_awake(moved) || moved;
 }
 
 static void orphan(void *trigger) {
