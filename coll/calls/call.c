@@ -13,7 +13,7 @@
 
 /* A board costs as much as dozens of short collectives, so a communicator gets one once it has seen some use.
  */
-enum { CALLS_BEFORE_BOARD = 32, CALLS_BEFORE_WORLD_BOARD = 2 };
+enum { CALLS_BEFORE_BOARD = 32, CALLS_BEFORE_WORLD_BOARD = 2, FEW_RANKS = 8 };
 
 typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT, PERSISTENT_ALONE } call_form;
 
@@ -140,6 +140,15 @@ static int plan_after_setup(hy_schedule *schedule, void *argument) {
   return MPI_SUCCESS;
 }
 
+/* With messages, an alltoall would make a ring for each pair of ranks, so among many it does not wait for its
+ * turn. */
+static bool is_board_due(const sequence *order, const hy_collective *call) {
+  if (order->board_call == UINT64_MAX) return false;
+  return order->calls >= order->board_call ||
+         (call->kind >= HY_COLL_ALLTOALL && call->kind <= HY_COLL_ALLTOALLW && call->team->on_node &&
+          call->team->size > FEW_RANKS);
+}
+
 static int plan(hy_collective *self, comm_state *state, call_form form) {
   hy_schedule *schedule = &self->schedule;
   sequence *order = sequence_of(state, self->kind, form);
@@ -147,7 +156,7 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   /* A board serves one operation at a time, which would keep those across nodes from overlapping. */
   bool uses_board = form == BLOCKING || (form == NONBLOCKING && state->team.on_node);
   int err = MPI_SUCCESS;
-  if (HY_UNLIKELY(order->calls >= order->board_call) && uses_board) {
+  if (HY_UNLIKELY(is_board_due(order, self)) && uses_board) {
     order->board_call = UINT64_MAX;
     err = set_up_board(schedule->comm, state, order, board, false);
   }

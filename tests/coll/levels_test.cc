@@ -161,6 +161,19 @@ std::vector<int> each_rank_apart() {
   return sides;
 }
 
+// Memory would otherwise grow with the square of the ranks. The set-up's own messages reach a few.
+TEST(Rings, AnAlltoallAmongManyRanksMakesNoneForMostPairs) {
+  std::vector<int> out(2048 * static_cast<size_t>(size_of()), rank_in()), in(out.size());
+  MPI_Comm fresh;
+  ASSERT_OK(MPI_Comm_dup(MPI_COMM_WORLD, &fresh));
+  ASSERT_OK(MPI_Alltoall(out.data(), 2048, MPI_INT, in.data(), 2048, MPI_INT, fresh));
+  EXPECT_EQ(in.back(), size_of() - 1);
+  long endpoints = Variable("halyard_endpoints", MPI_T_PVAR_CLASS_LEVEL).value();
+  ASSERT_OK(MPI_Allreduce(MPI_IN_PLACE, &endpoints, 1, MPI_LONG, MPI_SUM, fresh));
+  EXPECT_LT(endpoints, size_of() * size_of() / 2);
+  ASSERT_OK(MPI_Comm_free(&fresh));
+}
+
 TEST(Nodes, WithoutAGpuDriverNobodyAsksAboutDomains) {
   if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr) return;
   Comm comm;
