@@ -23,6 +23,7 @@ static int board_count; /* of this process; atomic */
 void hy_board_init(hy_board *board) {
   board->state = HY_BOARD_NONE;
   board->doorbells = NULL;
+  board->writer = (hy_writer){0};
   hy_list_init(&board->queue);
 }
 

@@ -133,6 +133,7 @@ TEST_F(Gpu, CallsFollowQueuedKernels) {
 
 // They are so many that some requests lie in memory that has never named a peer.
 TEST_F(Gpu, ReceivesThatWaitForTheirStreamCanBeCancelledTwice) {
+  if (!kernels_may_wait()) GTEST_SKIP() << "needs HALYARD_GPU_WAITING_KERNELS=yes";
   Buffer in(From::device, 1), latch(From::pinned, Ints{0});
   std::vector<MPI_Request> requests(500);
   std::vector<MPI_Status> statuses(requests.size());

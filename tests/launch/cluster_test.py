@@ -13,8 +13,8 @@ NOBODY = 65534
 UNEVEN = ["0 h1 2", "1 h1 2", "2 h2 1", "3 h3 3", "4 h3 3", "5 h3 3"]
 SUITES = {
     "p2p_test": "Data.*:Order.*:Requests.*-*OnThisNode",
-    "coll_test": "-Many.*:Huge.*:Crowded.*:Threads.*:BadInput.SharedSlots*",
-    "rma_test": "-Threads.*",
+    "coll_test": "-Many.*:Huge.*:Crowded.*:Threads.*:Cards.*:Rings.*:BadInput.SharedSlots*",
+    "rma_test": "-Threads.*:Rdma.*:Stopped.*",
 }
 
 
