@@ -131,7 +131,8 @@ static HY_NOINLINE bool poll_with_locks(void) { return on_held(poll_worker, NULL
 bool hy_progress(void) {
   if (HY_UNLIKELY(hy_thread.locking)) return poll_with_locks();
   hy_worker_count_poll(hy_main_worker());
-  return hy_worker_poll(hy_main_worker());
+  /* A callback may have been posted while calls still took locks. */
+  return hy_lock_empty_inbox(hy_main_worker()) || hy_worker_poll(hy_main_worker());
 }
 
 void hy_doorbell_wake(hy_doorbell *doorbell) {
@@ -256,7 +257,8 @@ static HY_NOINLINE void wait_with_locks(hy_waiter *waiter) {
   bool moved = on_held(poll_worker, NULL);
   if (is_visit_due(moved)) moved |= poll_other_workers();
   if (!moved)
-    HY_EACH_WORKER (worker, hy_thread.held) hy_activity_attend(worker->activity, true);
+    HY_EACH_WORKER (worker, hy_thread.held & hy_lock_separate_workers())
+      hy_activity_attend(worker->activity, true);
   end_step(waiter, moved);
   hy_lock_yield();
 }

@@ -54,12 +54,17 @@ static bool is_worth_watching(const hy_waiter *waiter) {
          (waiter->idle_since_ns == 0 || hy_clock_ns() - waiter->idle_since_ns < WATCH_LINGERS_NS);
 }
 
-/* Returns when the application is back, or there is no more need. */
+/* Returns when the application is back, or there is no more need. While it serves only some workers it also
+ * returns now and then, because the application may have left the others too. */
 static void serve(hy_worker_set workers, bool held) {
   HY_ENTER(NULL, workers);
   hy_lock_in_demand();
+  int64_t began_ns = hy_clock_ns();
   for (hy_waiter waiter = {0}; held ? is_held() : is_worth_watching(&waiter);) {
-    __atomic_store_n(&state.summoned, false, __ATOMIC_RELAXED);
+    if ((hy_lock_separate_workers() & ~workers) == 0)
+      __atomic_store_n(&state.summoned, false, __ATOMIC_RELAXED);
+    else if (hy_clock_ns() - began_ns > LONGEST_NAP_NS)
+      break;
     hy_progress_wait_briefly(&waiter);
     if (hy_lock_in_demand()) break;
   }
