@@ -80,7 +80,7 @@ static bool skips_vote(const hy_collective *collective) {
   return true;
 }
 
-/* A provider that has retired by now will still have at the call's turn, so that much may be read early. */
+/* A retired provider never returns, so this may be read before earlier votes have closed. */
 bool hy_vote_is_due(const hy_collective *collective) {
   return candidates(collective) != 0 &&
          (!hy_list_empty(&collective->history->queue) || !skips_vote(collective));

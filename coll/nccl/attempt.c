@@ -99,7 +99,7 @@ static int end(hy_vote *vote, hy_nccl_refusal refusal) {
   return MPI_SUCCESS;
 }
 
-/* An error here is no error of the collective's, until the stage that follows makes it one. */
+/* This only records NCCL's error. The next step decides whether the collective fails. */
 static void on_nccl_done(hy_completion *completion, int err) {
   hy_attempt *self = HY_CONTAINER(completion, hy_attempt, nccl_done);
   hy_error_note(&self->nccl_outcome, &self->nccl_cause, err);

@@ -75,7 +75,8 @@ static int run_on_private_memory(hy_rma_call *call, const hy_remote_region *remo
   return MPI_SUCCESS;
 }
 
-/* Only its owner's CPU can reach device memory. In an active-target epoch the owner must call MPI anyway. */
+/* Only the owning process can reach device memory with its CPU. In an active-target epoch the owner must call
+ * MPI anyway. */
 static bool suits_owners_cpu(const hy_access *access, const hy_remote_region *remote) {
   if (access->bytes > CPU_ACCESS_BYTES || access->target.layout != NULL || remote->ipc_key == NULL ||
       !remote->ipc_key->cpu_reaches)
