@@ -126,7 +126,10 @@ contains
     type(MPI_Request) :: requests(3)
     integer :: i
     character(len=3) :: checking
-    many = [(point(i, -i), i = 1, long)]
+    allocate(many(long))
+    do i = 1, long
+      many(i) = point(i, -i)
+    end do
     allocate(got(long, 3), source=0)
     call MPI_Issend(many%x, long, MPI_INTEGER, 0, 1, MPI_COMM_SELF, requests(1), ierror)
     call get_environment_variable('HALYARD_CHECK', checking)
