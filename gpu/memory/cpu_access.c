@@ -132,8 +132,8 @@ bool hy_gpu_cpu_reaches(const hy_span *span, int64_t bytes) {
 /* On PCI Express, a load returns only after the earlier stores to the same device have arrived. */
 static void flush_stores(const chunk *c) {
   char byte = 0;
-  gdr.gdr_copy_from_mapping(c->handle, &byte,
-                            c->mapped + hy_max((intptr_t)(c->allocation->extent.start - c->start), 0), 1);
+  intptr_t offset = (intptr_t)c->allocation->extent.start - (intptr_t)c->start;
+  gdr.gdr_copy_from_mapping(c->handle, &byte, c->mapped + hy_max(offset, 0), 1);
 }
 
 void hy_gpu_flush_cpu_stores(const hy_allocation *allocation) {

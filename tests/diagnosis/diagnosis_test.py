@@ -96,6 +96,7 @@ class Checks(LaunchCase):
     def test_a_switch_takes_the_usual_words(self):
         for word, on in zip(["1", "Yes", "TRUE", "0", "no", "false"], [True] * 3 + [False] * 3):
             self.env.update(HALYARD_CHECK=word, HALYARD_NCCL=word, HALYARD_GPU_IPC=word, HALYARD_LOG="0")
+            self.env["LSAN_OPTIONS"] = "detect_leaks=0"
             status, _, err = self.mpirun("-n", 1, MISTAKES, "leak")
             self.assertEqual((status, "not freed" in err), (0, on), err)
 

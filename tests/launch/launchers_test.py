@@ -88,6 +88,7 @@ class SlurmsCurrentPmix(SlurmsPmix):
     def setUp(self):
         super().setUp()
         self.env["LD_LIBRARY_PATH"] = CURRENT_PMIX
+        self.env["LSAN_OPTIONS"] = "detect_leaks=0"  # its plug-ins leak, and are unloaded before the report
 
 
 class PlainLauncher(LaunchCase):
