@@ -175,7 +175,8 @@ class Failures(Case):
         for seed in range(OPTIONS.kills):
             chance, setup = random.Random(seed), list(SETUPS)[seed % len(SETUPS)]
             with self.subTest(setup, seed=seed):
-                job = self.start(MPIRUN, "-n", 3, STRESS, "-s", 1, "-t", 1 + seed % 2, seed, 600, env=self.on(setup))
+                job = self.start(MPIRUN, "-n", 3, STRESS, "-s", 1, "-t", 1 + seed % 2, seed, 600,
+                                 env=self.on(setup))
                 eventually(lambda: ranks_of(job))
                 time.sleep(chance.random() ** 2 * 0.3)
                 rank, pid = chance.choice(ranks_of(job))
