@@ -264,8 +264,11 @@ TEST(Threads, LockAndCountOnSeparateWindows) {
   std::thread other(count, std::cref(first));
   count(second);
   other.join();
-  for (const Window<int> *win : {&first, &second})
+  for (const Window<int> *win : {&first, &second}) {
+    // The thread sanitizer cannot see an order that leads through another process, as a barrier's does.
+    ASSERT_OK(MPI_Win_fence(MPI_MODE_NOSUCCEED, *win));
     EXPECT_EQ(win->get(), std::vector<int>(2, rank_in() == 0 ? rounds * size_of() : 0));
+  }
 }
 
 }  // namespace
