@@ -43,7 +43,8 @@ typedef bool worker_step(hy_worker *worker, const hy_idleness *idleness);
 static inline bool poll_worker(hy_worker *worker, const hy_idleness *unused) {
   (void)unused;
   if (!hy_progress_thread_is_caller()) hy_worker_count_poll(worker);
-  bool moved = hy_lock_empty_inbox(worker) | hy_worker_poll(worker);
+  bool moved = hy_lock_empty_inbox(worker);
+  moved |= hy_worker_poll(worker);
   /* What moved may be what another thread sleeps for. */
   if (moved) hy_lock_ring_waiters(worker);
   return moved;
@@ -210,7 +211,8 @@ static bool may_sleep(hy_waiter *waiter, int64_t now_ns) {
 }
 
 static void sleep_on_doorbell(const hy_waiter *waiter, int64_t idle_ns) {
-  bool armed = !(on_held(fails_to_arm, NULL) | on_tended(fails_to_arm, NULL));
+  bool armed = !on_held(fails_to_arm, NULL);
+  armed &= !on_tended(fails_to_arm, NULL);
   int64_t longest_ns = !armed ? LONGEST_NAP_NS : has_several_locks() ? NEGLECT_NS : LONGEST_SLEEP_NS;
   int64_t limit_ns = armed ? hy_max(idle_ns, SHORTEST_SLEEP_NS) : hy_max(idle_ns / 64, SHORTEST_NAP_NS);
   leave_core(waiter->announcement, hy_min(limit_ns, longest_ns));

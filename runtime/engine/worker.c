@@ -62,7 +62,8 @@ static hy_worker *owner_of(hy_poller *proxy) { return HY_CONTAINER(proxy, hy_wor
 static bool poll_by_proxy(hy_poller *proxy) {
   hy_worker *worker = owner_of(proxy);
   if (!hy_progress_thread_is_caller()) hy_worker_count_poll(worker);
-  return hy_lock_empty_inbox(worker) | hy_worker_poll(worker);
+  bool moved = hy_lock_empty_inbox(worker);
+  return hy_worker_poll(worker) || moved;
 }
 
 static bool arm_by_proxy(hy_poller *proxy) { return hy_worker_arm(owner_of(proxy)); }
