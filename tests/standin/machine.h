@@ -1,5 +1,5 @@
 /* tests/standin/machine.h: the machine that the stand-in pretends to be, read from STANDIN_ variables.
- * docs/testing.md lists them. */
+ * docs/internals/testing.md lists them. */
 #pragma once
 #include "runtime/base/compiler.h"
 

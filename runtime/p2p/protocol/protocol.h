@@ -4,8 +4,8 @@
  *   PUSH           the envelope and some data, with FRAGMENTs following at once;
  *   a block        the envelope and data that the transport moves by itself;
  *   READY_TO_SEND  the envelope alone, which begins a rendezvous. After the match, a REPLY says that the
- * receiver has taken the data, or clears the sender to send it. docs/architecture.md has a diagram of the
- * stages. Threads: the caller holds the worker's lock. */
+ * receiver has taken the data, or clears the sender to send it. docs/internals/architecture.md has a
+ * diagram of the stages. Threads: the caller holds the worker's lock. */
 #pragma once
 #include <string.h>
 
