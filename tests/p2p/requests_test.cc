@@ -176,6 +176,8 @@ TEST(Requests, CancellingNeedsNoCallByAReceiverOnThisNode) {
         if (c.received_in_part) start_sends();
         if (c.received_in_part && rank_in() == 1)
           ASSERT_OK(MPI_Probe(0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+        // An envelope may leave only in a later call of its sender.
+        if (c.received_in_part) ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
         if (posted && rank_in() == 1)
           ASSERT_OK(MPI_Irecv(PAYLOAD(data), 0, 0, MPI_COMM_WORLD, requests.data()));
         absence.during([&] {
