@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Callable, Iterable
 
 from . import build, floors, plots, report
-from .results import FLOOR, Failure, Results, Row
+from .results import APP, FLOOR, Failure, Results, Row
 from .runner import STARTUP, Progress, Runner
 from .setups import CONTENDERS, PACKAGES, SETUPS, Setup, launch, loopback, takes_part
 
@@ -51,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         help=f"as halyard-bench takes them, or {STARTUP} (default: the whole list)",
     )
     add("-s", "--sizes", help="sizes in place of the list's, such as 8,48K or 8:4M")
+    add("--seed", default="1", metavar="N", help="draws the app cases' sizes (default: %(default)s)")
     add("--setups", type=some_of(setups), default=setups, help=f"some of {','.join(setups)}")
     add("--mpis", type=some_of(CONTENDERS), default=list(CONTENDERS), help=f"some of {','.join(CONTENDERS)}")
     add("-d", "--device", action="store_true", help="put the buffers in GPU memory")
@@ -121,7 +122,9 @@ def list_rows(setup: Setup, program: Path, arguments: argparse.Namespace) -> lis
     if patterns:
         sizes = ["--sizes", arguments.sizes] if arguments.sizes else []
         listed = subprocess.run(
-            [program, "--list", "--json", *sizes, "--", *patterns], capture_output=True, text=True
+            [program, "--list", "--json", "--seed", arguments.seed, *sizes, "--", *patterns],
+            capture_output=True,
+            text=True,
         )
         if listed.returncode != 0:
             raise Failure(listed.stderr.strip())
@@ -129,7 +132,8 @@ def list_rows(setup: Setup, program: Path, arguments: argparse.Namespace) -> lis
             (point["case"], point["bytes"]) for point in map(json.loads, listed.stdout.splitlines())
         )
         chosen = bool(sizes) or any("@" in pattern for pattern in patterns)
-        rows = [Row(setup.name, case, size) for case, size in points if chosen or size <= setup.largest]
+        rows = [Row(setup.name, case, size) for case, size in points]
+        rows = [row for row in rows if chosen or row.family == APP or row.bytes <= setup.largest]
     return rows + [Row(setup.name, STARTUP, 0)] * (not arguments.cases or STARTUP in arguments.cases)
 
 
@@ -153,7 +157,7 @@ def describe(prefixes: dict[str, Path], arguments: argparse.Namespace) -> dict[s
         "machine": f"{models[0] if models else platform.machine()}, {os.cpu_count()} CPUs, "
         f"Linux {platform.release()}",
         "method": f"{memory} memory, median of {arguments.time:g} s, "
-        f"best of {arguments.turns} turns",
+        f"best of {arguments.turns} turns, seed {arguments.seed}",
     }
     for folder, prefix in prefixes.items():
         records = [
@@ -204,7 +208,7 @@ class Comparison:
     def runner(self, name: str, setup: Setup, progress: Progress) -> Runner:
         arguments = self.arguments
         device = "--device=first" if arguments.first_only else "--device"
-        options = ["--time", str(arguments.time)] + [device] * arguments.device
+        options = ["--time", str(arguments.time), "--seed", arguments.seed] + [device] * arguments.device
         options += ["--distance", "distance"] * (not setup.crowded and not arguments.device)
 
         def distance() -> list[float]:

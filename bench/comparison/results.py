@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Iterable, Optional
 
 HALYARD, FLOOR = "halyard", "floor"
+APP = "app"  # the family of application patterns
 # Turns differ by up to 3 times, where the two cores sometimes share a cache and sometimes do not.
 OUT_OF_THE_RACE = 5
 SAME_DISTANCE = 1.6

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
-from .results import HALYARD
+from .results import APP, HALYARD
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,14 @@ class Setup:
 CROWDED_CASES = ("p2p/latency", "p2p/rate", "coll", "transpose", "halo", "comm", "allocated/fence")
 SETUPS = (
     Setup("pair", "2 ranks on 2 cores", 2, ("*",), 1 << 30),
-    Setup("8", "8 ranks on 2 cores", 8, CROWDED_CASES, 48 << 10),
+    Setup("8", "8 ranks on 2 cores", 8, (APP, *CROWDED_CASES), 48 << 10),
     Setup("32", "32 ranks on 2 cores", 32, CROWDED_CASES[2:], 1000),
     Setup(
         "ucx",
         "2 ranks over UCX on TCP",
         2,
         (
+            APP,
             "p2p",
             "queue/*_100",
             "type",

@@ -20,6 +20,7 @@ typedef struct bench_kind {
   void (*expect)(bench *b);                /* says what one round must leave in the receive buffer */
   void (*publish)(bench *b);               /* optional: orders our own loads and stores with MPI's */
   void (*close)(bench *b);                 /* optional */
+  bool draws_sizes;                        /* the seed moves the sizes in its rows */
 } bench_kind;
 
 typedef struct bench_case {
@@ -37,6 +38,7 @@ extern const int bench_case_count;
 struct bench {
   const bench_case *row;
   int64_t bytes;
+  uint64_t seed;
   MPI_Comm comm;   /* what the plain collectives run on; it has the ranks of MPI_COMM_WORLD */
   bool device;     /* this rank's buffers are in GPU memory */
   bool any_device; /* some rank's are */

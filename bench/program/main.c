@@ -136,7 +136,7 @@ static int run(const bench_options *options) {
   double start = bench_now();
   MPI_Init_thread(NULL, NULL, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   double init_seconds = bench_now() - start;
-  bench b = {.comm = MPI_COMM_WORLD, .any_device = options->device};
+  bench b = {.comm = MPI_COMM_WORLD, .any_device = options->device, .seed = options->seed};
   MPI_Comm_rank(MPI_COMM_WORLD, &b.rank);
   b.device = options->device && (b.rank == 0 || !options->first_only);
   MPI_Comm_size(MPI_COMM_WORLD, &b.ranks);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "app/work.h"
+
 enum { MOST_BYTES = 1 << 30, PATTERN_TEXT = 128 };
 
 const char BENCH_USAGE[] =
@@ -16,6 +18,7 @@ const char BENCH_USAGE[] =
     "with @SIZES after it if wanted. The default is every case but threads, which must run by themselves.\n\n"
     "  -s, --sizes SIZES  sizes in bytes, such as 8,48K,4M; 8:64M doubles from one to the other\n"
     "  -t, --time S       seconds for each measurement (default 0.05)\n"
+    "      --seed N       draw the app cases' sizes, buffers, roots and data from N (default 1)\n"
     "  -d, --device       put the buffers in GPU memory\n"
     "      --device=first the same on the first rank only, so that no other process uses its GPU\n"
     "      --touch        write the send buffer and read the receive buffer in each round\n"
@@ -54,6 +57,20 @@ static void read_device(bench_options *options, const char *ranks) {
   if (!options->first_only) FAIL(options, "--device is \"%.64s\"; it takes no value, or first", ranks);
 }
 
+static void read_seed(bench_options *options, const char *text) {
+  char *rest = NULL;
+  options->seed = strtoull(text, &rest, 10);
+  if (!isdigit((unsigned char)*text) || *rest != '\0' || options->seed > UINT32_MAX)
+    FAIL(options, "--seed is \"%.64s\"; it takes a whole number from 0 to %u", text, UINT32_MAX);
+}
+
+/* Up to a fifth more or less, in whole doubles, so that no threshold can be fitted to the list. */
+static int64_t draw_size(const bench_options *options, const bench_case *row, int64_t bytes) {
+  uint64_t draw = work_draw(options->seed, (uint64_t)bytes);
+  for (const char *letter = row->name; *letter != '\0'; letter++) draw = work_draw(draw, (uint64_t)*letter);
+  return (bytes * (800 + work_below(draw, 401)) / 1000 + 7) / 8 * 8;
+}
+
 static void add_point(bench_options *options, const bench_case *row, int64_t bytes) {
   bench_point *grown = realloc(options->points, (options->point_count + 1) * sizeof *grown);
   if (grown == NULL) {
@@ -66,6 +83,7 @@ static void add_point(bench_options *options, const bench_case *row, int64_t byt
 
 static void add_case(bench_options *options, const bench_case *row, const char *sizes) {
   if (sizes == NULL || strcmp(row->sizes, "0") == 0) sizes = row->sizes;
+  bool drawn = sizes == row->sizes && row->kind->draws_sizes;
   for (const char *text = sizes;; text++) {
     int64_t first = read_size(&text), last = first;
     if (*text == ':') {
@@ -76,7 +94,8 @@ static void add_case(bench_options *options, const bench_case *row, const char *
       FAIL(options, "\"%.64s\" is not a list of sizes up to 1G, such as 8,48K,4M or 8:64M", sizes);
       return;
     }
-    for (int64_t bytes = first; bytes <= last; bytes += bytes > 0 ? bytes : 1) add_point(options, row, bytes);
+    for (int64_t bytes = first; bytes <= last; bytes += bytes > 0 ? bytes : 1)
+      add_point(options, row, drawn ? draw_size(options, row, bytes) : bytes);
     if (*text == '\0') return;
   }
 }
@@ -109,6 +128,7 @@ static void add_matches(bench_options *options, const char *argument, const char
 
 void bench_parse_options(int argc, char **argv, bench_options *out) {
   static const struct option known[] = {{"sizes", required_argument, NULL, 's'},
+                                        {"seed", required_argument, NULL, 'R'},
                                         {"time", required_argument, NULL, 't'},
                                         {"device", optional_argument, NULL, 'd'},
                                         {"touch", no_argument, NULL, 'T'},
@@ -119,7 +139,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
                                         {"help", no_argument, NULL, 'h'},
                                         {"distance", required_argument, NULL, 'D'},
                                         {0}};
-  *out = (bench_options){.seconds = 0.05};
+  *out = (bench_options){.seconds = 0.05, .seed = 1};
   const char *sizes = NULL;
   for (int letter; (letter = getopt_long(argc, argv, ":s:t:dlh", known, NULL)) != -1;) {
     if (letter == 'C') read_calibration(out, optarg != NULL ? optarg : "256M");
@@ -130,6 +150,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
     out->json |= letter == 'j';
     out->list |= letter == 'l';
     out->help |= letter == 'h';
+    if (letter == 'R') read_seed(out, optarg);
     if (letter == 's') sizes = optarg;
     if (letter == 'D') out->distance_file = optarg;
     if (letter == ':') FAIL(out, "%.64s needs a value", argv[optind - 1]);

@@ -11,6 +11,7 @@ typedef struct bench_options {
   bool help, list, startup, json, device, touch;
   bool first_only; /* only rank 0 has its buffers on the device */
   double seconds;
+  uint64_t seed;
   const char *distance_file;
   int64_t calibrate;   /* the largest size to calibrate with, or 0 */
   bench_point *points; /* the caller frees it */

@@ -36,7 +36,7 @@ class Bench(unittest.TestCase):
             (3, "-s 3001", "0", "threads/"),
             (4, "-s 1000", "2", "threads/"),
             (2, "-s 3001 threads", "0", ()),
-            *[(2, "-s 3001 --device", "0", ("threads/", "rma/allocated/"))] * HAS_GPU,
+            *[(2, "-s 3001 --device", "0", ("threads/", "rma/allocated/", "app/"))] * HAS_GPU,
             *[(2, "-s 3001 --device=first p2p type coll/all*", "0", ())] * HAS_GPU,
         ):
             with self.subTest(ranks=ranks, arguments=arguments):

@@ -1,5 +1,6 @@
 /* The list of cases. It was fixed before any tuning: add to it, but do not trim it or move its sizes.
  * A name that ends in /touch rewrites the send buffer and reads the receive buffer in each round. */
+#include "../app/patterns.h"
 #include "kinds.h"
 
 #define WIDE "8,56,200,1K,3001,16K,48K,200003,1M,4M,16000057,64M"
@@ -26,7 +27,46 @@
   {"rma/" name "/fence", "8,48K", &bench_rma, FENCE, flavour, MICROSECONDS}, \
   {"rma/" name "/pscw", "8", &bench_rma, PSCW, flavour, MICROSECONDS}
 
+#define APP(name, sizes) {"app/" #name, sizes, &app_##name.kind, 0, 0, MICROSECONDS}
+
 const bench_case bench_cases[] = {
+  APP(shift, "200,7K,70K,300K,2M"),
+  APP(swap, "1500,30K"),
+  APP(migrate, "2K"),
+  APP(halo_26, "24K,1100K"),
+  APP(multigrid, "40K"),
+  APP(many_requests, "100K"),
+  APP(krylov, "4K"),
+  APP(graph, "12K"),
+  APP(wavefront, "16K"),
+  APP(sparse_consensus, "1500"),
+  APP(sparse_counted, "6K"),
+  APP(objects, "300,100K"),
+  APP(task_farm, "1K"),
+  APP(idle_probe, "0"),
+  APP(idle_test, "0"),
+  APP(queries, "0"),
+  APP(norms, "32"),
+  APP(pipelined, "4K"),
+  APP(field_sum, "6K,600K"),
+  APP(user_op, "48,160K"),
+  APP(pivot, "2K"),
+  APP(panel_sum, "60K"),
+  APP(subgroup, "1K"),
+  APP(panel, "3K,250K"),
+  APP(redistribute, "4K,400K"),
+  APP(fft_packed, "1M"),
+  APP(collect, "10K"),
+  APP(replicate, "40K"),
+  APP(indexed_once, "40K"),
+  APP(struct_once, "8K"),
+  APP(panel_typed, "64K"),
+  APP(fft_typed, "500K"),
+  APP(columns, "8K"),
+  APP(counter, "4K"),
+  APP(fenced_puts, "20K"),
+  APP(window_once, "8K"),
+
   {"p2p/latency", WIDE, &bench_ping_pong, BLOCKING, 0, MICROSECONDS},
   {"p2p/latency/touch", "8,1K,16K,48K,200003,1M,4M,64M", &bench_ping_pong, BLOCKING, 0, MICROSECONDS},
   {"p2p/nonblocking", "8,48K", &bench_ping_pong, NONBLOCKING, 0, MICROSECONDS},
