@@ -4,10 +4,6 @@
 
 #include "runtime/base/system/clock.h"
 
-static void pack_plainly(char *to, const hy_span *from, int64_t bytes) {
-  hy_layout_pack(to, from->base, from->layout, from->offset, bytes);
-}
-
 #ifdef __x86_64__
 #include <immintrin.h>
 
@@ -40,22 +36,30 @@ static void stream(char *to, const char *from, int64_t bytes) {
   memcpy(to + whole, from + whole, bytes - whole);
 }
 
-static void pack_bypassing(char *to, const hy_span *from, int64_t bytes) {
-  if (from->layout == NULL) stream(to, hy_span_address(from), bytes);
+static void write_lines(bool bypassing, char *to, const char *from, int64_t bytes) {
+  if (bypassing)
+    stream(to, from, bytes);
+  else
+    hy_copy_bytes(to, from, (size_t)bytes);
+}
+
+/* Data with gaps is first packed in the cache, so that it too is written in whole lines. */
+static void pack(bool bypassing, char *to, const hy_span *from, int64_t bytes) {
+  if (from->layout == NULL) write_lines(bypassing, to, hy_span_address(from), bytes);
   for (int64_t at = 0; at < bytes && from->layout != NULL; at += BOUNCE_BYTES) {
     HY_CACHE_ALIGNED char bounce[BOUNCE_BYTES];
     int64_t step = hy_min(BOUNCE_BYTES, bytes - at);
     hy_layout_pack(bounce, from->base, from->layout, from->offset + at, step);
-    stream(to + at, bounce, step);
+    write_lines(bypassing, to + at, bounce, step);
   }
-  _mm_sfence(); /* a release store does not order these stores */
+  if (bypassing) _mm_sfence(); /* a release store does not order those stores */
 }
 
 /* Interruptions only ever add time, so the quickest write of each kind counts. */
 static void pack_in_trial(hy_writer *writer, char *to, const hy_span *from, int64_t bytes) {
   bool bypassing = writer->bytes >= PLAIN_ENDS;
   int64_t began_ns = hy_clock_ns();
-  (bypassing ? pack_bypassing : pack_plainly)(to, from, bytes);
+  pack(bypassing, to, from, bytes);
   int64_t cost = 1 + (hy_clock_ns() - began_ns) * 1000 / bytes, *least = writer->least_cost;
   if (writer->bytes >= WARM_UP_ENDS && (least[bypassing] == 0 || cost < least[bypassing]))
     least[bypassing] = cost;
@@ -64,13 +68,13 @@ static void pack_in_trial(hy_writer *writer, char *to, const hy_span *from, int6
 
 void hy_writer_pack(hy_writer *writer, void *to, const hy_span *from, int64_t bytes) {
   if (bytes < SHORTEST_BYTES) {
-    pack_plainly(to, from, bytes);
+    hy_layout_pack(to, from->base, from->layout, from->offset, bytes);
     return;
   }
   if (writer->bytes < TRIAL_ENDS)
     pack_in_trial(writer, to, from, bytes);
   else
-    (writer->bypasses ? pack_bypassing : pack_plainly)(to, from, bytes);
+    pack(writer->bypasses, to, from, bytes);
   /* No write is so long that it could skip a stage. */
   writer->bytes += hy_min(bytes, (PLAIN_ENDS - WARM_UP_ENDS) / 2);
   if (writer->bytes >= NEXT_TRIAL_BEGINS) *writer = (hy_writer){0};
@@ -78,6 +82,6 @@ void hy_writer_pack(hy_writer *writer, void *to, const hy_span *from, int64_t by
 #else
 void hy_writer_pack(hy_writer *writer, void *to, const hy_span *from, int64_t bytes) {
   (void)writer; /* Arm cores notice a run of whole lines, and bypass by themselves */
-  pack_plainly(to, from, bytes);
+  hy_layout_pack(to, from->base, from->layout, from->offset, bytes);
 }
 #endif
