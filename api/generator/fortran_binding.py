@@ -123,11 +123,13 @@ class Binding:
         self.after.append("if (err != MPI_SUCCESS) free(closure);")
         return "closure"
 
+    def detached_address(self) -> str:
+        return "detached == MPI_BUFFER_AUTOMATIC ? &mpi_fortran_buffers_[2] : detached"
+
     def detached_buffer(self) -> str:
         """Only mpi_f08 has a pointer here. Older programs pass the buffer itself."""
         self.before.append("void *detached = NULL;")
-        store = "*buffer_addr = detached == MPI_BUFFER_AUTOMATIC ? &mpi_fortran_buffers_[2] : detached;"
-        self.after.append(store if self.f08 else "(void)buffer_addr;")
+        self.after.append(f"*buffer_addr = {self.detached_address()};" if self.f08 else "(void)buffer_addr;")
         return "&detached"
 
     def index(self, p: Parameter) -> str:
@@ -178,15 +180,20 @@ class Binding:
             "int_value": "{}" if by_reference else "(void *)(intptr_t)*{}",
         }.get(family, "{}" if by_reference else "*{}").format(p.name)
 
+    def callee(self) -> str:
+        return self.function.fortran_twin if self.function.has_language else self.prefix + self.function.name
+
+    def adopt_op(self) -> None:
+        manner = f"{rules.is_large(self.function):d}, {self.by_reference:d}"
+        self.after.append(f"if (err == MPI_SUCCESS) halyard_fortran_adopt_op(op_, {manner});")
+
     def statements(self) -> list[str]:
         function = self.function
-        name = function.fortran_twin if function.has_language else self.prefix + function.name
-        call = f"{name}({', '.join(self.argument(p) for p in function.parameters)})"
+        call = f"{self.callee()}({', '.join(self.argument(p) for p in function.parameters)})"
         if not rules.has_ierror(function):
             return [f"{call};" if function.variadic else f"return {call};"]
         if function.row.startswith("Op_create"):
-            manner = f"{rules.is_large(function):d}, {self.by_reference:d}"
-            self.after.append(f"if (err == MPI_SUCCESS) halyard_fortran_adopt_op(op_, {manner});")
+            self.adopt_op()
         return [*self.before, f"int err = {call};", *self.after, "hy_fortran_return(err, ierror);"]
 
 

@@ -41,11 +41,8 @@ class ForeignBinding(Binding):
             self.after.append(f"{each} if ({changed}) {name}[i] = {to_fortran};")
         return f"{name}_"
 
-    def detached_buffer(self) -> str:
-        self.before.append("void *detached = NULL;")
-        store = "*buffer_addr = hy_foreign_detached(detached);"
-        self.after.append(store if self.f08 else "(void)buffer_addr;")
-        return "&detached"
+    def detached_address(self) -> str:
+        return "hy_foreign_detached(detached)"
 
     def argument(self, p: Parameter) -> str:
         family = p.kind.family
@@ -63,12 +60,11 @@ class ForeignBinding(Binding):
             return p.name
         return super().argument(p)
 
-    def statements(self) -> list[str]:
-        function = self.function
-        call = f"{callee(function)}({', '.join(self.argument(p) for p in function.parameters)})"
-        if not rules.has_ierror(function):
-            return [f"{call};" if function.variadic else f"return {call};"]
-        return [*self.before, f"int err = {call};", *self.after, "hy_fortran_return(err, ierror);"]
+    def callee(self) -> str:
+        return callee(self.function)
+
+    def adopt_op(self) -> None:
+        """The callee has given the op a thunk that calls Fortran."""
 
 
 def callee(function: Function) -> str:
