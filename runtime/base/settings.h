@@ -33,7 +33,7 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(check, "CHECK", CHOICE, "off,on", "off", \
     "Make errors of mismatched collectives and types and of misused buffers, and warn of leaked handles. Set it on all ranks.") \
   X(keep_mpi, "KEEP_MPI", CHOICE, "off,on", "off", \
-    "on: mpirun leaves a program that was built for MPICH on its own library, and does not put Halyard in its place.") \
+    "on: mpirun leaves a program that was built for MPICH or Open MPI on its own library, and does not put Halyard in its place.") \
   X(profile, "PROFILE", CHOICE, "off,on", "off", \
     "Print time and bytes for each call and path at the end. Set it on all ranks.") \
   X(reorder, "REORDER", CHOICE, "off,on", "off", \

@@ -1,4 +1,5 @@
 """However a program finds its MPI library, it gets Halyard, or the user is told."""
+import os
 import shutil
 import unittest
 
@@ -79,6 +80,9 @@ class OtherLibraries(LaunchCase):
     def setUp(self):
         super().setUp()
         self.env["UCX_TLS"] = "sm,self"  # Over TCP, MPICH 4.0 sometimes hangs in MPI_Finalize.
+        self.env.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="self,tcp", OMPI_MCA_btl_tcp_if_include="lo",
+                        OMPI_MCA_mpi_yield_when_idle="1", OPAL_PKGDATADIR=str(UNPACKED / "share/openmpi"))
+        self.pmix_only = MPICH.build("pmix_only.c", *os.environ["TEST_PMIX"].split(","), linked=False)
 
     def test_mpich_can_be_kept(self):
         result = self.mpirun("-n", 2, "--keep-mpi", MPICH.build("hello.c"))
@@ -91,16 +95,32 @@ class OtherLibraries(LaunchCase):
         self.assertEqual((status, out), (0, "MPICH 2\n" * 2))
         self.assertRegex(err, r"\Ampirun: .* is linked statically with another MPI library.*\n\Z")
 
+    def test_open_mpi_can_be_kept(self):
+        shell = self.write("shell", REMOTE_SHELL.replace("env -i", 'env -i TMPDIR="$TMPDIR"'))
+        for hosts in [], ["--remote-shell", shell, "-H", "a:2,b"]:
+            with self.subTest(hosts):
+                result = self.mpirun("-n", 3, "--keep-mpi", *hosts, OPEN_MPI.build("hello.c"))
+                self.assertEqual(self.lines(result), ["Open 3"] * 3)
+                self.assertEqual(list(self.folder.glob("halyard-pmix-*")), [])
+
     def test_open_mpi_never_runs_as_single_ranks(self):
         """Without LD_AUDIT, a program is like a static one behind a wrapper."""
-        self.env.update(OMPI_MCA_ess_singleton_isolated="1", OMPI_MCA_btl="self", OMPI_MCA_pml="ob1",
-                        OPAL_PKGDATADIR=str(UNPACKED / "share/openmpi"))
-        self.assertEqual(self.mpirun("-n", 1, "--keep-mpi", OPEN_MPI.build("hello.c"))[:2], (0, "Open 1\n"))
-        for words in ["--keep-mpi"], ["env", "-u", "LD_AUDIT"]:
-            with self.subTest(words):
-                status, out, err = self.mpirun("-n", 2, *words, OPEN_MPI.build("hello.c"))
-                self.assertEqual((status != 0, out), (True, ""))
-                self.assertIn("Open-MPI-cannot-join-a-job-of-Halyard", err)
+        self.env["OMPI_MCA_ess_singleton_isolated"] = "1"
+        status, out, err = self.mpirun("-n", 2, "env", "-u", "LD_AUDIT", OPEN_MPI.build("hello.c"))
+        self.assertEqual((status != 0, out), (True, ""))
+        self.assertIn("Open-MPI-cannot-join-a-job-of-Halyard", err)
+
+    def test_client_of_pmix_never_runs_as_single_ranks(self):
+        status, out, err = self.mpirun("-n", 2, "env", self.pmix_only)
+        self.assertEqual((status != 0, out), (True, ""))
+        self.assertIn("PMIx-cannot-join-a-job-of-Halyard", err)
+        self.env["HALYARD_KEEP_MPI"] = "on"
+        self.assertEqual(self.lines(self.mpirun("-n", 2, "env", self.pmix_only)), ["2"] * 2)
+
+    def test_client_of_pmix_ends_the_job(self):
+        self.assert_failure(self.mpirun("-n", 2, "--keep-mpi", self.pmix_only, 7), 7, "rank 1 .* aborted")
+        self.assert_failure(self.mpirun("--keep-mpi", "-n", 1, self.pmix_only, ":", "-n", 1, "true"), 1,
+                            "rank 1 .* exited without calling MPI_Init")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ target_link_libraries(mpirun_plan PUBLIC halyard_core)
 file(GLOB sources CONFIGURE_DEPENDS *.c agent/*.c front/*.c)
 add_executable(mpirun ${sources})
 target_link_libraries(mpirun PRIVATE mpirun_plan)
+target_include_directories(mpirun SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
 # Debuggers need its types in any build, and its symbols also in a stripped one.
 set_source_files_properties(front/debugger.c PROPERTIES COMPILE_OPTIONS "-g;-fno-lto")
 target_link_options(mpirun PRIVATE LINKER:--export-dynamic-symbol=MPIR_*)

@@ -9,6 +9,7 @@
 
 #include "runtime/base/system/clock.h"
 #include "tools/mpirun/agent/branches.h"
+#include "tools/mpirun/agent/pmix.h"
 #include "tools/mpirun/agent/ranks.h"
 #include "tools/mpirun/process.h"
 
@@ -171,5 +172,6 @@ int hy_agent_run(int in, int out, bool shares_input) {
     }
   }
   self.watches = NULL;
+  hy_pmix_stop();
   return 0;
 }

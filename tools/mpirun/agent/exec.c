@@ -135,7 +135,7 @@ void hy_exec_rank(const hy_host_ranks *host, int local_rank, int pmi) {
   int status = 1, err = hy_placement_apply(host->placement, local_rank);
   if (err == MPI_SUCCESS) err = enter_directory(program);
   if (err == MPI_SUCCESS)
-    hy_foreign_prepare(&program->arguments, host->ranks[local_rank] == program->end_rank - 1);
+    hy_foreign_prepare(&program->arguments, local_rank, host->ranks[local_rank] == program->end_rank - 1);
   if (err == MPI_SUCCESS) err = run(program, &status);
 
   const char *cause = hy_text_cause(&hy_agent.arena, err);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "tools/mpirun/agent/agent.h"
+#include "tools/mpirun/agent/pmix.h"
 
 #define FORMAT(...) hy_arena_format(&hy_agent.arena, __VA_ARGS__)
 
@@ -83,13 +84,40 @@ static const char *program_of(const hy_words *command) {
   return command->items[i < command->count ? i : 0];
 }
 
-void hy_foreign_prepare(const hy_words *command, bool reports) {
-  /* An Open MPI that does get loaded finds no launcher that it knows, and would run each rank as a job of its
-   * own. Asked for a component that does not exist, it prints that name and fails instead. */
-  if (hy_agent.plan.size > 1)
-    setenv("OMPI_MCA_pml", "Open-MPI-cannot-join-a-job-of-Halyard:see-migrating.md", 1);
+static bool asks_to_keep(const hy_words *variables) {
+  for (int i = 0; i < variables->count; i++)
+    if (strcasecmp(variables->items[i], "HALYARD_KEEP_MPI=on") == 0) return true;
+  return false;
+}
+
+bool hy_foreign_may_be_kept(void) {
+  const hy_plan *plan = &hy_agent.plan;
+  bool asked = asks_to_keep(&plan->environment) || asks_to_keep(&plan->variables);
+  for (int i = 0; i < plan->program_count; i++) asked |= asks_to_keep(&plan->programs[i].variables);
+  return asked;
+}
+
+/* Open MPI, and an MPICH that was built for PMIx alone, would find no launcher and run each rank as a job of
+ * its own. Asked for a component that does not exist, they print its name and fail instead. */
+static void forbid_single_ranks(void) {
+  setenv("OMPI_MCA_pml", "Open-MPI-cannot-join-a-job-of-Halyard:see-migrating.md", 1);
+  setenv("PMIX_MCA_gds", "PMIx-cannot-join-a-job-of-Halyard:see-migrating.md", 1);
+}
+
+static void lead_to_pmix(const hy_words *variables) {
+  for (int i = 0; i < variables->count; i++) putenv((char *)variables->items[i]);
+  /* Open MPI 4's other components for launchers would decide that the rank has none. */
+  setenv("OMPI_MCA_schizo", "ompi", 0);
+}
+
+void hy_foreign_prepare(const hy_words *command, int local_rank, bool reports) {
   const char *keep = getenv("HALYARD_KEEP_MPI");
-  if (keep != NULL && strcasecmp(keep, "on") == 0) return;
+  bool kept = keep != NULL && strcasecmp(keep, "on") == 0;
+  if (kept && hy_pmix_variables(local_rank) != NULL)
+    lead_to_pmix(hy_pmix_variables(local_rank));
+  else if (hy_agent.plan.size > 1)
+    forbid_single_ranks();
+  if (kept) return;
 
   char *prefix = FORMAT("%s", hy_agent.plan.executable);
   for (int i = 0; i < 2 && strchr(prefix, '/') != NULL; i++) *strrchr(prefix, '/') = '\0';

@@ -10,10 +10,12 @@
 #include "runtime/base/error.h"
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/agent/exec.h"
+#include "tools/mpirun/agent/foreign.h"
+#include "tools/mpirun/agent/pmix.h"
 #include "tools/mpirun/agent/server.h"
 #include "tools/mpirun/process.h"
 
-enum { WATCHES = 4 };
+enum { WATCHES = 4, HOST_WATCHES = HY_SERVER_WATCHES + 1 };
 
 typedef struct rank_process {
   pid_t pid;             /* also its process group; 0 once reaped */
@@ -140,6 +142,8 @@ void hy_ranks_start(void) {
   own.host.socket = hy_server_start(own.clients, own.count);
   bool opened = own.host.socket != NULL && pipe2(own.lifeline, O_CLOEXEC) == 0;
   int err = opened ? place() : hy_fail(MPI_ERR_OTHER, "cannot make a local socket or pipe: %m");
+  if (err == MPI_SUCCESS && own.count == own.host.count && hy_foreign_may_be_kept())
+    err = hy_pmix_start(own.host.ranks, own.count);
   for (int i = 0; i < own.count && err == MPI_SUCCESS; i++) err = start(i);
   if (err != MPI_SUCCESS)
     hy_agent_fail(1, "on %s: %s", hy_agent.host_name, hy_text_cause(&hy_agent.arena, err));
@@ -174,6 +178,7 @@ static void feed_input(rank_process *r) {
 void hy_ranks_obey(const hy_frame *frame) {
   if (frame->type == HY_FRAME_SIGNAL) hy_ranks_signal(frame->value);
   if (frame->type == HY_FRAME_FENCE) hy_server_learn(frame->data);
+  if (frame->type == HY_FRAME_FENCE && hy_pmix_end_fence()) return;
   for (rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
     if (frame->type == HY_FRAME_INPUT && r->input >= 0) {
       hy_bytes_append(&r->unsent_input, frame->data, frame->bytes);
@@ -185,12 +190,13 @@ void hy_ranks_obey(const hy_frame *frame) {
   }
 }
 
-int hy_ranks_watches(void) { return own.count > 0 ? HY_SERVER_WATCHES + own.count * WATCHES : 0; }
+int hy_ranks_watches(void) { return own.count > 0 ? HOST_WATCHES + own.count * WATCHES : 0; }
 
 void hy_ranks_watch(struct pollfd *entries, bool reading) {
   if (own.count == 0) return;
   hy_server_watch(entries);
-  entries += HY_SERVER_WATCHES;
+  entries[HY_SERVER_WATCHES] = (struct pollfd){hy_pmix_events(), POLLIN, 0};
+  entries += HOST_WATCHES;
   for (const rank_process *r = own.ranks; r < own.ranks + own.count; r++) {
     *entries++ = (struct pollfd){r->client->fd, hy_bytes_size(&r->client->unsent) > 0 ? POLLOUT : POLLIN, 0};
     for (int i = 0; i < 2; i++) *entries++ = (struct pollfd){reading ? r->streams[i] : -1, POLLIN, 0};
@@ -221,7 +227,8 @@ static void pass_all_output(rank_process *r) {
 void hy_ranks_serve(const struct pollfd *entries) {
   if (own.count == 0) return;
   hy_server_admit(entries);
-  entries += HY_SERVER_WATCHES;
+  if (entries[HY_SERVER_WATCHES].revents != 0) hy_pmix_serve();
+  entries += HOST_WATCHES;
   for (rank_process *r = own.ranks; r < own.ranks + own.count; r++, entries += WATCHES) {
     for (int i = 0; i < 2; i++)
       if (entries[1 + i].revents != 0 && r->streams[i] >= 0) pass_output(r, i);
@@ -242,6 +249,7 @@ void hy_ranks_reap(pid_t pid, int wait_status) {
     while (hy_server_serve(r->client)) {
     }
     report_exit(r, wait_status);
+    hy_pmix_note_exit((int)(r - own.ranks));
   }
 }
 

@@ -93,6 +93,8 @@ void hy_server_learn(char *lines) {
   }
 }
 
+const char *hy_server_value(const char *key) { return hy_store_get(&store, key); }
+
 void hy_server_reply(hy_client *client, const char *line) {
   hy_bytes_format(&client->unsent, "%s\n", line);
   hy_bytes_write(&client->unsent, client->fd);

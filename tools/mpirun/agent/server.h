@@ -26,3 +26,5 @@ bool hy_server_serve(hy_client *client);
 void hy_server_reply(hy_client *client, const char *line);
 /* Stores the put requests in `lines`, which it overwrites. */
 void hy_server_learn(char *lines);
+/* What has been stored under the key, or NULL. */
+const char *hy_server_value(const char *key);
