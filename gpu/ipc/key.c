@@ -19,13 +19,13 @@ uint64_t hy_ipc_process(void) {
 
 static HY_COLD bool make_key(hy_allocation *allocation) {
   CUipcMemHandle handle;
-  CUdeviceptr base = (CUdeviceptr)allocation->extent.start;
+  CUdeviceptr base = (CUdeviceptr)allocation->range.start;
   if (HY_CUDA_ON(allocation->device, cuIpcGetMemHandle, &handle, base) != MPI_SUCCESS) return false;
   hy_gpu_flush_cpu_stores(allocation);
   hy_ipc_key *key = allocation->key = hy_allocate_or_abort(sizeof *key);
   *key = (hy_ipc_key){.name = {hy_ipc_process(), allocation->buffer_id},
                       .base = base,
-                      .bytes = allocation->extent.bytes,
+                      .bytes = hy_range_bytes(&allocation->range),
                       .cpu_reaches = hy_gpu_has_gdrcopy(allocation->device),
                       .gpu = *hy_gpu_uuid_of(allocation->device)};
   _Static_assert(sizeof handle == sizeof key->handle, "a key holds a handle");

@@ -5,10 +5,10 @@
 
 #include "gpu/driver.h"
 #include "gpu/ipc/ipc.h"
-#include "gpu/memory/extent.h"
 #include "gpu/memory/fabric.h"
 #include "gpu/memory/release.h"
 #include "runtime/base/error.h"
+#include "runtime/base/ranges.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/base/trace.h"
 #include "runtime/job/job.h"
@@ -27,7 +27,7 @@ typedef struct exporter {
 } exporter;
 
 struct hy_ipc_map {
-  hy_extent local;
+  hy_range_node local;
   hy_ipc_map *next; /* in its bucket */
   exporter *exporter;
   hy_ipc_key key;
@@ -36,7 +36,7 @@ struct hy_ipc_map {
 
 static exporter *exporters;
 static hy_ipc_map *buckets[BUCKETS];
-static void *by_address;      /* a tree of the mappings */
+static hy_ranges by_address;
 static hy_ipc_map own_memory; /* maps every address to itself */
 
 static exporter *exporter_of(const hy_ipc_key *key, int device) {
@@ -59,9 +59,9 @@ static bool is_fabric(const hy_ipc_key *key) { return (key->name.buffer_id & HY_
 
 void hy_ipc_release(hy_ipc_map *map) {
   if (map == &own_memory || --map->references > 0) return;
-  hy_extent_remove(&by_address, &map->local);
-  hy_gpu_release_mapping(map->exporter->device, map->local.start,
-                         is_fabric(&map->key) ? map->local.bytes : 0);
+  hy_ranges_remove(&by_address, &map->local);
+  hy_gpu_release_mapping(map->exporter->device, (void *)map->local.start,
+                         is_fabric(&map->key) ? hy_range_bytes(&map->local) : 0);
   free(map);
 }
 
@@ -155,9 +155,8 @@ static HY_COLD const char *add_mapping(exporter *e, const hy_ipc_key *key, hy_ip
   e->has_been_mapped = true;
   hy_ipc_map **bucket = bucket_of(&key->name);
   *out = hy_allocate_or_abort(sizeof **out);
-  **out = (hy_ipc_map){
-      {(char *)address, (int64_t)key->bytes}, .next = *bucket, .exporter = e, .key = *key, .references = 1};
-  hy_extent_insert(&by_address, &(*out)->local);
+  **out = (hy_ipc_map){.next = *bucket, .exporter = e, .key = *key, .references = 1};
+  hy_ranges_insert(&by_address, &(*out)->local, (int64_t)address, (int64_t)(address + key->bytes));
   *bucket = *out;
   return NULL;
 }
@@ -184,7 +183,7 @@ char *hy_ipc_address(const hy_ipc_map *map, uint64_t owner_address) {
 }
 
 const hy_gpu_uuid *hy_ipc_gpu_at(const void *address) {
-  const hy_ipc_map *map = hy_extent_find(&by_address, address, 1);
+  const hy_ipc_map *map = hy_ranges_find(&by_address, (intptr_t)address);
   return map != NULL ? &map->key.gpu : NULL;
 }
 

@@ -10,7 +10,7 @@
 /* A check is one pointer query, so a round takes some microseconds. */
 enum { CHECK_EVERY_NS = 2 * 1000 * 1000, CHECKS_PER_ROUND = 32 };
 
-static void *tree;
+static hy_ranges tree;
 static hy_link records = HY_LIST_INIT(records);
 static int64_t record_count, next_round_ns;
 
@@ -20,7 +20,7 @@ static hy_poller poller = {.poll = poll_records};
 static void forget(hy_allocation *freed) {
   if (freed->key != NULL) hy_ipc_announce_freed(freed->key);
   hy_gpu_unmap_from_cpu(freed);
-  hy_extent_remove(&tree, &freed->extent);
+  hy_ranges_remove(&tree, &freed->range);
   hy_list_remove(&freed->link);
   record_count--;
   free(freed->key);
@@ -30,7 +30,7 @@ static void forget(hy_allocation *freed) {
 static bool is_alive(const hy_allocation *record) {
   CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_BUFFER_ID;
   unsigned long long id = 0;
-  return hy_cuda.cuPointerGetAttributes(1, &asked, (void *[]){&id}, (CUdeviceptr)record->extent.start) ==
+  return hy_cuda.cuPointerGetAttributes(1, &asked, (void *[]){&id}, (CUdeviceptr)record->range.start) ==
              CUDA_SUCCESS &&
          id == record->buffer_id;
 }
@@ -53,12 +53,12 @@ static bool poll_records(hy_poller *self) {
 
 /* A new allocation often follows a free, and any record at its addresses is certainly out of date. */
 static HY_COLD hy_allocation *add_record(hy_allocation found) {
-  for (hy_allocation *old; (old = hy_extent_find(&tree, found.extent.start, found.extent.bytes)) != NULL;)
+  for (hy_allocation *old; (old = hy_ranges_overlap(&tree, found.range.start, found.range.end - 1)) != NULL;)
     forget(old);
   check_some();
   hy_allocation *record = hy_allocate_or_abort(sizeof *record);
   *record = found;
-  hy_extent_insert(&tree, &record->extent);
+  hy_ranges_insert(&tree, &record->range, found.range.start, found.range.end);
   hy_list_append(&records, &record->link);
   record_count++;
   hy_poller_add(&poller);
@@ -79,7 +79,8 @@ hy_allocation *hy_allocation_of(const void *address) {
           CUDA_SUCCESS ||
       !capable)
     return NULL;
-  hy_allocation *record = hy_extent_find(&tree, address, 1);
+  hy_allocation *record = hy_ranges_find(&tree, (intptr_t)address);
   if (record != NULL && record->buffer_id == id) return record;
-  return add_record((hy_allocation){{(char *)base, (int64_t)bytes}, .buffer_id = id, .device = device});
+  return add_record((hy_allocation){
+      {.start = (int64_t)base, .end = (int64_t)(base + bytes)}, .buffer_id = id, .device = device});
 }

@@ -4,10 +4,10 @@
  * Threads: the caller holds the process lock. */
 #pragma once
 #include "gpu/gpu.h"
-#include "gpu/memory/extent.h"
+#include "runtime/base/ranges.h"
 
 typedef struct hy_allocation {
-  hy_extent extent;
+  hy_range_node range;
   hy_link link; /* in the order in which they are checked */
   uint64_t buffer_id;
   int device;

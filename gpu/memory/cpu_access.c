@@ -85,12 +85,12 @@ static HY_COLD chunk *add_chunk(const hy_allocation *allocation, uintptr_t addre
       if (c->last_use < oldest->last_use) oldest = c;
     remove_chunk(oldest);
   }
-  int64_t first = (intptr_t)allocation->extent.start, boundary = (int64_t)(address - address % CHUNK_BYTES);
+  int64_t first = allocation->range.start, boundary = (int64_t)(address - address % CHUNK_BYTES);
   chunk *c = &chunks[chunk_count++];
-  *c = (chunk){.allocation = allocation,
-               .start = hy_max(boundary, first - first % HY_GDRCOPY_PAGE_BYTES),
-               .end = hy_min(boundary + CHUNK_BYTES,
-                             hy_round_up(first + allocation->extent.bytes, HY_GDRCOPY_PAGE_BYTES))};
+  *c = (chunk){
+      .allocation = allocation,
+      .start = hy_max(boundary, first - first % HY_GDRCOPY_PAGE_BYTES),
+      .end = hy_min(boundary + CHUNK_BYTES, hy_round_up(allocation->range.end, HY_GDRCOPY_PAGE_BYTES))};
   map_chunk(c);
   return c;
 }
@@ -101,7 +101,7 @@ static chunk *chunk_of(const hy_span *span, int64_t bytes) {
   const char *first = hy_span_address(span);
   if (!hy_gpu_has_gdrcopy(span->memory.device) || hy_ipc_gpu_at(first) != NULL) return NULL;
   const hy_allocation *allocation = hy_allocation_of(first);
-  if (allocation == NULL || first + bytes > allocation->extent.start + allocation->extent.bytes) return NULL;
+  if (allocation == NULL || (intptr_t)first + bytes > allocation->range.end) return NULL;
   uintptr_t address = (uintptr_t)first;
   chunk *c = chunks;
   while (c < chunks + chunk_count &&
@@ -132,7 +132,7 @@ bool hy_gpu_cpu_reaches(const hy_span *span, int64_t bytes) {
 /* On PCI Express, a load returns only after the earlier stores to the same device have arrived. */
 static void flush_stores(const chunk *c) {
   char byte = 0;
-  intptr_t offset = (intptr_t)c->allocation->extent.start - (intptr_t)c->start;
+  intptr_t offset = c->allocation->range.start - (intptr_t)c->start;
   gdr.gdr_copy_from_mapping(c->handle, &byte, c->mapped + hy_max(offset, 0), 1);
 }
 

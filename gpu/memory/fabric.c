@@ -3,17 +3,18 @@
 #include <stdlib.h>
 
 #include "gpu/ipc/ipc.h"
-#include "gpu/memory/extent.h"
+#include "runtime/base/error.h"
+#include "runtime/base/ranges.h"
 
 typedef struct fabric_allocation {
-  hy_extent extent;
+  hy_range_node range;
   hy_ipc_key key;
 } fabric_allocation;
 
 _Static_assert(sizeof(CUmemFabricHandle) == sizeof((hy_ipc_key *)NULL)->handle,
                "a key holds a fabric handle");
 
-static void *allocations; /* a tree */
+static hy_ranges allocations;
 
 /* Gives up the handle in any case. The memory then lasts for as long as some process maps it. */
 static CUresult map_handle(CUmemGenericAllocationHandle handle, int device, size_t bytes, CUdeviceptr *out) {
@@ -80,22 +81,22 @@ void *hy_fabric_allocate(int device, int64_t bytes) {
   forbidden = result == CUDA_ERROR_NOT_PERMITTED;
   if (result != CUDA_SUCCESS) return NULL;
   fabric_allocation *made = hy_allocate_or_abort(sizeof *made);
-  *made = (fabric_allocation){{(char *)key.base, (int64_t)key.bytes}, key};
-  hy_extent_insert(&allocations, &made->extent);
-  return made->extent.start;
+  made->key = key;
+  hy_ranges_insert(&allocations, &made->range, (int64_t)key.base, (int64_t)(key.base + key.bytes));
+  return (void *)key.base;
 }
 
 hy_ipc_key *hy_fabric_key_of(const void *address) {
-  fabric_allocation *found = hy_extent_find(&allocations, address, 1);
+  fabric_allocation *found = hy_ranges_find(&allocations, (intptr_t)address);
   return found != NULL ? &found->key : NULL;
 }
 
 int64_t hy_fabric_retire(const void *address) {
-  fabric_allocation *found = hy_extent_find(&allocations, address, 1);
+  fabric_allocation *found = hy_ranges_find(&allocations, (intptr_t)address);
   if (found == NULL) return 0;
-  int64_t bytes = found->extent.bytes;
+  int64_t bytes = hy_range_bytes(&found->range);
   hy_ipc_announce_freed(&found->key);
-  hy_extent_remove(&allocations, &found->extent);
+  hy_ranges_remove(&allocations, &found->range);
   free(found);
   return bytes;
 }

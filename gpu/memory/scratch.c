@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "gpu/driver.h"
-#include "gpu/memory/extent.h"
 #include "gpu/memory/fabric.h"
 #include "gpu/memory/pool.h"
 #include "gpu/memory/release.h"
+#include "runtime/base/error.h"
+#include "runtime/base/ranges.h"
 #include "runtime/base/settings.h"
 
 /* The sizes of kept blocks are powers of two. Short ones are cut from slabs, so that a peer maps many of them
@@ -14,7 +15,7 @@
 enum { SMALLEST_BYTES = 256, SIZE_CLASSES = 55, LONGEST_CUT_BYTES = 256 << 10, SLAB_BYTES = 2 << 20 };
 
 typedef struct block {
-  hy_extent extent;
+  hy_range_node range;
   bool pooled;
   struct block *next_spare;
 } block;
@@ -27,9 +28,9 @@ typedef struct store {
 } store;
 
 static store stores[HY_GPU_DEVICES];
-static void *blocks; /* a tree of all of them */
+static hy_ranges blocks; /* all of them */
 
-bool hy_gpu_is_scratch(const void *address) { return hy_extent_find(&blocks, address, 1) != NULL; }
+bool hy_gpu_is_scratch(const void *address) { return hy_ranges_find(&blocks, (intptr_t)address) != NULL; }
 
 int hy_gpu_allocate(int device, int64_t bytes, void **out) {
   CUdeviceptr address = (CUdeviceptr)hy_fabric_allocate(device, hy_max(bytes, 1));
@@ -82,10 +83,10 @@ static int acquire(int device, int64_t bytes, int64_t limit, hy_span *out) {
         may_keep ? allocate_kept(device, rounded, &address) : hy_gpu_pool_allocate(device, bytes, &address);
     if (err != MPI_SUCCESS) return err;
     b = hy_allocate_or_abort(sizeof *b);
-    *b = (block){{address, may_keep ? rounded : bytes}, .pooled = !may_keep};
-    hy_extent_insert(&blocks, &b->extent);
+    b->pooled = !may_keep;
+    hy_ranges_insert(&blocks, &b->range, (intptr_t)address, (intptr_t)address + (may_keep ? rounded : bytes));
   }
-  *out = (hy_span){.base = b->extent.start, .memory = hy_gpu_memory(device)};
+  *out = (hy_span){.base = (char *)b->range.start, .memory = hy_gpu_memory(device)};
   return MPI_SUCCESS;
 }
 
@@ -98,19 +99,19 @@ int hy_gpu_staging_acquire(int device, int64_t bytes, hy_span *out) {
 }
 
 static void destroy(block *b) {
-  hy_extent_remove(&blocks, &b->extent);
+  hy_ranges_remove(&blocks, &b->range);
   free(b);
 }
 
 void hy_gpu_scratch_release(const hy_span *scratch) {
-  block *b = hy_extent_find(&blocks, scratch->base, 1);
+  block *b = hy_ranges_find(&blocks, (intptr_t)scratch->base);
   HY_ASSERT(b != NULL);
   if (b->pooled) {
-    hy_gpu_pool_free(scratch->memory.device, b->extent.start);
+    hy_gpu_pool_free(scratch->memory.device, (void *)b->range.start);
     destroy(b);
     return;
   }
-  block **list = &stores[scratch->memory.device].spares[size_class(b->extent.bytes)];
+  block **list = &stores[scratch->memory.device].spares[size_class(hy_range_bytes(&b->range))];
   b->next_spare = *list;
   *list = b;
 }
@@ -119,8 +120,8 @@ void hy_gpu_scratch_trim(void) {
   for (int device = 0; device < HY_GPU_DEVICES; device++) {
     for (block *b;
          (b = take_spare(&stores[device], size_class(LONGEST_CUT_BYTES) + 1, SIZE_CLASSES - 1)) != NULL;) {
-      stores[device].kept_bytes -= b->extent.bytes;
-      hy_gpu_release_memory(device, b->extent.start);
+      stores[device].kept_bytes -= hy_range_bytes(&b->range);
+      hy_gpu_release_memory(device, (void *)b->range.start);
       destroy(b);
     }
   }

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "rma/memory/ranges.h"
 #include "rma/rma.h"
+#include "runtime/base/ranges.h"
 #include "runtime/object/check.h"
 
 enum {
@@ -65,8 +65,6 @@ int hy_heap_read_options(const hy_info *info, hy_heap_options *out) {
   return MPI_SUCCESS;
 }
 
-static int64_t bytes_of(const slab *s) { return s->range.end - s->range.start; }
-
 static int create_slab(int64_t block_bytes, int capacity, hy_heap_options options, slab **out) {
   slab *s = calloc(1, sizeof *s + capacity * sizeof(int));
   if (s == NULL) return hy_fail_memory("the record of an allocation");
@@ -99,12 +97,12 @@ HY_NOINLINE static void destroy_slab(slab *s) {
 
 static void begin_idling(slab *s) {
   hy_list_append(&heap.idle, &s->idle_link);
-  heap.idle_bytes += bytes_of(s);
+  heap.idle_bytes += hy_range_bytes(&s->range);
 }
 
 static void end_idling(slab *s) {
   hy_list_remove(&s->idle_link);
-  heap.idle_bytes -= bytes_of(s);
+  heap.idle_bytes -= hy_range_bytes(&s->range);
 }
 
 HY_COLD static void trim(int64_t kept_bytes) {
@@ -113,7 +111,7 @@ HY_COLD static void trim(int64_t kept_bytes) {
     slab *s = HY_CONTAINER(link, slab, idle_link);
     end_idling(s);
     hy_list_remove(&s->open_link);
-    s->class->bytes -= bytes_of(s);
+    s->class->bytes -= hy_range_bytes(&s->range);
     destroy_slab(s);
   }
 }
@@ -137,7 +135,7 @@ HY_COLD static int grow(size_class *class, int64_t block_bytes, hy_heap_options 
   slab *s = *out;
   s->class = class;
   if (class->bytes == 0) hy_list_init(&class->open);
-  class->bytes += bytes_of(s);
+  class->bytes += hy_range_bytes(&s->range);
   hy_list_append(&class->open, &s->open_link);
   begin_idling(s);
   return MPI_SUCCESS;

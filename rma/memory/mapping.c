@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "rma/memory/ranges.h"
 #include "runtime/base/error.h"
+#include "runtime/base/ranges.h"
 #include "transports/shm/segment.h"
 
 /* Mappings that only gain speed take at most this fraction of a limited address space. */

@@ -5,9 +5,9 @@
  * Threads: the caller holds the lock of the window's worker. */
 #pragma once
 #include "rma/memory/mapping.h"
-#include "rma/memory/ranges.h"
 #include "rma/rma.h"
 #include "rma/window/state.h"
+#include "runtime/base/ranges.h"
 #include "runtime/engine/rma.h"
 
 /* A member's control block: its locks and counters, in memory that the node's ranks share. The three

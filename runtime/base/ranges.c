@@ -1,5 +1,5 @@
 /* A treap: a search tree by address, and a heap by a hash of the address, which keeps it balanced. */
-#include "rma/memory/ranges.h"
+#include "runtime/base/ranges.h"
 
 static uint64_t rank_of(const hy_range_node *node) { return hy_hash(0, node->start); }
 

@@ -1,4 +1,4 @@
-/* rma/memory/ranges.h: a set of disjoint address ranges, with logarithmic insertion, removal and search.
+/* runtime/base/ranges.h: a set of disjoint address ranges, with logarithmic insertion, removal and search.
  * Ownership: a node is embedded in its owner, as the first member; the set only links it.
  * Threads:   one at a time for each set. */
 #pragma once
@@ -38,3 +38,5 @@ void hy_ranges_remove(hy_ranges *set, hy_range_node *node);
 void *hy_ranges_take(hy_ranges *set);
 /* Calls `visit` for each node. It must not change the set. */
 void hy_ranges_visit(const hy_ranges *set, void (*visit)(hy_range_node *node));
+
+static inline int64_t hy_range_bytes(const hy_range_node *node) { return node->end - node->start; }
