@@ -1,4 +1,6 @@
 // Threads on communicators of their own, which belong to different workers.
+#include <unistd.h>
+
 #include <functional>
 #include <numeric>
 #include <thread>
@@ -82,6 +84,35 @@ TEST_F(Workers, AWaitOnOneLetsTheOthersFinish) {
       EXPECT_TRUE(data.holds(4));
     }
   }
+}
+
+// The progress thread leaves a worker to a thread that polls it, and serves the others. It must come back
+// when that thread has gone. Rank 0 stays outside MPI until rank 1 has answered through its window.
+TEST_F(Workers, OneThatItsThreadHasLeftIsServedAgain) {
+  int words[2] = {0, 0};
+  const int rounds = 5, asked = 0, answered = 1;
+  MPI_Win win;
+  ASSERT_OK(MPI_Win_create(words, sizeof words, sizeof(int), MPI_INFO_NULL, comms_[0], &win));
+  ASSERT_OK(MPI_Win_lock_all(MPI_MODE_NOCHECK, win));
+  for (int round = 1; round <= rounds && rank_ == 0; round++) {
+    std::thread([&] {
+      for (int call = 0; call < 32; call++) MPI_Win_sync(win);  // one of them polls
+    }).join();
+    usleep(10000);
+    __atomic_store_n(&words[asked], round, __ATOMIC_SEQ_CST);
+    for (int nap = 0; nap < 20000 && __atomic_load_n(&words[answered], __ATOMIC_SEQ_CST) < round; nap++)
+      usleep(1000);
+    EXPECT_EQ(__atomic_load_n(&words[answered], __ATOMIC_SEQ_CST), round);
+  }
+  for (int seen = 0, last = 0; last < rounds && rank_ == 1;) {
+    ASSERT_OK(MPI_Fetch_and_op(nullptr, &seen, MPI_INT, 0, asked, MPI_NO_OP, win));
+    ASSERT_OK(MPI_Win_flush(0, win));
+    last = seen;
+    ASSERT_OK(MPI_Accumulate(&last, 1, MPI_INT, 0, answered, 1, MPI_INT, MPI_REPLACE, win));
+    ASSERT_OK(MPI_Win_flush(0, win));
+  }
+  ASSERT_OK(MPI_Win_unlock_all(win));
+  ASSERT_OK(MPI_Win_free(&win));
 }
 
 TEST_F(Workers, OneCallWaitsForRequestsOfSeveral) {

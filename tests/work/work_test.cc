@@ -1,10 +1,11 @@
-// The work queue, in one process.
+// The work queue and posted callbacks, in one process.
 #include <gtest/gtest.h>
 
 #include <functional>
 #include <future>
 #include <list>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 extern "C" {
@@ -66,6 +67,30 @@ TEST(Work, WorkWithoutACompletionMayFreeItself) {
   };
   ASSERT_EQ(hy_work_start(work, nullptr), HY_PENDING);
   EXPECT_EQ(Call(&name, [] { return freed; }).wait(), 1);
+}
+
+// MPI_Pready posts its partition while the progress thread has the lock. That thread then leaves, and the
+// program's wait for the partition takes no locks.
+TEST(Posting, ACallbackOutlastsTheLocks) {
+  static bool ran;
+  hy_callback callback = {[](hy_callback *) { ran = true; }, nullptr};
+  hy_lock_add_user();
+  HY_ENTER("the holder", HY_LOCK_NONE);
+  ASSERT_TRUE(hy_lock_try(hy_main_worker()));
+  std::thread([&] {
+    HY_ENTER("the poster", HY_LOCK_NONE);
+    hy_lock_post(hy_main_worker(), &callback);
+    hy_leave();
+  }).join();
+  hy_lock_release(hy_thread.held);
+  hy_leave();
+  hy_lock_remove_user();
+  EXPECT_FALSE(ran);
+
+  HY_ENTER("the wait", HY_LOCK_PROCESS);
+  hy_progress();
+  EXPECT_TRUE(ran);
+  hy_leave();
 }
 
 }  // namespace
