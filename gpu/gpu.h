@@ -12,6 +12,7 @@ void hy_gpu_scratch_release(const hy_span *scratch);
 int hy_gpu_allocate(int device, int64_t bytes, void **out);
 void hy_gpu_free(int device, void *address);
 void hy_gpu_close_window_mappings(void);
+int hy_gpu_load_kernels(int device, hy_completion *done);
 bool hy_gpu_lacks_kernels(int device);
 void hy_gpu_preload_kernels(void);
 
@@ -29,7 +30,15 @@ struct CUstream_st *hy_gpu_stream_handle(const hy_gpu_stream *stream);
 /* Completes when the work queued so far has ended. */
 int hy_gpu_stream_wait(hy_gpu_stream *stream, hy_completion *done);
 
-/* Freeing device memory waits for the whole GPU. Bracket GPU work that waits for other ranks with these two,
- * and no free starts meanwhile. They count in hy_device_remote_waits. */
-void hy_gpu_hold_frees(void);
+/* Freeing device memory waits for the whole GPU. So GPU work that waits for other ranks lies between stopping
+ * and allowing frees, which count in hy_device_remote_waits. Before it is queued, any thread must also await
+ * a free that has begun. */
+void hy_gpu_stop_frees(void);
+void hy_gpu_await_frees(void);
 void hy_gpu_allow_frees(void);
+
+/* The first two, for a call that may wait. */
+static inline void hy_gpu_hold_frees(void) {
+  hy_gpu_stop_frees();
+  hy_gpu_await_frees();
+}

@@ -45,6 +45,7 @@ static const hy_device_interface cuda = {
     .copy_and_signal = hy_gpu_copy_and_signal,
     .flush = hy_gpu_flush,
     .reduce = hy_gpu_reduce,
+    .load_kernels = hy_gpu_load_kernels,
     .lacks_kernels = hy_gpu_lacks_kernels,
     .preload_kernels = hy_gpu_preload_kernels,
     .ipc_export = hy_ipc_export,

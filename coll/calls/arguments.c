@@ -43,8 +43,10 @@ static inline void make_empty(hy_buffer *out) { *out = (hy_buffer){.type = hy_ty
 
 static inline void note_memory(hy_schedule *schedule, hy_buffer *buffer) {
   buffer->ordered = true;
-  if (HY_UNLIKELY(hy_memory_on_device(buffer->memory)))
-    schedule->devices |= (uint64_t)1 << buffer->memory.device;
+  if (HY_LIKELY(!hy_memory_on_device(buffer->memory))) return;
+  schedule->devices |= (uint64_t)1 << buffer->memory.device;
+  /* MPI_Request_free closes the mappings, and never gets the request of a stream-ordered call. */
+  buffer->persistent = schedule->request.maps_devices = ((hy_collective *)schedule)->may_wait;
 }
 
 /* Owning something, even a predefined type, keeps a schedule from being used again. The same stand-in will

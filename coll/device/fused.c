@@ -103,19 +103,28 @@ static void release_all(void *argument) {
   if (self->scratch.base != NULL) hy_device->scratch_release(&self->scratch);
 }
 
-static bool map_all(fusion *self, const hy_team *team) {
+static int load_kernels(hy_schedule *schedule, void *argument) {
+  const fusion *self = argument;
+  return hy_device->load_kernels(self->collective->reduction.in.memory.device, &schedule->step_done);
+}
+
+static int map_all(hy_schedule *schedule, void *argument) {
+  (void)schedule;
+  fusion *self = argument;
   int device = self->collective->reduction.in.memory.device;
-  for (int rank = 0; rank < team->size; rank++) {
-    for (int side = IN; side < SIDES; side++) {
-      const rank_buffers *theirs = &self->buffers[rank];
-      if (theirs->sides[side].bytes == 0) continue;
-      if (hy_gpu_place_acquire(&theirs->sides[side].place, device, &self->maps[self->map_count],
-                               &self->spans[side][rank]) != NULL)
-        return false;
-      self->map_count++;
+  const char *refusal = NULL;
+  release_maps(self);
+  for (int rank = 0; rank < self->node->size; rank++) {
+    for (int side = IN; side < SIDES && refusal == NULL; side++) {
+      const hy_gpu_exported_buffer *theirs = &self->buffers[rank].sides[side];
+      if (theirs->bytes == 0) continue;
+      refusal = hy_gpu_place_acquire(&theirs->place, device, &self->maps[self->map_count],
+                                     &self->spans[side][rank]);
+      self->map_count += refusal == NULL;
     }
   }
-  return !hy_device->lacks_kernels(device);
+  self->failed = refusal != NULL || hy_device->lacks_kernels(device);
+  return refusal == hy_ipc_closing ? HY_AGAIN : MPI_SUCCESS;
 }
 
 /* Reduces a range of the input into the targets. */
@@ -274,14 +283,19 @@ static bool results_fit(const fusion *self) {
 static int map_buffers(hy_schedule *schedule, void *argument) {
   fusion *self = argument;
   const hy_team *node = self->node;
-  if (node != self->collective->team) {
-    self->failed = !all_shared(self, node->size) || !hy_buffer_contiguous(&self->out) || !map_all(self, node);
+  bool between_nodes = node != self->collective->team;
+  if (between_nodes) {
+    self->failed = !all_shared(self, node->size) || !hy_buffer_contiguous(&self->out);
   } else {
     if (!all_shared(self, node->size)) return decline(self, HY_DECLINE_CALL);
     choose_launchers(self, node);
     if (self->launchers == node->size && !hy_collective_reduces_on_gpus(self->collective))
       return decline(self, HY_DECLINE_ALWAYS);
-    self->failed = !results_fit(self) || (self->launcher >= 0 && !map_all(self, node));
+    self->failed = !results_fit(self);
+  }
+  if (!self->failed && (between_nodes || self->launcher >= 0)) {
+    hy_step_call(schedule, load_kernels, self);
+    hy_step_call(schedule, map_all, self);
   }
   hy_plan_totals(schedule, self->collective->team, &self->failed, sizeof self->failed);
   hy_step_call(schedule, reduce, self);

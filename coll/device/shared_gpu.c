@@ -19,7 +19,8 @@ typedef struct mover {
   char failed;   /* on the first rank, which tells the others */
   blocks *table; /* a row for this rank, and on the first rank for all */
   hy_completion copied;
-  int copies;
+  int copies; /* that are under way, and one more while they are being started */
+  int pair;   /* of ranks, whose copy starts next */
 } mover;
 
 /* Between two ranks, a broadcast's one message already takes a single copy by the first. */
@@ -54,13 +55,12 @@ static void export_blocks(const hy_collective *call, int peer, blocks *shown) {
 
 static void release_map(void *map) { hy_device->ipc_release(map); }
 
-static bool reach(mover *self, const hy_gpu_exported_buffer *block, hy_span *out) {
+static const char *reach(mover *self, const hy_gpu_exported_buffer *block, hy_span *out) {
   hy_ipc_map *map = NULL;
   hy_schedule *schedule = self->vote->schedule;
-  if (hy_gpu_place_acquire(&block->place, __builtin_ctzll(schedule->devices), &map, out) != NULL)
-    return false;
-  hy_schedule_own(schedule, release_map, map);
-  return true;
+  const char *refusal = hy_gpu_place_acquire(&block->place, __builtin_ctzll(schedule->devices), &map, out);
+  if (refusal == NULL) hy_schedule_own(schedule, release_map, map);
+  return refusal;
 }
 
 /* The inputs are untouched, so after any failure the ordinary algorithm can start afresh, and report it. */
@@ -71,23 +71,29 @@ static void on_copied(hy_completion *copied, int err) {
   if (--self->copies == 0) done->run(done, MPI_SUCCESS);
 }
 
-static bool start_copy(mover *self, const hy_gpu_exported_buffer *in, const hy_gpu_exported_buffer *out) {
-  if (in->bytes != out->bytes || !in->shared || !out->shared) return false;
-  if (in->bytes == 0) return true;
+/* Returns NULL, or the reason why it cannot. */
+static const char *start_copy(mover *self, const hy_gpu_exported_buffer *in,
+                              const hy_gpu_exported_buffer *out) {
+  if (in->bytes != out->bytes || !in->shared || !out->shared) return "the blocks do not suit";
+  if (in->bytes == 0) return NULL;
   hy_span to, from;
-  if (!reach(self, in, &to) || !reach(self, out, &from)) return false;
-  if (hy_copy(&to, &from, in->bytes, &self->copied) != HY_PENDING) return false;
+  const char *refusal = reach(self, in, &to);
+  if (refusal == NULL) refusal = reach(self, out, &from);
+  if (refusal != NULL) return refusal;
+  if (hy_copy(&to, &from, in->bytes, &self->copied) != HY_PENDING) return "the copy failed";
   self->copies++;
-  return true;
+  return NULL;
 }
 
 static int copy_all(hy_schedule *schedule, void *argument) {
   mover *self = argument;
-  int size = schedule->comm->size;
-  for (int from = 0; from < size && !self->failed; from++)
-    for (int to = 0; to < size && !self->failed; to++)
-      self->failed = !start_copy(self, &self->table[to * size + from].in, &self->table[from * size + to].out);
-  return self->copies > 0 ? HY_PENDING : MPI_SUCCESS;
+  for (int size = schedule->comm->size; self->pair < size * size && !self->failed; self->pair++) {
+    int from = self->pair / size, to = self->pair % size;
+    const char *refusal = start_copy(self, &self->table[to * size + from].in, &self->table[self->pair].out);
+    if (refusal == hy_ipc_closing) return HY_AGAIN;
+    self->failed = refusal != NULL;
+  }
+  return --self->copies > 0 ? HY_PENDING : MPI_SUCCESS;
 }
 
 static int conclude(hy_schedule *schedule, void *argument) {
@@ -113,7 +119,7 @@ static void plan(hy_vote *vote) {
   }
   mover *self = hy_schedule_allocate(schedule, sizeof *self);
   size_t row_bytes = team->size * sizeof *self->table;
-  *self = (mover){.vote = vote, .copied = {on_copied}};
+  *self = (mover){.vote = vote, .copied = {on_copied}, .copies = 1};
   self->table = hy_schedule_allocate(schedule, team->rank == 0 ? team->size * row_bytes : row_bytes);
   for (int rank = 0; rank < team->size; rank++) export_blocks(vote->collective, rank, &self->table[rank]);
   hy_buffers rows = {hy_buffer_of_bytes(self->table, row_bytes), NULL};

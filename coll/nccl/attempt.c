@@ -201,15 +201,22 @@ static int report_loading(hy_schedule *schedule, void *argument) {
   return compare_outcomes(argument, false, join);
 }
 
-static int load(hy_attempt *self) {
-  hy_schedule *schedule = self->vote->schedule;
-  keep_going(self);
+static int load(hy_schedule *schedule, void *argument) {
+  hy_attempt *self = argument;
   self->totals.id = (hy_nccl_id){{0}};
   hy_nccl_id *id = schedule->comm->rank == 0 ? &self->totals.id : NULL;
   hy_transfers_start_device(schedule->comm, self->device);
   int started = hy_clique_open(self->clique, self->device, hy_hash(schedule->context, schedule->tag));
   if (started == MPI_SUCCESS) started = hy_nccl_load(self->clique->nccl, id, &self->nccl_done);
   return continue_with(self, started, report_loading);
+}
+
+/* Our kernels are loaded first, because loading them later could wait for NCCL's. */
+static int start_nccl(hy_attempt *self) {
+  hy_schedule *schedule = self->vote->schedule;
+  keep_going(self);
+  hy_step_call(schedule, load, self);
+  return hy_device->load_kernels(self->device, &schedule->step_done);
 }
 
 static int compare_words(const void *a, const void *b) { return memcmp(a, b, sizeof(uint64_t)); }
@@ -220,7 +227,7 @@ static int compare_gpus(hy_schedule *schedule, void *argument) {
   qsort(gpus, schedule->comm->size, sizeof *gpus, compare_words);
   for (int i = 1; i < schedule->comm->size; i++)
     if (gpus[i] == gpus[i - 1]) return end(self->vote, HY_REFUSAL_SHARED_GPU);
-  return load(self);
+  return start_nccl(self);
 }
 
 static int list_gpus(hy_attempt *self) {
@@ -255,7 +262,7 @@ void hy_attempt_plan(hy_vote *vote) {
   else if (vote->ballot.nccl.clique == 0 && self->clique->key != 0)
     pack(self);
   else
-    hy_schedule_note(vote->schedule, self->forced ? load(self) : list_gpus(self));
+    hy_schedule_note(vote->schedule, self->forced ? start_nccl(self) : list_gpus(self));
 }
 
 /* A rank that moves nothing still needs a GPU, to be a member of the clique. */

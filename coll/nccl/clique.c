@@ -4,7 +4,6 @@
 
 #include "runtime/base/error.h"
 #include "runtime/engine/endpoint.h"
-#include "runtime/memory/device.h"
 
 static hy_link cliques = HY_LIST_INIT(cliques);
 
@@ -52,10 +51,8 @@ void hy_clique_release(hy_clique *clique) {
   free(clique);
 }
 
-/* Our kernels are loaded first, because loading them later could wait for NCCL's. */
 int hy_clique_open(hy_clique *clique, int device, uint64_t key) {
   hy_clique_close(clique);
-  hy_device->preload_kernels();
   int err = hy_nccl_create(device, &clique->nccl);
   if (err != MPI_SUCCESS) return err;
   clique->device = device;

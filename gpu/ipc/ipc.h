@@ -28,4 +28,4 @@ void hy_ipc_announce_freed(const hy_ipc_key *key);
 hy_packet_handler hy_ipc_on_freed;
 
 /* Hands the mappings that nobody has acquired to gpu/memory/release.h. */
-void hy_ipc_close_unused(bool windows_only);
+void hy_ipc_close_unused(bool keeps_scratch);

@@ -84,15 +84,15 @@ void hy_ipc_on_freed(hy_endpoint *from, const void *name, size_t bytes) {
   evict(bucket_of(name), has_name, name);
 }
 
-static bool is_unused(const hy_ipc_map *map, const void *windows_only) {
-  return map->references == 1 && (!*(const bool *)windows_only || map->key.use == HY_IPC_WINDOW);
+static bool is_unused(const hy_ipc_map *map, const void *keeps_scratch) {
+  return map->references == 1 && !(*(const bool *)keeps_scratch && map->key.use == HY_IPC_SCRATCH);
 }
 
-void hy_ipc_close_unused(bool windows_only) {
-  for (int i = 0; i < BUCKETS; i++) evict(&buckets[i], is_unused, &windows_only);
+void hy_ipc_close_unused(bool keeps_scratch) {
+  for (int i = 0; i < BUCKETS; i++) evict(&buckets[i], is_unused, &keeps_scratch);
 }
 
-/* In other processes a window's memory stays mapped for the next window, until its owner frees it. */
+/* In other processes the memory stays mapped for its next use, until its owner frees it. */
 void hy_gpu_close_window_mappings(void) {
   if (!hy_gpu_has_waiting_kernels()) return;
   hy_ipc_close_unused(true);
@@ -127,15 +127,13 @@ static bool is_replaced_by(const hy_ipc_map *map, const void *key) {
 }
 
 static const char *open_handle(exporter *e, const hy_ipc_key *key, CUdeviceptr *out) {
+  /* The owner may have freed memory at these addresses, with the news still on its way. */
+  for (int i = 0; i < BUCKETS; i++) evict(&buckets[i], is_replaced_by, key);
   CUresult result = call_open(e->device, key, out);
-  /* The owner has freed memory at these addresses, and the news or the closing is still on its way. */
-  if (result == CUDA_ERROR_ALREADY_MAPPED) {
-    for (int i = 0; i < BUCKETS; i++) evict(&buckets[i], is_replaced_by, key);
-    hy_gpu_follow_releases();
-    result = call_open(e->device, key, out);
-  }
   if (result == CUDA_SUCCESS) return NULL;
-  if (result == CUDA_ERROR_ALREADY_MAPPED) return "freed memory at the same addresses is still mapped";
+  if (result == CUDA_ERROR_ALREADY_MAPPED)
+    return hy_gpu_releases_are_running() ? hy_ipc_closing
+                                         : "freed memory at the same addresses is still mapped";
   if (result == CUDA_ERROR_OUT_OF_MEMORY) return "the GPU has no memory left for a mapping";
   hy_job_suspect_loss(); /* the owner may have died */
   /* If other memory of this GPU could be mapped, the fault lies with this one allocation. */

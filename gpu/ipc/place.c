@@ -36,4 +36,5 @@ void hy_gpu_buffer_export(const hy_buffer *data, hy_gpu_exported_buffer *out) {
   *out = (hy_gpu_exported_buffer){.bytes = data->bytes, .shared = data->bytes == 0};
   if (!out->shared && hy_memory_on_device(data->memory))
     out->shared = hy_gpu_place_export(&span, data->bytes, capacity, &out->place) == NULL;
+  if (data->persistent) hy_gpu_place_keep(&out->place);
 }

@@ -18,6 +18,11 @@ static inline size_t hy_gpu_place_bytes(const hy_gpu_place *place) {
 /* Describes `bytes` of the span in at most `capacity` bytes. Returns NULL, or the reason why it cannot. */
 const char *hy_gpu_place_export(const hy_span *span, int64_t bytes, size_t capacity, hy_gpu_place *out);
 
+/* For a place that persistent requests use on both sides: lets a process with waiting kernels map it. */
+static inline void hy_gpu_place_keep(hy_gpu_place *place) {
+  if (place->key.use == HY_IPC_BUFFER) place->key.use = HY_IPC_WINDOW;
+}
+
 /* Like hy_device->ipc_acquire. The span borrows its layout from the place. */
 const char *hy_gpu_place_map(const hy_gpu_place *place, int device, hy_ipc_map **map, hy_span *out);
 /* The same for work that reads the memory or writes it with gaps, so it refuses a GPU that is far away. */
@@ -31,5 +36,5 @@ typedef struct hy_gpu_exported_buffer {
   int64_t layout[40];
 } hy_gpu_exported_buffer;
 
-/* The buffer may be in any memory. */
+/* For a collective, which is persistent on all ranks or on none. The buffer may be in any memory. */
 void hy_gpu_buffer_export(const hy_buffer *data, hy_gpu_exported_buffer *out);

@@ -14,3 +14,8 @@ typedef struct hy_kernels {
 
 /* By device. */
 extern hy_kernels hy_gpu_kernels[HY_GPU_DEVICES];
+
+/* Whether hy_gpu_load_kernels has something to do. */
+static inline bool hy_gpu_awaits_kernels(int device) {
+  return !hy_gpu_kernels[device].loaded && !hy_gpu_kernels[device].unusable;
+}

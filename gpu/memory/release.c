@@ -25,11 +25,8 @@ typedef struct release {
 static hy_link put_off = HY_LIST_INIT(put_off);
 static int running;
 static bool found_library; /* whose kernels wait for other ranks */
-/* Held during the driver call and to change hy_device_remote_waits, so that no remote wait begins between the
- * look at that count and the call. */
+/* Held from the look at hy_device_remote_waits until the driver call has returned. */
 static pthread_mutex_t call_mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t call_ended = PTHREAD_COND_INITIALIZER;
-static uint64_t started_calls, ended_calls; /* the second is under the mutex */
 
 static int is_nvshmem(struct dl_phdr_info *library, size_t bytes, void *unused) {
   (void)bytes;
@@ -62,14 +59,12 @@ static void give_back(const release *r) {
 static int call_driver(hy_work *work) {
   release *r = HY_CONTAINER(work, release, work);
   pthread_mutex_lock(&call_mutex);
-  r->made = hy_device_remote_waits == 0;
+  r->made = __atomic_load_n(&hy_device_remote_waits, __ATOMIC_RELAXED) == 0;
   /* The program may have reset the device, which took everything with it. */
   if (r->made && hy_gpu_has_context(r->device) && hy_gpu_push(r->device) == MPI_SUCCESS) {
     give_back(r);
     hy_gpu_pop();
   }
-  ended_calls++;
-  pthread_cond_broadcast(&call_ended);
   pthread_mutex_unlock(&call_mutex);
   return MPI_SUCCESS;
 }
@@ -80,7 +75,6 @@ static void start_all(void) {
     if (hy_device_remote_waits > 0 || hy_work_start(&r->work, &r->done) != HY_PENDING) return;
     hy_list_remove(link);
     running++;
-    started_calls++;
   }
 }
 
@@ -119,12 +113,7 @@ void hy_gpu_release_mapping(int device, void *address, int64_t fabric_bytes) {
 }
 
 bool hy_gpu_releases_are_put_off(void) { return !hy_list_empty(&put_off); }
-
-void hy_gpu_follow_releases(void) {
-  pthread_mutex_lock(&call_mutex);
-  while (ended_calls < started_calls) pthread_cond_wait(&call_ended, &call_mutex);
-  pthread_mutex_unlock(&call_mutex);
-}
+bool hy_gpu_releases_are_running(void) { return running > 0; }
 
 void hy_gpu_finish_releases(void) {
   start_all();
@@ -136,15 +125,14 @@ void hy_gpu_free(int device, void *address) {
   hy_gpu_finish_releases();
 }
 
-static void count_remote_waits(int change) {
+/* A release that takes the mutex after hy_gpu_await_frees sees the new count. */
+void hy_gpu_stop_frees(void) { __atomic_add_fetch(&hy_device_remote_waits, 1, __ATOMIC_RELAXED); }
+
+void hy_gpu_await_frees(void) {
   pthread_mutex_lock(&call_mutex);
-  hy_device_remote_waits += change;
   pthread_mutex_unlock(&call_mutex);
 }
 
-void hy_gpu_hold_frees(void) { count_remote_waits(1); }
-
 void hy_gpu_allow_frees(void) {
-  count_remote_waits(-1);
-  if (hy_device_remote_waits == 0) start_if_safe();
+  if (__atomic_sub_fetch(&hy_device_remote_waits, 1, __ATOMIC_RELAXED) == 0) start_if_safe();
 }

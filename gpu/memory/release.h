@@ -15,11 +15,9 @@ bool hy_gpu_maps_buffers(void);
 /* Neither waits. `fabric_bytes` is the size of a mapping from gpu/memory/fabric.h, and 0 for any other. */
 void hy_gpu_release_memory(int device, void *address);
 void hy_gpu_release_mapping(int device, void *address, int64_t fabric_bytes);
-/* Whether some release has been put off. */
+/* Whether some release has been put off, and whether some is on the work queue. */
 bool hy_gpu_releases_are_put_off(void);
-/* Orders the caller's next driver call after the releases that are on the work queue. The driver holds up
- * every call while one of them runs, so this adds no wait but that for the queue's thread to start. */
-void hy_gpu_follow_releases(void);
+bool hy_gpu_releases_are_running(void);
 /* For calls in which the program expects a wait for the GPU: makes all releases and waits for them, unless
  * GPU work of ours waits for another rank. */
 void hy_gpu_finish_releases(void);

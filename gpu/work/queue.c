@@ -127,8 +127,9 @@ static const hy_gpu_uuid *other_gpu_of(const hy_span *span, int device) {
 /* Between GPUs, contiguous data takes a copy engine, because a kernel would queue behind one of the program's
  * that fills the GPU. A copy engine also reads for the host without taking the GPU from another process. */
 static bool suits_kernel(int device, const hy_span *to, const hy_span *from, int64_t bytes, bool has_peer) {
-  if (to->layout != NULL || from->layout != NULL) return !hy_gpu_lacks_kernels(device);
-  if (has_peer || !hy_memory_on_device(to->memory) || !hy_gpu_kernels[device].loaded) return false;
+  if (!hy_gpu_kernels[device].loaded) return false;
+  if (to->layout != NULL || from->layout != NULL) return true;
+  if (has_peer || !hy_memory_on_device(to->memory)) return false;
   return bytes <= (hy_memory_on_device(from->memory) ? LONGEST_BATCHED_BYTES : LONGEST_READ_FROM_HOST);
 }
 
@@ -159,8 +160,8 @@ static int copy_runs(const hy_gpu_stream *stream, const hy_span *to, const hy_sp
   return err;
 }
 
-int hy_gpu_queue_copy(int device, const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
-                      uint32_t value, hy_completion *done) {
+static int add_copy(int device, const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
+                    uint32_t value, hy_completion *done) {
   const hy_gpu_uuid *peer = other_gpu_of(from, device);
   if (peer == NULL) peer = other_gpu_of(to, device);
   bool by_kernel = suits_kernel(device, to, from, bytes, peer != NULL);
@@ -178,6 +179,32 @@ int hy_gpu_queue_copy(int device, const hy_span *to, const hy_span *from, int64_
   hy_gpu_queue_wait(queue, done);
   if (!by_kernel && bytes >= OWN_EVENT_BYTES) submit(queue);
   return HY_PENDING;
+}
+
+/* A copy that waits for the kernels. */
+typedef struct later_copy {
+  hy_completion loaded, *done;
+  int device;
+  hy_span to, from;
+  int64_t bytes;
+  uint32_t *flag, value;
+} later_copy;
+
+static void add_later_copy(hy_completion *loaded, __attribute__((unused)) int err) {
+  later_copy *c = HY_CONTAINER(loaded, later_copy, loaded);
+  hy_completion_follow(c->done, add_copy(c->device, &c->to, &c->from, c->bytes, c->flag, c->value, c->done));
+  free(c);
+}
+
+int hy_gpu_queue_copy(int device, const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,
+                      uint32_t value, hy_completion *done) {
+  if ((to->layout != NULL || from->layout != NULL) && HY_UNLIKELY(hy_gpu_awaits_kernels(device))) {
+    later_copy *c = hy_allocate_or_abort(sizeof *c);
+    *c = (later_copy){{add_later_copy}, done, device, *to, *from, bytes, flag, value};
+    if (hy_gpu_load_kernels(device, &c->loaded) == HY_PENDING) return HY_PENDING;
+    free(c);
+  }
+  return add_copy(device, to, from, bytes, flag, value, done);
 }
 
 int hy_gpu_copy_and_signal(const hy_span *to, const hy_span *from, int64_t bytes, uint32_t *flag,

@@ -58,7 +58,8 @@ static const char *map_device_memory(hy_rma_call *call, hy_remote_region *remote
   int device = hy_memory_on_device(local) ? local.device : hy_device->ipc_local_device(&remote->ipc_key->gpu);
   if (device < 0) device = hy_device->current();
   if (device < 0) return "this process uses no GPU";
-  const char *refusal = hy_device->ipc_acquire(remote->ipc_key, device, map);
+  const char *refusal = NULL;
+  HY_WAIT_UNTIL((refusal = hy_device->ipc_acquire(remote->ipc_key, device, map)) != hy_ipc_closing);
   if (refusal != NULL) return refusal;
   access->owner->win->maps_devices = true;
   access->target.base = hy_device->ipc_address(*map, call->reach.start + remote->owner_shift) +
@@ -76,13 +77,14 @@ static int run_on_private_memory(hy_rma_call *call, const hy_remote_region *remo
 }
 
 /* Only the owning process can reach device memory with its CPU. In an active-target epoch the owner must call
- * MPI anyway. */
+ * MPI anyway. Otherwise it must be waiting there, on its main worker, with which that of a device window has
+ * merged. */
 static bool suits_owners_cpu(const hy_access *access, const hy_remote_region *remote) {
   if (access->bytes > CPU_ACCESS_BYTES || access->target.layout != NULL || remote->ipc_key == NULL ||
       !remote->ipc_key->cpu_reaches)
     return false;
   return access->owner->epoch < HY_EPOCH_UNCHECKED ||
-         hy_activity_is_attended(hy_endpoint_activity(hy_channel_of(access->owner)->endpoint));
+         hy_activity_is_attended(&access->owner->peer->doorbell->workers[0]);
 }
 
 static int run_on_node(hy_rma_call *call, hy_remote_region *remote) {

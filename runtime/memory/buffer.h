@@ -10,12 +10,14 @@ typedef struct hy_buffer {
   int64_t count;
   int64_t bytes;
   hy_memory memory;
-  bool ordered; /* the application's earlier GPU work on it has already been waited for */
-  int64_t skip; /* packed bytes before the part that is meant; see hy_buffer_range */
+  bool ordered;    /* the application's earlier GPU work on it has already been waited for */
+  bool persistent; /* a persistent request uses it again and again, so peers' mappings may last as long as
+                      that */
+  int64_t skip;    /* packed bytes before the part that is meant; see hy_buffer_range */
 } hy_buffer;
 
 static inline hy_buffer hy_buffer_in(hy_memory memory, const void *address, int64_t count, hy_type *type) {
-  hy_buffer buffer = {(char *)address, type, count, count * type->size, memory, false, 0};
+  hy_buffer buffer = {(char *)address, type, count, count * type->size, memory, false, false, 0};
   return buffer;
 }
 
@@ -25,6 +27,7 @@ static inline void hy_buffer_assign(hy_buffer *to, const hy_buffer *from) {
   *to = hy_buffer_in(from->memory, from->address, from->count, from->type);
   to->bytes = from->bytes;
   to->ordered = from->ordered;
+  to->persistent = from->persistent;
   to->skip = from->skip;
 }
 

@@ -33,7 +33,8 @@ static inline hy_memory hy_gpu_memory(int device) {
 typedef enum hy_ipc_use {
   HY_IPC_BUFFER,  /* the program may free it at any time */
   HY_IPC_SCRATCH, /* Halyard's own, which stays until MPI ends */
-  HY_IPC_WINDOW,  /* set by the exporter's caller, for memory that stays until close_window_mappings */
+  HY_IPC_WINDOW,  /* set by callers, for a window or a persistent request, whose end calls
+                     close_window_mappings */
 } hy_ipc_use;
 
 /* Names one allocation for good, among all processes of a node. */
@@ -52,6 +53,10 @@ typedef struct hy_ipc_key {
 } hy_ipc_key;
 
 typedef struct hy_ipc_map hy_ipc_map;
+
+/* The refusal of a mapping while that of freed memory at the same addresses is being closed. The engine ends
+ * that soon, so the caller may ask again after a poll. */
+extern const char hy_ipc_closing[];
 
 /* One of the program's streams, into which it queues MPI calls. */
 typedef struct hy_user_stream hy_user_stream;
@@ -109,8 +114,8 @@ typedef struct hy_device_interface {
   void (*scratch_release)(const hy_span *scratch);
   /* Memory that the program asks for, such as a window's. Peers can map it. */
   int (*allocate)(int device, int64_t bytes, void **out);
-  /* These three are for calls that free device memory, that free a window, and that end MPI. They may wait
-   * for the whole GPU, as cudaFree does, and make progress meanwhile. */
+  /* These three are for calls that free device memory, that free a window or a persistent request, and that
+   * end MPI. They may wait for the whole GPU, as cudaFree does, and make progress meanwhile. */
   void (*deallocate)(int device, void *address);
   void (*close_window_mappings)(void);
   void (*trim)(void);
@@ -139,9 +144,11 @@ typedef struct hy_device_interface {
    * first. */
   int (*reduce)(int arithmetic, const hy_span *sources, int source_count, const hy_span *targets,
                 int target_count, int64_t bytes, hy_completion *done);
-  /* Loads the kernels if that is still to do, which may wait for the GPU. Returns whether it failed. */
+  /* Loads the kernels if that is still to do. The driver may first wait for the whole GPU. The outcome is
+   * always success, and `lacks_kernels` then says whether they are missing all the same. */
+  int (*load_kernels)(int device, hy_completion *done);
   bool (*lacks_kernels)(int device);
-  /* For calls that make a communicator: loads the kernels on each GPU that has a context by now. */
+  /* For calls that make a communicator: loads them on each GPU that has a context by now, and waits. */
   void (*preload_kernels)(void);
 
   /* Memory of other processes on this node. Either side may be refused at any time, so every caller needs

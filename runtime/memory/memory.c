@@ -10,6 +10,7 @@ enum { PAGE_BYTES = 64 * 1024 /* the largest in use, so that pinning never share
 
 const hy_device_interface *hy_device;
 int hy_device_remote_waits;
+const char hy_ipc_closing[] = "freed memory at the same addresses is being unmapped";
 void (*hy_note_fallback)(const char *cause, const char *remedy);
 void (*hy_note_lost_overlap)(int percent);
 

@@ -72,7 +72,8 @@ struct hy_request {
   hy_cause cause; /* of status.error */
   bool active;    /* started, and not yet collected by a wait or test */
   bool done;
-  bool seen_done; /* MPI_Request_get_status has said so, which lets any kind be freed */
+  bool seen_done;    /* MPI_Request_get_status has said so, which lets any kind be freed */
+  bool maps_devices; /* it has a `persistent` buffer in device memory, so freeing it closes mappings */
 };
 
 /* The request starts inactive, with the user's reference. */
@@ -83,7 +84,7 @@ static inline void hy_request_init(hy_request *request, const hy_request_kind *k
   request->scope = scope;
   request->worker = scope != NULL ? scope->worker : hy_main_worker();
   request->continuation = NULL;
-  request->active = request->done = request->seen_done = false;
+  request->active = request->done = request->seen_done = request->maps_devices = false;
   if (scope != NULL) hy_object_acquire_locked(&scope->object);
 }
 

@@ -24,7 +24,7 @@ target_link_libraries(gpu_counts_test PRIVATE test_cuda)
 set(cluster ${settings} TEST_GPU_EACH=1 STANDIN_GPUS=16 HALYARD_SIMULATED_NODE_SIZE=8 STANDIN_NVLINK=0,0,0,0,0,0,0,0,1,1,1,1,1,1,1,1
             STANDIN_PCIE_SWITCH=0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15)
 halyard_mpi_test(gpu_counts_test RANKS 16 ON shm FILTER Cost.*:CpuAccess.* ENV ${cluster} ${cpu_access})
-halyard_mpi_test(gpu_counts_test RANKS 9 ON shm LABEL large FILTER Cost.*Message*:CpuAccess.AShort* ENV ${cluster} ${cpu_access}
+halyard_mpi_test(gpu_counts_test RANKS 9 ON shm LABEL large FILTER Cost.A*:CpuAccess.AShort* ENV ${cluster} ${cpu_access}
                  TEST_ARENA_GIB=40 STANDIN_MEMORY_MIB=81920 UNSANITIZED "the stand-in needs more addresses than a sanitizer leaves")
 halyard_mpi_test(gpu_counts_test RANKS 4 ON nodes LABEL threads FILTER Cost.*:CpuAccess.AShort* ENV ${settings} ${cpu_access}
                  TEST_GPU_EACH=1 STANDIN_GPUS=4 THREADS)
@@ -52,6 +52,7 @@ halyard_mpi_test(gpu_release_test RANKS 3 ON shm LABEL waiting FILTER WaitingKer
 halyard_mpi_program(gpu_load_test load_test.cc)
 target_link_libraries(gpu_load_test PRIVATE test_cuda)
 halyard_mpi_test(gpu_load_test RANKS 2 ON shm LABEL lazy FILTER *Communicator* ENV ${settings} OWN_THREADS)
+halyard_mpi_test(gpu_load_test RANKS 2 ON shm LABEL late FILTER *FirstNeed* ENV ${settings} OWN_THREADS)
 halyard_mpi_test(gpu_load_test RANKS 2 ON shm LABEL eager FILTER *Eager* ENV ${settings} CUDA_MODULE_LOADING=EAGER)
 halyard_mpi_test(gpu_load_test RANKS 2 LABEL unusable FILTER *CannotLoad* ENV ${settings})
 

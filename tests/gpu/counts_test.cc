@@ -160,6 +160,34 @@ TEST_F(CpuAccess, AShortOneSidedAccessTakesNoGpuWork) {
   EXPECT_COUNT(counts.gpu_operations() + counts.stream_waits(), 0);
 }
 
+// The target waits in a barrier. Inside a node, the origin's GPU makes the accesses until the origin sees
+// that.
+TEST_F(CpuAccess, AShortAccessUnderALockTakesNoGpuWork) {
+  auto gpu_work = [] {
+    return standin_count("launches") + standin_count("copies") + standin_count("cuEventRecord");
+  };
+  MPI_Win win = MPI_WIN_NULL;
+  write(out_, {4, 5, 0, 0});
+  ASSERT_OK(MPI_Win_create(in_, 2 * sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &win));
+  for (int target : {1, size_ - 1}) {
+    long before = gpu_work();
+    for (int tries = 0; rank_ == 0 && tries < 5000; tries++) {
+      before = gpu_work();
+      MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win);
+      MPI_Put(out_, 2, MPI_INT, target, 0, 2, MPI_INT, win);
+      MPI_Win_flush(target, win);
+      MPI_Get(out_ + 2, 2, MPI_INT, target, 0, 2, MPI_INT, win);
+      MPI_Win_unlock(target, win);
+      if (gpu_work() == before) break;
+      usleep(1000);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_EQ(gpu_work(), before) << "target " << target;
+    EXPECT_TRUE(rank_ != 0 || read(out_ + 2, 2) == (Ints{4, 5}));
+  }
+  ASSERT_OK(MPI_Win_free(&win));
+}
+
 // There are more allocations than the CPU keeps mapped, and later rounds reuse the addresses of earlier ones.
 TEST_F(CpuAccess, MappingsAreBoundedAndEndWithTheirMemory) {
   ASSERT_TRUE(eventually([] { return standin_count("pins") == 0; }));
@@ -206,22 +234,33 @@ TEST_F(Cost, ALongStridedMessageInANodeIsOneLaunch) {
   EXPECT_COUNT(counts.copies + counts.host_kernels + counts.waits, 0);
 }
 
+// In a stream of messages the link is the bottleneck, and it idles only between two copies. So pieces of 16
+// MiB that overlap their second copies leave it nearly as busy as the direct path does.
 TEST_F(Cost, PoolMemoryCrossesInPiecesThatOverlap) {
-  const int ints = 6 * kMiB;
+  const int piece = 16 * kMiB, ints = 2 * piece + kMiB;
   for (From from : {From::pool, From::chunks}) {
-    Buffer data(from, rank_ < 2 ? 2 * ints : 1);
-    Counts counts = message(1, data.data(), data.data(), ints);
-    EXPECT_COUNT(counts.peer_writes, ints * long{sizeof(int)});
-    EXPECT_COUNT(counts.host_bytes + counts.host_kernels, 0);
-
-    // With the receiver's GPU stopped, the sender can still fill all four buffers.
+    Buffer data(from, rank_ < 2 ? ints : 1);
+    auto start = [&](MPI_Request *request) {
+      if (rank_ == 0) MPI_Isend(data.data(), ints, MPI_INT, 1, 0, MPI_COMM_WORLD, request);
+      if (rank_ == 1) MPI_Irecv(data.data(), ints, MPI_INT, 0, 0, MPI_COMM_WORLD, request);
+    };
+    if (rank_ == 0) write(data.data() + ints - 2, {5, 6});
     MPI_Request request = MPI_REQUEST_NULL;
+    Counts counts = count([&] {
+      start(&request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+    });
+    EXPECT_TRUE(rank_ != 1 || read(data.data() + ints - 2, 2) == (Ints{5, 6}));
+    EXPECT_COUNT(counts.peer_writes, ints * long{sizeof(int)});
+    EXPECT_COUNT(counts.gpu_operations(), 2 * 3);
+    EXPECT_COUNT(counts.host_bytes + counts.host_kernels + counts.waits, 0);
+
+    // With the receiver's GPU stopped, the sender can still fill both buffers.
     long written = standin_count("peer bytes written");
     standin_pause(rank_ == 1);
-    if (rank_ == 0) MPI_Isend(data.data(), ints, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
-    if (rank_ == 1) MPI_Irecv(data.data(), ints, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+    start(&request);
     EXPECT_TRUE(!on_standin() || eventually([&] {
-      return rank_ > 0 || standin_count("peer bytes written") - written == 4 << 20;
+      return rank_ > 0 || standin_count("peer bytes written") - written == 2 * piece * long{sizeof(int)};
     }));
     standin_pause(false);
     ASSERT_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
@@ -230,6 +269,8 @@ TEST_F(Cost, PoolMemoryCrossesInPiecesThatOverlap) {
 
 TEST_F(Cost, AnAlltoallInANodeUsesAllLinksAtOnce) {
   const int ranks = size_of(node_), rank = rank_in(node_), ints = kLong / 4;
+  long blocks = ranks;
+  ASSERT_OK(MPI_Allreduce(MPI_IN_PLACE, &blocks, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD));
   for (Shape shape : {Shape::contiguous, Shape::subarray}) {
     Type type(shape, ints);
     Ints given, want, ones(ranks, 1), places;
@@ -255,8 +296,8 @@ TEST_F(Cost, AnAlltoallInANodeUsesAllLinksAtOnce) {
       MPI_Wait(&request, MPI_STATUS_IGNORE);
     });
     EXPECT_TRUE(read(in_, want.size()) == want);
-    EXPECT_COUNT(counts.gpu_operations(), long{size_} * ranks);  // one for each block, a rank's own included
-    EXPECT_LE(counts.launches, shape == Shape::contiguous ? size_ : size_ * ranks);
+    EXPECT_COUNT(counts.gpu_operations(), blocks);  // a rank's own included
+    EXPECT_LE(counts.launches, shape == Shape::contiguous ? size_ : blocks);
     EXPECT_COUNT(counts.host_bytes + counts.host_kernels, 0);
     EXPECT_TRUE(fills_streams(ranks, start));
   }

@@ -63,6 +63,29 @@ TEST_F(Load, ACommunicatorLoadsThemAndContiguousDataDoesNot) {
   EXPECT_EQ(loads(), on_standin());
 }
 
+// The load cannot end before the stream does, which is after the barriers.
+TEST_F(Load, HostMessagesMoveWhileTheyLoadAtFirstNeed) {
+  allocate();
+  Type type(Shape::vector, kCount);
+  out_->set(type.element(3, -1));
+  MPI_Request requests[2];
+  {
+    WaitingStream waiting;
+    ASSERT_OK(MPI_Irecv(in_->data(), kCount, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[0]));
+    ASSERT_OK(MPI_Isend(out_->data(), 1, type, 0, 0, MPI_COMM_SELF, &requests[1]));
+    for (int round = 0; round < 100; round++) {
+      int found = 0;
+      ASSERT_OK(MPI_Iprobe(0, 1, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE));
+      ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
+    }
+  }
+  ASSERT_OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+  Ints received = in_->get();
+  received.resize(kCount);
+  EXPECT_TRUE(received == counting(kCount, 3));
+  EXPECT_EQ(loads(), on_standin());
+}
+
 TEST_F(Load, EagerLoadingCoversLaterContexts) {
   ASSERT_CUDA(cuInit(0));
   make_communicator();

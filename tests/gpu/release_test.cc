@@ -170,6 +170,21 @@ TEST_F(Release, ScratchMemoryBeyondTheLimitIsNotKept) {
   EXPECT_TRUE(eventually([&] { return memory_is_back(before - (32 << 20)); }));
 }
 
+// The old mapping must close before the new one opens, and the call waits for that instead of taking a
+// detour.
+TEST_F(Release, CollectivesAndWindowsMapMemoryAtReusedAddresses) {
+  for (int round = 0; round < 6; round++) {
+    Variable fused("halyard_cuda_collective_operations"), mapped("halyard_rma_cuda_ipc_operations");
+    Buffer first(From::device, kMiB), second(From::device, kMiB);
+    sum(first);
+    EXPECT_EQ(fused.value(), 1) << "round " << round;
+    MPI_Win win = window_over(second);
+    put_to_next(first, win);
+    EXPECT_EQ(mapped.value(), 1) << "round " << round;
+    ASSERT_OK(MPI_Win_free(&win));
+  }
+}
+
 // It runs on two nodes whose GPUs share an NVLink fabric.
 using Fabric = Release;
 
@@ -259,6 +274,82 @@ TEST_F(WaitingKernels, WindowsAreMappedUntilTheyAreFreed) {
     EXPECT_EQ(standin_count("mappings"), mappings);
     MPI_Barrier(MPI_COMM_WORLD);
   }
+}
+
+long on_all_ranks(const char *counter) {
+  long sum = standin_count(counter);
+  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  return sum;
+}
+
+// Each rank starts its requests beside a waiting stream. Returns the GPU operations of the last round.
+long run_persistent(std::vector<MPI_Request> requests, const std::function<void()> &after_start) {
+  long work = 0;
+  {
+    WaitingStream waiting;
+    for (int round = 0; round < 4; round++) {
+      work = -on_all_ranks("copies") - on_all_ranks("launches");
+      EXPECT_EQ(MPI_Startall(static_cast<int>(requests.size()), requests.data()), MPI_SUCCESS);
+      after_start();
+      EXPECT_EQ(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE),
+                MPI_SUCCESS);
+      MPI_Barrier(MPI_COMM_WORLD);
+      work += on_all_ranks("copies") + on_all_ranks("launches");
+    }
+  }
+  for (MPI_Request &request : requests) EXPECT_EQ(MPI_Request_free(&request), MPI_SUCCESS);
+  MPI_Barrier(MPI_COMM_WORLD);
+  return work;
+}
+
+TEST_F(WaitingKernels, PersistentRequestsAreMappedUntilTheyAreFreed) {
+  const int next = (rank_ + 1) % size_, previous = (rank_ + size_ - 1) % size_;
+  const MPI_Comm world = MPI_COMM_WORLD;  // NOLINT(misc-misplaced-const)
+  enum Form { message, partitioned, reduction };
+  for (Form form : {message, partitioned, reduction}) {
+    MPI_Barrier(world);
+    size_t before = free_device_bytes();
+    {
+      Buffer out(From::device, 64 * kMiB), in(From::device, Ints(kMiB, -1));
+      ASSERT_CUDA(slow_fill(nullptr, out.data(), kMiB, rank_, 0));
+      ASSERT_CUDA(cuCtxSynchronize());
+      std::vector<MPI_Request> requests(form == reduction ? 1 : 2);
+      MPI_Request *send = &requests.front(), *receive = &requests.back();
+      if (form == message) {
+        MPI_Send_init(out.data(), kMiB, MPI_INT, next, 0, world, send);
+        MPI_Recv_init(in.data(), kMiB, MPI_INT, previous, 0, world, receive);
+      } else if (form == partitioned) {
+        MPI_Psend_init(out.data(), 1, kMiB, MPI_INT, next, 0, world, MPI_INFO_NULL, send);
+        MPI_Precv_init(in.data(), 1, kMiB, MPI_INT, previous, 0, world, MPI_INFO_NULL, receive);
+      } else {
+        MPI_Allreduce_init(out.data(), in.data(), kMiB, MPI_INT, MPI_MAX, world, MPI_INFO_NULL, send);
+      }
+      long work = run_persistent(requests, [&] { return form == partitioned ? MPI_Pready(0, *send) : 0; });
+      EXPECT_LE(work, size_) << "form " << form << " takes more than one copy or kernel for each rank";
+      EXPECT_TRUE(in.get() == Ints(kMiB, form == reduction ? size_ - 1 : previous)) << "form " << form;
+    }
+    MPI_Barrier(world);
+    EXPECT_TRUE(memory_is_back(before)) << "form " << form;
+  }
+}
+
+// The receiver has no call that would close a mapping.
+TEST_F(WaitingKernels, APersistentSendToAnOrdinaryReceiveMapsNothing) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  size_t before = free_device_bytes();
+  {
+    Buffer out(From::device, 64 * kMiB), in(From::device, 64 * kMiB);
+    MPI_Request send = MPI_REQUEST_NULL;
+    MPI_Send_init(out.data(), kMiB, MPI_INT, 1, 0, MPI_COMM_WORLD, &send);
+    for (int round = 0; round < 3; round++) {
+      if (rank_ == 0) ASSERT_OK(MPI_Start(&send));
+      if (rank_ == 1) ASSERT_OK(MPI_Recv(in.data(), kMiB, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+      ASSERT_OK(MPI_Wait(&send, MPI_STATUS_IGNORE));
+    }
+    ASSERT_OK(MPI_Request_free(&send));
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_TRUE(memory_is_back(before));
 }
 
 TEST_F(WaitingKernels, AFreeThatWasPutOffWaitsForNoLaterStream) {

@@ -1,6 +1,7 @@
 /* Applies an op to data of any layout and memory kind. */
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/datatype/arithmetic.h"
 #include "runtime/datatype/op.h"
@@ -174,6 +175,36 @@ static int count_on_device(const hy_span *out, const hy_span *a, const hy_span *
   return hy_memory_on_device(out->memory) + hy_memory_on_device(a->memory) + hy_memory_on_device(b->memory);
 }
 
+/* A reduction that suits the GPU's kernel. */
+typedef struct gpu_reduction {
+  hy_completion loaded, *done;
+  const hy_op *op;
+  const hy_type *type;
+  hy_span out, operands[2];
+  int64_t bytes;
+} gpu_reduction;
+
+static int reduce_on_gpu(const gpu_reduction *r) {
+  if (hy_device->lacks_kernels(r->out.memory.device))
+    return reduce_through_host(r->op, r->type, &r->out, &r->operands[0], &r->operands[1], r->bytes, r->done);
+  return hy_device->reduce(hy_op_arithmetic(r->op, r->type), r->operands, 2, &r->out, 1, r->bytes, r->done);
+}
+
+static void on_kernels_loaded(hy_completion *loaded, __attribute__((unused)) int err) {
+  gpu_reduction *r = HY_CONTAINER(loaded, gpu_reduction, loaded);
+  hy_completion_follow(r->done, reduce_on_gpu(r));
+  free(r);
+}
+
+static int load_kernels_and_reduce(const gpu_reduction *r) {
+  if (HY_UNLIKELY(hy_device->lacks_kernels(r->out.memory.device))) {
+    gpu_reduction *later = memcpy(hy_allocate_or_abort(sizeof *r), r, sizeof *r);
+    if (hy_device->load_kernels(r->out.memory.device, &later->loaded) == HY_PENDING) return HY_PENDING;
+    free(later);
+  }
+  return reduce_on_gpu(r);
+}
+
 HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy_span *out, const hy_span *a,
                                   const hy_span *b, int64_t bytes, hy_completion *done) {
   if (bytes == 0) return MPI_SUCCESS;
@@ -190,14 +221,13 @@ HY_NOINLINE int hy_op_apply_spans(const hy_op *op, const hy_type *type, const hy
     return MPI_SUCCESS;
   }
   hy_lock_merge();
-  int arithmetic = hy_op_arithmetic(op, type);
   bool one_gpu =
       on_device == 3 && a->memory.device == out->memory.device && b->memory.device == out->memory.device;
   bool suits_cpu = bytes <= CPU_REDUCTION_BYTES && one_gpu && hy_device->cpu_reaches(a, bytes) &&
                    hy_device->cpu_reaches(b, bytes) && hy_device->cpu_reaches(out, bytes);
-  if (one_gpu && !suits_cpu && arithmetic < HY_ARITHMETIC_DEVICE_END &&
-      !hy_device->lacks_kernels(out->memory.device))
-    return hy_device->reduce(arithmetic, (hy_span[]){*a, *b}, 2, out, 1, bytes, done);
+  if (one_gpu && !suits_cpu && hy_op_arithmetic(op, type) < HY_ARITHMETIC_DEVICE_END)
+    return load_kernels_and_reduce(
+        &(gpu_reduction){{on_kernels_loaded}, done, op, type, *out, {*a, *b}, bytes});
   return reduce_through_host(op, type, out, a, b, bytes, done);
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/base/error.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/progress.h"
+#include "runtime/memory/device.h"
 #include "runtime/object/errors/errhandler.h"
 
 static void write_empty(MPI_Status *status) {
@@ -217,6 +218,8 @@ int hy_request_free(hy_request **handle) {
   if (request->active && !request->kind->may_free_active && !request->seen_done)
     return hy_fail(MPI_ERR_REQUEST, "a %s request cannot be freed while it is active", request->kind->name);
   *handle = NULL;
+  bool maps_devices = request->maps_devices;
   hy_object_release(&request->object);
+  if (maps_devices) hy_device->close_window_mappings();
   return MPI_SUCCESS;
 }

@@ -11,6 +11,7 @@ typedef struct p2p_request {
   hy_request request;
   hy_mode mode;
   int rank, tag;
+  bool has_started;     /* kept for a persistent request on device memory */
   hy_transfer transfer; /* its buffer is the user's */
 } p2p_request;
 
@@ -81,6 +82,18 @@ static int start(hy_request *request) {
   return MPI_SUCCESS;
 }
 
+/* Mapping a peer's device memory and closing it again costs more than one message gains, so only the second
+ * start makes the buffer a persistent one. */
+static int start_persistent(hy_request *request) {
+  p2p_request *self = (p2p_request *)request;
+  hy_buffer *data = &self->transfer.buffer;
+  if (HY_UNLIKELY(hy_memory_on_device(data->memory))) {
+    data->persistent = request->maps_devices = self->has_started;
+    self->has_started = true;
+  }
+  return start(request);
+}
+
 static int cancel(hy_request *request) {
   if (!request->done) hy_transfer_cancel(&((p2p_request *)request)->transfer);
   return MPI_SUCCESS;
@@ -99,7 +112,7 @@ static void describe(const hy_request *request, hy_stall *about) {
 static const hy_request_kind nonblocking = {
     .name = "point-to-point", .cancel = cancel, .may_free_active = true, .describe = describe};
 static const hy_request_kind persistent = {.name = "point-to-point",
-                                           .start = start,
+                                           .start = start_persistent,
                                            .cancel = cancel,
                                            .may_free_active = true,
                                            .describe = describe};
@@ -130,6 +143,7 @@ int hy_p2p_init(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm 
   p2p_request *self = hy_pool_acquire(pool_of(comm->scope.worker));
   if (self == NULL) return hy_fail_memory("a request");
   prepare(self, &persistent, mode, data, &comm->scope);
+  self->has_started = false;
   self->rank = rank;
   self->tag = tag;
   *out = &self->request;

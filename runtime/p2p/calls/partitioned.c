@@ -141,6 +141,7 @@ int hy_partitioned_init(bool sending, const void *address, int partitions, int64
   }
   hy_request_init(&self->request, &kind, &comm->scope, destroy);
   self->data = data;
+  self->data.persistent = self->request.maps_devices = hy_memory_on_device(data.memory);
   hy_object_acquire(&self->data.type->object);
   self->sending = self->planned = sending;
   self->partitions = partitions;

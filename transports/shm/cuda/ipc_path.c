@@ -12,13 +12,12 @@
 #include "transports/shm/cuda/push.h"
 
 enum {
-  /* Only the last piece's second copy overlaps nothing, so there should be many pieces. But each must last
-   * longer than the request for it. */
-  PIECES = 16,
-  SHORTEST_PIECE_BYTES = 1 << 20,
-  LONGEST_PIECE_BYTES = 4 << 20,
+  /* A copy engine idles for some microseconds between two copies, which is a twentieth of the time that
+   * NVLink takes over such a piece. One piece crosses while the receiver copies the other on. */
+  PIECE_BYTES = 16 << 20,
+  LANES = 2,
   /* Copies of two processes on one GPU do not overlap, and each switch between them is slow. */
-  SHARED_GPU_PIECE_BYTES = 32 << 20,
+  SHARED_GPU_PIECE_BYTES = LANES * PIECE_BYTES,
   /* Staged messages that are longer than this take turns, which bounds the staging memory. */
   SHORT_BYTES = 64 << 10,
   RUNNING_LIMIT = 8,
@@ -30,6 +29,7 @@ typedef struct offer {
   hy_gpu_uuid gpu;
   bool ready;        /* the program's GPU work on the send buffer has ended */
   bool maps_buffers; /* a direct push is worth asking for */
+  bool persistent;   /* as in hy_buffer; at the receiver, whether that holds for both buffers */
   bool exported;     /* `source` follows */
   hy_gpu_place source;
 } offer;
@@ -54,7 +54,7 @@ typedef struct staged_lane {
 typedef struct staged_push {
   hy_pipeline pipeline;
   incoming *message;
-  staged_lane lanes[HY_PIPELINE_LANES];
+  staged_lane lanes[LANES];
 } staged_push;
 
 static size_t make_offer(hy_transfer *send, void *room, const char **reason) {
@@ -70,6 +70,7 @@ static size_t make_offer(hy_transfer *send, void *room, const char **reason) {
   o->gpu = *hy_device->uuid_of(data->memory.device);
   o->ready = send->ready;
   o->maps_buffers = hy_device->ipc_maps_buffers();
+  o->persistent = data->persistent;
   o->exported =
       hy_gpu_place_export(&source, data->bytes, HY_OFFER_BYTES - offsetof(offer, source), &o->source) == NULL;
   send->path_state = NULL;
@@ -155,7 +156,9 @@ static void on_pushed(hy_push *push, hy_push_state state) {
 static bool push_directly(incoming *in) {
   if (!in->may_push) return false;
   in->may_push = false;
-  in->push = (hy_push){.ended = on_pushed, .may_withdraw = in->may_pull && in->offer.ready};
+  in->push = (hy_push){.ended = on_pushed,
+                       .may_withdraw = in->may_pull && in->offer.ready,
+                       .persistent = in->offer.persistent};
   hy_span to = hy_buffer_span(&in->receive->buffer, 0);
   const char *refusal = hy_push_request(&in->push, in->receive, 0, &to, in->receive->length);
   if (refusal != NULL) note_refusal(in, refusal, false);
@@ -198,14 +201,12 @@ static bool push_staged(incoming *in) {
   static hy_stage *const stages[] = {request_piece, unpack_piece, NULL};
   if (!in->may_stage) return false;
   int64_t bytes = in->receive->length;
-  int64_t piece_bytes = SHORTEST_PIECE_BYTES;
-  while (piece_bytes < LONGEST_PIECE_BYTES && piece_bytes * PIECES < bytes) piece_bytes *= 2;
   staged_push *staged = hy_allocate_or_abort(sizeof *staged);
   staged->message = in;
   staged->pipeline = (hy_pipeline){.stages = stages,
                                    .bytes = bytes,
-                                   .piece_bytes = shares_gpu(in) ? SHARED_GPU_PIECE_BYTES : piece_bytes,
-                                   .lanes = shares_gpu(in) ? 1 : HY_PIPELINE_LANES,
+                                   .piece_bytes = shares_gpu(in) ? SHARED_GPU_PIECE_BYTES : PIECE_BYTES,
+                                   .lanes = shares_gpu(in) ? 1 : LANES,
                                    .buffers = 1,
                                    .near = in->receive->buffer.memory,
                                    .stages_on_device = true,
@@ -243,7 +244,9 @@ static void take_offer(hy_transfer *receive, const void *data, size_t bytes) {
   receive->endpoint->device_offers++;
   in->receive = receive;
   in->may_pull = in->offer.exported;
-  in->may_push = in->offer.maps_buffers;
+  in->offer.persistent &= receive->buffer.persistent;
+  if (in->offer.persistent && in->offer.exported) hy_gpu_place_keep(&in->offer.source);
+  in->may_push = in->offer.maps_buffers || in->offer.persistent;
   in->may_stage = true;
   in->refusal = "the sender has kernels that wait for other ranks";
   /* A GPU takes far longer to switch between processes than to copy, so one of the two makes all copies. */

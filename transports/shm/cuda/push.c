@@ -117,6 +117,7 @@ const char *hy_push_request(hy_push *push, const hy_transfer *receive, int64_t o
   const char *refusal = hy_gpu_place_export(to, bytes, sizeof packet - offsetof(request, target), &r->target);
   if (refusal != NULL) return refusal;
   if (!hy_push_flag_acquire(&push->flag)) return "too many messages are on their way";
+  if (push->persistent) hy_gpu_place_keep(&r->target);
   r->send = receive->partner;
   r->flag = push->flag;
   r->offset = offset;

@@ -7,9 +7,10 @@
 
 /* The receiver's record of a request. */
 typedef struct hy_push {
-  /* The caller sets these two. `ended` gets HY_PUSH_WITHDRAWN or a later state. */
+  /* The caller sets these three. `ended` gets HY_PUSH_WITHDRAWN or a later state. */
   void (*ended)(struct hy_push *self, hy_push_state state);
   bool may_withdraw; /* if the sender seems to be outside MPI */
+  bool persistent;   /* see hy_gpu_place_keep */
 
   hy_link link;
   hy_push_flag flag;
