@@ -10,7 +10,6 @@
 
 #include "gpu/gpu.h"
 #include "runtime/base/error.h"
-#include "runtime/base/list.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/base/system/library.h"
 #include "runtime/engine/work.h"
@@ -18,8 +17,9 @@
 #define SONAME "libnccl.so.2"
 // clang-format off
 #define NCCL_CALLS(X) \
-  X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) X(ncclCommInitRank) X(ncclCommGetAsyncError) \
-  X(ncclCommDestroy) X(ncclCommAbort) X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) \
+  X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) X(ncclCommInitRankConfig) \
+  X(ncclCommGetAsyncError) X(ncclCommFinalize) X(ncclCommDestroy) X(ncclCommAbort) \
+  X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) \
   X(ncclBroadcast) X(ncclAllGather) X(ncclReduce) X(ncclAllReduce) X(ncclReduceScatter)
 // clang-format on
 
@@ -29,10 +29,11 @@
 _Static_assert(sizeof(hy_nccl_id) == sizeof(ncclUniqueId), "an id is copied whole");
 
 static const int64_t CHECK_INTERVAL_NS = 10000000; /* between questions about a running kernel */
-static const int64_t ABORT_PATIENCE_NS = 200000000;
 static const int64_t EXIT_PATIENCE_NS = 5000000000;
 
-typedef enum phase { IDLE, LOADING, JOINING, LAUNCHING, RUNNING } phase;
+/* A launch is over within these yields, unless it must first connect to a peer. */
+enum { YIELDS = 1000, NAP_US = 100 };
+
 typedef int task(hy_nccl *nccl);
 
 struct hy_nccl {
@@ -46,17 +47,12 @@ struct hy_nccl {
   const hy_nccl_call *calls;
 
   task *task;
-  ncclComm_t comm; /* set by the join */
+  ncclComm_t comm; /* NULL before the join, and once it has been shut down */
   bool broken;     /* atomic */
 
-  /* The engine's own. The abort has work of its own, because the task may be waiting inside NCCL. */
+  /* The engine's own. The three kinds of work are of one series, so no two threads are ever inside NCCL. */
   hy_work task_work, abort_work, close_work;
-  hy_completion task_ended, abort_ended, kernel_ended;
-  int unfinished; /* of the first two; closing waits for them */
-  bool aborted, closing, awaited;
-  hy_link link;
-  phase phase;
-  hy_completion *done;
+  hy_completion task_ended, kernel_ended, *done;
   int64_t check_ns;
   int failure;
   hy_cause cause;
@@ -65,8 +61,8 @@ struct hy_nccl {
 
 static struct { NCCL_CALLS(FIELD) } library;
 static bool loaded_by_us;
-static int living, awaited; /* atomic */
-static hy_link busy = HY_LIST_INIT(busy);
+static int living;       /* atomic */
+static hy_nccl *running; /* whose kernel has been launched, and has neither ended nor been aborted */
 
 /* Older versions of nccl.h name it for C++ only. */
 #define BFLOAT16 ((ncclDataType_t)9)
@@ -107,10 +103,33 @@ static int check(const char *call, ncclResult_t result) {
                  library.ncclGetLastError(NULL));
 }
 
-/* NCCL_COMM_BLOCKING=0 makes calls return before they are done. */
-static int settle(const char *call, ncclResult_t result, ncclComm_t comm) {
-  while (result == ncclInProgress && library.ncclCommGetAsyncError(comm, &result) == ncclSuccess)
-    sched_yield();
+static int fail_as_broken(void) {
+  return hy_fail(MPI_ERR_OTHER, "NCCL failed on another rank of the communicator");
+}
+
+/* It also ends the communicator's kernels. */
+static int abort_comm(hy_nccl *nccl) {
+  if (nccl->comm != NULL) library.ncclCommAbort(nccl->comm);
+  nccl->comm = NULL;
+  return MPI_SUCCESS;
+}
+
+/* Waits for what a call has begun. That may need a peer that has failed, so it is aborted once the
+ * communicator is broken. NCCL allows that only for a nonblocking communicator, and only while no thread is
+ * in one of its calls. */
+static int settle(hy_nccl *nccl, const char *call, ncclResult_t result) {
+  for (int tries = 0; result == ncclInProgress; tries = hy_min(tries + 1, YIELDS)) {
+    if (is_broken(nccl)) {
+      abort_comm(nccl);
+      return fail_as_broken();
+    }
+    if (tries < YIELDS)
+      sched_yield();
+    else
+      usleep(NAP_US);
+    int err = NCCL(ncclCommGetAsyncError, nccl->comm, &result);
+    if (err != MPI_SUCCESS) return err;
+  }
   return check(call, result);
 }
 
@@ -128,8 +147,10 @@ static int load(hy_nccl *nccl) {
 static int join(hy_nccl *nccl) {
   ncclUniqueId id;
   memcpy(&id, &nccl->id, sizeof id);
-  ncclResult_t result = library.ncclCommInitRank(&nccl->comm, nccl->size, id, nccl->rank);
-  int err = settle("ncclCommInitRank", result, nccl->comm);
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  ncclResult_t result = library.ncclCommInitRankConfig(&nccl->comm, nccl->size, id, nccl->rank, &config);
+  int err = settle(nccl, "ncclCommInitRankConfig", result);
   if (err != MPI_SUCCESS) mark_broken(nccl);
   return err;
 }
@@ -156,24 +177,24 @@ static int issue(const hy_nccl_call *call, ncclComm_t comm, cudaStream_t stream)
   }
 }
 
-static int fail_as_broken(void) {
-  return hy_fail(MPI_ERR_OTHER, "NCCL failed on another rank of the communicator");
-}
-
 static int launch(hy_nccl *nccl) {
-  int err = is_broken(nccl) ? fail_as_broken() : check("ncclGroupStart", library.ncclGroupStart());
+  hy_gpu_await_frees();
+  int err = check("ncclGroupStart", library.ncclGroupStart());
   if (err != MPI_SUCCESS) return err;
   for (int i = 0; i < nccl->count && err == MPI_SUCCESS; i++)
     err = issue(&nccl->calls[i], nccl->comm, hy_gpu_stream_handle(nccl->stream));
   ncclResult_t result = library.ncclGroupEnd();
-  if (is_broken(nccl)) return fail_as_broken();
-  return err != MPI_SUCCESS ? err : settle("ncclGroupEnd", result, nccl->comm);
+  if (err == MPI_SUCCESS) return settle(nccl, "ncclGroupEnd", result);
+  abort_comm(nccl); /* a part of the group may be on its way to the stream */
+  return err;
 }
 
-/* Destroying lets data that is still on its way arrive; aborting ends kernels. */
+/* Finalizing lets data that is still on its way arrive. */
 static int shut_down(hy_nccl *nccl) {
-  (is_broken(nccl) ? library.ncclCommAbort : library.ncclCommDestroy)(nccl->comm);
-  return MPI_SUCCESS;
+  if (is_broken(nccl) ||
+      settle(nccl, "ncclCommFinalize", library.ncclCommFinalize(nccl->comm)) != MPI_SUCCESS)
+    return abort_comm(nccl);
+  return NCCL(ncclCommDestroy, nccl->comm);
 }
 
 static int run_on_device(hy_nccl *nccl, task *function) {
@@ -190,117 +211,73 @@ static int run_task(hy_work *work) {
 }
 
 static int run_abort(hy_work *work) {
-  return run_on_device(HY_CONTAINER(work, hy_nccl, abort_work), shut_down);
+  return run_on_device(HY_CONTAINER(work, hy_nccl, abort_work), abort_comm);
 }
 
 static int run_close(hy_work *work) {
   hy_nccl *nccl = HY_CONTAINER(work, hy_nccl, close_work);
-  bool was_awaited = nccl->awaited;
-  if (nccl->comm != NULL && !nccl->aborted) run_on_device(nccl, shut_down);
+  if (nccl->comm != NULL) run_on_device(nccl, shut_down);
   hy_gpu_stream_destroy(nccl->stream); /* the engine no longer knows it */
   free(nccl);
-  __atomic_fetch_sub(&living, 1, __ATOMIC_RELAXED);
   /* Releases the destruction to hy_nccl_await_destruction, after which the process may exit. */
-  __atomic_fetch_sub(&awaited, was_awaited, __ATOMIC_RELEASE);
+  __atomic_fetch_sub(&living, 1, __ATOMIC_RELEASE);
   return MPI_SUCCESS;
 }
 
 /* What runs in the engine. */
 
-static bool poll_busy(hy_poller *self);
-static hy_poller poller = {.poll = poll_busy, .arm = hy_poller_stay_awake};
-
-static int hand_over(hy_nccl *nccl, phase during, task *next, hy_completion *done) {
+static int hand_over(hy_nccl *nccl, task *next, hy_completion *done) {
   nccl->task = next;
-  int err = hy_work_start(&nccl->task_work, &nccl->task_ended);
-  if (err != HY_PENDING) return err;
-  nccl->unfinished++;
-  nccl->phase = during;
   nccl->done = done;
-  hy_list_append(&busy, &nccl->link);
-  hy_poller_add(&poller);
-  return HY_PENDING;
+  return hy_work_start(&nccl->task_work, &nccl->task_ended);
 }
 
-static void close_if_unused(hy_nccl *nccl) {
-  if (nccl->closing && nccl->unfinished == 0 && hy_work_start(&nccl->close_work, NULL) != HY_PENDING)
-    run_close(&nccl->close_work);
-}
-
-static void complete(hy_nccl *nccl, int err) {
-  hy_list_remove(&nccl->link);
-  nccl->phase = IDLE;
-  nccl->done->run(nccl->done, err);
-}
-
-/* A launch that has only just begun gets time to leave NCCL before the communicator is taken from it. */
 static void record_failure(hy_nccl *nccl, int err) {
-  if (nccl->failure != MPI_SUCCESS) return;
   hy_error_note(&nccl->failure, &nccl->cause, err);
-  nccl->check_ns = hy_clock_ns() + ABORT_PATIENCE_NS;
+  if (err != MPI_SUCCESS) mark_broken(nccl);
+}
+
+void hy_nccl_break(hy_nccl *nccl) {
+  nccl->peer_failed = true;
   mark_broken(nccl);
 }
-
-void hy_nccl_break(hy_nccl *nccl) { nccl->peer_failed = true; }
 
 bool hy_nccl_broken_by_peer(const hy_nccl *nccl) { return nccl->peer_failed; }
 
 static void on_kernel_end(hy_completion *self, int err) {
   hy_nccl *nccl = HY_CONTAINER(self, hy_nccl, kernel_ended);
-  if (err != MPI_SUCCESS) record_failure(nccl, err);
+  running = NULL;
+  record_failure(nccl, err);
   hy_gpu_allow_frees();
-  complete(nccl, hy_error_recall(nccl->failure, &nccl->cause));
+  nccl->done->run(nccl->done, hy_error_recall(nccl->failure, &nccl->cause));
 }
 
-/* A kernel whose peer has failed never ends by itself. */
-static void watch(hy_nccl *nccl) {
-  if (nccl->peer_failed && nccl->failure == MPI_SUCCESS) record_failure(nccl, fail_as_broken());
-  int64_t now = hy_clock_ns();
-  if (now < nccl->check_ns) return;
-  nccl->check_ns = now + CHECK_INTERVAL_NS;
-  if (is_broken(nccl) && !nccl->aborted) {
-    nccl->aborted = hy_work_start(&nccl->abort_work, &nccl->abort_ended) == HY_PENDING;
-    nccl->unfinished += nccl->aborted;
-  }
+/* A kernel that has failed, or whose peer has, never ends by itself. */
+static bool watch_kernel(hy_poller *watcher) {
+  hy_nccl *nccl = running;
+  int64_t now_ns = hy_clock_ns();
+  if (nccl == NULL) hy_poller_remove(watcher);
+  if (nccl == NULL || now_ns < nccl->check_ns) return false;
+  nccl->check_ns = now_ns + CHECK_INTERVAL_NS;
   ncclResult_t state = ncclSuccess;
-  if (!is_broken(nccl) && nccl->phase == RUNNING) library.ncclCommGetAsyncError(nccl->comm, &state);
-  int err = check("an NCCL operation", state);
-  if (err != MPI_SUCCESS) record_failure(nccl, err);
-}
-
-static void on_abort_end(hy_completion *self, int err) {
-  (void)err;
-  hy_nccl *nccl = HY_CONTAINER(self, hy_nccl, abort_ended);
-  nccl->unfinished--;
-  close_if_unused(nccl);
+  if (!is_broken(nccl)) library.ncclCommGetAsyncError(nccl->comm, &state);
+  record_failure(nccl, nccl->peer_failed ? fail_as_broken() : check("an NCCL operation", state));
+  if (is_broken(nccl) && hy_work_start(&nccl->abort_work, NULL) == HY_PENDING) running = NULL;
+  return false;
 }
 
 static void on_task_end(hy_completion *self, int err) {
+  static hy_poller watcher = {.poll = watch_kernel};
   hy_nccl *nccl = HY_CONTAINER(self, hy_nccl, task_ended);
-  nccl->unfinished--;
-  if (nccl->phase == IDLE) { /* a join that was given up */
-    close_if_unused(nccl);
-  } else if (nccl->phase == LAUNCHING) {
-    if (err != MPI_SUCCESS) record_failure(nccl, err);
-    nccl->phase = RUNNING;
+  if (nccl->task == launch) {
+    record_failure(nccl, err);
+    running = nccl;
+    hy_poller_add(&watcher);
     hy_gpu_stream_wait(nccl->stream, &nccl->kernel_ended);
-  } else {
-    if (nccl->id_out != NULL) *nccl->id_out = nccl->id;
-    complete(nccl, err);
+    return;
   }
-}
-
-/* A completion may change the list, so the first one ends the pass. */
-static bool poll_busy(hy_poller *self) {
-  HY_LIST_EACH (link, &busy) {
-    hy_nccl *nccl = HY_CONTAINER(link, hy_nccl, link);
-    if (nccl->phase >= LAUNCHING) watch(nccl);
-    if (nccl->phase != JOINING || !nccl->peer_failed) continue;
-    complete(nccl, fail_as_broken());
-    return true;
-  }
-  if (hy_list_empty(&busy)) hy_poller_remove(self);
-  return false;
+  if (nccl->id_out != NULL) *nccl->id_out = nccl->id;
+  nccl->done->run(nccl->done, err);
 }
 
 int hy_nccl_create(int device, hy_nccl **out) {
@@ -310,11 +287,10 @@ int hy_nccl_create(int device, hy_nccl **out) {
   hy_nccl *nccl = hy_allocate_or_abort(sizeof *nccl);
   *nccl = (hy_nccl){.device = device,
                     .stream = stream,
-                    .task_work.run = run_task,
-                    .abort_work.run = run_abort,
-                    .close_work.run = run_close,
+                    .task_work = {.run = run_task, .series = nccl},
+                    .abort_work = {.run = run_abort, .series = nccl},
+                    .close_work = {.run = run_close, .series = nccl},
                     .task_ended = {on_task_end},
-                    .abort_ended = {on_abort_end},
                     .kernel_ended = {on_kernel_end}};
   __atomic_fetch_add(&living, 1, __ATOMIC_RELAXED);
   *out = nccl;
@@ -324,7 +300,7 @@ int hy_nccl_create(int device, hy_nccl **out) {
 int hy_nccl_load(hy_nccl *nccl, hy_nccl_id *id, hy_completion *done) {
   loaded_by_us = !hy_nccl_used_by_application();
   nccl->id_out = id;
-  return hand_over(nccl, LOADING, load, done);
+  return hand_over(nccl, load, done);
 }
 
 int hy_nccl_join(hy_nccl *nccl, const hy_nccl_id *id, int rank, int size, hy_completion *done) {
@@ -333,7 +309,7 @@ int hy_nccl_join(hy_nccl *nccl, const hy_nccl_id *id, int rank, int size, hy_com
   nccl->id_out = NULL;
   nccl->rank = rank;
   nccl->size = size;
-  return hand_over(nccl, JOINING, join, done);
+  return hand_over(nccl, join, done);
 }
 
 int hy_nccl_run(hy_nccl *nccl, const hy_nccl_call *calls, int count, hy_completion *done) {
@@ -341,25 +317,20 @@ int hy_nccl_run(hy_nccl *nccl, const hy_nccl_call *calls, int count, hy_completi
   nccl->calls = calls;
   nccl->count = count;
   nccl->check_ns = hy_clock_ns() + CHECK_INTERVAL_NS;
-  hy_gpu_hold_frees();
-  int err = hand_over(nccl, LAUNCHING, launch, done);
+  hy_gpu_stop_frees();
+  int err = hand_over(nccl, launch, done);
   if (err != HY_PENDING) hy_gpu_allow_frees();
   return err;
 }
 
 void hy_nccl_destroy(hy_nccl *nccl) {
-  HY_ASSERT(nccl->phase == IDLE);
-  nccl->closing = true;
-  nccl->awaited = nccl->task != join || nccl->unfinished == 0;
-  if (nccl->peer_failed) mark_broken(nccl);
-  __atomic_fetch_add(&awaited, nccl->awaited, __ATOMIC_RELAXED);
-  close_if_unused(nccl);
+  if (hy_work_start(&nccl->close_work, NULL) != HY_PENDING) run_close(&nccl->close_work);
 }
 
 int hy_nccl_count(void) { return __atomic_load_n(&living, __ATOMIC_RELAXED); }
 
 void hy_nccl_await_destruction(void) {
   int64_t end_ns = hy_clock_ns() + EXIT_PATIENCE_NS;
-  while (__atomic_load_n(&awaited, __ATOMIC_ACQUIRE) > 0 && hy_clock_ns() < end_ns)
-    if (!hy_progress()) usleep(100);
+  while (__atomic_load_n(&living, __ATOMIC_ACQUIRE) > 0 && hy_clock_ns() < end_ns)
+    if (!hy_progress()) usleep(NAP_US);
 }

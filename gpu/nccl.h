@@ -1,5 +1,5 @@
-/* gpu/nccl.h: NCCL communicators. NCCL blocks while it loads, meets the other ranks, connects to a peer and
- * shuts down, so those calls run on the work queue. Only GPU builds have this module.
+/* gpu/nccl.h: NCCL communicators. NCCL takes long to load, meet the other ranks, connect to a peer and
+ * shut down, so those calls run on the work queue. Only GPU builds have this module.
  * Ownership: a communicator does one thing at a time, and borrows the arguments until the completion runs.
  * Threads:   the caller holds the process lock. No function waits, except hy_nccl_await_destruction. */
 #pragma once
@@ -41,13 +41,14 @@ int hy_nccl_create(int device, hy_nccl **out);
 int hy_nccl_load(hy_nccl *nccl, hy_nccl_id *id, hy_completion *done);
 /* Meets the other ranks. If one of them fails, only hy_nccl_break ends it. */
 int hy_nccl_join(hy_nccl *nccl, const hy_nccl_id *id, int rank, int size, hy_completion *done);
-/* Launches the calls as one group, and completes when they have ended. A failure breaks the communicator. */
+/* Launches the calls as one group, and completes when they have ended. A failure breaks the communicator.
+ * A process has one run at a time. */
 int hy_nccl_run(hy_nccl *nccl, const hy_nccl_call *calls, int count, hy_completion *done);
 /* Makes the present join or run and all later ones fail, because another rank's did. */
 void hy_nccl_break(hy_nccl *nccl);
 bool hy_nccl_broken_by_peer(const hy_nccl *nccl);
 
-/* Nothing may be pending. Work that is still waiting in a broken join is left behind. */
+/* Nothing may be pending. */
 void hy_nccl_destroy(hy_nccl *nccl);
 /* The communicators that exist, with those that are still shutting down. */
 int hy_nccl_count(void);

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <nccl.h>
 
+#include "tests/gpu/eventually.h"
 #include "tests/nccl/offload.h"
 
 namespace {
@@ -36,6 +37,11 @@ class Trouble : public Offload {
     std::string text = error_text(MPI_Wait(&sum.request, MPI_STATUS_IGNORE));
     EXPECT_NE(text.find(rank == 1 ? cause : "NCCL failed on another rank"), std::string::npos) << text;
     offloads.take();
+    expect_all_aborted();
+  }
+
+  static void expect_all_aborted() {
+    EXPECT_TRUE(eventually([] { return standin_count("communicators") == 0; }));
   }
 
   // Even ranks launch the application's kernel before the MPI call, and odd ranks after.
@@ -59,6 +65,7 @@ TEST_F(Trouble, NoIdIsMade) {
 TEST_F(Trouble, OneRankCannotJoin) {
   if (rank == 1) standin_fail("ncclCommInitRank", 1, ncclUnhandledCudaError);
   expect_ordinary_path();
+  expect_all_aborted();
 }
 
 TEST_F(Trouble, RanksShareAGpu) {

@@ -1,7 +1,8 @@
 /* tests/standin/nccl/comm.h: libnccl.so.2, on top of the stand-in's driver. The ranks of a communicator share
  * a file with one channel for each ordered pair, and every operation is a set of messages. A message has no
  * tag: it meets the peer's next receive, and any mismatch is reported. Calls block where the real ones do,
- * and a kernel ends only when its peers have run theirs. */
+ * and a kernel ends only when its peers have run theirs. On a nonblocking communicator such calls advance
+ * only in ncclCommGetAsyncError. */
 #pragma once
 #include "tests/standin/machine.h"
 #include "tests/standin/standin.h"
@@ -41,9 +42,16 @@ typedef struct meeting {
 struct ncclComm {
   meeting *meeting;
   int file, rank, size;
+  int id_file; /* through which the others find the meeting, if this process made the id; otherwise -1 */
   CUdevice device;
   uint64_t reductions;
   _Atomic uint64_t launched, finished;
   _Atomic bool aborted, in_use;
+  bool blocking, finalized;
+  ncclResult_t (*unfinished)(ncclComm_t comm); /* advances the call that is in progress, or is NULL */
+  struct kernel *unlaunched;
   _Atomic ncclResult_t failure; /* planned for "ncclKernel": its kernels stall until it is aborted */
 };
+
+/* Begins a call that lasts for as long as `advance` returns ncclInProgress. */
+ncclResult_t comm_begin(ncclComm_t comm, ncclResult_t (*advance)(ncclComm_t comm));

@@ -1,5 +1,4 @@
 /* Groups, and the kernels that they become. */
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,6 +20,7 @@ typedef struct message {
 
 typedef struct kernel {
   ncclComm_t comm;
+  CUstream stream;
   uint64_t number;
   bool resident;
   int count;
@@ -30,7 +30,6 @@ typedef struct kernel {
 static __thread struct {
   int depth;
   ncclResult_t error;
-  CUstream stream;
   kernel *kernel;
 } group;
 
@@ -143,43 +142,42 @@ static bool run_kernel(void *payload) {
 /* Launches. */
 
 /* A first send or receive waits, on the host, until the peer has made the matching call. */
-static void connect_peers(const kernel *work) {
+static bool connect_peers(const kernel *work) {
   ncclComm_t comm = work->comm;
-  for (int waiting = 0; waiting < 2; waiting++)
-    for (const message *item = work->messages; item < work->messages + work->count; item++) {
-      bool sends = item->action == SEND;
-      channel *through =
-          &comm->meeting->channels[sends ? comm->rank : item->peer][sends ? item->peer : comm->rank];
-      *(sends ? &through->sender_connected : &through->receiver_connected) = true;
-      while (waiting && !comm->aborted && !(through->sender_connected && through->receiver_connected))
-        usleep(NAP_US);
-    }
+  bool connected = true;
+  for (const message *item = work->messages; item < work->messages + work->count; item++) {
+    bool sends = item->action == SEND;
+    channel *through =
+        &comm->meeting->channels[sends ? comm->rank : item->peer][sends ? item->peer : comm->rank];
+    *(sends ? &through->sender_connected : &through->receiver_connected) = true;
+    connected &= through->sender_connected && through->receiver_connected;
+  }
+  return connected;
 }
 
-static ncclResult_t launch(kernel *work, CUstream stream) {
-  ncclComm_t comm = work->comm;
-  int unmatched_with_self = 0;
-  for (const message *item = work->messages; item < work->messages + work->count; item++)
-    if (item->peer == comm->rank) unmatched_with_self += item->action == SEND ? 1 : -1;
-  if (unmatched_with_self != 0) return ncclInvalidUsage;
-  if (atomic_exchange(&comm->in_use, true)) report("two threads use one NCCL communicator");
-  connect_peers(work);
-  if (comm->aborted) {
-    comm->in_use = false;
-    return ncclInternalError;
-  }
+static ncclResult_t launch(ncclComm_t comm) {
+  kernel *work = comm->unlaunched;
+  if (!connect_peers(work)) return ncclInProgress;
   work->number = ++comm->launched;
   if (comm->failure == ncclSuccess) comm->failure = standin_note("ncclKernel");
   CUcontext context;
   cuDevicePrimaryCtxRetain(&context, comm->device);
   cuCtxPushCurrent(context);
-  CUresult result =
-      standin_launch(stream, run_kernel, work, offsetof(kernel, messages) + work->count * sizeof(message));
+  CUresult result = standin_launch(work->stream, run_kernel, work,
+                                   offsetof(kernel, messages) + work->count * sizeof(message));
   cuCtxPopCurrent(NULL);
   cuDevicePrimaryCtxRelease(comm->device);
   if (result != CUDA_SUCCESS) comm->launched--;
-  comm->in_use = false;
+  comm->unlaunched = NULL;
+  free(work);
   return result == CUDA_SUCCESS ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+static bool matches_own_messages(const kernel *work) {
+  int unmatched = 0;
+  for (const message *item = work->messages; item < work->messages + work->count; item++)
+    if (item->peer == work->comm->rank) unmatched += item->action == SEND ? 1 : -1;
+  return unmatched == 0;
 }
 
 ncclResult_t ncclGroupStart(void) {
@@ -191,10 +189,16 @@ ncclResult_t ncclGroupEnd(void) {
   if (group.depth == 0) return ncclInvalidUsage;
   if (--group.depth > 0) return group.error;
   if (group.error == ncclSuccess) group.error = standin_note(__func__);
-  if (group.error == ncclSuccess && group.kernel != NULL) group.error = launch(group.kernel, group.stream);
-  free(group.kernel);
+  kernel *work = group.kernel;
   group.kernel = NULL;
-  return group.error;
+  if (group.error == ncclSuccess && work != NULL && !matches_own_messages(work))
+    group.error = ncclInvalidUsage;
+  if (group.error != ncclSuccess || work == NULL) {
+    free(work);
+    return group.error;
+  }
+  work->comm->unlaunched = work;
+  return comm_begin(work->comm, launch);
 }
 
 /* Every operation opens a group of its own. Returns whether it has messages to add. */
@@ -208,9 +212,9 @@ static bool begin(const char *call, ncclComm_t comm, int rank, bool empty, cudaS
     group.kernel = calloc(1, sizeof *group.kernel);
     if (group.kernel == NULL) report("out of host memory");
     group.kernel->comm = comm;
-    group.stream = stream;
+    group.kernel->stream = stream;
   }
-  if (group.kernel->comm != comm || group.stream != stream)
+  if (group.kernel->comm != comm || group.kernel->stream != stream)
     report("NCCL groups of several streams or communicators are not modelled");
   return true;
 }
