@@ -14,7 +14,7 @@ ROOT = BENCH.parent
 
 
 def step(title: str, *command: Union[str, Path]) -> None:
-    print(f"compare: {title}", file=sys.stderr)
+    print(f"{Path(sys.argv[0]).name}: {title}", file=sys.stderr)
     done = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     )
@@ -100,4 +100,5 @@ def build_bench(folder: str, prefixes: dict[str, Path], work: Path) -> Path:
 
 
 def build_floor(work: Path) -> Path:
-    return compile_c(work / "floor", sorted((BENCH / "floor").glob("*.[ch]")), ["-O3", "-lucp"])
+    sources = [*BENCH.glob("floor/*.[ch]"), *BENCH.glob("program/app/work.[ch]")]
+    return compile_c(work / "floor", sorted(sources), ["-O3", "-lucp"])

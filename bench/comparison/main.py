@@ -2,17 +2,19 @@
 import argparse
 import functools
 import json
+import math
 import os
 import platform
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Callable, Iterable
 
 from . import build, floors, plots, report
-from .results import APP, FLOOR, Failure, Results, Row
-from .runner import STARTUP, Progress, Runner
+from .results import APP, FLOOR, STARTUP, Failure, Results, Row
+from .runner import Progress, Runner
 from .setups import CONTENDERS, PACKAGES, SETUPS, Setup, launch, loopback, takes_part
 
 # The MPIs take turns after this many rows, so that a drifting machine treats them alike.
@@ -71,6 +73,12 @@ def parse_arguments() -> argparse.Namespace:
         default=2,
         help="runs of each; the best counts (default: 2)",
     )
+    add(
+        "--minutes",
+        type=positive,
+        help="after so many, start no more repeats; the first turn always finishes (default: no limit)",
+    )
+    add("--no-floors", action="store_true", help="do not run bench/floor's patterns")
     add(
         "--patience",
         type=positive,
@@ -139,11 +147,11 @@ def list_rows(setup: Setup, program: Path, arguments: argparse.Namespace) -> lis
 
 def batches(rows: list[Row], setup: Setup) -> list[list[Row]]:
     """Threaded cases need a job to themselves. A crowded job is slow to start, so it takes all the rest."""
-    plain, length = [row for row in rows if row.family != "threads"], len(
-        rows
-    ) + 1 if setup.crowded else BATCH
+    apps, threads = ([row for row in rows if row.family == family] for family in (APP, "threads"))
+    plain = [row for row in rows if row.family not in (APP, "threads")]
+    length = len(rows) + 1 if setup.crowded else BATCH
     parts = [plain[start:][:length] for start in range(0, len(plain), length)]
-    return [part for part in (*parts, [row for row in rows if row.family == "threads"]) if part]
+    return [part for part in (apps, *parts, threads) if part]
 
 
 def describe(prefixes: dict[str, Path], arguments: argparse.Namespace) -> dict[str, str]:
@@ -198,7 +206,7 @@ class Comparison:
         return floors.Floor(build.build_floor(self.work), self.arguments.patience)
 
     def measure_floors(self, setup: Setup, rows: list[Row]) -> None:
-        if self.arguments.device:
+        if self.arguments.device or self.arguments.no_floors:
             return
         environment = loopback(setup, False)
         if setup.over_tcp and "ompi" in self.prefixes:  # so that all use one UCX
@@ -227,14 +235,18 @@ class Comparison:
             distance,
         )
 
-    def take_turn(self, wanted: Callable[[Row, str], bool], progress: Progress) -> None:
-        for setup, rows in self.rows.items():
-            self.measure_floors(setup, [row for row in rows if wanted(row, FLOOR)])
-            for batch in batches(rows, setup):
-                for name in self.names[setup]:
-                    self.runner(name, setup, progress).run(
-                        [row for row in batch if wanted(row, name)], self.results
-                    )
+    def take_turn(self, wanted: Callable[[Row, str], bool], progress: Progress, deadline: float) -> None:
+        """The application patterns come first. All MPIs run a batch, or none does."""
+        work = [(setup, batch) for setup, rows in self.rows.items() for batch in batches(rows, setup)]
+        for setup, batch in sorted(work, key=lambda item: item[1][0].family != APP):
+            if time.monotonic() > deadline:
+                self.results.facts["time"] = f"repeats stopped after {self.arguments.minutes:g} minutes"
+                return
+            self.measure_floors(setup, [row for row in batch if wanted(row, FLOOR)])
+            for name in self.names[setup]:
+                self.runner(name, setup, progress).run(
+                    [row for row in batch if wanted(row, name)], self.results
+                )
 
     def count(self, wanted: Callable[[Row, str], bool]) -> int:
         return sum(
@@ -247,17 +259,19 @@ class Comparison:
     def run(self) -> Results:
         os.sched_setaffinity(0, self.cpus)
         progress = Progress(self.arguments.turns * self.count(lambda row, name: True))
-        for _ in range(self.arguments.turns):
-            self.take_turn(lambda row, name: True, progress)
+        deadline = time.monotonic() + 60 * (self.arguments.minutes or math.inf)
+        for turn in range(self.arguments.turns):
+            self.take_turn(lambda row, name: True, progress, deadline if turn else math.inf)
             distance = self.results.settle()
 
         def unlike(row: Row, name: str) -> bool:
             return name in row.samples and row.in_race(name) and not row.comparable(name, distance)
 
         for _ in range(MAKE_UP_TURNS):
-            if missing := self.count(unlike):
+            missing = self.count(unlike) + sum(unlike(row, FLOOR) for row in self.results.rows)
+            if missing and time.monotonic() < deadline:
                 print(f"compare: repeating {missing} measurements, because the cores moved", file=sys.stderr)
-                self.take_turn(unlike, Progress(missing))
+                self.take_turn(unlike, Progress(self.count(unlike)), deadline)
                 distance = self.results.settle()
         if distance is not None:
             self.results.facts["cores"] = (

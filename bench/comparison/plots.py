@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from .report import LOSS, TITLES, names_in
-from .results import HALYARD, Results, Row, group, mean_speedup, size_text, speedups
+from .results import HALYARD, Results, Row, mean_speedup, scored_groups, size_text, speedups
 
 WIDTH, LEFT, RIGHT, TOP, BOTTOM, LANE = 760, 90, 110, 44, 46, 22
 WIN_COLOUR, LOSS_COLOUR, GRID = "#0b69a3", "#d1301f", "#e4e7eb"
@@ -67,9 +67,7 @@ def document(title: str, x_label: str, height: int, shapes: list[str]) -> str:
 
 
 def speedup_plot(title: str, rows: list[Row]) -> str:
-    families = {
-        name: members for name, members in {**group(rows, "family"), "all": rows}.items() if speedups(members)
-    }
+    families = scored_groups(rows)
     bottom, scores = TOP + LANE * len(families), speedups(rows)
     x = Scale(min(0.5, *scores) / 1.1, max(4, *scores) * 1.1, LEFT, WIDTH - RIGHT)
     shapes = [text(WIDTH - 12, TOP - 4, "geometric mean", "end")]

@@ -2,10 +2,10 @@
 import statistics
 from typing import Optional, Sequence
 
-from .results import HALYARD, Results, Row, group, mean_speedup, size_text, speedups
+from .results import APP, HALYARD, Results, Row, mean_speedup, scored_groups, size_text, speedups
 from .setups import CONTENDERS, SETUPS
 
-LOSS = 0.95
+LOSS, AIM, NEAR_FLOOR = 0.95, 2, 1.15
 TITLES = {setup.name: setup.title for setup in SETUPS}
 
 
@@ -50,24 +50,50 @@ def details(rows: list[Row]) -> str:
 def summary(rows: list[Row]) -> str:
     heading = ["Family", "Cases", "Geometric mean", "Best", "Worst", "Worst case", f"Under {LOSS}x"]
     lines = [[*heading, "With a floor", "Mean over it"]]
-    for family, members in {**group(rows, "family"), "all": rows}.items():
-        if scores := speedups(members):
-            worst = next(row for row in members if row.speedup == min(scores))
-            floored = [row.over_floor for row in members if row.over_floor]
-            lines.append(
-                [
-                    family,
-                    str(len(scores)),
-                    ratio(mean_speedup(members)),
-                    ratio(max(scores)),
-                    ratio(min(scores)),
-                    f"{worst.case} {size_text(worst.bytes)}",
-                    str(sum(score < LOSS for score in scores)),
-                    str(len(floored)),
-                    ratio(statistics.geometric_mean(floored) if floored else None),
-                ]
-            )
+    for family, members in scored_groups(rows).items():
+        scores = speedups(members)
+        worst = next(row for row in members if row.speedup == min(scores))
+        floored = [row.over_floor for row in members if row.over_floor]
+        lines.append(
+            [
+                family,
+                str(len(scores)),
+                ratio(mean_speedup(members)),
+                ratio(max(scores)),
+                ratio(min(scores)),
+                f"{worst.case} {size_text(worst.bytes)}",
+                str(sum(score < LOSS for score in scores)),
+                str(len(floored)),
+                ratio(statistics.geometric_mean(floored) if floored else None),
+            ]
+        )
     return table(lines, words=(0, 5))
+
+
+def headline(results: Results) -> str:
+    """Returns nothing if no application pattern has a score."""
+    heading = ["Set-up", "Cases", "Geometric mean", "Median", f"Under {LOSS}x", f"Under {AIM}x"]
+    lines = [[*heading, f"Of those, within {NEAR_FLOOR}x of a floor", "All families"]]
+    for setup, rows in results.setups().items():
+        groups = scored_groups(rows)
+        if APP not in groups:
+            continue
+        scores = speedups(groups[APP])
+        misses = [row for row in groups[APP] if row.speedup is not None and row.speedup < AIM]
+        lines.append(
+            [
+                TITLES[setup],
+                str(len(scores)),
+                ratio(mean_speedup(groups[APP])),
+                ratio(statistics.median(scores)),
+                str(sum(score < LOSS for score in scores)),
+                str(len(misses)),
+                str(sum(row.over_floor is not None and row.over_floor <= NEAR_FLOOR for row in misses)),
+                ratio(mean_speedup(groups["all"])),
+            ]
+        )
+    title = "## Application patterns: speed-up over the fastest peer on each case"
+    return f"{title}\n\n{table(lines)}" if lines[1:] else ""
 
 
 def failures(rows: list[Row]) -> list[str]:
@@ -102,4 +128,4 @@ def render(results: Results, losses_only: bool = False) -> str:
             "## Resident memory of a rank in an empty job",
             table([["MPI", "MB"], *([name, number(size)] for name, size in results.resident_mb.items())]),
         ]
-    return "\n\n".join(part for part in parts if part)
+    return "\n\n".join(part for part in (*parts, headline(results)) if part)

@@ -7,6 +7,9 @@ from typing import Iterable, Optional
 
 HALYARD, FLOOR = "halyard", "floor"
 APP = "app"  # the family of application patterns
+STARTUP = "startup"
+# A job pays for these once, so they stay out of the mean of the families.
+ONCE_A_JOB = (STARTUP, "comm")
 # Turns differ by up to 3 times, where the two cores sometimes share a cache and sometimes do not.
 OUT_OF_THE_RACE = 5
 SAME_DISTANCE = 1.6
@@ -81,11 +84,12 @@ class Row:
                 return
 
     def settle_at(self, distance: Optional[float]) -> None:
-        """Each one's time is its best comparable turn, or failing that its best."""
+        """An MPI's time is its best comparable turn, or else its best. A floor must be comparable."""
         self.times = {
             name: min(self.comparable(name, distance) or self.comparable(name, None)) for name in self.samples
         }
-        self.floor = self.times.pop(FLOOR, None)
+        self.times.pop(FLOOR, None)
+        self.floor = min(self.comparable(FLOOR, distance), default=None)
 
 
 @dataclass
@@ -138,7 +142,15 @@ def speedups(rows: Iterable[Row]) -> list[float]:
 
 
 def mean_speedup(rows: Iterable[Row]) -> float:
-    return statistics.geometric_mean(speedups(rows))
+    """Each family weighs the same, however many cases it has."""
+    families = filter(None, map(speedups, group(rows, "family").values()))
+    return statistics.geometric_mean(map(statistics.geometric_mean, families))
+
+
+def scored_groups(rows: list[Row]) -> dict[str, list[Row]]:
+    """The families that have a score, and last all that count for the mean."""
+    groups = {**group(rows, "family"), "all": [row for row in rows if row.family not in ONCE_A_JOB]}
+    return {name: members for name, members in groups.items() if speedups(members)}
 
 
 def size_text(size: int) -> str:

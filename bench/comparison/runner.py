@@ -13,10 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Callable, Generator, Iterator, Sequence
 
-from .results import Results, Row, size_text
+from .results import STARTUP, Results, Row, size_text
 from .setups import Launch
 
-STARTUP = "startup"
 STARTUP_RUNS, STARTUP_SECONDS = 9, 0.6
 
 

@@ -39,10 +39,10 @@ static inline void floor_set(floor_counter *counter, uint64_t value) {
 
 /* What a process and its partner move in one step. */
 typedef struct floor_move {
-  const char *from;             /* NULL unless this one sends */
-  char *to;                     /* NULL unless it receives */
-  size_t receive_offset, bytes; /* both sides know these */
-  size_t own_bytes;             /* it also copies this much for itself, from beyond its data */
+  const char *from;                          /* NULL unless this one sends */
+  char *to;                                  /* NULL unless it receives */
+  size_t send_offset, receive_offset, bytes; /* both sides know these */
+  size_t own_bytes;                          /* it also copies this much for itself, from beyond its data */
 } floor_move;
 
 enum { FLOOR_ONE_WAY = 1, FLOOR_BOTH_WAYS = 2, FLOOR_UCX = 4 };
@@ -57,7 +57,9 @@ typedef struct floor_way {
 /* ways.c. The list ends with an empty name. Prepare before the team starts. */
 extern const floor_way floor_ways[];
 void floor_ways_prepare(int ranks);
-/* Whether the kernel has refused a copy between processes since the last call. All must call it. */
+/* A way does not count if the kernel refuses its copies, or if it delivers wrong data. */
+void floor_ways_reject(void);
+/* Whether any process has called floor_ways_reject since the last call. All must call it. */
 bool floor_ways_refused(void);
 
 void floor_copy_own(const floor_move *move, size_t done, size_t bytes);
@@ -75,10 +77,14 @@ typedef struct floor_job {
 typedef struct floor_pattern {
   const char *name;
   int (*round)(const floor_job *job); /* returns its number of operations */
+  bool draws;                         /* its sizes and buffers change, as an application pattern's do */
   int needs;                          /* FLOOR_ONE_WAY, FLOOR_BOTH_WAYS, or 0 for no way */
 } floor_pattern;
 
 /* patterns.c. This list ends likewise. */
 extern const floor_pattern floor_patterns[];
+/* The most bytes that one step moves, and the bytes that each buffer must have. */
+size_t floor_largest_move(const floor_pattern *pattern, const floor_job *job);
+size_t floor_buffer_bytes(const floor_pattern *pattern, const floor_job *job);
 enum { FLOOR_BYTES_IN_FLIGHT = 2 << 20 };
 void floor_patterns_prepare(void);

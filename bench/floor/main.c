@@ -1,5 +1,6 @@
 /* floor RANKS PATTERN[/own][/touch][/ucx]@BYTES...: the least time in which plain C does the work of a
  * benchmark case on two cores. It tries each way that suits the pattern, and prints the best. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,7 @@
 #include "floor.h"
 
 enum { SAMPLES = 7, MOST_BYTES = 1 << 30, MOST_REQUESTS = 256 };
-static const double SAMPLE_SECONDS = 0.002;
+static const double SAMPLE_SECONDS = 0.001, HOPELESS = 1.3;
 
 typedef struct request {
   const floor_pattern *pattern; /* NULL if the text is bad */
@@ -47,28 +48,35 @@ static int compare_doubles(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double median_time(const request *asked) {
+/* Gives up early on a way that is well behind `best`, unless that is 0. */
+static double median_time(const request *asked, double best) {
   int operations = 1;
   time_rounds(asked, 1, &operations);
   uint64_t rounds = floor_broadcast(1 + (uint64_t)(SAMPLE_SECONDS / time_rounds(asked, 2, &operations)));
   double samples[SAMPLES];
-  for (int i = 0; i < SAMPLES; i++) samples[i] = time_rounds(asked, rounds, &operations);
+  for (int i = 0; i < SAMPLES; i++) {
+    samples[i] = time_rounds(asked, rounds, &operations);
+    double hopeless = HOPELESS * best * operations;
+    if (i == 1 && floor_broadcast(best > 0 && samples[0] > hopeless && samples[1] > hopeless))
+      return HUGE_VAL;
+  }
   qsort(samples, SAMPLES, sizeof *samples, compare_doubles);
   return samples[SAMPLES / 2] / operations;
 }
 
 static bool suits(const floor_way *way, const request *asked) {
+  size_t largest = floor_largest_move(asked->pattern, &asked->job);
   return (way->serves & asked->pattern->needs) != 0 && ((way->serves & FLOOR_UCX) != 0) == asked->over_ucx &&
-         asked->job.bytes >= way->least_bytes && asked->job.bytes <= way->most_bytes;
+         largest >= way->least_bytes && largest <= way->most_bytes;
 }
 
 static void measure(request asked) {
   const char *best = asked.pattern->name;
-  double least = asked.pattern->needs == 0 ? median_time(&asked) : 0;
+  double least = asked.pattern->needs == 0 ? median_time(&asked, 0) : 0;
   for (const floor_way *way = floor_ways; way->name != NULL; way++) {
     if (!suits(way, &asked)) continue;
     asked.job.way = way;
-    double seconds = median_time(&asked);
+    double seconds = median_time(&asked, least);
     if (floor_ways_refused() || (least > 0 && seconds >= least)) continue;
     best = way->name;
     least = seconds;
@@ -96,7 +104,7 @@ int main(int argc, char **argv) {
   for (int i = 0; i < count; i++) {
     request asked = requests[i] = parse(argv[i + 2]);
     if (asked.pattern == NULL) return usage();
-    size_t bytes = asked.job.bytes * (1 + asked.job.keeps_own);
+    size_t bytes = floor_buffer_bytes(asked.pattern, &asked.job);
     buffer_bytes = bytes > buffer_bytes ? bytes : buffer_bytes;
   }
   floor_ways_prepare((int)ranks);

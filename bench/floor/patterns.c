@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../program/app/work.h"
 #include "floor.h"
 
 enum { MOST_IN_FLIGHT = 64 };
@@ -25,10 +26,15 @@ static void read_data(const floor_job *job, size_t bytes) {
   for (size_t i = 0; job->touches && i < bytes; i += FLOOR_LINE) (void)((volatile char *)team.receive)[i];
 }
 
-static void move(const floor_job *job, bool sends, bool receives, size_t receive_offset) {
-  floor_move step = {sends ? team.send : NULL, receives ? team.receive + receive_offset : NULL,
-                     receive_offset, job->bytes, job->keeps_own && sends ? job->bytes : 0};
+static void move_part(const floor_job *job, bool sends, bool receives, floor_move step) {
+  step.from = sends ? team.send + step.send_offset : NULL;
+  step.to = receives ? team.receive + step.receive_offset : NULL;
+  step.own_bytes = job->keeps_own && sends ? step.bytes : 0;
   job->way->move(&step, job->way->piece_bytes);
+}
+
+static void move(const floor_job *job, bool sends, bool receives, size_t receive_offset) {
+  move_part(job, sends, receives, (floor_move){.receive_offset = receive_offset, .bytes = job->bytes});
 }
 
 static int line(const floor_job *job) {
@@ -117,14 +123,57 @@ static int read_file(const floor_job *job) {
   return 1;
 }
 
-const floor_pattern floor_patterns[] = {{"line", line, 0},
-                                        {"meeting", meeting, 0},
-                                        {"one-way", one_way, FLOOR_ONE_WAY},
-                                        {"exchange", exchange, FLOOR_BOTH_WAYS},
-                                        {"stream", stream, FLOOR_ONE_WAY},
-                                        {"two-streams", two_streams, FLOOR_BOTH_WAYS},
-                                        {"copy", copy, 0},
-                                        {"sum", sum, 0},
-                                        {"write", write_file, 0},
-                                        {"read", read_file, 0},
-                                        {NULL, NULL, 0}};
+static int mean_count(const floor_job *job) {
+  return (int)((job->bytes + sizeof(double) - 1) / sizeof(double));
+}
+static size_t slot_room(const floor_job *job) { return 2 * (size_t)work_most(mean_count(job)); }
+
+size_t floor_largest_move(const floor_pattern *pattern, const floor_job *job) {
+  return pattern->draws ? work_most(mean_count(job)) * sizeof(double) : job->bytes;
+}
+
+size_t floor_buffer_bytes(const floor_pattern *pattern, const floor_job *job) {
+  return pattern->draws ? WORK_SLOTS * (slot_room(job) + WORK_SHIFT) * sizeof(double)
+                        : job->bytes * (1 + job->keeps_own);
+}
+
+typedef enum direction { BOTH, IN_TURN, DRAWN } direction;
+
+/* A round of an application pattern: its own filling and checking, around the bare transfer. */
+static int fresh_steps(const floor_job *job, direction way) {
+  static uint64_t step;
+  for (int i = 0; i < WORK_STEPS; i++, step++) {
+    uint64_t draw = work_draw(1, step);
+    int count = work_count(0, step, mean_count(job)), total = count * (1 + job->keeps_own);
+    bool sends = way == BOTH || team.leads == (way == IN_TURN ? i % 2 : work_below(draw, 2));
+    bool receives = way == BOTH || !sends;
+    floor_move part = {.send_offset = work_place(draw << 8, step, slot_room(job)) * sizeof(double),
+                       .receive_offset = work_place(draw << 16, step, slot_room(job)) * sizeof(double),
+                       .bytes = count * sizeof(double)};
+    double first = (double)(draw >> 44);
+    if (sends) work_fill((void *)(team.send + part.send_offset), total, first, 1);
+    move_part(job, sends, receives, part);
+    if (receives && !work_matches((void *)(team.receive + part.receive_offset), total, first, 1))
+      floor_ways_reject();
+  }
+  return WORK_STEPS;
+}
+
+static int fresh_exchange(const floor_job *job) { return fresh_steps(job, BOTH); }
+static int fresh_relay(const floor_job *job) { return fresh_steps(job, IN_TURN); }
+static int fresh_broadcast(const floor_job *job) { return fresh_steps(job, DRAWN); }
+
+const floor_pattern floor_patterns[] = {{"line", line, false, 0},
+                                        {"meeting", meeting, false, 0},
+                                        {"one-way", one_way, false, FLOOR_ONE_WAY},
+                                        {"exchange", exchange, false, FLOOR_BOTH_WAYS},
+                                        {"stream", stream, false, FLOOR_ONE_WAY},
+                                        {"two-streams", two_streams, false, FLOOR_BOTH_WAYS},
+                                        {"copy", copy, false, 0},
+                                        {"sum", sum, false, 0},
+                                        {"write", write_file, false, 0},
+                                        {"read", read_file, false, 0},
+                                        {"fresh-exchange", fresh_exchange, true, FLOOR_BOTH_WAYS},
+                                        {"fresh-relay", fresh_relay, true, FLOOR_ONE_WAY},
+                                        {"fresh-broadcast", fresh_broadcast, true, FLOOR_ONE_WAY},
+                                        {NULL, NULL, false, 0}};

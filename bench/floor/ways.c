@@ -25,7 +25,8 @@ static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 void floor_copy_own(const floor_move *move, size_t done, size_t bytes) {
   if (done < move->own_bytes)
-    memcpy(team.receive + move->bytes + done, team.send + move->bytes + done, bytes);
+    memcpy(team.receive + move->receive_offset + move->bytes + done,
+           team.send + move->send_offset + move->bytes + done, bytes);
 }
 
 static void meet_partner(void) {
@@ -100,17 +101,19 @@ static void by_trading(const floor_move *move, size_t piece_bytes) {
   }
 }
 
+void floor_ways_reject(void) { outlets[0].refusals.value++; }
+
 /* Each side reads all that it receives, or, where data goes one way, half is written and half is read. */
 static void by_kernel(const floor_move *move, size_t piece_bytes) {
   (void)piece_bytes;
   size_t written = move->from != NULL && move->to != NULL ? 0 : move->bytes / 2;
   size_t start = move->to != NULL ? written : 0, bytes = move->to != NULL ? move->bytes - written : written;
-  struct iovec from = {team.send + start, bytes};
+  struct iovec from = {team.send + move->send_offset + start, bytes};
   struct iovec to = {team.receive + move->receive_offset + start, bytes};
   meet_partner();
   ssize_t moved = move->to != NULL ? process_vm_readv(team.partner_pid, &to, 1, &from, 1, 0)
                                    : process_vm_writev(team.partner_pid, &from, 1, &to, 1, 0);
-  if (moved != (ssize_t)bytes) outlets[0].refusals.value++;
+  if (moved != (ssize_t)bytes) floor_ways_reject();
   floor_copy_own(move, 0, move->bytes);
   meet_partner();
 }

@@ -61,12 +61,11 @@ const app_pattern app_sparse_consensus = {APP_KIND, .step = consensus_step};
 
 static void counted_step(app *a) {
   MPI_Request sends[SPARSE];
-  int coming = 0;
   for (int rank = 0; rank < a->all.size; rank++) a->numbers[rank] = 0;
   for (int i = 0; i < SPARSE; i++) a->numbers[sparse_dest(a, a->all.rank, i)]++;
-  MPI_Reduce_scatter_block(a->numbers, &coming, 1, MPI_INT, MPI_SUM, a->all.comm);
+  MPI_Allreduce(MPI_IN_PLACE, a->numbers, a->all.size, MPI_INT, MPI_SUM, a->all.comm);
   sparse_send(a, false, sends);
-  for (int i = 0; i < coming; i++) sparse_receive(a, MPI_ANY_SOURCE);
+  for (int i = 0; i < a->numbers[a->all.rank]; i++) sparse_receive(a, MPI_ANY_SOURCE);
   bench_wait_all(SPARSE, sends);
 }
 const app_pattern app_sparse_counted = {APP_KIND, .step = counted_step};

@@ -3,7 +3,7 @@
 
 #include "patterns.h"
 
-enum { SELECTIONS = 5, LONGEST_RUN = 4, LONGEST_GAP = 3, FIELDS = 4, PANEL_COLUMNS = 32, ROW = 12 };
+enum { SELECTIONS = 5, LONGEST_RUN = 4, LONGEST_GAP = 3, FIELDS = 4, PANEL_COLUMNS = 16, ROW = 12 };
 
 /* Runs of 1 to 4 doubles with gaps of 1 to 3. They are drawn beforehand, so that steps spend no time on it.
  */
@@ -87,20 +87,56 @@ static void struct_step(app *a) {
 }
 const app_pattern app_struct_once = {APP_KIND, .step = struct_step};
 
-/* Some columns of a matrix, whose leading dimension differs between the root and the others. */
-static void panel_step(app *a) {
-  int root = app_draw(a, 0, a->team.size), rows = 1 + a->count / PANEL_COLUMNS;
-  bool sends = a->team.rank == root;
-  int leading = sends ? 1 + a->most / PANEL_COLUMNS : rows;
+/* Some columns of a matrix, whose leading dimension differs between the sender and the receivers. */
+typedef struct panel {
+  int rows, leading;
   MPI_Datatype type;
-  for (int i = 0; sends && i < PANEL_COLUMNS; i++) app_fill(a, a->send + i * leading, rows, root, i);
-  MPI_Type_vector(PANEL_COLUMNS, rows, leading, MPI_DOUBLE, &type);
-  MPI_Type_commit(&type);
-  MPI_Bcast(sends ? a->send : a->receive, 1, type, root, a->team.comm);
-  MPI_Type_free(&type);
-  for (int i = 0; !sends && i < PANEL_COLUMNS; i++) app_check(a, a->receive + i * leading, rows, root, i);
+} panel;
+
+static panel panel_create(const app *a, bool sends) {
+  panel part = {.rows = 1 + a->count / PANEL_COLUMNS};
+  part.leading = sends ? 1 + a->most / PANEL_COLUMNS : part.rows;
+  for (int i = 0; sends && i < PANEL_COLUMNS; i++)
+    app_fill(a, a->send + i * part.leading, part.rows, a->team.rank, i);
+  MPI_Type_vector(PANEL_COLUMNS, part.rows, part.leading, MPI_DOUBLE, &part.type);
+  MPI_Type_commit(&part.type);
+  return part;
 }
-const app_pattern app_panel_typed = {APP_KIND, .step = panel_step};
+
+static void panel_check(app *a, const panel *part, int source) {
+  for (int i = 0; i < PANEL_COLUMNS; i++) app_check(a, a->receive + i * part->leading, part->rows, source, i);
+}
+
+static void typed_step(app *a) {
+  int root = app_draw(a, 0, a->team.size);
+  bool sends = a->team.rank == root;
+  panel part = panel_create(a, sends);
+  MPI_Bcast(sends ? a->send : a->receive, 1, part.type, root, a->team.comm);
+  MPI_Type_free(&part.type);
+  if (!sends) panel_check(a, &part, root);
+}
+const app_pattern app_panel_typed = {APP_KIND, .step = typed_step};
+
+/* The BLACS pack a panel, so that their send need not wait for its receiver. */
+static void packed_step(app *a) {
+  const app_team *team = &a->team;
+  int room = 0, bytes = 0, sent = 0, source = app_source(team, 0);
+  double *packed = a->send + a->most + PANEL_COLUMNS;
+  MPI_Request request;
+  MPI_Status status;
+  panel out = panel_create(a, true);
+  MPI_Pack_size(1, out.type, team->comm, &room);
+  MPI_Pack(a->send, 1, out.type, packed, room, &bytes, team->comm);
+  MPI_Isend(packed, bytes, MPI_PACKED, app_dest(team, 0), 0, team->comm, &request);
+  MPI_Type_free(&out.type);
+  MPI_Testall(1, &request, &sent, &status);
+  panel in = panel_create(a, false);
+  MPI_Recv(a->receive, 1, in.type, source, 0, team->comm, &status);
+  MPI_Type_free(&in.type);
+  panel_check(a, &in, source);
+  if (!sent) MPI_Wait(&request, &status);
+}
+const app_pattern app_panel_packed = {APP_KIND, .step = packed_step, .spread = 2};
 
 static MPI_Datatype *fft_types;
 

@@ -106,6 +106,24 @@ static void many_step(app *a) {
 }
 const app_pattern app_many_requests = {APP_KIND, .step = many_step, .spread = 2};
 
+/* Each block is packed and sent in turn, and unpacked as it arrives. */
+static void reshape_step(app *a) {
+  const app_team *team = &a->team;
+  int messages = neighbours(team), count = 1 + a->count / messages;
+  MPI_Request requests[FACES];
+  for (int i = 0; i < messages; i++)
+    MPI_Irecv(a->receive + i * count, count, MPI_DOUBLE, app_source(team, i), 0, team->comm, &requests[i]);
+  for (int i = 0; i < messages; i++) {
+    app_fill(a, a->send, count, team->rank, i);
+    MPI_Send(a->send, count, MPI_DOUBLE, app_dest(team, i), 0, team->comm);
+  }
+  for (int done = 0, i = 0; done < messages; done++) {
+    MPI_Waitany(messages, requests, &i, MPI_STATUS_IGNORE);
+    app_check(a, a->receive + i * count, count, app_source(team, i), i);
+  }
+}
+const app_pattern app_reshape = {APP_KIND, .step = reshape_step};
+
 /* A matrix's ghost values, with persistent requests. */
 static struct plan {
   int count;

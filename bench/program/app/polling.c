@@ -49,18 +49,19 @@ static void queries_open(app *a) {
 
 static void queries_step(app *a) {
   for (int i = 0; i < CALLS; i += QUERIES) {
-    int rank = -1, size = 0, all = 0, bytes = 0, found = 0, same = MPI_UNEQUAL;
+    int rank = -1, size = 0, all = 0, bytes = 0, found = 0, inter = 1, flag_bytes = 0;
     MPI_Aint lower = 0, extent = 0;
     void *value = NULL;
     MPI_Comm_rank(a->team.comm, &rank);
     MPI_Comm_size(a->team.comm, &size);
+    MPI_Type_size(MPI_DOUBLE, &bytes);
     MPI_Comm_get_attr(a->all.comm, key, (void *)&value, &found);
     MPI_Comm_size(a->all.comm, &all);
-    MPI_Comm_compare(a->all.comm, a->all.comm, &same);
-    MPI_Type_size(MPI_DOUBLE, &bytes);
+    MPI_Comm_test_inter(a->all.comm, &inter);
+    MPI_Type_size(MPI_INT, &flag_bytes);
     MPI_Type_get_extent(MPI_DOUBLE, &lower, &extent);
-    a->wrong |= MPI_Wtime() < 0 || rank != a->team.rank || size != a->team.size || all != a->all.size ||
-                value != a || same != MPI_IDENT || bytes != extent;
+    a->wrong |= rank != a->team.rank || size != a->team.size || all != a->all.size || value != a || inter ||
+                bytes != extent || flag_bytes != sizeof(int);
   }
 }
 

@@ -9,6 +9,15 @@ static void panel_step(app *a) {
 }
 const app_pattern app_panel = {APP_KIND, .step = panel_step};
 
+/* Only the root knows the size. */
+static void announce_step(app *a) {
+  int root = app_draw(a, 0, a->team.size), count = a->team.rank == root ? a->count : 0;
+  MPI_Bcast(&count, 1, MPI_INT, root, a->team.comm);
+  a->wrong |= count != a->count;
+  panel_step(a);
+}
+const app_pattern app_announce = {APP_KIND, .step = announce_step};
+
 /* One of the lists in a->numbers, with the list of starts that follows it. */
 typedef struct blocks {
   int *counts, *starts;
