@@ -2,7 +2,7 @@
 #pragma once
 #include "runtime/base/counts.h"
 #include "runtime/diagnosis/check/buffers.h"
-#include "runtime/diagnosis/check/signatures.h"
+#include "runtime/diagnosis/inspect.h"
 #include "runtime/diagnosis/leaks.h"
 #include "runtime/engine/lock.h"
 #include "runtime/object/check.h"

@@ -36,7 +36,7 @@ static int count_neighbors(hy_comm *comm, bool sending) {
 }
 
 HY_EXPORT int halyard_fortran_peers(MPI_Comm comm, bool neighbors, bool sending) {
-  HY_ENTER(hy_thread.call, HY_LOCK_NONE);
+  HY_ENTER_UNTIMED(HY_LOCK_NONE);
   hy_comm *found = hy_object_from_handle(comm, HY_KIND_COMM);
   int count = 0;
   if (found != NULL) count = neighbors ? count_neighbors(found, sending) : found->peer_count;
@@ -56,7 +56,7 @@ HY_EXPORT void *halyard_fortran_add_section(hy_sections *call, const hy_array *a
 }
 
 HY_EXPORT void halyard_fortran_close_sections(hy_sections *call) {
-  HY_ENTER(hy_thread.call, HY_LOCK_NONE);
+  HY_ENTER_UNTIMED(HY_LOCK_NONE);
   hy_sections_close(call);
   hy_leave();
 }

@@ -20,8 +20,9 @@
 #include "runtime/datatype/type.h"
 #include "runtime/diagnosis/check/signatures.h"
 #include "runtime/diagnosis/hang/relay.h"
+#include "runtime/diagnosis/inspect.h"
 #include "runtime/diagnosis/leaks.h"
-#include "runtime/diagnosis/profile.h"
+#include "runtime/diagnosis/time/timing.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
 #include "runtime/job/services.h"
@@ -64,7 +65,8 @@ static int start_parts(bool for_threads) {
     hy_lock_enable();
     hy_lock_merge_all();
   }
-  if (err == MPI_SUCCESS && hy_settings.profile != 0) hy_profile_start();
+  if (err == MPI_SUCCESS && hy_timing_is_wanted()) err = hy_timing_start(hy_comm_is_spawned());
+  hy_inspecting = hy_settings.check != 0 || hy_timing;
   return err;
 }
 
@@ -82,7 +84,7 @@ static int start_runtime(bool for_threads) {
 /* Collective over the job. */
 static int leave_job(void) {
   if (hy_device != NULL) hy_device->triggers_stop();
-  if (hy_settings.profile != 0) hy_profile_finish();
+  if (hy_timing) hy_timing_finish();
   int err = hy_transports_quiesce();
   hy_job_finish();
   runtime = LEFT_JOB;

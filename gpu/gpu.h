@@ -21,9 +21,9 @@ void hy_gpu_preload_kernels(void);
 int hy_gpu_push(int device);
 void hy_gpu_pop(void);
 
-/* A non-blocking stream, whose progress the engine watches. */
+/* A non-blocking stream, whose progress the engine watches. `purpose` names it in a timeline. */
 typedef struct hy_gpu_stream hy_gpu_stream;
-int hy_gpu_stream_create(int device, hy_gpu_stream **out);
+int hy_gpu_stream_create(int device, const char *purpose, hy_gpu_stream **out);
 /* Nothing may be waiting on it. */
 void hy_gpu_stream_destroy(hy_gpu_stream *stream);
 struct CUstream_st *hy_gpu_stream_handle(const hy_gpu_stream *stream);

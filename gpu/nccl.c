@@ -282,7 +282,7 @@ static void on_task_end(hy_completion *self, int err) {
 
 int hy_nccl_create(int device, hy_nccl **out) {
   hy_gpu_stream *stream = NULL;
-  int err = hy_gpu_stream_create(device, &stream);
+  int err = hy_gpu_stream_create(device, "NCCL", &stream);
   if (err != MPI_SUCCESS) return err;
   hy_nccl *nccl = hy_allocate_or_abort(sizeof *nccl);
   *nccl = (hy_nccl){.device = device,

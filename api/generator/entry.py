@@ -97,13 +97,15 @@ class Body:
         del self.arguments[count.name], self.arguments[datatype.name]
 
     def check_message(self, p: Parameter) -> None:
-        """The hooks of --check for a point-to-point buffer."""
+        """The hooks of --check and --trace for a point-to-point buffer."""
         names = {q.name for q in self.function.parameters}
         receiving = p.direction == "out"
         peer = next((name for name in ("dest", "source") if name in names), "0")
         if not receiving and "dest" in names:
             tag = "tag" if "tag" in names else "sendtag"
-            self.before.append(f"{CHECKING} hy_signatures_announce(&{p.name}_, dest, {tag}, comm_);")
+            starts = not re.search(r"_init\(|_enqueue\(", self.function.call)
+            arguments = f"&{p.name}_, dest, {tag}, comm_, {str(starts).lower()}"
+            self.before.append(f"if (HY_UNLIKELY(hy_inspecting)) hy_inspect_send({arguments});")
         if self.function.call.startswith(("hy_p2p_start(", "hy_p2p_init(", "hy_imrecv(")):
             arguments = f"request_, &{p.name}_, {str(receiving).lower()}, {peer}, {CALLER}"
             self.notes.append(f"{CHECKING} hy_buffers_watch({arguments});")

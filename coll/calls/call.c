@@ -8,6 +8,7 @@
 #include "coll/node/board.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
+#include "runtime/diagnosis/inspect.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/lock.h"
 
@@ -192,15 +193,13 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
   self->may_wait = form == PERSISTENT;
   err = hy_collective_describe(self, call);
   self->profiled_bytes = 0;
-  if (HY_UNLIKELY((hy_settings.check | hy_settings.profile) != 0) && err == MPI_SUCCESS)
-    hy_coll_inspect(self, form >= PERSISTENT);
+  if (HY_UNLIKELY(hy_inspecting) && err == MPI_SUCCESS) hy_coll_inspect(self, form >= PERSISTENT);
   if (err == MPI_SUCCESS) err = plan(self, state, form);
   const sequence *order = sequence_of(state, call->kind, form);
   bool settled =
       order->board_call == UINT64_MAX && order->board.state != HY_BOARD_PENDING && order->unplanned == 0;
   /* A repeat is not inspected. */
-  if (err == MPI_SUCCESS && form < PERSISTENT && settled && hy_settings.check == 0)
-    hy_recent_offer(self, call);
+  if (err == MPI_SUCCESS && form < PERSISTENT && settled && !hy_inspecting) hy_recent_offer(self, call);
   if (err != MPI_SUCCESS) hy_object_release(&self->schedule.request.object);
   return err;
 }

@@ -7,6 +7,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
 #include "runtime/diagnosis/stall.h"
+#include "runtime/diagnosis/time/timing.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
 #include "runtime/p2p/transfer.h"
@@ -100,6 +101,10 @@ static void compare(hy_comm *comm, signature own, bool wait) {
 
 void hy_coll_inspect(hy_collective *call, bool persistent) {
   call->profiled_bytes = profiled_bytes(call);
+  if (hy_timing)
+    hy_timing_note_collective(call->schedule.comm, persistent       ? HY_TIMED_PERSISTENT
+                                                   : call->blocking ? (int)call->kind
+                                                                    : HY_TIMED_NONBLOCKING);
   if (hy_settings.check == 0) return;
   bool one_group = call->remote == NULL;
   const hy_op *op = hy_coll_reduces(call->kind) && one_group ? call->reduction.op : NULL;

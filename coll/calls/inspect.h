@@ -1,4 +1,4 @@
-/* coll/calls/inspect.h: what HALYARD_CHECK and HALYARD_PROFILE do with a collective call.
+/* coll/calls/inspect.h: what the checks and the profile do with a collective call.
  * Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/collective.h"

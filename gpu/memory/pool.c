@@ -14,7 +14,7 @@ static pool pools[HY_GPU_DEVICES];
 static int open_pool(int device, pool *p) {
   CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
                                .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}};
-  int err = p->stream != NULL ? MPI_SUCCESS : hy_gpu_stream_create(device, &p->stream);
+  int err = p->stream != NULL ? MPI_SUCCESS : hy_gpu_stream_create(device, "allocations", &p->stream);
   if (err != MPI_SUCCESS || p->handle != NULL) return err;
   return HY_CUDA_ON(device, cuMemPoolCreate, &p->handle, &properties);
 }

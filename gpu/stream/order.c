@@ -64,7 +64,8 @@ int hy_gpu_order(hy_memory memory, hy_completion *done) {
   if (err != HY_PENDING) return err;
 
   hy_gpu_stream *stream = &default_streams[memory.device];
-  if (stream->handle == NULL) hy_gpu_stream_init(stream, memory.device, CU_STREAM_LEGACY);
+  if (stream->handle == NULL)
+    hy_gpu_stream_init(stream, memory.device, "the program's default stream", CU_STREAM_LEGACY);
   static hy_completion wait_ended = {on_wait_ended};
   if (pending_waits++ == 0) polled_ns = hy_clock_ns();
   hy_poller_add(&poller);

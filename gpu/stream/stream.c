@@ -45,6 +45,7 @@ void hy_gpu_stream_notify(hy_gpu_stream *stream, hy_completion *const *completio
   if (count > 0 && hy_gpu_stream_idle(stream)) {
     hy_list_append(&watched, &stream->link);
     hy_poller_add(&poller);
+    if (HY_UNLIKELY(hy_timeline_is_kept)) hy_timeline_begin_gpu_work(&stream->track);
   }
   for (int i = 0; i < count; i++) {
     mark *m = mark_acquire(stream->device);
@@ -78,6 +79,7 @@ static void collect_passed(hy_gpu_stream *stream, hy_link *passed) {
     mark *m = HY_CONTAINER(link, mark, link);
     if (!m->follows) outcome = m->recorded ? query(m) : m->err;
     if (outcome == HY_PENDING) return;
+    if (HY_UNLIKELY(hy_timeline_is_kept) && !m->follows) hy_timeline_end_gpu_work(&stream->track);
     if (m->err == MPI_SUCCESS) m->err = outcome;
     hy_list_remove(link);
     hy_list_append(passed, link);
@@ -99,7 +101,8 @@ static bool poll_streams(hy_poller *self) {
   return moved;
 }
 
-void hy_gpu_stream_init(hy_gpu_stream *stream, int device, CUstream handle) {
+void hy_gpu_stream_init(hy_gpu_stream *stream, int device, const char *purpose, CUstream handle) {
+  stream->track = (hy_gpu_track){.device = device, .purpose = purpose};
   stream->handle = handle;
   stream->device = device;
   hy_list_init(&stream->marks);
@@ -113,12 +116,12 @@ static int create_handle(int device, CUstream *out) {
   return HY_CUDA_ON(device, cuStreamCreateWithPriority, out, CU_STREAM_NON_BLOCKING, greatest);
 }
 
-int hy_gpu_stream_create(int device, hy_gpu_stream **out) {
+int hy_gpu_stream_create(int device, const char *purpose, hy_gpu_stream **out) {
   CUstream handle = NULL;
   int err = create_handle(device, &handle);
   if (err != MPI_SUCCESS) return err;
   *out = hy_allocate_or_abort(sizeof **out);
-  hy_gpu_stream_init(*out, device, handle);
+  hy_gpu_stream_init(*out, device, purpose, handle);
   return MPI_SUCCESS;
 }
 

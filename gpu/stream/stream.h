@@ -3,16 +3,18 @@
 #pragma once
 #include "gpu/driver.h"
 #include "runtime/base/list.h"
+#include "runtime/diagnosis/time/timeline.h"
 
 struct hy_gpu_stream {
   CUstream handle;
   int device;
   hy_link marks; /* oldest first */
   hy_link link;  /* among the streams that have marks */
+  hy_gpu_track track;
 };
 
 /* Watches a stream that someone else made. */
-void hy_gpu_stream_init(hy_gpu_stream *stream, int device, CUstream handle);
+void hy_gpu_stream_init(hy_gpu_stream *stream, int device, const char *purpose, CUstream handle);
 
 /* Runs the completions from the engine once the work queued so far has ended, all on one event. They get
  * `err`, or else the GPU's error. */

@@ -37,8 +37,12 @@ static hy_poller poller = {.poll = poll_unsubmitted};
 static int queue_of(int device, hy_queue_role role, const hy_gpu_uuid *peer, hy_gpu_queue **out) {
   for (*out = queues[device]; *out != NULL; *out = (*out)->next)
     if ((*out)->role == role && (peer == NULL || hy_gpu_same(peer, &(*out)->peer))) return MPI_SUCCESS;
+  static const char *const purposes[] = {[HY_QUEUE_LOCAL] = "copies and reductions",
+                                         [HY_QUEUE_TO_HOST] = "copies to the host",
+                                         [HY_QUEUE_FROM_HOST] = "copies from the host",
+                                         [HY_QUEUE_PEER] = "copies with another GPU"};
   hy_gpu_stream *stream = NULL;
-  int err = hy_gpu_stream_create(device, &stream);
+  int err = hy_gpu_stream_create(device, purposes[role], &stream);
   if (err != MPI_SUCCESS) return err;
   hy_gpu_queue *queue = hy_allocate_or_abort(sizeof *queue);
   *queue = (hy_gpu_queue){.next = queues[device], .device = device, .role = role, .stream = stream};

@@ -36,6 +36,12 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "on: mpirun leaves a program that was built for MPICH or Open MPI on its own library, and does not put Halyard in its place.") \
   X(profile, "PROFILE", CHOICE, "off,on", "off", \
     "Print time and bytes for each call and path at the end. Set it on all ranks.") \
+  X(profile_page, "PROFILE_PAGE", TEXT, "", "", \
+    "The file to which rank 0 also writes the profile, as an HTML page. Set it on all ranks.") \
+  X(trace, "TRACE", TEXT, "", "", \
+    "The file to which rank 0 writes a timeline for Perfetto at the end. Set it on all ranks.") \
+  X(trace_events, "TRACE_EVENTS", NUMBER, "", "2M", \
+    "Events that the timeline holds. Each rank has an equal share, and keeps its latest.") \
   X(reorder, "REORDER", CHOICE, "off,on", "off", \
     "Whether topology constructors may move ranks when their reorder argument allows it. Set it on all ranks.") \
   X(crash_stack, "CRASH_STACK", CHOICE, "off,on", "on", \

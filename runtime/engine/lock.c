@@ -8,7 +8,7 @@
 
 enum { SPINS = 50, YIELDS = 500, NAP_US = 50, MAIN = 1 };
 
-void (*hy_call_observer)(bool entering);
+void (*hy_call_observer)(const void *caller);
 
 /* They change under the process lock. A thread reads them before it takes locks, and again once it has them.
  */
@@ -98,7 +98,7 @@ void hy_lock_tend(hy_worker *worker) {
 
 /* A call inside one that takes no locks takes none either, or another thread could enter the engine in the
  * middle of the outer call. */
-static HY_NOINLINE void enter_any(hy_worker_set wanted, bool always) {
+static HY_NOINLINE void enter_any(hy_worker_set wanted, const void *caller, bool always) {
   if (HY_UNLIKELY(hy_thread.is_new)) hy_threads_enrol();
   bool outermost = hy_thread.depth == 1;
   if (outermost &&
@@ -111,17 +111,19 @@ static HY_NOINLINE void enter_any(hy_worker_set wanted, bool always) {
   take_wanted();
   if ((wanted & HY_LOCK_PROCESS) == 0)
     HY_EACH_WORKER (worker, locks_for(wanted)) hy_lock_tend(worker);
-  if (HY_UNLIKELY(load(&always_wanted) != 0) && outermost && hy_call_observer != NULL) hy_call_observer(true);
+  if (HY_UNLIKELY(load(&always_wanted) != 0) && outermost && hy_call_observer != NULL && caller != NULL)
+    hy_call_observer(caller);
 }
 
 /* Most calls want one lock, and find it free. */
-HY_NOINLINE void hy_lock_enter(hy_worker_set wanted, bool always) {
+static inline __attribute__((always_inline)) void enter(hy_worker_set wanted, const void *caller,
+                                                        bool always) {
   int bit = __builtin_ctz(wanted | HY_LOCK_PROCESS);
   hy_worker *worker = guard_of(bit);
   if (HY_UNLIKELY(hy_thread.depth != 1 || hy_thread.is_new || worker == NULL ||
                   (wanted & (wanted - 1)) != 0 ||
                   (wanted != HY_LOCK_NONE && (!try_acquire(worker) || guard_of(bit) != worker)))) {
-    enter_any(wanted, always);
+    enter_any(wanted, caller, always);
     return;
   }
   __atomic_store_n(&hy_thread.locking, true, __ATOMIC_RELAXED);
@@ -130,6 +132,11 @@ HY_NOINLINE void hy_lock_enter(hy_worker_set wanted, bool always) {
   hy_thread.only = worker;
   if (bit != HY_MAX_WORKERS && __atomic_load_n(&worker->tender, __ATOMIC_RELAXED) != &hy_thread)
     hy_lock_tend(worker);
+}
+
+HY_NOINLINE void hy_lock_enter(hy_worker_set wanted, const void *caller) { enter(wanted, caller, false); }
+HY_NOINLINE void hy_lock_enter_always(hy_worker_set wanted, const void *caller) {
+  enter(wanted, caller, true);
 }
 
 static inline void prepare_to_leave(hy_worker *worker) {
@@ -150,7 +157,7 @@ static void release_all(void) {
 
 static HY_NOINLINE void leave_any(void) {
   if (HY_UNLIKELY(load(&always_wanted) != 0) && (hy_thread.held & MAIN) != 0 && hy_call_observer != NULL)
-    hy_call_observer(false);
+    hy_call_observer(NULL);
   release_all();
 }
 

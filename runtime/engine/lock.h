@@ -28,11 +28,13 @@ extern HY_THREAD_LOCAL hy_thread_state hy_thread;
 /* Nonzero while calls take locks. */
 extern uint8_t hy_lock_users;
 
-/* While it is set, it is told when a thread enters and leaves the library. It needs hy_lock_merge_all. */
-extern void (*hy_call_observer)(bool entering);
+/* While it is set, it is told when a thread enters the library, with the entry point's return address, and
+ * when it leaves, with NULL. It needs hy_lock_merge_all. */
+extern void (*hy_call_observer)(const void *caller);
 
-/* The slow halves of HY_ENTER and hy_leave. */
-void hy_lock_enter(hy_worker_set wanted, bool always);
+/* The slow halves of HY_ENTER, hy_enter_any_time and hy_leave. */
+void hy_lock_enter(hy_worker_set wanted, const void *caller);
+void hy_lock_enter_always(hy_worker_set wanted, const void *caller);
 void hy_lock_leave(void);
 
 static inline bool hy_enter_may_lock(const char *call) {
@@ -44,12 +46,15 @@ static inline bool hy_enter_may_lock(const char *call) {
 }
 
 /* Begins a call. `wanted` is evaluated only if the call may take locks. */
-#define HY_ENTER(call, wanted) (hy_enter_may_lock(call) ? hy_lock_enter((wanted), false) : (void)0)
+#define HY_ENTER(call, wanted) \
+  (hy_enter_may_lock(call) ? hy_lock_enter((wanted), __builtin_return_address(0)) : (void)0)
+/* The same for work that is no call of the program's, and so is not timed. */
+#define HY_ENTER_UNTIMED(wanted) (hy_enter_may_lock(hy_thread.call) ? hy_lock_enter((wanted), NULL) : (void)0)
 
 /* For the calls that any thread may make at any time (MPI-5.0 11.4.1): it locks whatever the thread level. */
 static inline void hy_enter_any_time(const char *call, hy_worker_set wanted) {
   hy_enter_may_lock(call);
-  hy_lock_enter(wanted, true);
+  hy_lock_enter_always(wanted, __builtin_return_address(0));
 }
 
 static inline void hy_leave(void) {

@@ -5,6 +5,7 @@
 #include "runtime/base/system/clock.h"
 #include "runtime/base/system/futex.h"
 #include "runtime/diagnosis/stall.h"
+#include "runtime/diagnosis/time/timing.h"
 #include "runtime/engine/progress_thread.h"
 
 enum {
@@ -176,6 +177,7 @@ static HY_COLD void note_idle_tests(const hy_stall *about) {
   if (own.idle_tests < TESTS_PER_CLOCK || now_ns - own.tested_ns > TESTS_PER_CLOCK * (int64_t)SLOWEST_TEST_NS)
     own.tests_since_ns = now_ns;
   own.tested_ns = now_ns;
+  if (hy_timing) hy_timing_note_wait(about, own.tests_since_ns);
   report_idleness(&(hy_idleness){about, now_ns - own.tests_since_ns, false}, now_ns);
 }
 
@@ -237,6 +239,7 @@ static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_n
   int64_t now_ns = hy_clock_ns();
   if (waiter->idle_since_ns == 0) waiter->idle_since_ns = now_ns;
   int64_t idle_ns = now_ns - waiter->idle_since_ns;
+  if (HY_UNLIKELY(hy_timing)) hy_timing_note_wait(waiter->about, waiter->idle_since_ns);
   if (idle_ns < spin_ns) return;
   /* From now on, each step comes here and visits the other workers. */
   waiter->idle_steps = STEPS_PER_CLOCK - 1;

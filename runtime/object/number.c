@@ -67,7 +67,7 @@ HY_COLD static void add_numbers_for_requests(hy_worker *worker) {
 
 static inline int number_of_request(hy_object *request) {
   hy_worker *worker = ((hy_request *)request)->worker;
-  HY_ENTER(hy_thread.call, hy_worker_bit(worker));
+  HY_ENTER_UNTIMED(hy_worker_bit(worker));
   if (HY_UNLIKELY(worker->free_request_number == 0)) add_numbers_for_requests(worker);
   int number = request->number != 0 ? request->number : assign(request, &worker->free_request_number);
   hy_leave();

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/base/system/clock.h"
+#include "runtime/diagnosis/time/timing.h"
 #include "runtime/engine/lock.h"
 #include "runtime/object/kinds/info.h"
 #include "runtime/tool/common.h"
@@ -82,8 +83,7 @@ static void raise_event(hy_path_id path, int world_rank, int64_t bytes, const ch
 }
 
 static void choose_observer(void) {
-  hy_trace_listener *printer =
-      (hy_settings.log & HY_LOG_PATHS) || hy_settings.profile ? hy_trace_report : NULL;
+  hy_trace_listener *printer = (hy_settings.log & HY_LOG_PATHS) || hy_timing ? hy_trace_report : NULL;
   if (!hy_list_empty(&registrations)) hy_lock_merge_all();
   hy_trace_observer = hy_list_empty(&registrations) ? printer : raise_event;
 }

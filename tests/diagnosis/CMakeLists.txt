@@ -10,3 +10,9 @@ add_executable(diagnosis_places places.c)
 target_link_libraries(diagnosis_places PRIVATE mpi_abi)
 target_compile_options(diagnosis_places PRIVATE -g)
 halyard_script_test(places_test places_test.py)
+
+add_executable(diagnosis_timed timed.c)
+target_link_libraries(diagnosis_timed PRIVATE mpi_abi Threads::Threads)
+target_compile_options(diagnosis_timed PRIVATE -g)
+halyard_script_test(timing_test timing_test.py ENV TEST_STANDIN=$<BOOL:${HALYARD_TEST_STANDIN}>
+                    THREADED diagnosis_timed halyard-bench)

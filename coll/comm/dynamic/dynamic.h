@@ -18,4 +18,5 @@ int hy_comm_spawn_multiple(int count, char **commands, char ***argvs, const int 
                            const MPI_Info *infos, int root, hy_comm *comm, hy_comm **out, int *errcodes);
 /* The last step of MPI_Init. In a spawned job it is collective, and makes the parent communicator. */
 int hy_comm_meet_parent(void);
+bool hy_comm_is_spawned(void);
 int hy_comm_get_parent(hy_comm **out);

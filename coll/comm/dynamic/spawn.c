@@ -187,6 +187,8 @@ int hy_comm_spawn_multiple(int count, char **commands, char ***argvs, const int 
   return spawn(&(programs){count, commands, argvs, maxprocs, infos}, root, comm, out, errcodes);
 }
 
+bool hy_comm_is_spawned(void) { return hy_job_asked(PARENT_KEY) != NULL; }
+
 int hy_comm_meet_parent(void) {
   const char *port = hy_job_asked(PARENT_KEY);
   if (port == NULL) return MPI_SUCCESS;

@@ -6,7 +6,8 @@
 #include "coll/calls/internal.h"
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
-#include "runtime/diagnosis/profile.h"
+#include "runtime/diagnosis/time/profile.h"
+#include "runtime/diagnosis/time/timing.h"
 #include "runtime/object/kinds/info.h"
 #include "topo/job_seats.h"
 #include "topo/reorder.h"
@@ -44,7 +45,7 @@ static int begin_search(hy_comm *comm, const hy_info *info, int count, hy_order_
   bool asked = hy_info_flag(info, HY_REORDER_HINT,
                             hy_info_flag(comm->hints, HY_REORDER_HINT, hy_settings.reorder != 0));
   *out = (search){.comm = comm, .count = count, .use = use, .moves = asked && use != HY_ORDER_FORBIDDEN};
-  if (!out->moves && (use == HY_ORDER_MAP || hy_settings.profile == 0)) return MPI_SUCCESS;
+  if (!out->moves && (use == HY_ORDER_MAP || !hy_timing)) return MPI_SUCCESS;
   hy_seat *seats = hy_allocate_or_abort(comm->size * sizeof *seats);
   if (use == HY_ORDER_MAP) ask_launcher(comm, count, seats);
   int err = use != HY_ORDER_MAP ? ask_ranks(comm, seats) : MPI_SUCCESS;
@@ -79,8 +80,7 @@ static void tell_profile(const search *s) {
 
 /* Hands the order over if ranks are to move, and returns `err`. */
 static int end_search(search *s, int err, int **order) {
-  if (err == MPI_SUCCESS && s->order != NULL && s->use != HY_ORDER_MAP && hy_settings.profile != 0)
-    tell_profile(s);
+  if (err == MPI_SUCCESS && s->order != NULL && s->use != HY_ORDER_MAP && hy_timing) tell_profile(s);
   *order = err == MPI_SUCCESS && s->moves ? s->order : NULL;
   if (*order == NULL) free(s->order);
   free(s->seats);

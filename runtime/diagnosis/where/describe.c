@@ -50,17 +50,24 @@ static void put_processes(hy_bytes *out, const hy_located *group, int count) {
   hy_bytes_format(out, count > PROCESSES_SHOWN ? " and so on\n" : "\n");
 }
 
+/* Leaves the line's first word in it, and returns its path. NULL if it is no frame. */
+static const char *split_frame(char *line, uint64_t *offset) {
+  char *path = strchr(line, ' ');
+  if (path == NULL) return NULL;
+  *path++ = '\0';
+  *offset = strtoull(path, &path, 16);
+  return path + (*path == ' ');
+}
+
 static void put_frames(hy_bytes *out, const char *frames) {
   hy_bytes lines = {0};
   hy_bytes_format(&lines, "%s", frames);
   int shown = 0;
   bool past_main = false;
   for (char *line = NULL; (line = hy_bytes_take_line(&lines)) != NULL;) {
-    char *path = strchr(line, ' ');
+    uint64_t offset = 0;
+    const char *path = split_frame(line, &offset);
     if (path == NULL) continue;
-    *path++ = '\0';
-    uint64_t offset = strtoull(path, &path, 16);
-    path += *path == ' ';
     const char *colon = strchr(line, ':');
     if (colon != NULL) {
       hy_bytes_format(out, "      the %.*s was made by %s\n", (int)(colon - line), line, colon + 1);
@@ -86,4 +93,24 @@ void hy_describe_locations(hy_bytes *out, hy_located *all, int count) {
   if (stacks > STACKS_SHOWN) hy_bytes_format(out, "    and %d more stacks\n", stacks - STACKS_SHOWN);
   hy_symbols_close();
   hy_describe_clean(hy_bytes_front(out) + start, true);
+}
+
+void hy_describe_place(hy_bytes *out, const char *location) {
+  size_t start = hy_bytes_size(out);
+  hy_bytes lines = {0}, calls = {0};
+  hy_bytes_format(&lines, "%s", location);
+  hy_bytes_take_line(&lines);
+  char *line = hy_bytes_take_line(&lines);
+  uint64_t offset = 0;
+  const char *path = line != NULL ? split_frame(line, &offset) : NULL;
+  if (path != NULL) hy_symbols_put(&calls, "", path, offset);
+  for (const char *joint = ""; (line = hy_bytes_take_line(&calls)) != NULL; joint = ", inlined in ") {
+    const char *file = strstr(line, " at ");
+    int kept = file != NULL ? (int)(file + strlen(" at ") - line) : 0;
+    hy_bytes_format(out, "%s%.*s%s", joint, kept, line, file != NULL ? basename(line + kept) : line);
+  }
+  if (path == NULL) hy_bytes_format(out, "an unknown place");
+  hy_describe_clean(hy_bytes_front(out) + start, false);
+  hy_bytes_free(&lines);
+  hy_bytes_free(&calls);
 }

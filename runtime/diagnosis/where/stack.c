@@ -33,17 +33,26 @@ static module find_module(uintptr_t address) {
   return found;
 }
 
-/* This library, its Fortran bindings, and the layers for programs of other MPIs. */
+/* This library, its Fortran bindings, and the layers for programs of other MPIs. Each call that is timed
+ * asks, so the answers are kept: an address, shifted, with its answer in the lowest bit. They order no other
+ * memory.
+ */
 static bool is_in_mpi(uintptr_t address) {
+  static uintptr_t answers[1024];
+  uintptr_t *kept = &answers[hy_hash(0, address) % HY_LENGTH(answers)];
+  uintptr_t answer = __atomic_load_n(kept, __ATOMIC_RELAXED);
+  if (answer >> 1 == address) return (answer & 1) != 0;
   const char *path = find_module(address).path;
-  return path != NULL && strncmp(basename(path), "libmpi", strlen("libmpi")) == 0;
+  bool inside = path != NULL && strncmp(basename(path), "libmpi", strlen("libmpi")) == 0;
+  __atomic_store_n(kept, address << 1 | inside, __ATOMIC_RELAXED);
+  return inside;
 }
 
 typedef struct walk {
   hy_stack *stack;
   bool from_signal; /* otherwise from the caller of MPI */
   bool begun;
-  int steps;
+  int steps, most_frames;
 } walk;
 
 /* The compiler's own unwinder: glibc's backtrace would load it first, which a signal handler must not. */
@@ -61,27 +70,24 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *da
   } else if (w->begun) {
     w->stack->frames[w->stack->count++] = address;
   }
-  return w->stack->count < HY_STACK_FRAMES && ++w->steps < MOST_STEPS ? _URC_NO_REASON : _URC_END_OF_STACK;
+  return w->stack->count < w->most_frames && ++w->steps < MOST_STEPS ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-static void unwind(bool from_signal, hy_stack *out) {
+static void unwind(bool from_signal, int most_frames, hy_stack *out) {
   out->count = 0;
-  _Unwind_Backtrace(visit_frame, &(walk){.stack = out, .from_signal = from_signal});
+  _Unwind_Backtrace(visit_frame,
+                    &(walk){.stack = out, .from_signal = from_signal, .most_frames = most_frames});
 }
 
-void hy_stack_of_caller(hy_stack *out) { unwind(false, out); }
+void hy_stack_of_caller(hy_stack *out) { unwind(false, HY_STACK_FRAMES, out); }
 
-void hy_stack_of_signal(hy_stack *out) { unwind(true, out); }
+void hy_stack_of_signal(hy_stack *out) { unwind(true, HY_STACK_FRAMES, out); }
 
 hy_call_site hy_call_site_of(const char *noun, const char *call, const void *return_address) {
-  static uintptr_t outside; /* the latest frame that was the program's; it orders no other memory */
   uintptr_t frame = (uintptr_t)return_address - 1;
-  if (frame == __atomic_load_n(&outside, __ATOMIC_RELAXED) || !is_in_mpi(frame)) {
-    __atomic_store_n(&outside, frame, __ATOMIC_RELAXED);
-    return (hy_call_site){noun, call, frame};
-  }
+  if (!is_in_mpi(frame)) return (hy_call_site){noun, call, frame};
   hy_stack stack;
-  hy_stack_of_caller(&stack);
+  unwind(false, 1, &stack);
   return (hy_call_site){noun, call, stack.count > 0 ? stack.frames[0] : frame};
 }
 

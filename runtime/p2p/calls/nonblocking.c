@@ -3,6 +3,7 @@
 #include "runtime/base/memory/pool.h"
 #include "runtime/base/settings.h"
 #include "runtime/diagnosis/stall.h"
+#include "runtime/diagnosis/time/timing.h"
 #include "runtime/engine/progress_thread.h"
 #include "runtime/object/errors/errhandler.h"
 #include "runtime/p2p/calls/p2p.h"
@@ -94,6 +95,12 @@ static int start_persistent(hy_request *request) {
   return start(request);
 }
 
+static int start_timed_send(hy_request *request) {
+  const p2p_request *self = (const p2p_request *)request;
+  hy_timing_note_send((const hy_comm *)request->scope, self->rank, self->tag, self->transfer.buffer.bytes);
+  return start_persistent(request);
+}
+
 static int cancel(hy_request *request) {
   if (!request->done) hy_transfer_cancel(&((p2p_request *)request)->transfer);
   return MPI_SUCCESS;
@@ -113,6 +120,11 @@ static const hy_request_kind nonblocking = {
     .name = "point-to-point", .cancel = cancel, .may_free_active = true, .describe = describe};
 static const hy_request_kind persistent = {.name = "point-to-point",
                                            .start = start_persistent,
+                                           .cancel = cancel,
+                                           .may_free_active = true,
+                                           .describe = describe};
+static const hy_request_kind timed_send = {.name = "point-to-point",
+                                           .start = start_timed_send,
                                            .cancel = cancel,
                                            .may_free_active = true,
                                            .describe = describe};
@@ -142,7 +154,7 @@ static inline void prepare(p2p_request *self, const hy_request_kind *kind, hy_mo
 int hy_p2p_init(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm *comm, hy_request **out) {
   p2p_request *self = hy_pool_acquire(pool_of(comm->scope.worker));
   if (self == NULL) return hy_fail_memory("a request");
-  prepare(self, &persistent, mode, data, &comm->scope);
+  prepare(self, hy_timing && mode != HY_RECEIVING ? &timed_send : &persistent, mode, data, &comm->scope);
   self->has_started = false;
   self->rank = rank;
   self->tag = tag;

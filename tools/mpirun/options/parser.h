@@ -45,7 +45,7 @@ hy_option_action hy_option_config_file, hy_option_tune_file;
 hy_option_action hy_option_flag, hy_option_text, hy_option_count_of, hy_option_errhandler, hy_option_variable,
     hy_option_pair, hy_option_hosts, hy_option_hostfile, hy_option_ordered_hosts, hy_option_ordered_hostfile,
     hy_option_rank_file, hy_option_ranks, hy_option_modifier, hy_option_output_folder, hy_option_refused,
-    hy_option_ignored;
+    hy_option_ignored, hy_option_result_file;
 
 /* foreign.c: other launchers' options whose values are small languages of their own. */
 hy_option_action hy_option_mca, hy_option_output, hy_option_display, hy_option_runtime,

@@ -20,6 +20,8 @@ const char hy_options_help[] =
     "  -configfile FILE        read programs and their options from a file, one a line\n"
     "  --timeout SECONDS       then say what the ranks wait for, and end the job with status 124\n"
     "  --check, --profile      find mismatched collectives and leaked handles; time each call\n"
+    "  --profile-page FILE     also write the profile as an HTML page\n"
+    "  --trace FILE            write a timeline of calls, messages and GPU work, for Perfetto\n"
     "  --debug RANKS           run those ranks, such as 0,4-7 or all, under gdb\n"
     "  --remote-shell COMMAND  how to reach other hosts; default: srun in Slurm, else ssh\n"
     "  -soft, -arch, -file, -usize, -initial-errhandler, -memory-alloc-kinds   as in MPI-5.0 11.5\n"
@@ -126,6 +128,8 @@ const hy_option_row hy_option_rows[] = {
     {" print-all-exitcodes ", 0, hy_option_flag, JOB(shows_exit_codes), NULL},
     {" check check_mpi check-mpi ", 0, hy_option_variable, JOB(environment), "HALYARD_CHECK=on"},
     {" profile ", 0, hy_option_variable, JOB(environment), "HALYARD_PROFILE=on"},
+    {" profile-page ", 1, hy_option_result_file, JOB(environment), "HALYARD_PROFILE_PAGE=%"},
+    {" trace ", 1, hy_option_result_file, JOB(environment), "HALYARD_TRACE=%"},
     {" keep-mpi ", 0, hy_option_variable, JOB(environment), "HALYARD_KEEP_MPI=on"},
     {" debug ", 1, hy_option_debug, JOB(tools), NULL},
     {" gdb ", 0, hy_option_debug, JOB(tools), "all"},
@@ -159,7 +163,7 @@ const hy_option_row hy_option_rows[] = {
     {" nameserver ompi-server dvm hnp ", 0, hy_option_refused, WHOLE_JOB,
      "to connect the jobs of two mpiruns, pass the port's name in a file"},
     {" continuous max-restarts ", 0, hy_option_refused, WHOLE_JOB, "restart the job from its script"},
-    {" aps mps trace-collectives trace-pt2pt ", 0, hy_option_refused, WHOLE_JOB, "use --profile"},
+    {" aps mps trace-collectives trace-pt2pt ", 0, hy_option_refused, WHOLE_JOB, "use --profile or --trace FILE"},
     {" display-topo ", 0, hy_option_refused, WHOLE_JOB, "use halyard-info --topology"},
 };
 // clang-format on

@@ -52,6 +52,13 @@ int hy_option_variable(hy_parser *p, const char *const *values, void *field) {
   return MPI_SUCCESS;
 }
 
+/* Intel's -trace takes no value, and the next option must not pass for one. */
+int hy_option_result_file(hy_parser *p, const char *const *values, void *field) {
+  const char *path = strchr(values[0], '=') + 1;
+  if (*path == '\0' || *path == '-') return hy_parser_refuse_value(p, "the name of a file", path);
+  return hy_option_variable(p, values, field);
+}
+
 int hy_option_pair(hy_parser *p, const char *const *values, void *field) {
   const char *variable = hy_arena_format(p->arena, "%s=%s", values[0], values[1]);
   return hy_option_variable(p, &variable, field);
