@@ -26,7 +26,7 @@ const char hy_options_help[] =
     "  --remote-shell COMMAND  how to reach other hosts; default: srun in Slurm, else ssh\n"
     "  -soft, -arch, -file, -usize, -initial-errhandler, -memory-alloc-kinds   as in MPI-5.0 11.5\n"
     "  -h, --help, -V, --version\n"
-    "Options take one dash or two, and --option=value. The manual is docs/running.md.\n"
+    "Options take one dash or two, and --option=value. The manual is docs/mpirun.md.\n"
     "Those of Open MPI's, MPICH's and Intel's launchers work too; see docs/job-scripts.md.\n";
 
 // clang-format off

@@ -1,0 +1,10 @@
+halyard_script_test(docs_references references_test.py UNSANITIZED "it reads only text")
+
+set(gpu "")
+if(HALYARD_HAVE_GPU)
+  set(gpu ENV TEST_NVCC=${NVCC})
+  if(HALYARD_TEST_STANDIN)
+    list(APPEND gpu TEST_STANDIN_HEADERS=${CUDA_INCLUDE_DIR})
+  endif()
+endif()
+halyard_script_test(docs_examples examples_test.py ${gpu} UNSANITIZED "the examples crash and leak on purpose")
