@@ -134,7 +134,8 @@ def read_sections() -> dict[str, list[tuple[str, str]]]:
     """For each MPI name, the pages of our manual that have it, each with a heading that it is under."""
     places: dict[str, list[tuple[str, str]]] = {}
     for path in sorted(DOCS.glob("*.md")):
-        for section in re.split(r"(?m)^#+ (?=[A-Z`])", path.read_text())[1:]:
+        prose = re.sub(r"(?ms)^```.*?^```", "", path.read_text())  # an example uses many calls in passing
+        for section in re.split(r"(?m)^#+ ", prose)[1:]:
             heading = section.partition("\n")[0].replace("`", "")
             for name in set(re.findall(r"MPIX?_\w+", section)):
                 places.setdefault(name, []).append((path.name, heading))
