@@ -10,7 +10,7 @@
 typedef enum hy_record_kind {
   /* Requests. The kinds below HY_ACCESS_KINDS are accesses to `bytes` at a window address. */
   HY_RECORD_MORE = HY_ACCESS_KINDS, /* the next piece of that access's operand; `address` is its offset */
-  HY_RECORD_LAYOUT,                 /* a piece, at that offset, of the layout of `bytes` for later accesses */
+  HY_RECORD_LAYOUT,     /* a piece, at that offset, of the layout of `bytes` for later accesses; 0 for none */
   HY_RECORD_WRITE_HALF, /* the target copies `bytes` from the origin's address in the payload to its window */
   HY_RECORD_READ_HALF,  /* and the reverse */
   HY_RECORD_ASK_KEYS,   /* to the region that holds the address */

@@ -10,6 +10,8 @@ enum {
   TOTAL_CREDIT_BYTES = 16 << 20,
   LEAST_CREDIT_BYTES = 16 << 10,
   MOST_CREDIT_BYTES = 512 << 10,
+  /* They share another total for the layouts that a target keeps between accesses, with the same least. */
+  TOTAL_LAYOUT_BYTES = 64 << 20,
   /* A stream has some pieces, so that both sides soon work at once. */
   PIECES = 3,
   LONGEST_PIECE_BYTES = 32 << 10,
@@ -41,6 +43,16 @@ static void send_layout(hy_channel *channel, hy_type *type) {
   hy_object_acquire(&type->object);
   if (channel->layout_at_target != NULL) hy_object_release(&channel->layout_at_target->object);
   channel->layout_at_target = type;
+}
+
+/* The target serves requests in order, so it has finished with the layout when it reads this. */
+static void withdraw_long_layout(hy_channel *channel) {
+  hy_type *type = channel->layout_at_target;
+  int64_t share = hy_max(TOTAL_LAYOUT_BYTES / channel->member->win->size, LEAST_CREDIT_BYTES);
+  if ((int64_t)hy_layout_bytes(type->layout) <= share) return;
+  hy_channel_append(channel, &(hy_record){.kind = HY_RECORD_LAYOUT});
+  channel->layout_at_target = NULL;
+  hy_object_release(&type->object);
 }
 
 /* An operand streams through long packets, so that the target reduces one piece while the origin writes the
@@ -174,6 +186,7 @@ int hy_request_access(const hy_rma_call *call, bool to_device, const char *reaso
   hy_operation *operation = (flags & ~HY_USES_LAYOUT) != 0 ? hy_operation_create(target, call, NULL) : NULL;
   if (operation != NULL) start_parts(operation, call, flags);
   if (operation == NULL || operation->err == MPI_SUCCESS) send_records(channel, call, flags);
+  if (flags & HY_USES_LAYOUT) withdraw_long_layout(channel);
   channel->streaming = false;
   if (atomic) channel->updated_at = channel->requested;
   size_t batch_bytes = target->control != NULL ? NODE_BATCH_BYTES : HY_RECORD_PAYLOAD;

@@ -62,7 +62,7 @@ HY_COLD static void refuse(hy_server *server, int err) {
 static void take_layout(hy_server *server, const hy_record *record) {
   if (record->address == 0) {
     free(server->layout);
-    server->layout = malloc(record->bytes);
+    server->layout = record->bytes > 0 ? malloc(record->bytes) : NULL;
     server->layout_bytes = record->bytes;
     server->layout_valid = false;
   }

@@ -1,5 +1,6 @@
 // What one-sided communication does with memory: MPI_Alloc_mem beside malloc, and how much a target takes.
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -193,6 +194,35 @@ TEST(Heap, ATargetsMemoryDoesNotGrowWithTheOperands) {
 }
 
 // There are more origins than a target serves at once, and each has two accesses of several pieces under way.
+TEST(Heap, ATargetDoesNotKeepALongLayout) {
+  const int count = 3000000;  // a layout of 24 MB, which is more than a third of what a target keeps
+  Window<unsigned char> win({Flavor::created, Memory::host},
+                            std::vector<unsigned char>(rank_in() == 0 ? 3 * count : 1));
+  auto heap_bytes = [] { return static_cast<long>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+  auto place = [](int i) { return 3 * i + (i % 7 == 0); };
+  long before = heap_bytes();
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank_in() == last_rank()) {
+    std::vector<int> places(count);
+    for (int i = 0; i < count; i++) places[i] = place(i);
+    std::vector<unsigned char> ones(count, 1);
+    MPI_Datatype scattered;
+    MPI_Type_create_indexed_block(count, 1, places.data(), MPI_UNSIGNED_CHAR, &scattered);
+    MPI_Type_commit(&scattered);
+    EXPECT_OK(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win));
+    for (int round = 0; round < 2; round++)
+      EXPECT_OK(MPI_Accumulate(ones.data(), count, MPI_UNSIGNED_CHAR, 0, 0, 1, scattered, MPI_SUM, win));
+    EXPECT_OK(MPI_Win_unlock(0, win));
+    MPI_Type_free(&scattered);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank_in() != 0) return;
+  EXPECT_LT(heap_bytes() - before, 8 * MIB);
+  int reached = 0;
+  for (int i = 0; i < count; i++) reached += win.data()[place(i)] == 2;
+  EXPECT_EQ(reached, count);
+}
+
 TEST(Crowd, LongAccumulatesTakeTurnsAndKeepTheirOrder) {
   const int count = 150000, origins = size_of();
   Window<int> win({Flavor::created, Memory::host}, numbered(count, 0));
