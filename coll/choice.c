@@ -19,6 +19,7 @@ typedef struct problem {
   int size;
   const hy_levels *levels;
   double bytes;
+  bool near; /* all its members are on one node, or in one NVLink domain */
 } problem;
 
 static hy_choice best(hy_coll_kind kind, const problem *p, unsigned allowed);
@@ -30,16 +31,17 @@ static hy_link_costs shared_card(const hy_machine_costs *machine, int sharers) {
 }
 
 static problem in_part(const problem *p, double bytes) {
-  return (problem){p->machine, p->machine->node, p->levels->widest, NULL, bytes};
+  return (problem){p->machine, p->machine->node, p->levels->widest, NULL, bytes, true};
 }
 
 static problem on_leaders(const problem *p, double bytes) {
-  return (problem){p->machine, p->machine->network, p->levels->leaders.size, NULL, bytes};
+  return (problem){p->machine, p->machine->network, p->levels->leaders.size, NULL, bytes, false};
 }
 
 static problem on_rail(const problem *p, double bytes) {
-  return (problem){p->machine, shared_card(p->machine, p->levels->rail.card_sharers), p->levels->rail.size,
-                   NULL, bytes};
+  return (problem){
+      p->machine, shared_card(p->machine, p->levels->rail.card_sharers), p->levels->rail.size, NULL, bytes,
+      false};
 }
 
 static int floor_log(int size) { return 31 - __builtin_clz((unsigned)size); }
@@ -160,8 +162,11 @@ static double relay_on_rails(const problem *p, int most_batches) {
          inside;
 }
 
+/* Ranks that share cards come from the network at different times. The long messages of the early ones then
+ * hold up the short ones of the late, which costs a quarter or more in halyard-model. */
 static double allgather_doubling(const problem *p, int radix) {
-  double time = copy(p, p->bytes) + (p->size - 1) * p->bytes * p->link.per_byte;
+  double hindrance = p->near && p->size > HY_MODEL_CARDS ? 1.25 : 1;
+  double time = copy(p, p->bytes) + hindrance * (p->size - 1) * p->bytes * p->link.per_byte;
   /* After the first round, a run may wrap round and take a second message. */
   for (int64_t held = 1; held < p->size; held *= radix)
     time += messages(p, (double)(hy_min(radix - 1, (p->size - 1) / held) + (held > 1)), 0);
@@ -181,26 +186,20 @@ static double allgather_leaders(const problem *p, int unused) {
          time_of(HY_COLL_BCAST, in_part(p, total)) + (p->levels->in_order ? 0 : copy(p, total));
 }
 
-static double allgather_bundled(const problem *p, int unused) {
-  (void)unused;
+static double bundled(const problem *p, hy_coll_kind kind) {
   if (p->levels->narrowest != p->levels->widest) return INFINITY;
-  return time_of(HY_COLL_ALLGATHER, on_rail(p, p->bytes)) +
-         time_of(HY_COLL_ALLGATHER, in_part(p, p->bytes * p->levels->rail.size)) +
-         (p->levels->in_order ? 1 : 2) * copy(p, p->bytes * p->size);
+  return time_of(kind, on_rail(p, p->bytes)) + time_of(kind, in_part(p, p->bytes * p->levels->rail.size)) +
+         (p->levels->in_order ? 0 : copy(p, p->bytes * p->size));
 }
 
-static double allgather_striped(const problem *p, int radix) {
-  if (!p->levels->in_order || p->levels->narrowest != p->levels->widest) return INFINITY;
-  problem rail = on_rail(p, 0);
-  double time = time_of(HY_COLL_ALLGATHER, in_part(p, p->bytes));
-  for (int64_t held = 1; held < rail.size; held *= radix) {
-    double count = (double)hy_min(radix - 1, (rail.size - 1) / held);
-    double bytes = (double)(hy_min(held * radix, rail.size) - held) * p->bytes / count;
-    count += held > 1; /* one run may wrap round */
-    bytes *= (count - (held > 1)) / count;
-    time += messages(&rail, count, bytes) + count * time_of(HY_COLL_ALLGATHER, in_part(p, bytes));
-  }
-  return time;
+static double gather_bundled(const problem *p, int unused) {
+  (void)unused;
+  return bundled(p, HY_COLL_GATHER);
+}
+
+static double allgather_bundled(const problem *p, int unused) {
+  (void)unused;
+  return bundled(p, HY_COLL_ALLGATHER);
 }
 
 /* Each round packs, sends and unpacks all blocks but a share of 1 / radix. */
@@ -238,9 +237,9 @@ static double reduction_rounds(const problem *p, int radix, bool to_all) {
   for (int64_t span = 1; span < leaves; span *= radix) {
     int64_t group = hy_min(radix, leaves / span), paired = hy_min((pairs + span - 1) / span, group);
     int64_t operands = group - 1 + (span == 1 ? paired : 0);
-    int64_t served = span > 1 && to_all && pairs < span * group ? paired : 0;
+    int64_t served = span == 1 || !to_all ? 0 : pairs < span * group ? paired : pairs / span % group;
     time += messages(p, (double)(operands + hy_min(served, group - 1)), p->bytes) +
-            (double)operands * combine(p, p->bytes) + (operands > 1 ? copy(p, p->bytes) : 0);
+            (double)operands * combine(p, p->bytes);
   }
   return time;
 }
@@ -248,10 +247,11 @@ static double reduction_rounds(const problem *p, int radix, bool to_all) {
 static double reduce_tree(const problem *p, int radix) { return reduction_rounds(p, radix, false); }
 static double allreduce_doubling(const problem *p, int radix) { return reduction_rounds(p, radix, true); }
 
-/* Recursive halving, or its reverse. With a radix of 2, pairs work on a half each. Otherwise the first round
+/* Recursive halving, or its reverse. In stretches, pairs work on a half each. Otherwise the first round
  * has more operands, and the reverse ends with one rank of a pair telling the other. */
-static double halving(const problem *p, int radix, bool reverse) {
-  int leaves = 1 << floor_log(p->size), halves = radix == 2 && has_pairs(p) ? 2 : 1;
+static double halving(const problem *p, int parameter, bool reverse) {
+  int leaves = 1 << floor_log(p->size), halves = parameter == HY_IN_STRETCHES && has_pairs(p) ? 2 : 1;
+  int radix = (int)hy_max(parameter, 2);
   double time = 0, bytes = p->bytes / halves;
   if (has_pairs(p) && (halves == 2 || reverse))
     time = reverse ? messages(p, 1, bytes) : reducing_round(p, bytes);
@@ -260,8 +260,7 @@ static double halving(const problem *p, int radix, bool reverse) {
     int64_t extra = span == 1 && halves == 1 && !reverse ? hy_min(p->size - leaves, group) : 0;
     double count = (double)(halves * (group - 1) + extra);
     bytes /= (double)group;
-    time += messages(p, count, bytes) +
-            (reverse ? 0 : count * combine(p, bytes) + (group + extra > 2) * copy(p, bytes));
+    time += messages(p, count, bytes) + (reverse ? 0 : count * combine(p, bytes));
   }
   return time;
 }
@@ -276,7 +275,7 @@ static double reduce_scatter_halving(const problem *p, int radix) {
   if (p->levels == NULL || !p->levels->in_order) return halving(p, radix, false) + last;
   int leaves = 1 << floor_log(p->size);
   int64_t near = 1; /* the leaves that the rounds inside a part join */
-  while (near * radix * (has_pairs(p) ? 2 : 1) <= p->levels->widest) near *= radix;
+  while (near * hy_max(radix, 2) * (has_pairs(p) ? 2 : 1) <= p->levels->widest) near *= hy_max(radix, 2);
   if (near == 1) return halving(p, radix, false) + last;
   problem all = *p, part = in_part(p, p->bytes);
   /* Those rounds alone, on each kind of link. */
@@ -290,11 +289,20 @@ static double reduce_scatter_whole(const problem *p, int unused) {
   return time_of(HY_COLL_ALLREDUCE, *p);
 }
 
-static double reduce_scatter_direct(const problem *p, int unused) {
-  (void)unused;
+/* The members of the narrowest branch have the most to send, and the widest branch has the longest first
+ * rounds. */
+static double reduce_scatter_direct(const problem *p, int rounds) {
   double block = p->bytes / p->size;
-  if (p->size > HY_MOST_OPERANDS) return INFINITY;
-  return messages(p, p->size - 1, block) + (p->size - 1) * combine(p, block) + (p->size > 2) * copy(p, block);
+  if (rounds == 1)
+    return p->size > HY_MOST_OPERANDS ? INFINITY
+                                      : messages(p, p->size - 1, block) + (p->size - 1) * combine(p, block);
+  int count = hy_top_branches(p->size, rounds), leaves = 1 << floor_log(p->size), width = leaves / count;
+  if (count > HY_MOST_OPERANDS || rounds > floor_log(p->size)) return INFINITY;
+  problem widest = *p;
+  widest.size = width + (int)hy_min(p->size - leaves, width);
+  double sent = ceil((double)p->size / (width + (double)hy_max(p->size - 2 * leaves + width, 0)));
+  return reduce_scatter_direct(&widest, rounds - 1) + messages(p, sent, block) +
+         (count - 1) * combine(p, block);
 }
 
 static double reduce_scatter_leaders(const problem *p, int unused) {
@@ -302,7 +310,7 @@ static double reduce_scatter_leaders(const problem *p, int unused) {
   if (!p->levels->in_order) return INFINITY;
   return time_of(HY_COLL_REDUCE, in_part(p, p->bytes)) +
          time_of(HY_COLL_REDUCE_SCATTER, on_leaders(p, p->bytes)) +
-         time_of(HY_COLL_GATHERV, in_part(p, p->bytes / p->size));
+         time_of(HY_COLL_GATHER, in_part(p, p->bytes / p->size));
 }
 
 static double reduce_scatter_rails(const problem *p, int unused) {
@@ -392,12 +400,12 @@ static const struct row {
     {HY_COLL_GATHER, HY_TREE, BOTH, gather_tree, 2, 16, POWERS_OF_TWO},
     {HY_COLL_GATHER, HY_LEADERS, DIVIDED, gather_leaders, 1, 1, POWERS_OF_TWO},
     {HY_COLL_GATHER, HY_RAILS, DIVIDED, relay_on_rails, 1, 8, POWERS_OF_TWO},
+    {HY_COLL_GATHER, HY_BUNDLED, DIVIDED, gather_bundled, 1, 1, POWERS_OF_TWO},
     {HY_COLL_GATHERV, HY_DIRECT, BOTH, gather_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHER, HY_DIRECT, FLAT, all_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHER, HY_DOUBLING, BOTH, allgather_doubling, 2, 16, ANY},
     {HY_COLL_ALLGATHER, HY_LEADERS, DIVIDED, allgather_leaders, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHER, HY_RAILS, DIVIDED, relay_on_rails, 1, 8, POWERS_OF_TWO},
-    {HY_COLL_ALLGATHER, HY_STRIPED, DIVIDED, allgather_striped, 2, 4, POWERS_OF_TWO},
     {HY_COLL_ALLGATHER, HY_BUNDLED, DIVIDED, allgather_bundled, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHERV, HY_DIRECT, FLAT, all_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHERV, HY_DOUBLING, BOTH, allgatherv_doubling, 2, 16, ANY},
@@ -408,17 +416,19 @@ static const struct row {
     {HY_COLL_ALLTOALL, HY_LEADERS, DIVIDED, alltoall_leaders, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLTOALL, HY_RAILS, DIVIDED, alltoall_rails, 1, 1, POWERS_OF_TWO},
     {HY_COLL_REDUCE, HY_TREE, FLAT, reduce_tree, 2, HY_MOST_REDUCTION_RADIX, POWERS_OF_TWO},
-    {HY_COLL_REDUCE, HY_HALVING, FLAT, halving_and_back, 2, HY_MOST_REDUCTION_RADIX, POWERS_OF_TWO},
+    {HY_COLL_REDUCE, HY_HALVING, FLAT, halving_and_back, HY_IN_STRETCHES, HY_MOST_REDUCTION_RADIX,
+     POWERS_OF_TWO},
     {HY_COLL_REDUCE, HY_LEADERS, DIVIDED, reduce_leaders, 1, 1, POWERS_OF_TWO},
     {HY_COLL_REDUCE, HY_RAILS, DIVIDED, reduce_rails, 1, 16, POWERS_OF_TWO},
     {HY_COLL_ALLREDUCE, HY_DOUBLING, FLAT, allreduce_doubling, 2, HY_MOST_REDUCTION_RADIX, POWERS_OF_TWO},
-    {HY_COLL_ALLREDUCE, HY_HALVING, FLAT, halving_and_back, 2, HY_MOST_REDUCTION_RADIX, POWERS_OF_TWO},
+    {HY_COLL_ALLREDUCE, HY_HALVING, FLAT, halving_and_back, HY_IN_STRETCHES, HY_MOST_REDUCTION_RADIX,
+     POWERS_OF_TWO},
     {HY_COLL_ALLREDUCE, HY_LEADERS, DIVIDED, allreduce_leaders, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLREDUCE, HY_RAILS, DIVIDED, allreduce_rails, 1, 16, POWERS_OF_TWO},
-    {HY_COLL_REDUCE_SCATTER, HY_HALVING, BOTH, reduce_scatter_halving, 2, HY_MOST_REDUCTION_RADIX,
-     POWERS_OF_TWO},
+    {HY_COLL_REDUCE_SCATTER, HY_HALVING, BOTH, reduce_scatter_halving, HY_IN_STRETCHES,
+     HY_MOST_REDUCTION_RADIX, POWERS_OF_TWO},
     {HY_COLL_REDUCE_SCATTER, HY_DOUBLING, BOTH, reduce_scatter_whole, 1, 1, POWERS_OF_TWO},
-    {HY_COLL_REDUCE_SCATTER, HY_DIRECT, FLAT, reduce_scatter_direct, 1, 1, POWERS_OF_TWO},
+    {HY_COLL_REDUCE_SCATTER, HY_DIRECT, FLAT, reduce_scatter_direct, 1, 16, ANY},
     {HY_COLL_REDUCE_SCATTER, HY_LEADERS, DIVIDED, reduce_scatter_leaders, 1, 1, POWERS_OF_TWO},
     {HY_COLL_REDUCE_SCATTER, HY_RAILS, DIVIDED, reduce_scatter_rails, 1, 1, POWERS_OF_TWO},
     {HY_COLL_SCAN, HY_LEADERS, DIVIDED, scan_leaders, 1, 1, POWERS_OF_TWO},
@@ -458,7 +468,8 @@ static hy_choice choose_oversubscribed(hy_coll_kind kind, int size, int64_t byte
       return (hy_choice){HY_TREE, 2, 0};
     case HY_COLL_ALLREDUCE:
     case HY_COLL_REDUCE_SCATTER:
-      return (hy_choice){bytes < LONG_REDUCTION_BYTES ? HY_TREE : HY_HALVING, 2, 0};
+      return bytes < LONG_REDUCTION_BYTES ? (hy_choice){HY_TREE, 2, 0}
+                                          : (hy_choice){HY_HALVING, HY_IN_STRETCHES, 0};
     case HY_COLL_ALLGATHER:
     case HY_COLL_ALLGATHERV:
       return (hy_choice){size > 4 && bytes * size <= LONG_ALLGATHER_BYTES ? HY_LEADERS : HY_DIRECT, 1, 0};
@@ -477,8 +488,9 @@ hy_choice hy_algorithm_for(hy_coll_kind kind, const hy_team *team, bool on_gpus,
   bool near = team->on_node || (team->by_domain && team->levels == NULL);
   /* A reduction that must keep the order of the ranks sees no parts. */
   bool divided = kind == HY_COLL_SCAN || (allowed & (HY_ONLY(HY_LEADERS) | HY_ONLY(HY_RAILS))) != 0;
-  problem p = {machine, near ? machine->node : shared_card(machine, (int)hy_max(team->card_sharers, 1)),
-               team->size, divided ? team->levels : NULL, (double)bytes};
+  problem p = {machine,       near ? machine->node : shared_card(machine, (int)hy_max(team->card_sharers, 1)),
+               team->size,    divided ? team->levels : NULL,
+               (double)bytes, near};
   if (HY_UNLIKELY(hy_settings.collective_algorithm != 0)) {
     hy_choice preferred = best(kind, &p, allowed & HY_ONLY(hy_settings.collective_algorithm - 1));
     if (preferred.time < INFINITY) return preferred;

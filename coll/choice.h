@@ -22,19 +22,28 @@ extern const hy_machine_costs hy_host_costs, hy_device_costs;
 
 /* In the order of HALYARD_COLLECTIVE_ALGORITHM. */
 typedef enum hy_algorithm {
-  HY_DIRECT,   /* each block goes straight to its receiver */
-  HY_TREE,     /* to or from a root; the parameter is the radix */
+  HY_DIRECT, /* each block goes straight to its receiver; for a reduce-scatter the parameter is the rounds */
+  HY_TREE,   /* to or from a root; the parameter is the radix */
   HY_PIPELINE, /* the parameter is the number of pieces */
   HY_DOUBLING, /* recursive doubling, dissemination, or Bruck's; the parameter is the radix */
-  HY_HALVING,  /* recursive halving */
+  HY_HALVING,  /* recursive halving; the parameter is the radix, or HY_IN_STRETCHES */
   HY_LEADERS,  /* one member of each part works between the parts */
   HY_RAILS,    /* all do; the parameter is the number of chunks or batches */
-  HY_STRIPED,  /* the parts work as single ranks would, and spread each message over their rails */
-  HY_BUNDLED,  /* an allgather on each rail and then in each part, in host memory */
+  HY_BUNDLED,  /* the blocks of each rail are collected along it, and move inside a part as one message */
 } hy_algorithm;
 
 /* One round of a reduction combines at most this many operands: a pair of ranks for each branch. */
 enum { HY_MOST_REDUCTION_RADIX = 8, HY_MOST_OPERANDS = 2 * HY_MOST_REDUCTION_RADIX };
+
+/* How many branches of the tree meet in the last of several rounds of a direct reduce-scatter. The rounds
+ * share the tree's levels evenly, and the first also takes in its pairs. */
+static inline int hy_top_branches(int size, int rounds) {
+  int levels = 31 - __builtin_clz((unsigned)size);
+  return 1 << (levels + rounds - 1) / rounds;
+}
+
+/* Halving with a radix of 2, in which the ranks of a pair work on a half of the data each. */
+enum { HY_IN_STRETCHES = 1 };
 
 #define HY_ONLY(algorithm) (1U << (algorithm))
 #define HY_ANY_ALGORITHM (~0U)

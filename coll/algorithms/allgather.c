@@ -46,36 +46,14 @@ static void allgather_by_doubling(hy_schedule *schedule, const hy_team *team, hy
   }
 }
 
-/* Bruck's algorithm between equal parts. Each member moves its share of every run, and the part then puts the
- * shares together. */
-static void allgather_striped(hy_schedule *schedule, const hy_team *team, hy_buffer own,
-                              const hy_buffers *blocks, int radix) {
-  const hy_team *part = &team->levels->part, *rail = &team->levels->rail;
-  hy_buffers members = {hy_buffers_at(blocks, rail->rank * part->size), NULL};
-  hy_plan_allgather(schedule, part, own, &members);
-  for (int64_t held = 1; held < rail->size; held *= radix) {
-    hy_buffers *arrived = hy_schedule_allocate(schedule, 2 * sizeof *arrived * radix), *end = arrived;
-    hy_schedule_fence(schedule);
-    for (int64_t distance = held; distance < hy_min(held * radix, rail->size); distance += held) {
-      int from = (int)((rail->rank + distance) % rail->size),
-          to = (int)((rail->rank - distance + rail->size) % rail->size);
-      for (int sending = 1; sending >= 0; sending--) {
-        run runs[2];
-        int count =
-            split_run(rail, sending ? rail->rank : from, (int)hy_min(held, rail->size - distance), runs);
-        for (const run *at = runs; at < runs + count; at++) {
-          hy_buffers shares = {run_of(blocks, at->first * part->size, at->count), NULL};
-          (sending ? hy_step_send : hy_step_receive)(schedule, rail, sending ? to : from,
-                                                     hy_buffers_at(&shares, part->rank));
-          if (!sending) *end++ = shares;
-        }
-      }
-    }
-    for (const hy_buffers *shares = arrived; shares < end; shares++) {
-      hy_schedule_fence(schedule);
-      hy_plan_allgather(schedule, part, hy_buffers_at(shares, part->rank), shares);
-    }
-  }
+/* The blocks are contiguous, part after part. */
+static void allgather_bundled(hy_schedule *schedule, const hy_team *team, hy_buffer own, hy_buffer whole) {
+  hy_buffers by_rail = hy_blocks_by_rail(schedule, team, &whole);
+  hy_buffer bundle = hy_scratch(schedule, whole.memory, by_rail.first.bytes, hy_type_byte);
+  hy_buffers by_part = hy_bundle_blocks(&bundle, whole.bytes / team->size);
+  hy_plan_allgather(schedule, &team->levels->rail, own, &by_part);
+  hy_schedule_fence(schedule);
+  hy_plan_allgather(schedule, &team->levels->part, bundle, &by_rail);
 }
 
 /* The blocks are adjacent, part after part. A team without levels is one part. */
@@ -98,9 +76,11 @@ static void allgather_through_leaders(hy_schedule *schedule, const hy_team *team
   hy_plan_bcast(schedule, part, run_of(blocks, 0, team->size), 0);
 }
 
-/* Room in host memory for the blocks, one after the other in their order. */
+/* Room for the blocks, one after the other in their order. */
 static hy_buffers bundle_for(hy_schedule *schedule, hy_bundling which, hy_buffer *bundle) {
-  *bundle = hy_scratch(schedule, HY_HOST, hy_buffers_bytes(which.blocks, which.count), hy_type_byte);
+  int64_t total = hy_buffers_bytes(which.blocks, which.count);
+  *bundle =
+      hy_scratch(schedule, total <= HOST_BYTES ? HY_HOST : which.blocks->first.memory, total, hy_type_byte);
   if (which.blocks->list == NULL) return hy_bundle_blocks(bundle, which.blocks->first.bytes);
   hy_buffer *list = hy_schedule_allocate(schedule, which.count * sizeof *list);
   for (int64_t i = 0, offset = 0; i < which.count; offset += list[i++].bytes)
@@ -158,50 +138,29 @@ static void allgather_on_rails(hy_schedule *schedule, const hy_team *team, hy_bu
 static void allgather_in_runs(hy_schedule *schedule, const hy_team *team, hy_buffer own,
                               const hy_buffers *all, bool adjacent, hy_choice choice) {
   int64_t total = hy_buffers_bytes(all, team->size);
-  bool reorders = choice.algorithm == HY_LEADERS && team->levels != NULL && !team->levels->in_order;
-  bool bundles = !adjacent || reorders || (hy_memory_on_device(all->first.memory) && total <= HOST_BYTES);
+  bool reorders = choice.algorithm != HY_DOUBLING && team->levels != NULL && !team->levels->in_order;
+  bool packs = !adjacent || (choice.algorithm == HY_BUNDLED && !all->first.type->dense);
+  bool bundles = packs || reorders || (hy_memory_on_device(all->first.memory) && total <= HOST_BYTES);
   hy_bundling which = {all, reorders ? team->levels->members : NULL, 0, team->size};
   hy_buffer bundle;
   hy_buffers blocks = bundles ? bundle_for(schedule, which, &bundle) : *all;
   if (choice.algorithm == HY_LEADERS)
     allgather_through_leaders(schedule, team, own, &blocks);
+  else if (choice.algorithm == HY_BUNDLED)
+    allgather_bundled(schedule, team, own, run_of(&blocks, 0, team->size));
   else
-    (choice.algorithm == HY_STRIPED ? allgather_striped : allgather_by_doubling)(schedule, team, own, &blocks,
-                                                                                 choice.parameter);
+    allgather_by_doubling(schedule, team, own, &blocks, choice.parameter);
   if (!bundles) return;
   hy_schedule_fence(schedule);
   hy_plan_unpack(schedule, team, which, bundle);
-}
-
-/* The blocks end up rail after rail, and are then sorted by rank. */
-static void allgather_bundled(hy_schedule *schedule, const hy_team *team, hy_buffer own,
-                              const hy_buffers *all) {
-  const hy_levels *levels = team->levels;
-  int64_t block = all->first.bytes, rail_bytes = block * levels->rail.size;
-  hy_buffer bundle = hy_scratch(schedule, HY_HOST, block * team->size, hy_type_byte),
-            whole = run_of(all, 0, team->size);
-  hy_buffers by_rail = hy_bundle_blocks(&bundle, rail_bytes);
-  hy_buffer own_rail = hy_buffers_at(&by_rail, levels->part.rank);
-  hy_buffers by_part = hy_bundle_blocks(&own_rail, block);
-  hy_plan_allgather(schedule, &levels->rail, own, &by_part);
-  hy_schedule_fence(schedule);
-  hy_plan_allgather(schedule, &levels->part, own_rail, &by_rail);
-  hy_schedule_fence(schedule);
-  bool unpacks = !levels->in_order || !hy_buffer_contiguous(&whole) || hy_memory_on_device(whole.memory);
-  hy_buffer sorted = unpacks ? hy_scratch_like(schedule, &bundle) : whole;
-  for (int i = 0; i < levels->part.size; i++)
-    hy_step_copy_runs(schedule, (hy_runs){hy_buffer_start(&sorted) + i * block, levels->part.size * block},
-                      (hy_runs){bundle.address + i * rail_bytes, block}, levels->rail.size, block);
-  if (unpacks) hy_plan_unpack(schedule, team, (hy_bundling){all, levels->members, 0, team->size}, sorted);
 }
 
 static hy_choice choose(const hy_schedule *schedule, const hy_team *team, const hy_buffers *all,
                         bool adjacent) {
   if (team->size == 1 || hy_board_of(schedule, team) != NULL) return (hy_choice){HY_DIRECT, 1, 0};
   unsigned allowed = team->by_domain ? HY_ONLY(HY_RAILS) | HY_ONLY(HY_DIRECT) : HY_ANY_ALGORITHM;
-  if (all->list != NULL) allowed &= ~(HY_ONLY(HY_STRIPED) | HY_ONLY(HY_BUNDLED));
-  if (schedule->on_gpus) allowed &= ~HY_ONLY(HY_BUNDLED);
-  /* Long device data must not be bundled in host memory. */
+  if (all->list != NULL) allowed &= ~HY_ONLY(HY_BUNDLED);
+  /* Sorting would take an operation of the GPU for each block. */
   if (schedule->on_gpus && (!adjacent || (team->levels != NULL && !team->levels->in_order)))
     allowed &= HY_ONLY(HY_RAILS) | HY_ONLY(HY_DIRECT);
   return hy_algorithm_for(adjacent ? HY_COLL_ALLGATHER : HY_COLL_ALLGATHERV, team, schedule->on_gpus,
@@ -213,8 +172,6 @@ static void allgather(hy_schedule *schedule, const hy_team *team, hy_buffer own,
   hy_choice choice = choose(schedule, team, all, adjacent);
   if (choice.algorithm == HY_RAILS)
     allgather_on_rails(schedule, team, own, all, choice.parameter);
-  else if (choice.algorithm == HY_BUNDLED)
-    allgather_bundled(schedule, team, own, all);
   else if (choice.algorithm == HY_DIRECT)
     hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, HY_ALL, false, {own, NULL}, *all, true});
   else

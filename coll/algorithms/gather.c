@@ -127,22 +127,79 @@ static void gather_through_leaders(const rooted *call) {
   if (call->is_root) hy_plan_unpack(schedule, call->team, at.everyone, at.bundle);
 }
 
+/* In place, the root's block may be read-only, and so must not come back from a bundle. The root copies it at
+ * the start, and then scatters in place: this returns `in_bundle`. */
+static hy_buffer take_own_block(const rooted *call, hy_buffer in_bundle) {
+  hy_step_copy(call->schedule, call->own, hy_buffers_at(call->all, call->root));
+  hy_schedule_fence(call->schedule);
+  return in_bundle;
+}
+
 static void scatter_through_leaders(const rooted *call) {
   hy_schedule *schedule = call->schedule;
   holdings at = holdings_of(call);
   hy_buffer own = call->own;
   if (call->is_root) {
     hy_plan_pack(schedule, call->team, at.everyone, at.bundle);
-    /* In place, the root's block may be read-only, and so must not come back from the bundle. */
-    hy_step_copy(schedule, own, hy_buffers_at(call->all, call->root));
-    own = hy_buffers_at(&at.by_member, at.levels.leader);
-    hy_schedule_fence(schedule);
+    own = take_own_block(call, hy_buffers_at(&at.by_member, at.levels.leader));
   }
   if (hy_is_leader(&at.levels))
     hy_plan_scatter(schedule, &at.levels.leaders, &at.by_part, at.own_part, at.levels.root,
                     hy_parts_are_even(call->team));
   hy_schedule_fence(schedule);
   hy_plan_scatter(schedule, at.levels.part, &at.by_member, own, at.levels.leader, true);
+}
+
+/* What a rank holds on the way: a member of the root's part the blocks of its rail, and the rest none. */
+typedef struct rail_holdings {
+  hy_place root;
+  bool with_root;
+  hy_buffer bundle;
+  hy_buffers by_part;
+  /* The rest counts at the root only. `whole` is its buffer, or a copy if that is not of the right form. */
+  bool repacks;
+  hy_bundling everyone;
+  hy_buffer whole;
+  hy_buffers by_rail;
+} rail_holdings;
+
+static rail_holdings rail_holdings_of(const rooted *call) {
+  const hy_team *team = call->team;
+  const hy_levels *levels = team->levels;
+  rail_holdings at = {.root = levels->places[call->root],
+                      .everyone = {call->all, levels->members, 0, team->size}};
+  at.with_root = levels->rail.rank == at.root.part;
+  at.bundle = bundle_for(call, at.with_root ? levels->rail.size : 0);
+  at.by_rail = at.by_part = hy_bundle_blocks(&at.bundle, at.with_root ? call->block_bytes : 0);
+  if (!call->is_root) return at;
+  const hy_buffer *first = &call->all->first;
+  at.repacks = !levels->in_order || !first->type->dense || hy_memory_on_device(first->memory);
+  at.whole = at.repacks ? bundle_for(call, team->size) : hy_buffer_slice(first, 0, first->count * team->size);
+  at.by_rail = hy_blocks_by_rail(call->schedule, team, &at.whole);
+  return at;
+}
+
+static void gather_bundled(const rooted *call) {
+  hy_schedule *schedule = call->schedule;
+  const hy_levels *levels = call->team->levels;
+  rail_holdings at = rail_holdings_of(call);
+  hy_plan_gather(schedule, &levels->rail, call->own, &at.by_part, at.root.part, true);
+  if (!at.with_root) return;
+  hy_schedule_fence(schedule);
+  hy_plan_gather(schedule, &levels->part, at.bundle, &at.by_rail, at.root.rank, true);
+  hy_schedule_fence(schedule);
+  if (at.repacks) hy_plan_unpack(schedule, call->team, at.everyone, at.whole);
+}
+
+static void scatter_bundled(const rooted *call) {
+  hy_schedule *schedule = call->schedule;
+  const hy_levels *levels = call->team->levels;
+  rail_holdings at = rail_holdings_of(call);
+  if (at.repacks) hy_plan_pack(schedule, call->team, at.everyone, at.whole);
+  hy_buffer own = call->is_root ? take_own_block(call, hy_buffers_at(&at.by_part, at.root.part)) : call->own;
+  if (at.with_root) hy_plan_scatter(schedule, &levels->part, &at.by_rail, at.bundle, at.root.rank, true);
+  hy_schedule_fence(schedule);
+  hy_plan_scatter(schedule, &levels->rail, &at.by_part, own, at.root.part, true);
 }
 
 /* The rank that exchanges a rank's block with the root: itself in the root's part, and otherwise the member
@@ -195,8 +252,8 @@ static void move_on_rails(const rooted *call, bool gathers) {
   hy_step_copy(schedule, gathers ? own : call->own, gathers ? call->own : own);
 }
 
-/* Only the root knows the sizes of varying blocks. Trees and leaders pass blocks through host memory, which
- * long ones must not, in case they are a GPU's. */
+/* Only the root knows the sizes of varying blocks. Trees, leaders and bundles pass blocks through host
+ * memory, which long ones must not, in case they are a GPU's. */
 static hy_algorithm choose(rooted *call, bool equal) {
   enum { LONGEST_HOST_BYTES = 64 * 1024 };
   if (!equal || call->team->size <= 2 || hy_board_of(call->schedule, call->team) != NULL) return HY_DIRECT;
@@ -215,6 +272,8 @@ void hy_plan_gather(hy_schedule *schedule, const hy_team *team, hy_buffer own, c
     hy_plan_exchange(schedule, team, &(hy_exchange){HY_ALL, root, false, {own, NULL}, *all, call.is_root});
   } else if (chosen == HY_RAILS) {
     move_on_rails(&call, true);
+  } else if (chosen == HY_BUNDLED) {
+    gather_bundled(&call);
   } else {
     (chosen == HY_TREE ? gather_up_tree : gather_through_leaders)(&call);
   }
@@ -228,6 +287,8 @@ void hy_plan_scatter(hy_schedule *schedule, const hy_team *team, const hy_buffer
     hy_plan_exchange(schedule, team, &(hy_exchange){root, HY_ALL, true, *all, {own, NULL}, call.is_root});
   } else if (chosen == HY_RAILS) {
     move_on_rails(&call, false);
+  } else if (chosen == HY_BUNDLED) {
+    scatter_bundled(&call);
   } else {
     (chosen == HY_TREE ? scatter_down_tree : scatter_through_leaders)(&call);
   }

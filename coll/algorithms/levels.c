@@ -26,6 +26,22 @@ hy_buffers hy_bundle_by_part(hy_schedule *schedule, const hy_team *team, const h
   return (hy_buffers){*bundle, list};
 }
 
+hy_buffers hy_blocks_by_rail(hy_schedule *schedule, const hy_team *team, const hy_buffer *whole) {
+  int64_t block = whole->bytes / team->size, parts = team->levels->rail.size, stride = whole->bytes / parts;
+  hy_layout *layout = hy_schedule_allocate(schedule, sizeof *layout);
+  *layout = (hy_layout){
+      .bytes = sizeof *layout,
+      .nodes = 1,
+      .hash = hy_hash(hy_hash(hy_hash(0, block), parts), stride),
+      .root = {.size = parts * block, .extent = block, .count = parts, .part_size = block, .stride = stride}};
+  hy_node_measure(layout, &layout->root);
+  hy_type *type = hy_schedule_allocate(schedule, sizeof *type);
+  *type = hy_type_of_layout(layout);
+  hy_buffer first = hy_buffer_in(whole->memory, hy_buffer_start(whole), 1, type);
+  first.ordered = whole->ordered;
+  return (hy_buffers){first, NULL};
+}
+
 /* How many of the next blocks lie one after the other. */
 static int run_length(const hy_team *team, hy_bundling which) {
   int most = which.blocks->list != NULL ? 1 : (int)hy_min(which.count, team->size - which.first), run = 1;

@@ -48,3 +48,7 @@ typedef struct hy_bundling {
 
 void hy_plan_pack(hy_schedule *schedule, const hy_team *team, hy_bundling which, hy_buffer bundle);
 void hy_plan_unpack(hy_schedule *schedule, const hy_team *team, hy_bundling which, hy_buffer bundle);
+
+/* For parts of one size: a block for each member of a part, which is all the blocks of its rail. `whole` is
+ * contiguous, and has a block for each rank in the order of `levels->members`. */
+hy_buffers hy_blocks_by_rail(hy_schedule *schedule, const hy_team *team, const hy_buffer *whole);

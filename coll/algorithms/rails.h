@@ -6,8 +6,8 @@
 #pragma once
 #include "coll/algorithms/algorithms.h"
 
-/* A slice has a multiple of this many elements, which keeps it aligned for any kernel. */
-static inline int64_t hy_slice_unit(const hy_type *type) { return hy_max(256 / type->size, 1); }
+/* A slice has a multiple of this many elements, which keeps it aligned for any load of a CPU or a GPU. */
+static inline int64_t hy_slice_unit(const hy_type *type) { return hy_max(64 / type->size, 1); }
 
 /* Another way to do the stages inside the parts. Each adds the steps for this member's slice alone, given in
  * bytes: `reduce` combines the part's inputs into this member's result, and `share` copies that into the

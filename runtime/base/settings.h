@@ -69,7 +69,7 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "When a window that spans nodes is registered, and reached by UCX's puts, gets and atomics. auto: on RDMA.") \
   X(shared_collectives, "SHARED_COLLECTIVES", CHOICE, "auto,always,never", "auto", \
     "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use.") \
-  X(collective_algorithm, "COLLECTIVE_ALGORITHM", CHOICE, "auto,direct,tree,pipeline,doubling,halving,leaders,rails,striped,bundled", "auto", \
+  X(collective_algorithm, "COLLECTIVE_ALGORITHM", CHOICE, "auto,direct,tree,pipeline,doubling,halving,leaders,rails,bundled", "auto", \
     "The algorithm that collectives prefer where it applies, in place of the cost model's choice. All ranks must have the same value.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
     "When collectives on device memory are offloaded to NCCL.") \

@@ -26,8 +26,10 @@ algorithm_test(doubling 7 1)
 algorithm_test(halving 7 1)
 algorithm_test(leaders 7 3)
 algorithm_test(rails "6;8" 3)
-algorithm_test(striped 10 2)
 algorithm_test(bundled 6 2)
+# More than 16 ranks take a direct reduce-scatter in several rounds. A board must give the same bits.
+halyard_mpi_test(coll_test LABEL direct RANKS 19 ON nodes FILTER Bits.* ENV HALYARD_COLLECTIVE_ALGORITHM=direct
+                 HALYARD_SIMULATED_NODE_SIZE=19 LD_LIBRARY_PATH=)
 # Two nodes of eight GPUs, as the stand-in describes them.
 halyard_mpi_test(coll_test LABEL cards RANKS 16 ON nodes FILTER Cards.*:Model.World
                  ENV HALYARD_SIMULATED_NODE_SIZE=8 STANDIN_GPUS=16 STANDIN_NVLINK=0,0,0,0,0,0,0,0,1,1,1,1,1,1,1,1

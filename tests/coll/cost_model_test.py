@@ -21,13 +21,12 @@ class CostModel(unittest.TestCase):
         return float(self.lines(f"--each {arguments}")[0][2])
 
     def test_each_collective_stays_near_the_published_cost_and_has_no_step(self):
-        bounds = {"gather": 1.6, "scatter": 1.6, "allgather": 1.6, "allreduce": 1.6, "reduce_scatter": 1.6}
         lines = self.lines("--nodes 2,3,11 --ranks 4,7")
         self.assertEqual(len(lines), 10 * 6)
         for words in lines:
             with self.subTest(" ".join(words)):
-                self.assertLessEqual(float(words[5]), bounds.get(words[0], 1.5))
-                self.assertLessEqual(float(words[10]), 1.4)
+                self.assertLessEqual(float(words[5]), 1.5)
+                self.assertLessEqual(float(words[10]), 1.25)
 
     def test_short_blocks_from_8192_ranks_take_no_ring(self):
         for machine in ("--nodes 1024 --ranks 8", "--nodes 64 --ranks 128"):

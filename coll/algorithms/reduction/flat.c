@@ -72,35 +72,41 @@ static void combine(partial *self) {
   self->value = self->sum;
 }
 
-/* Combines the values of ranks that stand for adjacent branches, this one among them, in the tree's order. */
-static void combine_group(partial *self, const int *ranks, int count, range part) {
-  int rank = self->team->rank;
-  if (count == 2) {
-    receive_operand(self, ranks[ranks[0] == rank], part);
-    combine(self);
-    return;
-  }
-  HY_ASSERT(count > 2);
+/* Combines the values of ranks that stand for adjacent branches, in the tree's order. This rank's is `in`, if
+ * it is among them. */
+static void combine_operands(hy_schedule *schedule, const hy_team *team, const hy_reduction *own,
+                             const int *ranks, int count) {
+  HY_ASSERT(count >= 2 && count <= HY_MOST_OPERANDS);
   hy_buffer values[HY_MOST_OPERANDS];
-  if (self->sum.bytes == 0)
-    self->sum = hy_reduction_scratch(self->schedule, self->reduction, self->value.count);
-  hy_buffer own = cut(&self->value, part), sum = cut(&self->sum, part);
   for (int i = 0; i < count; i++) {
-    values[i] = ranks[i] == rank ? own : hy_reduction_scratch(self->schedule, self->reduction, own.count);
-    if (ranks[i] != rank) hy_step_receive(self->schedule, self->team, ranks[i], values[i]);
+    values[i] = ranks[i] == team->rank ? own->in : hy_reduction_scratch(schedule, own, own->out.count);
+    if (ranks[i] != team->rank) hy_step_receive(schedule, team, ranks[i], values[i]);
   }
-  /* Each pass combines the first pairs, into the right operand unless that is the input. */
+  /* Each pass combines the first pairs, into the right operand unless that is the input or they are the last.
+   */
   for (int pairs = 0; count > 1; count -= pairs) {
     pairs = hy_tree_of(count).pairs > 0 ? hy_tree_of(count).pairs : count / 2;
     for (int i = 0; i < pairs; i++) {
-      hy_buffer right = values[2 * i + 1], result = hy_buffer_same(&right, &own) ? sum : right;
-      hy_step_combine(self->schedule, self->reduction->op, result, values[2 * i], right);
+      hy_buffer right = values[2 * i + 1];
+      hy_buffer result = count == 2 || hy_buffer_same(&right, &own->in) ? own->out : right;
+      hy_step_combine(schedule, own->op, result, values[2 * i], right);
       values[i] = result;
     }
     for (int i = 2 * pairs; i < count; i++) values[i - pairs] = values[i];
   }
-  hy_step_copy(self->schedule, sum, values[0]);
-  hy_schedule_fence(self->schedule);
+}
+
+/* The same for a part of the stretch. This rank is among them, and two need less room. */
+static void combine_group(partial *self, const int *ranks, int count, range part) {
+  if (count == 2) {
+    receive_operand(self, ranks[ranks[0] == self->team->rank], part);
+    combine(self);
+    return;
+  }
+  if (self->sum.bytes == 0)
+    self->sum = hy_reduction_scratch(self->schedule, self->reduction, self->value.count);
+  hy_reduction own = {self->reduction->op, cut(&self->value, part), cut(&self->sum, part), NULL};
+  combine_operands(self->schedule, self->team, &own, ranks, count);
   self->value = self->sum;
 }
 
@@ -222,12 +228,12 @@ static void halve_in_groups(stretches *self, int radix) {
 /* Recursive halving, which leaves each leaf with the result for a part of the data. */
 static void halve(stretches *self, hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
                   int radix) {
-  self->count = radix == 2 && hy_tree_of(team->size).pairs > 0 ? 2 : 1;
+  self->count = radix == HY_IN_STRETCHES && hy_tree_of(team->size).pairs > 0 ? 2 : 1;
   for (int side = 0; side < self->count; side++)
     self->all[side] = partial_of(schedule, team, reduction, side, self->count);
   self->first = self->all;
   self->end = self->all + self->count;
-  if (radix == 2)
+  if (radix == HY_IN_STRETCHES)
     halve_in_twos(self);
   else
     halve_in_groups(self, radix);
@@ -240,7 +246,7 @@ void hy_plan_reduce_by_halving(hy_schedule *schedule, const hy_team *team, const
   halve(&self, schedule, team, reduction, radix);
   int own = self.all->leaf, target = root == HY_ALL ? own : hy_tree_leaf(self.all->tree, root);
   for (int span = self.all->tree.leaves, width = 0; span > 1; span = width) {
-    width = (int)hy_max(span / radix, 1);
+    width = (int)hy_max(span / hy_max(radix, 2), 1);
     int collector = (own & ~(span - width)) | (target & (span - width));
     for (const partial *at = self.first; at < self.end; at++) {
       for (int i = 1; i * width < span; i++) {
@@ -326,21 +332,75 @@ void hy_plan_reduce_scatter_by_halving(hy_schedule *schedule, const hy_team *tea
   for (const partial *at = self.all; at < self.all + self.count; at++) receive_results(at, all_of(at), 0, 1);
 }
 
+/* The ranks below a branch of the tree. Their own tree has the branch's shape. */
+typedef struct branch {
+  int first, size;
+} branch;
+
+static branch branch_at(hy_tree tree, int leaf, int width) {
+  int first = hy_tree_rank(tree, leaf);
+  return (branch){first, hy_tree_rank(tree, leaf + width) - first};
+}
+
+/* The members of a branch share the team's blocks evenly. This is the first of a member's. */
+static int first_block(const hy_team *team, branch own, int member) {
+  return (int)((int64_t)member * team->size / own.size);
+}
+
+static int holder_of_block(const hy_team *team, branch any, int block) {
+  return any.first + (int)((((int64_t)block + 1) * any.size - 1) / team->size);
+}
+
+/* Returns the branch's result for this member's blocks. */
+static hy_buffer reduce_in_branch(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
+                                  branch own, int rounds) {
+  if (own.size == 1) return reduction->in;
+  int *ranks = hy_schedule_allocate(schedule, own.size * sizeof *ranks);
+  int64_t *bounds = hy_schedule_allocate(schedule, (own.size + 1) * sizeof *bounds);
+  for (int i = 0; i < own.size; i++) ranks[i] = hy_team_comm_rank(team, own.first + i);
+  for (int i = 0; i <= own.size; i++) bounds[i] = reduction->bounds[first_block(team, own, i)];
+  hy_team members = {team->rank - own.first, own.size, team->peers, ranks,
+                     .card_sharers = team->card_sharers};
+  int64_t bytes = bounds[members.rank + 1] - bounds[members.rank];
+  hy_buffer held = hy_reduction_scratch(schedule, reduction, bytes / reduction->in.type->size);
+  hy_plan_reduce_scatter_directly(schedule, &members,
+                                  &(hy_reduction){reduction->op, reduction->in, held, bounds}, rounds);
+  hy_schedule_fence(schedule);
+  return held;
+}
+
+/* In the last round, each rank gets an operand for its block from each of the tree's top branches. The rounds
+ * before it are the same algorithm inside those. With only one round, each rank is a branch. */
 void hy_plan_reduce_scatter_directly(hy_schedule *schedule, const hy_team *team,
-                                     const hy_reduction *reduction) {
-  int ranks[HY_MOST_OPERANDS];
-  for (int i = 0; i < team->size; i++) {
-    int to = (team->rank + i) % team->size;
-    hy_buffer block = cut(&reduction->in, wanted_by(reduction, to, 0));
-    if (i > 0 && block.bytes > 0) hy_step_send(schedule, team, to, block);
-    ranks[i] = i;
+                                     const hy_reduction *reduction, int rounds) {
+  hy_tree tree = hy_tree_of(team->size);
+  int count = rounds > 1 ? hy_top_branches(team->size, rounds) : team->size, width = tree.leaves / count;
+  int ranks[HY_MOST_OPERANDS], rank = team->rank;
+  branch own = rounds > 1 ? branch_at(tree, hy_tree_leaf(tree, rank) & -width, width) : (branch){rank, 1};
+  for (int i = 0; i < count; i++)
+    ranks[i] = rounds > 1 ? holder_of_block(team, branch_at(tree, i * width, width), rank) : i;
+  hy_buffer held = reduce_in_branch(schedule, team, reduction, own, rounds - 1);
+  int first = first_block(team, own, rank - own.first),
+      blocks = first_block(team, own, rank - own.first + 1) - first;
+  int64_t start = wanted_by(reduction, first, 0).first;
+  /* The holders of a block in different branches begin with different ranks. */
+  for (int i = 0; i < blocks; i++) {
+    int to = first + (int)(((int64_t)own.first * blocks / team->size + i) % blocks);
+    hy_buffer block = cut(&held, wanted_by(reduction, to, start));
+    if (to != rank && block.bytes > 0) hy_step_send(schedule, team, to, block);
   }
   if (reduction->out.bytes == 0) return;
   /* In place, the result would land on blocks that are still needed. */
-  hy_reduction own = {reduction->op, cut(&reduction->in, wanted_by(reduction, team->rank, 0)), reduction->out,
-                      NULL};
-  if (hy_buffer_same(&reduction->in, &reduction->out)) own.out = hy_scratch_like(schedule, &reduction->out);
-  partial self = partial_of(schedule, team, &own, 0, 1);
-  combine_group(&self, ranks, team->size, all_of(&self));
-  hy_step_copy(schedule, reduction->out, own.out);
+  bool in_place = own.size == 1 && hy_buffer_same(&reduction->in, &reduction->out);
+  hy_buffer sum = in_place ? hy_scratch_like(schedule, &reduction->out) : reduction->out;
+  bool holds_own = first <= rank && rank < first + blocks;
+  hy_buffer operand = holds_own ? cut(&held, wanted_by(reduction, rank, start)) : hy_buffer_slice(&sum, 0, 0);
+  hy_reduction last = {reduction->op, operand, sum, NULL};
+  if (count == 2 && holds_own) {
+    partial self = partial_of(schedule, team, &last, 0, 1);
+    combine_group(&self, ranks, count, all_of(&self));
+  } else {
+    combine_operands(schedule, team, &last, ranks, count);
+  }
+  hy_step_copy(schedule, reduction->out, sum);
 }

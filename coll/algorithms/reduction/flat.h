@@ -1,6 +1,6 @@
 /* coll/algorithms/reduction/flat.h: reductions by messages that take no account of a team's parts. All
- * combine along the tree of algorithms.h. The team has two or more members, and the radix is 2, 4 or 8.
- * Threads: the caller holds the lock of the communicator's worker. */
+ * combine along the tree of algorithms.h. The team has two or more members, and the radix is 2, 4 or 8, or
+ * for halving HY_IN_STRETCHES. Threads: the caller holds the lock of the communicator's worker. */
 #pragma once
 #include "coll/algorithms/algorithms.h"
 
@@ -13,9 +13,9 @@ void hy_plan_allreduce_by_doubling(hy_schedule *schedule, const hy_team *team, c
                                    int radix);
 void hy_plan_reduce_scatter_by_halving(hy_schedule *schedule, const hy_team *team,
                                        const hy_reduction *reduction, int radix);
-/* For up to HY_MOST_OPERANDS members. */
+/* No round may have more than HY_MOST_OPERANDS operands. */
 void hy_plan_reduce_scatter_directly(hy_schedule *schedule, const hy_team *team,
-                                     const hy_reduction *reduction);
+                                     const hy_reduction *reduction, int rounds);
 
 /* Room for partial results. */
 static inline hy_buffer hy_reduction_scratch(hy_schedule *schedule, const hy_reduction *reduction,

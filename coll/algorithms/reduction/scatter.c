@@ -8,15 +8,23 @@ static hy_buffer result_of(const hy_reduction *reduction, const hy_buffer *whole
   return hy_buffer_slice(whole, start / size, (reduction->bounds[rank + 1] - start) / size);
 }
 
+static bool blocks_are_equal(const hy_reduction *reduction, int size) {
+  for (int i = 2; i <= size; i++)
+    if (reduction->bounds[i] != i * reduction->bounds[1]) return false;
+  return true;
+}
+
 void hy_plan_scatter_result(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
                             hy_buffer whole) {
+  bool equal = reduction->bounds[1] > 0 && blocks_are_equal(reduction, team->size);
   hy_buffer *list = NULL;
-  if (team->rank == 0) {
+  if (team->rank == 0 && !equal) {
     list = hy_schedule_allocate(schedule, (size_t)team->size * sizeof *list);
     for (int i = 0; i < team->size; i++) list[i] = result_of(reduction, &whole, i);
   }
+  hy_buffers blocks = {team->rank == 0 && equal ? result_of(reduction, &whole, 0) : whole, list};
   hy_schedule_fence(schedule);
-  hy_plan_scatter(schedule, team, &(hy_buffers){whole, list}, reduction->out, 0, false);
+  hy_plan_scatter(schedule, team, &blocks, reduction->out, 0, equal);
 }
 
 /* The reduction of the whole input, for a reduce-scatter that is short, or whose data must cross few times.
@@ -85,12 +93,6 @@ static void reduce_scatter_on_rails(hy_schedule *schedule, const hy_team *team,
   reduce_scatter_evenly(schedule, &levels->rail, reduction->op, own_rail, reduction->out);
 }
 
-static bool blocks_are_equal(const hy_reduction *reduction, int size) {
-  for (int i = 2; i <= size; i++)
-    if (reduction->bounds[i] != i * reduction->bounds[1]) return false;
-  return true;
-}
-
 /* Halving ignores the parts, so the kind of memory must not choose it: that would change the result. */
 static hy_choice choose(const hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction) {
   const hy_levels *levels = team->levels;
@@ -109,7 +111,7 @@ static void reduce_scatter_by_messages(hy_schedule *schedule, const hy_team *tea
   if (choice.algorithm == HY_TREE || choice.algorithm == HY_DOUBLING)
     reduce_whole(schedule, team, reduction, choice.algorithm == HY_TREE ? 0 : HY_ALL);
   else if (choice.algorithm == HY_DIRECT)
-    hy_plan_reduce_scatter_directly(schedule, team, reduction);
+    hy_plan_reduce_scatter_directly(schedule, team, reduction, choice.parameter);
   else if (choice.algorithm == HY_LEADERS)
     reduce_scatter_through_leaders(schedule, team, reduction);
   else if (choice.algorithm == HY_RAILS)
