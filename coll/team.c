@@ -1,6 +1,7 @@
 #include "coll/team.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/base/error.h"
 #include "runtime/base/settings.h"
@@ -29,7 +30,7 @@ static int place_members(const hy_team *team, const int *names, int name_count, 
   return parts;
 }
 
-/* `room` is zeroed, and holds 2 * size + 2 numbers. */
+/* `room` is zeroed, and holds size + parts + 1 numbers. */
 static void list_members(hy_levels *levels, int size, int parts, int *room) {
   int *members = room, *starts = room + size;
   const hy_place *places = levels->places;
@@ -52,7 +53,7 @@ static void list_members(hy_levels *levels, int size, int parts, int *room) {
 
 static int card_sharers(int ranks) { return (ranks + HY_MODEL_CARDS - 1) / HY_MODEL_CARDS; }
 
-/* `room` holds twice as many numbers as the team has members. */
+/* `room` holds a number for each member of this process's part, and two for each part. */
 static void form_teams(const hy_team *team, hy_levels *levels, int parts, int *room) {
   hy_place own = levels->places[team->rank];
   int members = hy_levels_size(levels, own.part), *leaders = room + members, *rail = leaders + parts;
@@ -79,20 +80,33 @@ static void form_teams(const hy_team *team, hy_levels *levels, int parts, int *r
                            .card_sharers = card_sharers(levels->narrowest)};
 }
 
+static size_t count_own_part(const hy_team *team, const hy_place *places) {
+  size_t count = 0;
+  for (int i = 0; i < team->size; i++) count += places[i].part == places[team->rank].part;
+  return count;
+}
+
 int hy_team_divide(hy_team *team, const int *names, int name_count) {
   while (team->levels != NULL) team = &team->levels->part;
-  size_t size = (size_t)team->size;
-  hy_levels *levels = calloc(1, sizeof *levels + size * sizeof(hy_place) + 4 * (size + 1) * sizeof(int));
-  if (levels == NULL) return hy_fail_memory(WHAT);
-  hy_place *places = (hy_place *)(levels + 1);
-  int *room = (int *)(places + size), parts = place_members(team, names, name_count, places);
+  size_t size = (size_t)team->size, head_bytes = sizeof(hy_levels) + size * sizeof(hy_place);
+  hy_levels *head = calloc(1, head_bytes);
+  int parts = head != NULL ? place_members(team, names, name_count, (hy_place *)(head + 1)) : 0;
   if (parts <= 1 || parts == team->size) {
-    free(levels);
+    free(head);
     return parts == 0 ? hy_fail_memory(WHAT) : MPI_SUCCESS;
   }
-  levels->places = places;
+  size_t listed = size + parts + 1,
+         room_bytes =
+             (listed + count_own_part(team, (hy_place *)(head + 1)) + 2 * (size_t)parts) * sizeof(int);
+  hy_levels *levels = realloc(head, head_bytes + room_bytes);
+  if (levels == NULL) {
+    free(head);
+    return hy_fail_memory(WHAT);
+  }
+  int *room = memset((char *)levels + head_bytes, 0, room_bytes);
+  levels->places = (hy_place *)(levels + 1);
   list_members(levels, team->size, parts, room);
-  form_teams(team, levels, parts, room + 2 * (size + 1));
+  form_teams(team, levels, parts, room + listed);
   team->levels = levels;
   team->card_sharers = card_sharers(levels->widest);
   return MPI_SUCCESS;
@@ -115,7 +129,7 @@ static int divide_by_node(hy_team *team) {
   return MPI_SUCCESS;
 }
 
-int hy_team_init(hy_team *team, const hy_group *group) {
+static int form_team(hy_team *team, const hy_group *group) {
   *team = (hy_team){.rank = group->rank, .size = group->size, .peers = group->peers};
   if (!hy_team_in_this_job(team)) return MPI_SUCCESS;
   team->on_node = true;
@@ -126,6 +140,37 @@ int hy_team_init(hy_team *team, const hy_group *group) {
     if (hy_job.hosts[peer->world_rank] != hy_job.hosts[hy_job.rank]) team->oversubscribed = false;
   }
   return team->on_node ? MPI_SUCCESS : divide_by_node(team);
+}
+
+typedef struct kept_team {
+  hy_extension extension;
+  hy_team team;
+} kept_team;
+
+static void destroy_kept(hy_extension *extension) {
+  hy_team_deinit(&((kept_team *)extension)->team);
+  free(extension);
+}
+
+/* The group's communicators may belong to different workers, so two threads may form the team at once. */
+int hy_team_init(hy_team *team, hy_group *group) {
+  hy_extension *known = __atomic_load_n(&group->team, __ATOMIC_ACQUIRE); /* from the exchange below */
+  if (known == NULL) {
+    kept_team *kept = malloc(sizeof *kept);
+    int err = kept != NULL ? form_team(&kept->team, group) : hy_fail_memory(WHAT);
+    if (err != MPI_SUCCESS) {
+      free(kept);
+      return err;
+    }
+    kept->extension.destroy = destroy_kept;
+    if (__atomic_compare_exchange_n(&group->team, &known, &kept->extension, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE))
+      known = &kept->extension;
+    else
+      destroy_kept(&kept->extension);
+  }
+  *team = ((const kept_team *)known)->team;
+  return MPI_SUCCESS;
 }
 
 void hy_team_init_remote(hy_team *team, const hy_group *group) {

@@ -56,12 +56,13 @@ static inline const hy_team *hy_team_node(const hy_team *team) {
   return team->on_node && team->size > 1 ? team : NULL;
 }
 
-/* The team borrows the group, and is divided by node. */
-int hy_team_init(hy_team *team, const hy_group *group);
+/* The team is divided by node. It borrows the group, which keeps the levels for all its communicators. */
+int hy_team_init(hy_team *team, hy_group *group);
 void hy_team_init_remote(hy_team *team, const hy_group *group);
 /* Divides the innermost part that holds this process, unless that would change nothing. `names` has a number
  * below `name_count` for each communicator rank, equal for those of one part. */
 int hy_team_divide(hy_team *team, const int *names, int name_count);
+/* Frees what hy_team_divide made. */
 void hy_team_deinit(hy_team *team);
 
 /* Whether all members are of this job. Jobs number their nodes independently, so other teams stay flat. */

@@ -141,7 +141,7 @@ int hy_transports_introduce(const void *card, size_t bytes, hy_peer **out) {
     hy_peer_add(peer, head.job, head.world_rank, head.node);
     peer->transport = network->transport;
   }
-  peer->disconnected = false;
+  if (head.job != hy_job.id) hy_peer_foreign(peer)->disconnected = false;
   *out = peer;
   return MPI_SUCCESS;
 }

@@ -56,7 +56,6 @@ static void destroy_state(hy_extension *extension) {
   hy_board_deinit(&state->main.board);
   hy_board_deinit(&state->barriers.board);
   hy_vote_history_deinit(&state->history);
-  hy_team_deinit(&state->team);
   free(state);
 }
 

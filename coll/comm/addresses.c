@@ -43,17 +43,9 @@ static int fill_share(int local_rank, hy_segment *out) {
   return err;
 }
 
-static int make_node_comm(hy_comm **out) {
-  int *ranks = hy_allocate_or_abort(hy_peers.local_count * sizeof *ranks);
-  for (int i = 0; i < hy_peers.local_count; i++) ranks[i] = hy_peers.local[i]->world_rank;
-  int err = hy_comm_select(hy_comm_world, hy_peers.local_count, ranks, out);
-  free(ranks);
-  return err;
-}
-
 int hy_addresses_keep(void) {
   hy_comm *node = NULL;
-  int err = make_node_comm(&node);
+  int err = hy_comm_of_node(hy_comm_world, &node);
   if (err != MPI_SUCCESS) return err;
   hy_segment own = {0};
   shares = hy_allocate_or_abort(node->size * sizeof *shares);

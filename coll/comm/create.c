@@ -86,6 +86,15 @@ int hy_comm_select(hy_comm *parent, int count, const int *ranks, hy_comm **out) 
   return err;
 }
 
+int hy_comm_of_node(hy_comm *parent, hy_comm **out) {
+  int *ranks = hy_allocate_or_abort(hy_peers.local_count * sizeof *ranks), count = 0;
+  for (int rank = 0; rank < parent->size; rank++)
+    if (hy_peer_is_local(parent->group->peers[rank])) ranks[count++] = rank;
+  int err = hy_comm_select(parent, count, ranks, out);
+  free(ranks);
+  return err;
+}
+
 typedef struct choice {
   int color, key;
 } choice;

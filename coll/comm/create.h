@@ -34,6 +34,8 @@ int hy_intercomm_merge(hy_comm *intercomm, int high, hy_comm **out);
  * message. Every member of the parent must call it, in collective order. Members of one new communicator pass
  * the same ranks, and a process that is not among its own gets NULL. */
 int hy_comm_select(hy_comm *parent, int count, const int *ranks, hy_comm **out);
+/* The same for the members on this node. */
+int hy_comm_of_node(hy_comm *parent, hy_comm **out);
 /* Ends a constructor that came to `err`: hands over `made`, which may be NULL, with the hints in `info`, or
  * releases it. */
 int hy_comm_deliver(hy_comm *made, int err, const hy_info *info, hy_comm **out);

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "coll/calls/internal.h"
+#include "coll/comm/create.h"
 #include "rma/channel/channel.h"
 #include "rma/window/remote.h"
 
-/* What a member tells the others when the window is made. */
+/* What a member tells the others of its node when the window is made. */
 typedef struct introduction {
   hy_member_info info;
   hy_shared_place control;
@@ -54,18 +55,30 @@ static int map_control(hy_member *member, hy_shared_place place) {
   return MPI_SUCCESS;
 }
 
-int hy_members_introduce(hy_win *win) {
-  introduction *all = hy_allocate_or_abort(win->size * sizeof *all);
-  all[win->self->rank] = (introduction){win->self->info, win->self->control_place};
-  int err = hy_coll_allgather(win->comm, MPI_IN_PLACE, sizeof *all, all);
-  for (int rank = 0; rank < win->size; rank++) win->infos[rank] = all[rank].info;
-  for (int i = 0; i < win->on_node_count && err == MPI_SUCCESS; i++) {
+/* `node` has the members of win->on_node, in that order. */
+static int meet_on_node(hy_win *win, hy_comm *node) {
+  introduction *all = hy_allocate_or_abort(node->size * sizeof *all);
+  all[node->rank] = (introduction){win->self->info, win->self->control_place};
+  int err = hy_coll_allgather(node, MPI_IN_PLACE, sizeof *all, all);
+  for (int i = 0; i < node->size && err == MPI_SUCCESS; i++) {
     hy_member *member = win->on_node[i];
-    member->info = win->infos[member->rank];
-    if (member != win->self) err = map_control(member, all[member->rank].control);
+    win->infos[member->rank] = member->info = all[i].info;
+    if (member != win->self) err = map_control(member, all[i].control);
   }
   free(all);
   return err;
+}
+
+int hy_members_introduce(hy_win *win) {
+  if (win->on_node_count == win->size) return meet_on_node(win, win->comm);
+  win->infos[win->self->rank] = win->self->info;
+  int err = hy_coll_allgather(win->comm, MPI_IN_PLACE, sizeof *win->infos, win->infos);
+  hy_comm *node = NULL;
+  if (hy_comm_of_node(win->comm, &node) != MPI_SUCCESS)
+    hy_fatal("out of memory for the members of a window on this node");
+  int met = meet_on_node(win, node);
+  hy_object_release(&node->scope.object);
+  return err != MPI_SUCCESS ? err : met;
 }
 
 void hy_members_destroy(hy_win *win) {

@@ -29,8 +29,7 @@ static int assign_nodes(hy_peer *world, int64_t node_size) {
 int hy_peers_create(void) {
   int64_t node_size = hy_settings.simulated_node_size > 0 ? hy_settings.simulated_node_size : hy_job.size;
   hy_peers.world = calloc(hy_job.size, sizeof(hy_peer));
-  hy_peers.local = calloc(hy_job.size, sizeof(hy_peer *));
-  if (hy_peers.world == NULL || hy_peers.local == NULL) return hy_fail_memory("the table of ranks");
+  if (hy_peers.world == NULL) return hy_fail_memory("the table of ranks");
   int err = assign_nodes(hy_peers.world, hy_settings.transport == HY_TRANSPORT_UCX ? 1 : node_size);
   if (err != MPI_SUCCESS) return err;
 
@@ -41,8 +40,11 @@ int hy_peers_create(void) {
     peer->job = hy_job.id;
     peer->index = peer->world_rank = rank;
     peer->local_rank = peer->node == hy_peers.self->node ? hy_peers.local_count++ : -1;
-    if (hy_peer_is_local(peer)) hy_peers.local[peer->local_rank] = peer;
   }
+  hy_peers.local = calloc(hy_peers.local_count, sizeof(hy_peer *));
+  if (hy_peers.local == NULL) return hy_fail_memory("the table of ranks");
+  for (hy_peer *peer = hy_peers.world; peer < hy_peers.world + hy_job.size; peer++)
+    if (hy_peer_is_local(peer)) hy_peers.local[peer->local_rank] = peer;
   return MPI_SUCCESS;
 }
 

@@ -65,7 +65,10 @@ int hy_comm_join(int fd, hy_comm **out) {
 }
 
 static void mark_disconnected(const hy_group *group) {
-  for (int i = 0; group != NULL && i < group->size; i++) group->peers[i]->disconnected = true;
+  for (int i = 0; group != NULL && i < group->size; i++) {
+    hy_foreign_peer *other = hy_peer_foreign(group->peers[i]);
+    if (other != NULL) other->disconnected = true;
+  }
 }
 
 /* Past the first barrier, the others have received all that they will. The second keeps them here until the

@@ -29,9 +29,12 @@ static const char *const flag_hints[] = {
 
 static void count_foreign(const hy_comm *comm, int change) {
   const hy_group *groups[] = {comm->group, comm->remote_group};
-  for (int side = 0; side < 2 && groups[side] != NULL; side++)
-    for (int i = 0; i < groups[side]->size; i++)
-      if (groups[side]->peers[i]->job != hy_job.id) groups[side]->peers[i]->communicators += change;
+  for (int side = 0; side < 2 && groups[side] != NULL; side++) {
+    for (int i = 0; i < groups[side]->size; i++) {
+      hy_foreign_peer *other = hy_peer_foreign(groups[side]->peers[i]);
+      if (other != NULL) other->communicators += change;
+    }
+  }
 }
 
 static void destroy(hy_object *object) {

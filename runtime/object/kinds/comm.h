@@ -5,10 +5,6 @@
 #include "runtime/object/kinds/group.h"
 #include "runtime/p2p/context.h"
 
-/* State that another module keeps on a communicator, destroyed with it. */
-typedef struct hy_extension {
-  void (*destroy)(struct hy_extension *self);
-} hy_extension;
 enum {
   HY_COMM_BUFFER,
   HY_COMM_COLLECTIVES,

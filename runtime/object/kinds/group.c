@@ -14,6 +14,7 @@ static hy_pool pool = HY_POOL_INIT(sizeof(hy_group));
 static void destroy(hy_object *object) {
   hy_group *group = (hy_group *)object;
   if (group->session != NULL) hy_object_release(&group->session->scope.object);
+  if (group->team != NULL) group->team->destroy(group->team);
   free(group->index);
   free(group->peers);
   hy_pool_release(&pool, group);

@@ -4,13 +4,19 @@
 #include "runtime/engine/peer.h"
 #include "runtime/object/object.h"
 
+/* State that another module keeps on a group or a communicator, destroyed with it. */
+typedef struct hy_extension {
+  void (*destroy)(struct hy_extension *self);
+} hy_extension;
+
 typedef struct hy_group {
   hy_object object;
   hy_session *session;
   int size;
   int rank; /* of this process, or MPI_UNDEFINED */
   hy_peer **peers;
-  int *index; /* a hash table of ranks, made by the first search that needs it */
+  int *index;         /* a hash table of ranks, made by the first search that needs it */
+  hy_extension *team; /* see coll/team.h */
 } hy_group;
 
 /* Copies the array. Size 0 gives MPI_GROUP_EMPTY. */

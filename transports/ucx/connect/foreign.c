@@ -9,7 +9,7 @@
 #include "transports/ucx/worker.h"
 
 typedef struct foreign_peer {
-  hy_peer peer;
+  hy_foreign_peer base;
   hy_link link; /* in the worker's `foreign`, then in its `failed`, then in no list */
   bool said_farewell, acknowledged, failed;
   int64_t failed_ns;
@@ -17,7 +17,7 @@ typedef struct foreign_peer {
   char address[];
 } foreign_peer;
 
-static foreign_peer *foreign_of(const hy_peer *peer) { return HY_CONTAINER(peer, foreign_peer, peer); }
+static foreign_peer *foreign_of(const hy_peer *peer) { return HY_CONTAINER(peer, foreign_peer, base.peer); }
 
 bool hy_ucx_has_failed(const hy_peer *peer) { return peer->job != hy_job.id && foreign_of(peer)->failed; }
 
@@ -26,7 +26,7 @@ bool hy_ucx_is_needed(const hy_peer *peer) {
   if (peer->job == hy_job.id) return true;
   const foreign_peer *other = foreign_of(peer);
   return !other->failed && !other->said_farewell &&
-         (peer->communicators > 0 || !peer->disconnected || hy_ucx_main_worker()->leaving);
+         (other->base.communicators > 0 || !other->base.disconnected || hy_ucx_main_worker()->leaving);
 }
 
 /* Returns whether it was open. */
@@ -45,12 +45,12 @@ bool hy_ucx_foreign_judge(hy_ucx_worker *worker) {
   bool moved = false;
   HY_LIST_EACH (link, &worker->failed) {
     foreign_peer *other = HY_CONTAINER(link, foreign_peer, link);
-    bool missed = !worker->leaving && !other->said_farewell && other->peer.communicators > 0;
-    moved |= close_endpoint(hy_ucx_main_connection(&other->peer));
+    bool missed = !worker->leaving && !other->said_farewell && other->base.communicators > 0;
+    moved |= close_endpoint(hy_ucx_main_connection(&other->base.peer));
     if (!missed)
       hy_list_remove(link);
-    else if (!other->peer.disconnected || hy_clock_ns() - other->failed_ns > hy_dial_patience_ns())
-      hy_fatal("rank %d of a connected job has failed, or cannot be reached", other->peer.world_rank);
+    else if (!other->base.disconnected || hy_clock_ns() - other->failed_ns > hy_dial_patience_ns())
+      hy_fatal("rank %d of a connected job has failed, or cannot be reached", other->base.peer.world_rank);
   }
   return moved;
 }
@@ -84,7 +84,7 @@ int hy_ucx_foreign_describe(hy_peer *peer, ucp_ep_params_t *parameters, void **a
 enum { FAREWELL, FAREWELL_TO_ACKNOWLEDGE, ACKNOWLEDGEMENT };
 
 static void say(foreign_peer *other, uint64_t word) {
-  hy_packet_send(hy_main_endpoint(&other->peer), HY_PACKET_FAREWELL, &word, sizeof word, NULL, 0);
+  hy_packet_send(hy_main_endpoint(&other->base.peer), HY_PACKET_FAREWELL, &word, sizeof word, NULL, 0);
 }
 
 static void on_farewell(hy_endpoint *from, const void *data, size_t bytes) {
@@ -97,14 +97,14 @@ static void on_farewell(hy_endpoint *from, const void *data, size_t bytes) {
 }
 
 static bool has_talked(const foreign_peer *other) {
-  return hy_main_worker()->endpoints[other->peer.index] != NULL;
+  return hy_main_worker()->endpoints[other->base.peer.index] != NULL;
 }
 
 /* An acknowledgement shows that all that this process sent has arrived. After MPI_Comm_disconnect that is
  * known, and the jobs must not wait for each other. */
 static bool must_acknowledge(const foreign_peer *other) {
   return has_talked(other) && !other->acknowledged && !other->said_farewell &&
-         (other->peer.communicators > 0 || !other->peer.disconnected);
+         (other->base.communicators > 0 || !other->base.disconnected);
 }
 
 static bool all_have_acknowledged(const hy_ucx_worker *worker) {
@@ -120,7 +120,7 @@ void hy_ucx_foreign_leave(hy_ucx_worker *worker) {
   HY_LIST_EACH (link, &worker->foreign) {
     foreign_peer *other = HY_CONTAINER(link, foreign_peer, link);
     if (has_talked(other) &&
-        (!other->said_farewell || hy_packet_reserve(hy_main_endpoint(&other->peer), 0) != NULL))
+        (!other->said_farewell || hy_packet_reserve(hy_main_endpoint(&other->base.peer), 0) != NULL))
       say(other, must_acknowledge(other) ? FAREWELL_TO_ACKNOWLEDGE : FAREWELL);
   }
   HY_WAIT_UNTIL(all_have_acknowledged(worker));
@@ -132,5 +132,5 @@ hy_peer *hy_ucx_foreign_create(hy_ucx_worker *worker, const void *address, size_
   memcpy(other->address, address, bytes);
   hy_list_append(&worker->foreign, &other->link);
   hy_packet_handlers[HY_PACKET_FAREWELL] = on_farewell;
-  return &other->peer;
+  return &other->base.peer;
 }
