@@ -9,6 +9,7 @@
 
 #include "rma/rma.h"
 #include "runtime/base/ranges.h"
+#include "runtime/engine/threads.h"
 #include "runtime/object/check.h"
 
 enum {
@@ -23,7 +24,12 @@ enum {
   FULL_SLAB_BYTES = 8 << 20,
   HOST_ALIGNMENT = 4096,
   DEVICE_ALIGNMENT = 256,
+  /* As in the cache that glibc's malloc keeps for each thread. */
+  CACHE_BLOCKS = 7,
+  LONGEST_CACHED_BYTES = 1024,
+  /* In next_free. */
   IN_USE = -1,
+  CACHED = -2,
 };
 
 typedef struct size_class {
@@ -37,6 +43,7 @@ typedef struct slab {
   size_class *class; /* NULL if it is freed with its one block */
   hy_link open_link, idle_link;
   int64_t block_bytes;
+  int64_t reciprocal; /* 2^32 / block_bytes, rounded up, since dividing is slow; 0 if it has one block */
   int capacity, used, first_free;
   int next_free[]; /* for each block; kept apart from the blocks, which other ranks write to */
 } slab;
@@ -45,10 +52,16 @@ static struct {
   pthread_mutex_t mutex; /* keeps a fork, which takes no other lock, away from changes to the set of slabs */
   size_class classes[HY_BACKING_DEVICE][CLASSES];
   hy_ranges slabs;
-  slab *recent; /* it gave the latest block, which is often the next to be freed; or NULL */
   hy_link idle; /* the empty slabs, oldest first */
   int64_t idle_bytes;
 } heap = {PTHREAD_MUTEX_INITIALIZER, .idle = HY_LIST_INIT(heap.idle)};
+
+/* A thread keeps a few free blocks of one slab, which it takes and frees without a lock. They count as used,
+ * and so does the cache itself, which keeps the slab alive. */
+static HY_THREAD_LOCAL struct {
+  slab *slab; /* or NULL */
+  int count, blocks[CACHE_BLOCKS];
+} cache;
 
 int hy_heap_read_options(const hy_info *info, hy_heap_options *out) {
   const char *kind = hy_info_find(info, HY_KEY_MEMORY_KIND);
@@ -80,6 +93,7 @@ static int create_slab(int64_t block_bytes, int capacity, hy_heap_options option
   hy_ranges_insert(&heap.slabs, &s->range, start, start + bytes);
   pthread_mutex_unlock(&heap.mutex);
   s->block_bytes = block_bytes;
+  s->reciprocal = capacity > 1 ? UINT32_MAX / block_bytes + 1 : 0;
   s->capacity = capacity;
   for (int i = 0; i < capacity; i++) s->next_free[i] = i + 1;
   *out = s;
@@ -90,10 +104,11 @@ HY_NOINLINE static void destroy_slab(slab *s) {
   pthread_mutex_lock(&heap.mutex);
   hy_ranges_remove(&heap.slabs, &s->range);
   pthread_mutex_unlock(&heap.mutex);
-  heap.recent = NULL;
   hy_backing_destroy(&s->backing);
   free(s);
 }
+
+static bool is_full(const slab *s) { return s->first_free == s->capacity; }
 
 static void begin_idling(slab *s) {
   hy_list_append(&heap.idle, &s->idle_link);
@@ -141,12 +156,16 @@ HY_COLD static int grow(size_class *class, int64_t block_bytes, hy_heap_options 
   return MPI_SUCCESS;
 }
 
+static void *address_of(const slab *s, int block) {
+  return (void *)(s->range.start + block * s->block_bytes);
+}
+
 static void *take_block(slab *s) {
   int block = s->first_free;
   s->first_free = s->next_free[block];
   s->next_free[block] = IN_USE;
   s->used++;
-  return (void *)(s->range.start + block * s->block_bytes);
+  return address_of(s, block);
 }
 
 static int allocate_in_class(int64_t bytes, hy_heap_options options, void **out) {
@@ -158,8 +177,7 @@ static int allocate_in_class(int64_t bytes, hy_heap_options options, void **out)
   if (err == MPI_SUCCESS) {
     if (s->used == 0) end_idling(s);
     *out = take_block(s);
-    if (s->used == s->capacity) hy_list_remove(&s->open_link);
-    heap.recent = s;
+    if (is_full(s)) hy_list_remove(&s->open_link);
   }
   return err;
 }
@@ -185,36 +203,103 @@ int hy_heap_allocate(int64_t bytes, hy_heap_options options, void **out) {
   return allocate_alone(bytes, options, out);
 }
 
-/* Returns whether a block that is in use starts there. */
-static bool release_block(slab *s, int64_t offset) {
-  int block = s->capacity == 1 ? 0 : (int)((uint32_t)offset / (uint32_t)s->block_bytes);
-  if (block * s->block_bytes != offset || s->next_free[block] != IN_USE) return false;
+static bool holds(const slab *s, const void *address) {
+  return s != NULL && (intptr_t)address >= s->range.start && (intptr_t)address < s->range.end;
+}
+
+/* Returns the block in use that starts at this address of the slab, or -1. */
+static int block_at(const slab *s, const void *address) {
+  int block = (int)(((intptr_t)address - s->range.start) * s->reciprocal >> 32);
+  return address_of(s, block) == address && s->next_free[block] == IN_USE ? block : -1;
+}
+
+static void drop_use(slab *s) {
+  if (--s->used == 0) begin_idling(s);
+  if (HY_UNLIKELY(heap.idle_bytes > IDLE_BYTES)) trim(IDLE_BYTES);
+}
+
+static void release_block(slab *s, int block) {
+  if (is_full(s)) hy_list_append(&s->class->open, &s->open_link);
   s->next_free[block] = s->first_free;
   s->first_free = block;
+  drop_use(s);
+}
+
+static void empty_cache(void) {
+  if (cache.slab == NULL) return;
+  while (cache.count > 0) release_block(cache.slab, cache.blocks[--cache.count]);
+  drop_use(cache.slab);
+  cache.slab = NULL;
+}
+
+static void end_thread(__attribute__((unused)) void *unused) {
+  hy_enter_any_time(NULL, HY_LOCK_PROCESS);
+  empty_cache();
+  hy_leave();
+}
+
+/* A thread that ends may empty its cache only under MPI_THREAD_MULTIPLE, so at other levels just one has a
+ * cache. */
+HY_COLD static bool may_start_cache(void) {
+  static pthread_key_t key;
+  static bool has_key;
+  static int64_t askers;
+  if (!hy_threads_lock_for_good()) return askers++ == 0;
+  has_key = has_key || pthread_key_create(&key, end_thread) == 0;
+  return has_key && pthread_setspecific(key, &cache) == 0;
+}
+
+/* Makes it the cache's slab, if it suits. It has a block in use. */
+static void adopt(slab *s) {
+  if (s == cache.slab || s->block_bytes > LONGEST_CACHED_BYTES || s->backing.kind != HY_BACKING_ORDINARY ||
+      (cache.slab == NULL && !may_start_cache()))
+    return;
+  empty_cache();
+  cache.slab = s;
+  s->used++;
+}
+
+HY_NOINLINE HY_FLATTEN static int free_in_heap(void *base) {
+  hy_lock_process();
+  slab *s = hy_ranges_find(&heap.slabs, (intptr_t)base);
+  int block = s != NULL ? block_at(s, base) : -1;
+  if (block < 0)
+    return hy_fail(MPI_ERR_BASE, "base %p did not come from MPI_Alloc_mem, or has been freed", base);
   if (s->class == NULL) {
     destroy_slab(s);
-    return true;
+    return MPI_SUCCESS;
   }
-  if (s->used-- == s->capacity) hy_list_append(&s->class->open, &s->open_link);
-  if (s->used == 0) begin_idling(s);
-  if (HY_UNLIKELY(heap.idle_bytes > IDLE_BYTES)) trim(IDLE_BYTES);
-  return true;
+  adopt(s);
+  release_block(s, block);
+  return MPI_SUCCESS;
 }
 
 int hy_free_mem(void *base) {
   if (base == NULL) return MPI_SUCCESS;
-  slab *s = heap.recent;
-  if (s == NULL || (intptr_t)base < s->range.start || (intptr_t)base >= s->range.end)
-    s = hy_ranges_find(&heap.slabs, (intptr_t)base);
-  if (s != NULL && release_block(s, (intptr_t)base - s->range.start)) return MPI_SUCCESS;
-  return hy_fail(MPI_ERR_BASE, "base %p did not come from MPI_Alloc_mem, or has been freed", base);
+  int block = holds(cache.slab, base) && cache.count < CACHE_BLOCKS ? block_at(cache.slab, base) : -1;
+  if (block < 0) return free_in_heap(base);
+  cache.slab->next_free[block] = CACHED;
+  cache.blocks[cache.count++] = block;
+  return MPI_SUCCESS;
 }
 
-HY_FLATTEN int hy_alloc_mem(int64_t size, const hy_info *info, void *baseptr) {
+HY_NOINLINE HY_FLATTEN static int allocate_in_heap(int64_t size, const hy_info *info, void **out) {
+  hy_lock_process();
   hy_heap_options options = {1, HY_BACKING_ORDINARY};
   int err = hy_check_not_negative("size", size, MPI_ERR_SIZE);
   if (err == MPI_SUCCESS && info != NULL) err = hy_heap_read_options(info, &options);
-  return err == MPI_SUCCESS ? hy_heap_allocate(size, options, baseptr) : err;
+  return err == MPI_SUCCESS ? hy_heap_allocate(size, options, out) : err;
+}
+
+int hy_alloc_mem(int64_t size, const hy_info *info, void *baseptr) {
+  slab *s = cache.slab;
+  if (cache.count == 0 || info != NULL || size > s->block_bytes ||
+      size < s->block_bytes - (1 << SMALLEST_SHIFT))
+    return allocate_in_heap(size, info, baseptr);
+  int block = cache.blocks[--cache.count];
+  s->next_free[block] = IN_USE;
+  *(void **)baseptr = address_of(s, block);
+  return MPI_SUCCESS;
 }
 
 hy_shared_place hy_heap_place(const void *address, int64_t bytes) {

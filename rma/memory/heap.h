@@ -1,6 +1,6 @@
 /* rma/memory/heap.h: the memory behind MPI_Alloc_mem and allocated windows. Host blocks lie in shared memory
  * where they can, so that the other ranks of the node can map them. hy_free_mem frees any block.
- * Threads: the caller holds the process lock. */
+ * Threads: the caller holds the process lock. hy_alloc_mem and hy_free_mem take it themselves. */
 #pragma once
 #include "rma/memory/backing.h"
 #include "rma/memory/mapping.h"

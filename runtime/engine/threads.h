@@ -1,4 +1,4 @@
-/* runtime/engine/threads.h: the list of threads that use the library, for lock.c. */
+/* runtime/engine/threads.h: the list of threads that use the library. */
 #pragma once
 #include <stdbool.h>
 

@@ -246,6 +246,43 @@ TEST(Threads, ShareOneEpoch) {
 }
 
 // Each thread has a window of its own, and so perhaps a worker of its own.
+// Each thread keeps some of the blocks that it frees. Others free what it leaves behind, after it has ended.
+TEST(Threads, NeverGetTheSameBlock) {
+  std::vector<std::vector<long *>> kept(4);
+  for (int round = 0; round < 6; round++) {
+    std::vector<std::thread> running;
+    running.reserve(kept.size());
+    for (size_t thread = 0; thread < kept.size(); thread++)
+      running.emplace_back([&blocks = kept[(thread + round) % kept.size()]] {
+        for (int turn = 0; turn < 300; turn++) {
+          size_t wanted = turn * 7 % 20;
+          for (; blocks.size() > wanted; blocks.pop_back()) {
+            ASSERT_EQ(*blocks.back(), reinterpret_cast<long>(&blocks) + static_cast<long>(blocks.size()));
+            ASSERT_OK(MPI_Free_mem(blocks.back()));
+          }
+          while (blocks.size() < wanted) {
+            ASSERT_OK(MPI_Alloc_mem(turn % 50 == 0 ? 900 : 8 + turn / 100 * 60, MPI_INFO_NULL,
+                                    &blocks.emplace_back()));
+            *blocks.back() = reinterpret_cast<long>(&blocks) + static_cast<long>(blocks.size());
+          }
+        }
+      });
+    for (std::thread &thread : running) thread.join();
+  }
+  for (const auto &blocks : kept)
+    for (long *block : blocks) ASSERT_OK(MPI_Free_mem(block));
+}
+
+TEST(Threads, FindASecondFreeOfABlockThatAnotherKeeps) {
+  void *block = nullptr;
+  for (int round = 0; round < 3; round++) {
+    ASSERT_OK(MPI_Alloc_mem(64, MPI_INFO_NULL, &block));
+    ASSERT_OK(MPI_Free_mem(block));
+    EXPECT_CLASS(MPI_Free_mem(block), MPI_ERR_BASE);
+    std::thread([&] { EXPECT_CLASS(MPI_Free_mem(block), MPI_ERR_BASE); }).join();
+  }
+}
+
 TEST(Threads, LockAndCountOnSeparateWindows) {
   const int rounds = 50;
   Window<int> first({Flavor::dynamic, Memory::host}, {0, 0}, "same_op"),
