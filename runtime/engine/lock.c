@@ -120,8 +120,10 @@ static inline __attribute__((always_inline)) void enter(hy_worker_set wanted, co
                                                         bool always) {
   int bit = __builtin_ctz(wanted | HY_LOCK_PROCESS);
   hy_worker *worker = guard_of(bit);
-  if (HY_UNLIKELY(hy_thread.depth != 1 || hy_thread.is_new || worker == NULL ||
-                  (wanted & (wanted - 1)) != 0 ||
+  /* Atomic, or the compiler reads it together with `is_new`, in a wide load that must wait for HY_ENTER's
+   * store. */
+  int depth = __atomic_load_n(&hy_thread.depth, __ATOMIC_RELAXED);
+  if (HY_UNLIKELY(depth != 1 || hy_thread.is_new || worker == NULL || (wanted & (wanted - 1)) != 0 ||
                   (wanted != HY_LOCK_NONE && (!try_acquire(worker) || guard_of(bit) != worker)))) {
     enter_any(wanted, caller, always);
     return;
