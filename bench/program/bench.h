@@ -80,6 +80,12 @@ bool bench_data_is_right(bench *b);
 
 /* device.c. Any failure ends the process with the driver's reason. */
 void bench_device_start(void);
+typedef struct bench_gpu {
+  char uuid[16], bus_id[16];
+  bool has_dma_buf;
+} bench_gpu;
+/* The same if there is a driver and a GPU, which it then describes. */
+void bench_device_start_if_present(bench_gpu *out);
 char *bench_device_allocate(size_t bytes);
 void bench_device_free(char *address);
 void bench_device_write(char *address, const void *data, size_t bytes);

@@ -11,6 +11,10 @@
   X(cuInit, (unsigned flags)) \
   X(cuDeviceGetCount, (int *count)) \
   X(cuDeviceGet, (int *device, int ordinal)) \
+  X(cuDeviceGetUuid_v2, (char *uuid, int device)) \
+  X(cuDeviceGetPCIBusId, (char *text, int capacity, int device)) \
+  X(cuDeviceGetAttribute, (int *value, int attribute, int device)) \
+  X(cuCtxGetDevice, (int *device)) \
   X(cuDevicePrimaryCtxRetain, (void **context, int device)) \
   X(cuCtxSetCurrent, (void *context)) \
   X(cuCtxSynchronize, (void)) \
@@ -65,6 +69,20 @@ void bench_device_start(void) {
   CUDA(cuDeviceGet, &device, count > 0 ? local_rank() % count : 0);
   CUDA(cuDevicePrimaryCtxRetain, &context, device);
   CUDA(cuCtxSetCurrent, context);
+}
+
+void bench_device_start_if_present(bench_gpu *out) {
+  enum { DMA_BUF_SUPPORTED = 124 }; /* a CUdevice_attribute, which older drivers refuse */
+  void *library = dlopen("libcuda.so.1", RTLD_NOW);
+  if (library == NULL) return;
+  int device = 0, supported = 0;
+  find(library, "cuInit", &cuda.cuInit);
+  if (cuda.cuInit(0) != 0) return;
+  bench_device_start();
+  CUDA(cuCtxGetDevice, &device);
+  CUDA(cuDeviceGetUuid_v2, out->uuid, device);
+  CUDA(cuDeviceGetPCIBusId, out->bus_id, sizeof out->bus_id, device);
+  out->has_dma_buf = cuda.cuDeviceGetAttribute(&supported, DMA_BUF_SUPPORTED, device) == 0 && supported != 0;
 }
 
 char *bench_device_allocate(size_t bytes) {

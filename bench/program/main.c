@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "options.h"
+#include "survey/survey.h"
 
 static const char *const UNIT_NAMES[] = {"us", "MB/s", "M/s"};
 static const char *const UNIT_HEADINGS[] = {"Time (us)", "Bandwidth (MB/s)", "Rate (million/s)"};
@@ -159,6 +160,8 @@ int main(int argc, char **argv) {
     fputs(BENCH_USAGE, stdout);
   else if (options.list && options.error[0] == '\0')
     list_points(&options);
+  else if (options.survey && options.error[0] == '\0')
+    status = survey_run();
   else
     status = run(&options);
   free(options.points);

@@ -23,6 +23,8 @@ const char BENCH_USAGE[] =
     "      --device=first the same on the first rank only, so that no other process uses its GPU\n"
     "      --touch        write the send buffer and read the receive buffer in each round\n"
     "      --startup      only start and end, and report MPI_Init's time and the resident memory\n"
+    "      --survey       check all nodes and links in under a minute, and name what is slow or set up "
+    "wrongly\n"
     "      --calibrate    time NCCL against Halyard's own collectives, and print the settings to use;\n"
     "                     --calibrate=SIZE sets the largest size (default 256M)\n"
     "      --distance F   with 2 ranks and --json, also time a cache line between them, through file F\n"
@@ -133,6 +135,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
                                         {"device", optional_argument, NULL, 'd'},
                                         {"touch", no_argument, NULL, 'T'},
                                         {"startup", no_argument, NULL, 'S'},
+                                        {"survey", no_argument, NULL, 'V'},
                                         {"calibrate", optional_argument, NULL, 'C'},
                                         {"json", no_argument, NULL, 'j'},
                                         {"list", no_argument, NULL, 'l'},
@@ -146,6 +149,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
     out->device |= letter == 'd' || letter == 'C';
     if (letter == 'd' && optarg != NULL) read_device(out, optarg);
     out->touch |= letter == 'T';
+    out->survey |= letter == 'V';
     out->startup |= letter == 'S';
     out->json |= letter == 'j';
     out->list |= letter == 'l';
@@ -164,6 +168,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
   for (int i = optind; i < argc; i++) add_matches(out, argv[i], sizes);
   if (out->calibrate && (optind < argc || sizes != NULL || out->json))
     FAIL(out, "--calibrate takes no cases, --sizes or --json");
+  if (out->survey && argc > 2) FAIL(out, "--survey takes no cases or other options");
   if (out->calibrate && out->first_only) FAIL(out, "--calibrate needs device memory on all ranks");
   if (optind == argc && !out->startup && !out->calibrate) add_matches(out, "*", sizes);
 }

@@ -8,7 +8,7 @@ typedef struct bench_point {
 } bench_point;
 
 typedef struct bench_options {
-  bool help, list, startup, json, device, touch;
+  bool help, list, startup, survey, json, device, touch;
   bool first_only; /* only rank 0 has its buffers on the device */
   double seconds;
   uint64_t seed;

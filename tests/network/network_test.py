@@ -149,6 +149,33 @@ class Working(NetworkCase):
         self.assertEqual(self.lines(self.finish(job)), [])
 
 
+class Survey(NetworkCase):
+    # Each host gets a /sys/class with an RDMA port, which UCX cannot use and which is down on h3.
+    WITH_PORT = """#!/bin/sh
+set -e
+copy=$0.$(hostname)
+mkdir -p "$copy/infiniband/fake0/ports/1"
+cp -a /sys/class/net "$copy"
+if [ "$(hostname)" = h3 ]; then state="1: DOWN"; else state="4: ACTIVE"; fi
+echo "$state" >"$copy/infiniband/fake0/ports/1/state"
+mount --bind "$copy" /sys/class
+ulimit -l 8192
+exec "$@"
+"""
+
+    def test_a_slowed_host_and_a_bad_setup_are_named(self):
+        shaping = "ip netns exec h2 tc qdisc {} dev eth0 root"
+        self.change(shaping.format("add") + " tbf rate 8mbit burst 16k latency 1s", shaping.format("del"))
+        job = self.job("h1,h2,h3", "-x", "CUDA_VISIBLE_DEVICES=", self.write("with-port", self.WITH_PORT),
+                       PREFIX / "bin/halyard-bench", "--survey")
+        status, out, err = self.finish(job)
+        self.assertEqual(status, 3, out + err)
+        for pattern in ("SLOW: h2, on 2 of its 2 links", r"\n +1 h2 +[\d.]+[x#] +[\d.]+[x#]\n",
+                        "all data arrived right", "Fewer RDMA ports are up.*: h3\n",
+                        "MPI does not use it: h1, h2\n", "limit on locked memory.*: h1, h2, h3\n"):
+            self.assertRegex(out, pattern)
+
+
 class Broken(NetworkCase):
     def setUp(self):
         super().setUp()

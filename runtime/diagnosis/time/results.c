@@ -34,7 +34,9 @@ static bool is_program(const char *path) {
 }
 
 static int open_file(result_file *file, bool spawned) {
-  const char *name = getenv(file->setting), *dot = strrchr(basename(name), '.');
+  const char *name = getenv(file->setting);
+  if (name == NULL) return hy_fail(MPI_ERR_ARG, "%s can be set only in the environment", file->setting);
+  const char *dot = strrchr(basename(name), '.');
   int stem = (int)(dot != NULL ? (size_t)(dot - name) : strlen(name));
   char number[16] = "";
   if (spawned) snprintf(number, sizeof number, "-%d", (int)getpid());

@@ -89,6 +89,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
            attribute == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED ||
            attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED)
     *value = 1;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)
+    *value = 0;
   else
     report("device attribute %d is not modelled", attribute);
   return CUDA_SUCCESS;
