@@ -21,6 +21,12 @@ static __attribute__((noinline)) int descend(int depth) {
 
 static void say_goodbye(int number) { _exit(number); }
 
+static __attribute__((noinline)) void spin(void) {
+  puts("spinning");
+  fflush(stdout);
+  while (nowhere == NULL) usleep(1000); /* outside */
+}
+
 static __attribute__((noinline)) void exchange(void) {
   MPI_Comm rows = MPI_COMM_NULL;
   MPI_Comm_dup(MPI_COMM_WORLD, &rows);                                     /* made */
@@ -67,6 +73,7 @@ int main(int argc, char **argv) {
   if (is("fine") || is("type") || is("overlap") || is("change")) pass_columns();
   if (is("fine")) return MPI_Finalize();
   if (is("crash") || is("own")) store();
+  if (is("outside") && rank == 0) spin();
   if (is("overflow")) return descend(0);
   exchange(); /* main */
   return MPI_Finalize();

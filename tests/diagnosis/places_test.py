@@ -1,13 +1,15 @@
 """Hangs, errors and crashes name the process and the line, and debuggers reach the ranks."""
+import itertools
 import os
 import pathlib
+import re
 import resource
 import shutil
 import signal
 import subprocess
 import unittest
 
-from launching import MPIRUN, PREFIX, LaunchCase, descendants
+from launching import MPIRUN, PREFIX, LaunchCase, descendants, eventually
 
 PLACES = PREFIX / "tests/bin/diagnosis_places"
 SOURCE = pathlib.Path(__file__).with_name("places.c").read_text().splitlines()
@@ -39,6 +41,20 @@ class Places(LaunchCase):
                               f"{place('exchange', 'hang')} +{place('main', 'main')}")
         self.assertRegex(err, f"rank 0: process {pids[0]} on {HOST}\n +{place('exchange', 'barrier')}")
         self.assertRegex(err, f"the communicator was made by MPI_Comm_dup\n +{place('exchange', 'made')}")
+
+    def test_a_rank_outside_mpi_gives_its_stack_and_goes_on(self):
+        wrapper = self.write("wrapper", '#!/bin/sh\n"$@"\nexit\n')
+        job = self.start(MPIRUN, "-n", 2, wrapper, PLACES, "outside")
+        pid = processes("".join(job.stdout.readline() for _ in range(3)))[0]
+        status, report = pathlib.Path(f"/proc/{pid}/status"), ""
+        while "in spin at" not in report:
+            job.send_signal(signal.SIGQUIT)
+            self.assertTrue(any("are not waiting are here" in line for line in job.stderr))
+            report = "".join(itertools.takewhile(lambda line: "in main at" not in line, job.stderr))
+        self.assertRegex(report, f"(?s)rank 0: process {pid} on {HOST}\n.*in spin at .*places.c:")
+        self.assertTrue(eventually(lambda: re.search(r"(?s)State:\t[RS].*TracerPid:\t0", status.read_text())))
+        job.terminate()
+        self.finish(job)
 
     def test_rank_0_reports_a_hang_under_another_launcher(self):
         self.env["HALYARD_STALL_SECONDS"] = "1"

@@ -9,20 +9,26 @@
 typedef enum hy_frame_type {
   HY_FRAME_BEAT, /* either way: the sender is alive */
   /* Downwards. */
-  HY_FRAME_PLAN,   /* rank: the agent's host; value: its first local rank; the encoded plan */
-  HY_FRAME_FENCE,  /* all ranks have arrived; their put requests, one a line */
-  HY_FRAME_REPLY,  /* a PMI line for the rank */
-  HY_FRAME_INPUT,  /* for the readers; nothing means the end */
-  HY_FRAME_SIGNAL, /* value: a signal for all ranks */
-  HY_FRAME_END,    /* value: the signal that ends the job, or 0 when all ranks have left. rank: 1 if they
-                    * get the time to checkpoint. A second one with SIGKILL cuts that time short. */
+  HY_FRAME_PLAN,        /* rank: the agent's host; value: its first local rank; the encoded plan */
+  HY_FRAME_FENCE,       /* all ranks have arrived; their put requests, one a line */
+  HY_FRAME_REPLY,       /* a PMI line for the rank */
+  HY_FRAME_INPUT,       /* for the readers; nothing means the end */
+  HY_FRAME_SIGNAL,      /* value: a signal for all ranks */
+  HY_FRAME_END,         /* value: the signal that ends the job, or 0 when all ranks have left. rank: 1 if they
+                         * get the time to checkpoint. A second one with SIGKILL cuts that time short. */
+  HY_FRAME_FIND_STACKS, /* hy_stack_requests */
   /* Upwards. */
   HY_FRAME_OUTPUT,      /* value: 1 or 2, the stream; rank -1: the agent's own lines */
   HY_FRAME_REQUEST,     /* a PMI line from the rank that concerns the whole job */
   HY_FRAME_EXIT,        /* value: the rank's wait status */
   HY_FRAME_FAILURE,     /* value: a status for mpirun; the reason */
   HY_FRAME_INPUT_TAKEN, /* by one reader; value: 1 if it has closed its input instead */
+  HY_FRAME_STACK,       /* the rank's location (where/stack.h), with no frames if they cannot be read */
 } hy_frame_type;
+
+typedef struct hy_stack_request {
+  int32_t rank, process; /* 0 for the process that the agent started */
+} hy_stack_request;
 
 typedef struct hy_frame {
   int32_t type, rank, value;

@@ -11,6 +11,7 @@
 #include "tools/mpirun/agent/branches.h"
 #include "tools/mpirun/agent/pmix.h"
 #include "tools/mpirun/agent/ranks.h"
+#include "tools/mpirun/agent/stacks.h"
 #include "tools/mpirun/process.h"
 
 enum {
@@ -98,6 +99,7 @@ static void obey(const hy_frame *frame) {
     end_job(frame->value, frame->rank != 0);
   } else if (frame->type != HY_FRAME_BEAT) {
     hy_branches_send(*frame);
+    if (frame->type == HY_FRAME_FIND_STACKS) hy_stacks_find(frame);
     hy_ranks_obey(frame);
   }
 }
@@ -118,6 +120,10 @@ static void take_signals(void) {
   }
   int status = 0;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (WIFSTOPPED(status)) {
+      hy_stacks_release(pid, status);
+      continue;
+    }
     hy_ranks_reap(pid, status);
     hy_branches_reap(pid, status);
   }

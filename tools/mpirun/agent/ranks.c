@@ -160,6 +160,12 @@ void hy_ranks_signal(int number) {
   }
 }
 
+pid_t hy_ranks_process_of(int rank) {
+  for (const rank_process *r = own.ranks; r < own.ranks + own.count; r++)
+    if (r->client->rank == rank) return r->pid;
+  return -1;
+}
+
 bool hy_ranks_have_survivors(void) {
   for (const rank_process *r = own.ranks; r < own.ranks + own.count; r++)
     if (r->signalled_group > 0 && kill(-r->signalled_group, 0) == 0) return true;

@@ -12,6 +12,8 @@ void hy_ranks_start(void);
 /* Acts on a frame from the front. */
 void hy_ranks_obey(const hy_frame *frame);
 void hy_ranks_signal(int number);
+/* The process that was started for it: 0 once that has ended, and -1 if the rank is another agent's. */
+pid_t hy_ranks_process_of(int rank);
 
 /* The entries for poll: how many, filling them, and acting on the result. */
 int hy_ranks_watches(void);

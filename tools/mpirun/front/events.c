@@ -123,6 +123,8 @@ void hy_events_handle(hy_run *run, const hy_frame *frame) {
     fail_job(run, frame->value, SIGTERM, frame->data);
   else if (frame->type == HY_FRAME_REQUEST && of_rank)
     serve(run, frame->rank, frame->data);
+  else if (frame->type == HY_FRAME_STACK && of_rank)
+    hy_report_hear_stack(run, frame->rank, frame->data);
   else if (frame->type == HY_FRAME_EXIT && of_rank)
     note_exit(run, frame->rank, frame->value);
   else

@@ -132,6 +132,12 @@ static void prepare_to_end(int signal_number) {
     hy_front_end(run, SIGKILL);
 }
 
+/* The stacks are asked for at once, so that they are read before any signal ends the ranks. */
+static void prepare_report(void) {
+  self.report_due = true;
+  hy_report_find_stacks();
+}
+
 static void take_signals(void) {
   for (int number = 0; (number = hy_process_next_signal(self.signals)) != 0;) {
     if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
@@ -139,7 +145,7 @@ static void take_signals(void) {
     } else if (number == SIGINT && hy_front.options.debugged != NULL && !self.killing) {
       send_now(self.first, HY_FRAME_SIGNAL, SIGINT);
     } else if (number == SIGQUIT) {
-      self.report_due = true;
+      prepare_report();
     } else if (number == SIGTSTP) {
       signal_ranks(SIGSTOP);
       raise(SIGSTOP);
@@ -150,7 +156,7 @@ static void take_signals(void) {
   }
   if (self.deadline_ms > 0 && hy_clock_ms() >= self.deadline_ms) {
     self.deadline_ms = 0;
-    self.report_due = true;
+    prepare_report();
     prepare_to_end(SIGTERM);
     hy_front_fail(TIMED_OUT, SIGTERM, "the job was ended after its time limit of %d s",
                   hy_front.options.timeout_s);

@@ -33,6 +33,8 @@ typedef struct hy_run {
   int excused;      /* ranks that exited while idle or that the job survives, for which no fence waits */
   int first_missed; /* the first rank that exited otherwise */
   const char **started_at, **failed_at; /* each rank's location or NULL, once any has told one */
+  const char **found_at;                /* the same, as the agents have read it from outside */
+  int stacks_due;                       /* from the agents */
   hy_hang hang;
   bool reported; /* as hanging */
   hy_bytes puts; /* since the last fence */

@@ -10,7 +10,7 @@
 #include "runtime/diagnosis/where/describe.h"
 #include "runtime/job/pmi/wire.h"
 
-enum { MISMATCH_SECONDS = 2 };
+enum { MISMATCH_SECONDS = 2, MOST_STACKS_FOUND = 256 };
 
 static const char *name_job(const hy_run *run) {
   return run->number > 0 ? hy_arena_format(&hy_front.arena, " of spawned job %d", run->number) : "";
@@ -65,6 +65,53 @@ void hy_report_print(void) {
   for (hy_run *run = hy_front.runs; run != NULL; run = run->next) report(run, "");
 }
 
+static void find_stacks(hy_run *run) {
+  hy_bytes requests = {0};
+  hy_hang_all_have_waited(&run->hang, 0);
+  for (int rank = 0; rank < run->plan.size && run->stacks_due < MOST_STACKS_FOUND; rank++) {
+    if (hy_hang_is_waiting(&run->hang, rank)) continue;
+    const char *started_at = run->started_at[rank];
+    hy_stack_request request = {rank, started_at != NULL ? (int32_t)strtol(started_at, NULL, 10) : 0};
+    hy_bytes_append(&requests, &request, sizeof request);
+    run->stacks_due++;
+  }
+  if (run->stacks_due == 0) return;
+  run->found_at = hy_arena_allocate(&hy_front.arena, run->plan.size * sizeof *run->found_at);
+  hy_channel_send(&run->channel, (hy_frame){HY_FRAME_FIND_STACKS, 0, 0, hy_bytes_size(&requests),
+                                            hy_bytes_front(&requests)});
+  hy_bytes_free(&requests);
+}
+
+void hy_report_find_stacks(void) {
+  for (hy_run *run = hy_front.runs; run != NULL; run = run->next)
+    if (run->started_at != NULL && run->stacks_due == 0 && !run->ending) find_stacks(run);
+}
+
+static void put_all_locations(hy_bytes *out, const hy_run *run, const char *const *locations) {
+  int *ranks = hy_allocate_or_abort(run->plan.size * sizeof *ranks);
+  for (int rank = 0; rank < run->plan.size; rank++) ranks[rank] = rank;
+  put_locations(out, run, locations, ranks, run->plan.size, true);
+  free(ranks);
+}
+
+static void print_stacks(hy_run *run) {
+  hy_bytes stacks = {0};
+  run->stacks_due = 0;
+  put_all_locations(&stacks, run, run->found_at);
+  if (hy_bytes_size(&stacks) > 0)
+    hy_output_note(STDERR_FILENO,
+                   hy_arena_format(&hy_front.arena, "halyard: the ranks%s that are not waiting are here:\n%s",
+                                   name_job(run), hy_bytes_front(&stacks)));
+  hy_bytes_free(&stacks);
+}
+
+void hy_report_hear_stack(hy_run *run, int rank, const char *location) {
+  if (run->stacks_due == 0) return;
+  if (strstr(location, "\nframe ") != NULL)
+    run->found_at[rank] = hy_arena_copy(&hy_front.arena, location, strlen(location));
+  if (--run->stacks_due == 0) print_stacks(run);
+}
+
 /* While any rank goes on, the call may yet end, and return an error that the program handles. */
 static void end_if_sizes_differ(hy_run *run) {
   hy_bytes mismatch = {0};
@@ -100,10 +147,8 @@ void hy_report_hear_location(hy_run *run, int rank, bool failed, const char *loc
 
 void hy_report_end(hy_run *run, hy_bytes *failures) {
   hy_hang_clear(&run->hang);
+  if (run->stacks_due > 0) print_stacks(run);
   if (run->failed_at == NULL || run->abandoned) return;
-  int *ranks = hy_allocate_or_abort(run->plan.size * sizeof *ranks);
-  for (int rank = 0; rank < run->plan.size; rank++) ranks[rank] = rank;
   if (run->number > 0) hy_bytes_format(failures, "  the ranks%s:\n", name_job(run));
-  put_locations(failures, run, run->failed_at, ranks, run->plan.size, true);
-  free(ranks);
+  put_all_locations(failures, run, run->failed_at);
 }
