@@ -34,9 +34,6 @@ halyard_mpi_test(coll_test LABEL direct RANKS 19 ON nodes FILTER Bits.* ENV HALY
 halyard_mpi_test(coll_test LABEL cards RANKS 16 ON nodes FILTER Cards.*:Model.World
                  ENV HALYARD_SIMULATED_NODE_SIZE=8 STANDIN_GPUS=16 STANDIN_NVLINK=0,0,0,0,0,0,0,0,1,1,1,1,1,1,1,1
                      HALYARD_NCCL=never COLL_TEST_ROUNDS=2 ${quiet})
-halyard_mpi_test(coll_test LABEL cards_threads RANKS 16 ON nodes FILTER Cards.EachCarries*
-                 ENV HALYARD_SIMULATED_NODE_SIZE=8 STANDIN_GPUS=16 STANDIN_NVLINK=0,0,0,0,0,0,0,0,1,1,1,1,1,1,1,1
-                     HALYARD_NCCL=never COLL_TEST_ROUNDS=2 ${quiet} THREADS)
 halyard_mpi_test(coll_test LABEL many RANKS 2 ON shm FILTER Many.*:Huge.Broadcast*)
 halyard_mpi_test(coll_test LABEL huge RANKS 4 ON shm FILTER Huge.Gather*)
 halyard_mpi_test(coll_test LABEL crowded RANKS 8 ON shm FILTER Crowded.*)

@@ -34,6 +34,9 @@ halyard_mpi_test(gpu_counts_test RANKS 2 ON shm LABEL pcie FILTER HostBridge.* E
 if(HALYARD_TEST_STANDIN)
   set(gpudirect ${settings} TEST_GPU_EACH=1 ${HALYARD_TEST_CUDA_UCX} STANDIN_RDMA=1)
   halyard_mpi_test(gpu_counts_test RANKS 2 ON ucx LABEL gpudirect FILTER GpuDirect.*-*AStream* ENV ${gpudirect})
+  halyard_mpi_test(gpu_counts_test RANKS 16 ON shm LABEL cards FILTER Cards.* ENV ${cluster} ${gpudirect})
+  halyard_mpi_test(gpu_counts_test RANKS 4 ON nodes LABEL cards_large FILTER Cards.* ENV ${gpudirect} STANDIN_GPUS=4 STANDIN_NVLINK=0,0,1,1
+                   TEST_ARENA_GIB=40 STANDIN_MEMORY_MIB=81920 THREADS UNSANITIZED "the stand-in needs more addresses than a sanitizer leaves")
   halyard_mpi_test(gpu_counts_test RANKS 2 ON ucx LABEL queued FILTER GpuDirect.AStream* ENV ${gpudirect} OWN_THREADS)
   halyard_mpi_test(gpu_test RANKS 3 ON nodes LABEL gpudirect FILTER -*Long*Allocators* ENV ${gpudirect})
 endif()

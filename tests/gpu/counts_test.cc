@@ -375,6 +375,41 @@ TEST_F(GpuDirect, AStreamOrderedMessageAvoidsTheHost) {
   EXPECT_COUNT(standin_count("network device bytes") - before, 2 * kLong * long{sizeof(int)});
 }
 
+// These run on two equal nodes, where each rank has a card that reaches its GPU.
+using Cards = Cost;
+
+TEST_F(Cards, LongCollectivesSpreadOverThemAndAvoidTheHost) {
+  const int ints = kRoom, block = ints / size_, cards = size_of(node_);
+  const long bytes = ints * long{sizeof(int)};
+  const MPI_Comm world = MPI_COMM_WORLD;  // NOLINT(misc-misplaced-const)
+  const struct {
+    const char *name;
+    long crossing;   // both directions together
+    int operations;  // of each GPU
+    int result;
+    std::function<void()> run;
+  } cases[] = {
+      {"allgather", bytes, 2 * cards - 1, 1,
+       [&] { MPI_Allgather(out_, block, MPI_INT, in_, block, MPI_INT, world); }},
+      {"allreduce", 2 * bytes, cards + 1, size_,
+       [&] { MPI_Allreduce(out_, in_, ints, MPI_INT, MPI_SUM, world); }},
+      {"broadcast", bytes, cards, size_, [&] { MPI_Bcast(in_, ints, MPI_INT, 1, world); }},
+  };
+  write(out_, Ints(ints, 1));
+  for (const auto &c : cases) {
+    long own_card = -standin_count("network device bytes");
+    Counts counts = count(c.run);
+    own_card = (own_card + standin_count("network device bytes")) / 2;  // it has run twice
+    EXPECT_TRUE(read(in_, ints) == Ints(ints, c.result)) << c.name;
+    EXPECT_COUNT(counts.network_bytes, 2 * c.crossing) << c.name;
+    EXPECT_COUNT(counts.peer_reads + counts.peer_writes, 2 * bytes * (cards - 1)) << c.name;
+    EXPECT_LE(counts.gpu_operations(), size_ * c.operations) << c.name;
+    EXPECT_LE(counts.events, size_ * c.operations) << c.name;
+    EXPECT_LE(own_card, c.crossing / cards * 11 / 10) << c.name;
+    EXPECT_COUNT(counts.host_bytes + counts.host_kernels + counts.waits, 0) << c.name;
+  }
+}
+
 // These run with a PCIe host bridge between the first two GPUs, and no NVLink.
 using HostBridge = Cost;
 

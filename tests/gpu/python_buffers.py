@@ -36,3 +36,13 @@ for ints in (2, 1000, 1 << 22):
     world.Alltoall(filled(ints * size, rank), blocks)
     for peer in range(size):
         expect(blocks[peer * ints:(peer + 1) * ints], peer, "Alltoall")
+
+    # With torch the process has loaded NCCL, so only persistent requests map the peers' arrays.
+    sent = filled(ints, rank)
+    requests = [world.Recv_init(received, (rank - 1) % size), world.Send_init(sent, (rank + 1) % size)]
+    for _ in range(3):
+        MPI.Prequest.Startall(requests)
+        MPI.Request.Waitall(requests)
+    for request in requests:
+        request.Free()
+    expect(received, (rank - 1) % size, "Send_init")

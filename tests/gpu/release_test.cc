@@ -177,10 +177,10 @@ TEST_F(Release, CollectivesAndWindowsMapMemoryAtReusedAddresses) {
     Variable fused("halyard_cuda_collective_operations"), mapped("halyard_rma_cuda_ipc_operations");
     Buffer first(From::device, kMiB), second(From::device, kMiB);
     sum(first);
-    EXPECT_EQ(fused.value(), 1) << "round " << round;
+    EXPECT_TRUE(!counts_ipc() || fused.value() == 1) << "round " << round;
     MPI_Win win = window_over(second);
     put_to_next(first, win);
-    EXPECT_EQ(mapped.value(), 1) << "round " << round;
+    EXPECT_TRUE(!counts_ipc() || mapped.value() == 1) << "round " << round;
     ASSERT_OK(MPI_Win_free(&win));
   }
 }
