@@ -41,6 +41,7 @@ static inline const hy_activity *hy_endpoint_activity(const hy_endpoint *endpoin
 
 typedef enum hy_packet_type {
   HY_PACKET_SKIP, /* fills space; has no handler */
+  HY_PACKET_BULK, /* names a long packet that lies elsewhere */
   HY_PACKET_EAGER,
   HY_PACKET_PUSH,
   HY_PACKET_READY_TO_SEND,
@@ -115,6 +116,7 @@ struct hy_transport {
    * one. */
   uint64_t *(*shared_words)(hy_endpoint *endpoint, bool outgoing);
   size_t max_packet_bytes;
+  size_t spare_packet_bytes;    /* there may also be room for this much, but that is not worth waiting for */
   int64_t eager_bytes;          /* the longest payload that travels with its envelope */
   int64_t instant_bytes;        /* the same, or -1 if the transport may hold a packet */
   int64_t push_bytes;           /* the longest that follows its envelope in further packets, eagerly */

@@ -34,7 +34,7 @@ enum {
 
 /* What a thread remembers of its waits. */
 static HY_THREAD_LOCAL struct {
-  unsigned steps, idle_tests;
+  unsigned steps, idle_tests, yielding_test;
   int64_t tests_since_ns, tested_ns, told_ns, surveyed_ns, announced_ns;
   int64_t quick_yields, yield_ban_ns, yield_banned_until_ns;
 } own = {.quick_yields = YIELDS_TO_FORGIVE};
@@ -181,6 +181,14 @@ static HY_COLD void note_idle_tests(const hy_stall *about) {
   report_idleness(&(hy_idleness){about, now_ns - own.tests_since_ns, false}, now_ns);
 }
 
+/* A yield costs as much as a hundred tests, so the more of them have been in vain, the rarer they get. */
+static void yield_between_tests(void) {
+  if (own.idle_tests <= 1) own.yielding_test = 2;
+  if (own.idle_tests < own.yielding_test) return;
+  own.yielding_test = own.idle_tests + 1 + (unsigned)hy_min(own.idle_tests / 8, TESTS_PER_CLOCK);
+  leave_core(0, 0);
+}
+
 HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
   bool moved = hy_progress();
   if (moved) hy_progress(); /* the first poll after a pause takes one packet only */
@@ -190,7 +198,7 @@ HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
   }
   own.idle_tests = moved ? 0 : own.idle_tests + 1;
   if (HY_UNLIKELY(own.idle_tests % TESTS_PER_CLOCK == TESTS_PER_CLOCK - 1)) note_idle_tests(about);
-  if (hy_tuning.oversubscribed && own.idle_tests > 1) leave_core(0, 0);
+  if (hy_tuning.oversubscribed) yield_between_tests();
   return moved;
 }
 

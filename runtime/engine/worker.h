@@ -32,6 +32,7 @@ typedef struct hy_poller {
 /* The state that other modules keep for each worker. */
 typedef enum hy_part {
   HY_PART_MESSAGES,
+  HY_PART_NODE,
   HY_PART_NETWORK,
   HY_PART_COLLECTIVES,
   HY_PART_WINDOWS,

@@ -9,6 +9,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/system/memcheck.h"
+#include "transports/shm/bulk.h"
 #include "transports/shm/host.h"
 #include "transports/shm/segment.h"
 
@@ -45,7 +46,8 @@ typedef struct connection {
   hy_endpoint *endpoint;
   hy_doorbell *doorbell; /* the peer's */
   uint64_t reviewed_position;
-  bool listed, populated;
+  bool listed;
+  hy_bulk_link bulk;
 } connection;
 
 /* A worker's part. */
@@ -54,6 +56,7 @@ typedef struct rings {
   hy_shm_flags *flags;
   unsigned polls;
   bool streaming; /* the last poll found a packet */
+  hy_bulk_pool bulk;
   int polled_count;
   connection *polled[]; /* room for each rank of the node */
 } rings;
@@ -69,23 +72,13 @@ static size_t footprint(size_t bytes) {
   return (sizeof(uint64_t) + bytes + HY_CACHE_LINE - 1) & -(size_t)HY_CACHE_LINE;
 }
 
-static bool is_short(size_t bytes) { return bytes <= EAGER_BYTES + 2 * HY_CACHE_LINE; }
+static bool is_short(size_t bytes) { return bytes <= footprint(HY_PACKET_BYTES); }
 
 /* The sender makes a ring, and the flag for its first packet publishes the key. */
 static HY_COLD char *map_ring(const hy_endpoint *endpoint, bool outgoing) {
   int own = hy_peers.self->local_rank, other = endpoint->peer->local_rank;
   uint64_t *key = hy_shm_ring_key(endpoint->worker, outgoing ? own : other, outgoing ? other : own);
-  size_t bytes = ring_bytes + sizeof(control);
-  hy_segment segment;
-  int err = outgoing ? hy_segment_create(bytes, false, &segment) : hy_segment_map(*key, bytes, &segment);
-  if (err != MPI_SUCCESS) {
-    char cause[MPI_MAX_ERROR_STRING];
-    hy_error_cause(err, cause, sizeof cause);
-    hy_fatal("cannot reach rank %d through shared memory (check ulimit -v and ulimit -f): %s",
-             endpoint->peer->world_rank, cause);
-  }
-  if (outgoing) *key = segment.key;
-  return segment.address;
+  return hy_segment_share(endpoint->peer, key, ring_bytes + sizeof(control));
 }
 
 static HY_NOINLINE void raise_flag(const hy_endpoint *to) {
@@ -96,7 +89,7 @@ static HY_NOINLINE void raise_flag(const hy_endpoint *to) {
   __atomic_exchange_n(&flags->any, 1, __ATOMIC_RELEASE);
 }
 
-static void commit(hy_endpoint *to, hy_packet_type type, size_t bytes) {
+static inline void commit_to_ring(hy_endpoint *to, hy_packet_type type, size_t bytes) {
   connection *link = to->connection;
   ring_end *out = &link->out;
   uint64_t position = out->position, next = position + footprint(bytes);
@@ -112,10 +105,28 @@ static void commit(hy_endpoint *to, hy_packet_type type, size_t bytes) {
   hy_doorbell_ring(link->doorbell);
 }
 
+static HY_NOINLINE void commit_long(hy_endpoint *to, hy_packet_type type, size_t bytes) {
+  connection *link = to->connection;
+  if (link->bulk.reserved != NULL) {
+    *(hy_bulk_name *)(mark_at(&link->out, link->out.position) + 1) = hy_bulk_commit(&link->bulk, type, bytes);
+    type = HY_PACKET_BULK;
+    bytes = sizeof(hy_bulk_name);
+  }
+  commit_to_ring(to, type, bytes);
+}
+
+static void commit(hy_endpoint *to, hy_packet_type type, size_t bytes) {
+  if (HY_LIKELY(bytes <= HY_PACKET_BYTES))
+    commit_to_ring(to, type, bytes);
+  else
+    commit_long(to, type, bytes);
+}
+
 /* Old payload may be uninitialised, and commit looks at it. */
 static void commit_under_memcheck(hy_endpoint *to, hy_packet_type type, size_t bytes) {
-  const ring_end *out = &((connection *)to->connection)->out;
-  hy_memcheck_define(mark_at(out, out->position + footprint(bytes)), sizeof(uint64_t));
+  const connection *link = to->connection;
+  size_t in_ring = bytes > HY_PACKET_BYTES && link->bulk.reserved != NULL ? sizeof(hy_bulk_name) : bytes;
+  hy_memcheck_define(mark_at(&link->out, link->out.position + footprint(in_ring)), sizeof(uint64_t));
   commit(to, type, bytes);
 }
 
@@ -131,23 +142,39 @@ static HY_NOINLINE bool make_room(connection *link, size_t needed) {
   if (cut_short || out->position + needed > lap_start + ring_bytes) {
     if (consumed < lap_start) return false;
     lap_start += ring_bytes;
-    hy_packet_commit(link->endpoint, HY_PACKET_SKIP, lap_start - out->position - sizeof(uint64_t));
+    hy_memcheck_define(mark_at(out, lap_start), sizeof(uint64_t));
+    commit_to_ring(link->endpoint, HY_PACKET_SKIP, lap_start - out->position - sizeof(uint64_t));
   }
-  /* Long packets will use the whole ring. */
-  if (!is_short(needed) && !link->populated) hy_segment_populate(out->data, ring_bytes);
-  link->populated |= !is_short(needed);
   uint64_t free_until = (consumed < lap_start ? consumed : lap_start) + ring_bytes;
   uint64_t next_look = ((out->position + needed - 1) | (SHORT_LAP_BYTES - 1)) + 1;
   link->out_limit = free_until < next_look ? free_until : next_look;
   return out->position + needed <= link->out_limit;
 }
 
-static void *reserve(hy_endpoint *to, size_t bytes) {
-  connection *link = to->connection;
+static inline void *reserve_in_ring(connection *link, size_t bytes) {
   if (HY_UNLIKELY(link->out.position + footprint(bytes) > link->out_limit) &&
       !make_room(link, footprint(bytes)))
     return NULL;
   return mark_at(&link->out, link->out.position) + 1;
+}
+
+/* Without a free buffer the ring must do, because other receivers may hold them all for as long as they
+ * compute. */
+static HY_NOINLINE void *reserve_long(connection *link, size_t bytes) {
+  if (reserve_in_ring(link, sizeof(hy_bulk_name)) == NULL) return NULL;
+  void *room = hy_bulk_reserve(&link->bulk);
+  return room != NULL || bytes > link->endpoint->transport->max_packet_bytes ? room
+                                                                             : reserve_in_ring(link, bytes);
+}
+
+static void *reserve(hy_endpoint *to, size_t bytes) {
+  return HY_LIKELY(bytes <= HY_PACKET_BYTES) ? reserve_in_ring(to->connection, bytes)
+                                             : reserve_long(to->connection, bytes);
+}
+
+static void on_bulk(hy_endpoint *from, const void *data, size_t bytes) {
+  (void)bytes;
+  hy_bulk_receive(&((connection *)from->connection)->bulk, from, data);
 }
 
 /* Returns the next packet's mark, or 0. */
@@ -165,6 +192,7 @@ static void receive(connection *link, uint64_t mark, size_t batch_bytes) {
     if (type != HY_PACKET_SKIP)
       hy_packet_handlers[type](link->endpoint, mark_at(in, in->position) + 1, bytes);
     in->position += footprint(bytes);
+    if (type == HY_PACKET_BULK && !hy_tuning.oversubscribed) break; /* so that a send may refill the buffer */
   } while (in->position < batch_end && (mark = peek(in)) != 0);
   __atomic_store_n(&control_of(in)->consumed, in->position, __ATOMIC_RELEASE);
   hy_doorbell_ring(link->doorbell); /* the sender may be waiting for room */
@@ -241,6 +269,7 @@ static int start_worker(hy_worker *worker) {
   rings *own = hy_allocate_lines(sizeof *own + hy_peers.local_count * sizeof own->polled[0]);
   if (own == NULL) return hy_fail_memory("the table of rings");
   own->poller = (hy_poller){.poll = poll_rings, .arm = sweep};
+  worker->parts[HY_PART_NODE] = own;
   own->flags = &hy_shm_host.records[hy_peers.self->local_rank].flags[worker->index];
   hy_worker_add_poller(worker, &own->poller);
   return MPI_SUCCESS;
@@ -249,6 +278,7 @@ static int start_worker(hy_worker *worker) {
 static void open_endpoint(hy_endpoint *endpoint) {
   connection *link = endpoint->connection = hy_allocate_lines_or_abort(sizeof *link);
   link->endpoint = endpoint;
+  link->bulk.own = &((rings *)endpoint->worker->parts[HY_PART_NODE])->bulk;
   link->doorbell = endpoint->peer->doorbell;
 }
 
@@ -262,6 +292,8 @@ static hy_transport transport = {.start_worker = start_worker,
                                  .reserve = reserve,
                                  .commit = commit,
                                  .shared_words = shared_words,
+                                 .spare_packet_bytes = HY_BULK_PACKET_BYTES,
+                                 .push_bytes = HY_HELD_BLOCK_BYTES - 1,
                                  .eager_bytes = EAGER_BYTES,
                                  .instant_bytes = EAGER_BYTES,
                                  .eager_path = HY_PATH_SHM_EAGER};
@@ -270,8 +302,8 @@ int hy_shm_start(void) {
   ring_bytes = LARGEST_RING_BYTES;
   while (ring_bytes > SMALLEST_RING_BYTES && ring_bytes * hy_peers.local_count > RINGS_BUDGET_BYTES)
     ring_bytes /= 2;
-  transport.max_packet_bytes = ring_bytes / 4 - sizeof(uint64_t);
-  transport.push_bytes = hy_max(64 * 1024, (int64_t)ring_bytes / 8);
+  transport.max_packet_bytes = hy_min(ring_bytes / 4 - sizeof(uint64_t), HY_BULK_PACKET_BYTES);
+  hy_packet_handlers[HY_PACKET_BULK] = on_bulk;
   if (hy_memcheck_running()) transport.commit = commit_under_memcheck;
   for (int rank = 0; rank < hy_peers.local_count; rank++) hy_peers.local[rank]->transport = &transport;
   return hy_shm_host_join();

@@ -113,6 +113,19 @@ int hy_segment_map(uint64_t key, size_t bytes, hy_segment *out) {
   return MPI_SUCCESS;
 }
 
+char *hy_segment_share(const hy_peer *peer, uint64_t *key, size_t bytes) {
+  hy_segment segment;
+  int err = *key == 0 ? hy_segment_create(bytes, false, &segment) : hy_segment_map(*key, bytes, &segment);
+  if (err != MPI_SUCCESS) {
+    char cause[MPI_MAX_ERROR_STRING];
+    hy_error_cause(err, cause, sizeof cause);
+    hy_fatal("cannot reach rank %d through shared memory (check ulimit -v and ulimit -f): %s",
+             peer->world_rank, cause);
+  }
+  if (*key == 0) *key = segment.key;
+  return segment.address;
+}
+
 void hy_segment_populate(void *address, size_t bytes) { hy_pages_populate(address, bytes); }
 
 void hy_segment_unmap(const hy_segment *segment) { munmap(segment->address, room_for(segment->bytes)); }

@@ -18,6 +18,10 @@ int hy_segment_create(size_t bytes, bool backed, hy_segment *out);
 /* For memory that may as well be private. Under a limit on file size it leaves half to the other segments. */
 bool hy_segment_try_create(size_t bytes, hy_segment *out);
 int hy_segment_map(uint64_t key, size_t bytes, hy_segment *out);
+/* For memory without which the peer cannot be reached, so a failure ends the job. It maps the segment, or
+ * creates it and sets the key if that is 0. */
+struct hy_peer;
+HY_COLD char *hy_segment_share(const struct hy_peer *peer, uint64_t *key, size_t bytes);
 /* For a part that is about to be used: one call costs less than a fault for each page. */
 void hy_segment_populate(void *address, size_t bytes);
 void hy_segment_unmap(const hy_segment *segment);

@@ -4,13 +4,7 @@
 
 /* Inside a node, the receiver copies one fragment while the next is written. More fragments overlap better,
  * and each costs a wait for its mark. */
-enum {
-  FEWEST_FRAGMENTS = 3,
-  MOST_FRAGMENTS = 12,
-  SHORTEST_FRAGMENT_BYTES = 8 * 1024,
-  USUAL_FRAGMENT_BYTES = 16 * 1024,
-  FENCED_FRAGMENT_BYTES = 64 * 1024
-};
+enum { OVERLAPPING_FRAGMENTS = 3, SHORTEST_FRAGMENT_BYTES = 8 * 1024 };
 
 static bool may_send_now(const hy_endpoint *to, int64_t bytes) {
   return hy_flow_allows(to->worker, bytes) && HY_LIKELY(hy_list_empty(&to->backlog));
@@ -55,12 +49,14 @@ static bool finish_outgoing(hy_outgoing *outgoing, hy_endpoint *endpoint) {
   return true;
 }
 
-/* Ranks that share a core cannot overlap their copies. */
+/* Cuts a message into equal fragments. Nothing overlaps if the ranks share a core, nor in an exchange, which
+ * a posted receive suggests: there both ranks write at once, and then both read. */
 static int64_t fragment_bytes(const hy_endpoint *to, int64_t length) {
-  if (hy_tuning.oversubscribed) return length;
-  int64_t usual = to->writer.bypasses ? FENCED_FRAGMENT_BYTES : USUAL_FRAGMENT_BYTES;
-  int64_t bytes = hy_max(hy_min(length / FEWEST_FRAGMENTS, usual), length / MOST_FRAGMENTS);
-  return hy_max(hy_round_up(bytes + 1, 1024), SHORTEST_FRAGMENT_BYTES);
+  int64_t most = (int64_t)(to->transport->spare_packet_bytes - sizeof(hy_fragment));
+  int64_t count = (length + most - 1) / most;
+  if (!hy_tuning.oversubscribed && hy_matcher_at(to)->posted.count == 0)
+    count = hy_max(count, hy_min(OVERLAPPING_FRAGMENTS, (length - 1) / SHORTEST_FRAGMENT_BYTES + 1));
+  return hy_round_up((length + count - 1) / count, 1024);
 }
 
 static int64_t fragment_room(const hy_endpoint *endpoint) {
@@ -73,10 +69,14 @@ static hy_path_id fragment_path(const hy_endpoint *endpoint) {
 
 static bool send_fragment(hy_transfer *send, hy_packet_type type) {
   hy_endpoint *endpoint = send->endpoint;
-  int64_t limit = fragment_room(endpoint);
-  if (hy_peer_is_local(endpoint->peer)) limit = hy_min(limit, fragment_bytes(endpoint, send->length));
+  int64_t limit =
+      hy_peer_is_local(endpoint->peer) ? fragment_bytes(endpoint, send->length) : fragment_room(endpoint);
   int64_t bytes = hy_min(limit, send->length - send->moved);
   hy_fragment *packet = endpoint->transport->reserve(endpoint, sizeof *packet + bytes);
+  if (packet == NULL && bytes > fragment_room(endpoint)) {
+    bytes = fragment_room(endpoint);
+    packet = endpoint->transport->reserve(endpoint, sizeof *packet + bytes);
+  }
   if (packet == NULL) return false;
   hy_span from = hy_buffer_span(&send->buffer, send->moved);
   hy_packet_fill(endpoint, packet + 1, &from, bytes);

@@ -1,0 +1,86 @@
+#include "transports/shm/bulk.h"
+
+#include <string.h>
+
+#include "runtime/base/system/memcheck.h"
+#include "transports/shm/segment.h"
+
+enum { BUFFERS = 32, PREFETCHED_BYTES = 16 * HY_CACHE_LINE };
+
+typedef struct hy_bulk_buffer {
+  uint32_t claimed; /* the reader's release frees it for the acquire in claim */
+  uint32_t padding;
+  char packet[HY_BULK_PACKET_BYTES];
+} buffer;
+
+enum { POOL_BYTES = BUFFERS * sizeof(buffer) };
+
+static bool claim(buffer *candidate) {
+  uint32_t free = 0;
+  return __atomic_compare_exchange_n(&candidate->claimed, &free, 1, false, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED);
+}
+
+static HY_COLD bool create(hy_bulk_pool *pool) {
+  hy_segment segment;
+  pool->unavailable = pool->unavailable || !hy_segment_try_create(POOL_BYTES, &segment);
+  if (!pool->unavailable) *pool = (hy_bulk_pool){.address = segment.address, .key = segment.key};
+  return !pool->unavailable;
+}
+
+/* The buffer whose turn it is was filled longest ago. Only if that is still claimed does the pool use
+ * another, so that few stay in the caches. */
+static buffer *claim_own(hy_bulk_pool *pool) {
+  if (pool->address == NULL && !create(pool)) return NULL;
+  buffer *buffers = (buffer *)(void *)pool->address;
+  for (unsigned tries = 0; tries < pool->in_use; tries++) {
+    buffer *next = &buffers[pool->cursor];
+    bool claimed = __atomic_load_n(&next->claimed, __ATOMIC_RELAXED) == 0 && claim(next);
+    pool->cursor = (pool->cursor + 1) % pool->in_use;
+    if (claimed) return next;
+    if (pool->in_use < BUFFERS) break;
+  }
+  if (pool->in_use == BUFFERS) return NULL;
+  buffer *fresh = &buffers[pool->in_use++];
+  return claim(fresh) ? fresh : NULL;
+}
+
+void *hy_bulk_reserve(hy_bulk_link *link) {
+  while (link->reserved == NULL && link->recent_count > 0) {
+    buffer *latest = link->recent[--link->recent_count];
+    if (claim(latest)) link->reserved = latest;
+  }
+  if (link->reserved == NULL) link->reserved = claim_own(link->own);
+  return link->reserved != NULL ? link->reserved->packet : NULL;
+}
+
+hy_bulk_name hy_bulk_commit(hy_bulk_link *link, hy_packet_type type, size_t bytes) {
+  buffer *full = link->reserved;
+  uintptr_t offset = (uintptr_t)full - (uintptr_t)link->own->address;
+  bool own = link->own->address != NULL && offset < POOL_BYTES;
+  /* The peer may write this buffer next, and Valgrind would go on seeing what this process wrote. */
+  hy_memcheck_define(full->packet, bytes);
+  link->reserved = NULL;
+  return (hy_bulk_name){own ? link->own->key : 0,
+                        (uint32_t)(own ? offset : (uintptr_t)((char *)full - link->peer_address)),
+                        (uint32_t)bytes, type};
+}
+
+static void remember(hy_bulk_link *link, buffer *read) {
+  if (link->recent_count == HY_BULK_RECENT)
+    memmove(link->recent, link->recent + 1, --link->recent_count * sizeof link->recent[0]);
+  link->recent[link->recent_count++] = read;
+}
+
+void hy_bulk_receive(hy_bulk_link *link, hy_endpoint *from, const hy_bulk_name *name) {
+  if (name->key != 0 && link->peer_address == NULL)
+    link->peer_address = hy_segment_share(from->peer, &(uint64_t){name->key}, POOL_BYTES);
+  buffer *full =
+      (buffer *)(void *)((name->key != 0 ? link->peer_address : link->own->address) + name->offset);
+  /* The data need not wait for the header. */
+  for (size_t at = HY_CACHE_LINE; at < PREFETCHED_BYTES; at += HY_CACHE_LINE)
+    __builtin_prefetch((char *)full + at);
+  hy_packet_handlers[name->type](from, full->packet, name->bytes);
+  __atomic_store_n(&full->claimed, 0, __ATOMIC_RELEASE);
+  remember(link, full);
+}
