@@ -17,7 +17,8 @@ enum {
   SMALLEST_RING_BYTES = 32 * 1024,
   LARGEST_RING_BYTES = 1024 * 1024,
   RINGS_BUDGET_BYTES = 4 << 20, /* of one receiver, once every rank of the node has written to it */
-  EAGER_BYTES = 2048,
+  EAGER_BYTES = SMALLEST_RING_BYTES / 4 - HY_CACHE_LINE,
+  SHORT_PACKET_BYTES = 8 * HY_CACHE_LINE, /* longer ones prefer a buffer of bulk.h */
   /* While the receiver keeps up, short packets stay in this much of a ring, and so in the cache. */
   SHORT_LAP_BYTES = 32 * 1024,
   /* The sender prefetches lines this far ahead. Nearer ones would be taken back by the receiver's polling. */
@@ -72,7 +73,7 @@ static size_t footprint(size_t bytes) {
   return (sizeof(uint64_t) + bytes + HY_CACHE_LINE - 1) & -(size_t)HY_CACHE_LINE;
 }
 
-static bool is_short(size_t bytes) { return bytes <= footprint(HY_PACKET_BYTES); }
+static bool is_short(size_t bytes) { return bytes <= SHORT_PACKET_BYTES; }
 
 /* The sender makes a ring, and the flag for its first packet publishes the key. */
 static HY_COLD char *map_ring(const hy_endpoint *endpoint, bool outgoing) {
@@ -116,7 +117,7 @@ static HY_NOINLINE void commit_long(hy_endpoint *to, hy_packet_type type, size_t
 }
 
 static void commit(hy_endpoint *to, hy_packet_type type, size_t bytes) {
-  if (HY_LIKELY(bytes <= HY_PACKET_BYTES))
+  if (HY_LIKELY(is_short(bytes)))
     commit_to_ring(to, type, bytes);
   else
     commit_long(to, type, bytes);
@@ -125,7 +126,7 @@ static void commit(hy_endpoint *to, hy_packet_type type, size_t bytes) {
 /* Old payload may be uninitialised, and commit looks at it. */
 static void commit_under_memcheck(hy_endpoint *to, hy_packet_type type, size_t bytes) {
   const connection *link = to->connection;
-  size_t in_ring = bytes > HY_PACKET_BYTES && link->bulk.reserved != NULL ? sizeof(hy_bulk_name) : bytes;
+  size_t in_ring = !is_short(bytes) && link->bulk.reserved != NULL ? sizeof(hy_bulk_name) : bytes;
   hy_memcheck_define(mark_at(&link->out, link->out.position + footprint(in_ring)), sizeof(uint64_t));
   commit(to, type, bytes);
 }
@@ -137,7 +138,8 @@ static HY_NOINLINE bool make_room(connection *link, size_t needed) {
   if (out->data == NULL) out->data = map_ring(link->endpoint, true);
   uint64_t consumed = __atomic_load_n(&control_of(out)->consumed, __ATOMIC_ACQUIRE);
   uint64_t lap_start = out->position & ~(uint64_t)(ring_bytes - 1);
-  bool cut_short = is_short(needed) && out->position + needed > lap_start + SHORT_LAP_BYTES &&
+  bool cut_short = needed <= footprint(HY_PACKET_BYTES) &&
+                   out->position + needed > lap_start + SHORT_LAP_BYTES &&
                    consumed + SHORT_LAP_BYTES / 4 >= out->position;
   if (cut_short || out->position + needed > lap_start + ring_bytes) {
     if (consumed < lap_start) return false;
@@ -159,17 +161,17 @@ static inline void *reserve_in_ring(connection *link, size_t bytes) {
 }
 
 /* Without a free buffer the ring must do, because other receivers may hold them all for as long as they
- * compute. */
+ * compute. The room in the ring also serves a caller that reserves HY_PACKET_BYTES and then less. */
 static HY_NOINLINE void *reserve_long(connection *link, size_t bytes) {
-  if (reserve_in_ring(link, sizeof(hy_bulk_name)) == NULL) return NULL;
+  if (reserve_in_ring(link, hy_min((int64_t)bytes, HY_PACKET_BYTES)) == NULL) return NULL;
   void *room = hy_bulk_reserve(&link->bulk);
   return room != NULL || bytes > link->endpoint->transport->max_packet_bytes ? room
                                                                              : reserve_in_ring(link, bytes);
 }
 
 static void *reserve(hy_endpoint *to, size_t bytes) {
-  return HY_LIKELY(bytes <= HY_PACKET_BYTES) ? reserve_in_ring(to->connection, bytes)
-                                             : reserve_long(to->connection, bytes);
+  return HY_LIKELY(is_short(bytes)) ? reserve_in_ring(to->connection, bytes)
+                                    : reserve_long(to->connection, bytes);
 }
 
 static void on_bulk(hy_endpoint *from, const void *data, size_t bytes) {
