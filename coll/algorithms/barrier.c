@@ -39,7 +39,7 @@ static void disseminate(hy_schedule *schedule, const hy_team *team, int radix) {
 void hy_plan_barrier(hy_schedule *schedule, const hy_team *team) {
   if (team->size == 1) return;
   if (hy_board_of(schedule, team) != NULL) {
-    hy_node_barrier(schedule);
+    hy_node_barrier(schedule, team);
     return;
   }
   hy_choice choice = hy_algorithm_for(HY_COLL_BARRIER, team, false, 0, HY_ANY_ALGORITHM);

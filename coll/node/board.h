@@ -152,6 +152,7 @@ static inline void hy_board_unpack(hy_board_copies *copies, hy_span to, const ch
 }
 
 static inline void hy_board_wake_others(const hy_board *board) {
+  if (HY_LIKELY(!hy_doorbells_have_sleepers())) return;
   for (hy_doorbell **doorbell = board->doorbells; *doorbell != NULL; doorbell++) hy_doorbell_ring(*doorbell);
 }
 

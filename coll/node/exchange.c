@@ -1,6 +1,7 @@
 /* Moves blocks through a board, a piece of each in every round. */
 #include <string.h>
 
+#include "coll/node/butterfly.h"
 #include "coll/node/node.h"
 #include "runtime/base/trace.h"
 
@@ -33,7 +34,11 @@ static int run_barrier(hy_schedule *schedule, hy_step *step) {
   return MPI_SUCCESS;
 }
 
-void hy_node_barrier(hy_schedule *schedule) {
+void hy_node_barrier(hy_schedule *schedule, const hy_team *team) {
+  if (team->size >= HY_BUTTERFLY_FEWEST_MEMBERS) {
+    hy_node_butterfly(schedule, team, NULL, HY_ALL);
+    return;
+  }
   hy_board_join(schedule);
   barrier *step = hy_schedule_add(schedule, run_barrier, sizeof *step);
   step->next = -1;

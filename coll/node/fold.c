@@ -1,6 +1,7 @@
 /* Reduces straight out of a board's slots. Short data is posted whole, and each rank that wants the result
  * reduces all of it. Long data is split into a part for each rank, who reduces that part and posts the
  * result. */
+#include "coll/node/butterfly.h"
 #include "coll/node/node.h"
 #include "coll/state.h"
 #include "runtime/base/memory/copy.h"
@@ -250,6 +251,11 @@ static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduc
 }
 
 void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction, int root) {
+  if (team->size >= HY_BUTTERFLY_FEWEST_MEMBERS && reduction->bounds == NULL &&
+      reduction->in.bytes <= HY_BUTTERFLY_BYTES) {
+    hy_node_butterfly(schedule, team, reduction, root);
+    return;
+  }
   fold *step = add_fold(schedule, team, reduction);
   if (reduction->bounds != NULL) {
     step->bounds = reduction->bounds;

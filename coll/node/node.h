@@ -5,7 +5,7 @@
 #include "coll/comm/topology/shape.h"
 #include "coll/node/board.h"
 
-void hy_node_barrier(hy_schedule *schedule);
+void hy_node_barrier(hy_schedule *schedule, const hy_team *team);
 
 /* A sender passes its blocks through the board, or says there that a message brings them. So ranks need not
  * agree on memory kinds, or even on sizes. */

@@ -21,6 +21,9 @@ typedef struct hy_doorbell {
 /* It lies in private memory until the process has joined its node. */
 extern hy_doorbell *hy_own_doorbell;
 
+/* How many doorbells of the host have `asleep` set. It moves to shared memory with the doorbell. */
+extern int32_t *hy_host_sleepers;
+
 /* The slow half of hy_doorbell_ring. */
 void hy_doorbell_wake(hy_doorbell *doorbell);
 
@@ -30,6 +33,12 @@ void hy_doorbell_wake(hy_doorbell *doorbell);
 static inline void hy_doorbell_ring(hy_doorbell *doorbell) {
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HY_UNLIKELY(__atomic_load_n(&doorbell->asleep, __ATOMIC_RELAXED) != 0)) hy_doorbell_wake(doorbell);
+}
+
+/* Saves ringing many doorbells, and may miss a sleeper as a ring does. */
+static inline bool hy_doorbells_have_sleepers(void) {
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  return __atomic_load_n(hy_host_sleepers, __ATOMIC_RELAXED) != 0;
 }
 
 static inline uint64_t hy_activity_polls(const hy_activity *activity) {

@@ -139,7 +139,9 @@ bool hy_progress(void) {
 
 void hy_doorbell_wake(hy_doorbell *doorbell) {
   /* Releases the ringer's stores to the acquire in may_sleep. */
-  if (__atomic_exchange_n(&doorbell->asleep, 0, __ATOMIC_ACQ_REL) != 0) hy_futex_wake(&doorbell->asleep);
+  if (__atomic_exchange_n(&doorbell->asleep, 0, __ATOMIC_ACQ_REL) == 0) return;
+  __atomic_fetch_sub(hy_host_sleepers, 1, __ATOMIC_RELAXED);
+  hy_futex_wake(&doorbell->asleep);
 }
 
 /* Yields the core, or with a limit sleeps on the doorbell. Other threads have the locks meanwhile. */
@@ -211,9 +213,12 @@ static bool may_sleep(hy_waiter *waiter, int64_t now_ns) {
   if (value != 0 && value == waiter->announcement) return now_ns - own.announced_ns > ANNOUNCEMENT_NS;
   if (value == 0) {
     uint32_t fresh = __atomic_add_fetch(&announcements, 2, __ATOMIC_RELAXED) | 1;
+    __atomic_fetch_add(hy_host_sleepers, 1, __ATOMIC_SEQ_CST);
     if (__atomic_compare_exchange_n(&hy_own_doorbell->asleep, &value, fresh, false, __ATOMIC_SEQ_CST,
                                     __ATOMIC_ACQUIRE))
       value = fresh;
+    else
+      __atomic_fetch_sub(hy_host_sleepers, 1, __ATOMIC_RELAXED);
   }
   waiter->announcement = value;
   own.announced_ns = now_ns;

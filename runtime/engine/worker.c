@@ -7,7 +7,11 @@ static hy_doorbell private_doorbell;
 hy_doorbell *hy_own_doorbell = &private_doorbell;
 hy_worker hy_workers[HY_MAX_WORKERS];
 
-void hy_workers_use_doorbell(hy_doorbell *doorbell) {
+static int32_t private_sleepers;
+int32_t *hy_host_sleepers;
+
+void hy_workers_use_doorbell(hy_doorbell *doorbell, int32_t *host_sleepers) {
+  hy_host_sleepers = host_sleepers;
   hy_own_doorbell = doorbell;
   for (int i = 0; i < HY_MAX_WORKERS; i++) hy_workers[i].activity = &doorbell->workers[i];
 }
@@ -17,7 +21,7 @@ __attribute__((constructor)) static void number_workers(void) {
     hy_workers[i].index = i;
     hy_list_init(&hy_workers[i].backlogged);
   }
-  hy_workers_use_doorbell(&private_doorbell);
+  hy_workers_use_doorbell(&private_doorbell, &private_sleepers);
 }
 
 void hy_worker_add_poller(hy_worker *worker, hy_poller *poller) {

@@ -99,4 +99,4 @@ static inline void hy_worker_count_poll(hy_worker *worker) {
 }
 
 /* Moves the process's doorbell into shared memory. */
-void hy_workers_use_doorbell(hy_doorbell *doorbell);
+void hy_workers_use_doorbell(hy_doorbell *doorbell, int32_t *host_sleepers);

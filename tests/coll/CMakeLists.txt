@@ -2,13 +2,15 @@ halyard_mpi_program(coll_test model_test.cc calls_test.cc comm_test.cc levels_te
 # The naive model would otherwise take most of the time.
 set_source_files_properties(model_test.cc PROPERTIES COMPILE_OPTIONS -O1)
 
-set(apart Huge.*:Many.*:Crowded.*:Threads.*:Domains.*:Cards.*:Rings.*)
+set(apart Huge.*:Wide.*:Many.*:Crowded.*:Threads.*:Domains.*:Cards.*:Rings.*)
 set(quiet HALYARD_GPU_FALLBACK=quiet)
 halyard_mpi_test(coll_test RANKS 1 2 3 4 7 ON shm FILTER -${apart})
 # These runs hide the stand-in, as a machine without a GPU driver plans its calls otherwise.
 halyard_mpi_test(coll_test LABEL host RANKS 2 9 ON shm FILTER -${apart} ENV LD_LIBRARY_PATH=)
 halyard_mpi_test(coll_test LABEL host RANKS 4 ON nodes FILTER -${apart} ENV LD_LIBRARY_PATH=)
 halyard_mpi_test(coll_test LABEL rings RANKS 24 ON shm FILTER Rings.* ENV LD_LIBRARY_PATH=)
+halyard_mpi_test(coll_test LABEL wide RANKS 35 ON shm FILTER Wide.* ENV LD_LIBRARY_PATH=)
+halyard_unit_test(butterfly_test butterfly_test.cc)
 halyard_mpi_test(coll_test RANKS 3 ON ucx FILTER -${apart} ENV ${quiet})
 halyard_mpi_test(coll_test RANKS 5 ON nodes FILTER -${apart} ENV ${quiet})
 halyard_mpi_test(coll_test LABEL model RANKS 6 ON nodes FILTER Model.* ENV HALYARD_SIMULATED_NODE_SIZE=3 ${quiet})

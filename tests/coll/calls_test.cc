@@ -184,6 +184,31 @@ TEST(Order, PersistentCallsStartInAnyOrder) {
   for (MPI_Request &request : requests) ASSERT_OK(MPI_Request_free(&request));
 }
 
+// With more than 32 ranks, the board takes several rounds.
+TEST(Wide, ShortReductionsHaveTheBitsOfMessagesAndReportUnequalSizes) {
+  for (int count : {1, 13, 128, 129}) {
+    std::vector<double> own(count), first;
+    Random random(rank_in() + 1);
+    for (double &value : own) value = std::ldexp(random.below(1 << 30) - (1 << 29), -random.below(60)) / 3;
+    fresh_and_used([&](MPI_Comm comm) {
+      std::vector<double> sum = own, at_root(count);
+      ASSERT_OK(MPI_Allreduce(MPI_IN_PLACE, sum.data(), count, MPI_DOUBLE, MPI_SUM, comm));
+      if (first.empty()) first = sum;
+      EXPECT_TRUE(sum == first);
+      for (int root : {0, 3, size_of() - 1}) {
+        ASSERT_OK(MPI_Reduce(own.data(), at_root.data(), count, MPI_DOUBLE, MPI_SUM, root, comm));
+        EXPECT_TRUE(rank_in() != root || at_root == first);
+      }
+      ASSERT_OK(MPI_Barrier(comm));
+    });
+  }
+  int in[2] = {1, 1}, out[2] = {0, 0};
+  for (int i = 0; i < 3; i++) ASSERT_OK(MPI_Barrier(world));
+  EXPECT_NE(MPI_Allreduce(in, out, rank_in() == 9 ? 2 : 1, MPI_INT, MPI_SUM, world), MPI_SUCCESS);
+  ASSERT_OK(MPI_Allreduce(in, out, 2, MPI_INT, MPI_SUM, world));
+  EXPECT_EQ(out[1], size_of());
+}
+
 TEST(Bits, AreTheSameOnAllRanksAndAllPaths) {
   int size = size_of();
   for (int count : {8, 6000}) {

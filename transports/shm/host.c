@@ -23,6 +23,7 @@ typedef struct header {
   uint32_t joined;
   uint64_t cpus[CPU_WORDS]; /* the union of the ranks' affinity masks */
   bool noticed;
+  HY_CACHE_ALIGNED int32_t sleepers;
   hy_shm_record records[]; /* in rank order */
 } header;
 
@@ -153,7 +154,7 @@ int hy_shm_host_join(void) {
 
   for (int rank = 0; rank < hy_peers.local_count; rank++)
     hy_peers.local[rank]->doorbell = &hy_shm_host.records[rank].doorbell;
-  hy_workers_use_doorbell(hy_peers.self->doorbell);
+  hy_workers_use_doorbell(hy_peers.self->doorbell, &shared->sleepers);
   int cores = CPU_COUNT_S(sizeof shared->cpus, (cpu_set_t *)shared->cpus);
   hy_tuning_compute(host.count, (int)hy_max(hy_min(cores, host.count > 1 ? (int64_t)quota_cores() : 1), 1));
   return err;
