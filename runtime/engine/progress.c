@@ -183,21 +183,24 @@ static HY_COLD void note_idle_tests(const hy_stall *about) {
   report_idleness(&(hy_idleness){about, now_ns - own.tests_since_ns, false}, now_ns);
 }
 
+static HY_NOINLINE bool test_other_workers(bool moved) {
+  moved |= is_visit_due(moved) ? poll_other_workers() : on_tended(poll_worker, NULL);
+  hy_lock_yield();
+  return moved;
+}
+
 /* A yield costs as much as a hundred tests, so the more of them have been in vain, the rarer they get. */
-static void yield_between_tests(void) {
+static HY_NOINLINE void yield_between_tests(void) {
   if (own.idle_tests <= 1) own.yielding_test = 2;
   if (own.idle_tests < own.yielding_test) return;
   own.yielding_test = own.idle_tests + 1 + (unsigned)hy_min(own.idle_tests / 8, TESTS_PER_CLOCK);
   leave_core(0, 0);
 }
 
-HY_NOINLINE bool hy_progress_test(const hy_stall *about) {
+HY_NOINLINE HY_FLATTEN bool hy_progress_test(const hy_stall *about) {
   bool moved = hy_progress();
   if (moved) hy_progress(); /* the first poll after a pause takes one packet only */
-  if (HY_UNLIKELY(hy_thread.locking)) {
-    moved |= is_visit_due(moved) ? poll_other_workers() : on_tended(poll_worker, NULL);
-    hy_lock_yield();
-  }
+  if (HY_UNLIKELY(hy_thread.locking)) moved = test_other_workers(moved);
   own.idle_tests = moved ? 0 : own.idle_tests + 1;
   if (HY_UNLIKELY(own.idle_tests % TESTS_PER_CLOCK == TESTS_PER_CLOCK - 1)) note_idle_tests(about);
   if (hy_tuning.oversubscribed) yield_between_tests();
@@ -281,7 +284,7 @@ static HY_NOINLINE void wait_with_locks(hy_waiter *waiter) {
   hy_lock_yield();
 }
 
-HY_NOINLINE void hy_progress_wait(hy_waiter *waiter) {
+HY_NOINLINE HY_FLATTEN void hy_progress_wait(hy_waiter *waiter) {
   if (HY_UNLIKELY(hy_thread.locking))
     wait_with_locks(waiter);
   else

@@ -38,7 +38,7 @@ static inline hy_buffer hy_buffer_of_bytes(const void *host_address, int64_t byt
 
 static inline hy_buffer hy_buffer_classify(const void *address, int64_t count, hy_type *type) {
   hy_memory host = {HY_MEMORY_HOST, 0};
-  bool empty = count == 0 || type->size == 0;
+  bool empty = HY_LIKELY(hy_device == NULL) || count == 0 || type->size == 0;
   return hy_buffer_in(empty ? host : hy_memory_classify((const char *)address + type->true_lb), address,
                       count, type);
 }

@@ -110,5 +110,6 @@ static inline int hy_check_buffer(const char *name, const void *address, int64_t
       return hy_fail(MPI_ERR_BUFFER, "%s is NULL, with a count of %" PRId64, name, count);
   }
   *out = hy_buffer_classify(address, count, type);
+  out->bytes = bytes; /* which saves the second multiplication */
   return MPI_SUCCESS;
 }

@@ -92,17 +92,19 @@ static HY_NOINLINE void raise_flag(const hy_endpoint *to) {
 
 static inline void commit_to_ring(hy_endpoint *to, hy_packet_type type, size_t bytes) {
   connection *link = to->connection;
-  ring_end *out = &link->out;
-  uint64_t position = out->position, next = position + footprint(bytes);
+  const ring_end out = link->out;
+  uint64_t next = out.position + footprint(bytes);
+  uint64_t *following = mark_at(&out, next), *ahead = mark_at(&out, next + LOOKAHEAD_BYTES);
+  const bool *polled = &control_of(&out)->polled;
   /* Old payload could pass for the next mark. Only we write the ring, so we can rule that out. */
-  if (HY_UNLIKELY(*mark_at(out, next) >> 32 == stamp_of(next))) *mark_at(out, next) ^= (uint64_t)1 << 32;
+  if (HY_UNLIKELY(*following >> 32 == stamp_of(next))) *following ^= (uint64_t)1 << 32;
   /* Releases the packet to the acquire in peek. */
-  uint64_t mark = (uint64_t)stamp_of(position) << 32 | (uint64_t)type << 24 | bytes;
-  __atomic_store_n(mark_at(out, position), mark, __ATOMIC_RELEASE);
-  out->position = next;
-  if (is_short(bytes)) hy_prefetch_lines_for_store(mark_at(out, next + LOOKAHEAD_BYTES), next - position);
+  uint64_t mark = (uint64_t)stamp_of(out.position) << 32 | (uint64_t)type << 24 | bytes;
+  __atomic_store_n(mark_at(&out, out.position), mark, __ATOMIC_RELEASE);
+  link->out.position = next;
+  if (is_short(bytes)) hy_prefetch_lines_for_store(ahead, footprint(bytes));
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
-  if (HY_UNLIKELY(!__atomic_load_n(&control_of(out)->polled, __ATOMIC_RELAXED))) raise_flag(to);
+  if (HY_UNLIKELY(!__atomic_load_n(polled, __ATOMIC_RELAXED))) raise_flag(to);
   hy_doorbell_ring(link->doorbell);
 }
 

@@ -15,7 +15,7 @@ static void begin_send(hy_awaited *send, bool synchronous, const hy_buffer *data
 
 static void begin_receive(hy_awaited *receive, const hy_buffer *data, int source, int tag, hy_comm *comm) {
   receive->transfer.done.run = hy_awaited_end;
-  receive->transfer.status = HY_STATUS_NO_PROCESS;
+  if (source == MPI_PROC_NULL) receive->transfer.status = HY_STATUS_NO_PROCESS;
   receive->outcome = source == MPI_PROC_NULL
                          ? MPI_SUCCESS
                          : hy_transfer_receive(&receive->transfer, data, hy_envelope_of(comm, source, tag));

@@ -74,8 +74,7 @@ static inline bool persist(hy_manner manner, hy_waiter *waiter, const hy_request
     return true;
   }
   if (waiter->idle_steps++ > 0) return false;
-  hy_progress_test(&about);
-  return true;
+  return hy_progress_test(&about);
 }
 
 static int answer(int *flag, bool value) {
@@ -164,7 +163,9 @@ int hy_complete_some(hy_manner manner, int count, const MPI_Request *requests, i
                      MPI_Status *statuses) {
   int outcome = check_all(count, requests);
   if (outcome != MPI_SUCCESS) return outcome;
-  hy_progress(); /* for fairness: a request that is always done first must not keep the others from moving */
+  /* A request that is always done first must not keep the others from moving. And since each call reads the
+   * whole array, it should report all that has arrived. */
+  for (int polls = 0; polls < count && hy_progress(); polls++) continue;
   int first = find_done(manner, count, requests);
   *outcount = first == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
   for (int i = first; i >= 0 && i < count; i++) {

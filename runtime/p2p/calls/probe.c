@@ -15,9 +15,7 @@ static hy_message *look(int source, int tag, const hy_comm *comm, bool waiting, 
     return found;
   }
   found = hy_message_find(pattern, taking);
-  if (found != NULL) return found;
-  hy_progress_test(&about);
-  return hy_message_find(pattern, taking);
+  return found == NULL && hy_progress_test(&about) ? hy_message_find(pattern, taking) : found;
 }
 
 int hy_probe(int source, int tag, hy_comm *comm, int *flag, hy_message **message, MPI_Status *status) {

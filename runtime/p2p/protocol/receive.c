@@ -194,7 +194,10 @@ static HY_NOINLINE HY_FLATTEN void take_waiting(hy_transfer *receive, hy_message
 
 int hy_transfer_receive(hy_transfer *transfer, const hy_buffer *data, hy_envelope envelope) {
   int err = hy_transfer_begin(transfer, data);
-  if (HY_UNLIKELY(err != MPI_SUCCESS)) return err;
+  if (HY_UNLIKELY(err != MPI_SUCCESS)) {
+    transfer->status = HY_STATUS_EMPTY;
+    return err;
+  }
   hy_message *message = hy_message_find(envelope, true);
   if (message == NULL) {
     transfer->stage = HY_STAGE_POSTED;
