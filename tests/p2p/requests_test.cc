@@ -205,6 +205,31 @@ TEST(Requests, CancellingNeedsNoCallByAReceiverOnThisNode) {
       }
 }
 
+// Inside a node, the messages to the absent rank hold all of their sender's shared buffers.
+TEST(Requests, AnAbsentReceiverHoldsUpNoOther) {
+  if (size_of() < 3) GTEST_SKIP() << "needs three ranks";
+  const Shape shape = {Memory::host, 1};
+  const int rank = rank_in();
+  std::vector<MPI_Request> requests(100, MPI_REQUEST_NULL);
+  Payload held(shape, 1500, rank == 0 ? 1 : Payload::kBlank);
+  Absence(1).during([&] {
+    for (MPI_Request &request : requests)
+      if (rank == 0) ASSERT_OK(MPI_Isend(PAYLOAD(held), 1, 0, MPI_COMM_WORLD, &request));
+    for (int count : {300, 30001, 300001}) {
+      Payload data(shape, count, rank == 0 ? 2 : Payload::kBlank);
+      if (rank == 0) ASSERT_OK(MPI_Send(PAYLOAD(data), 2, 0, MPI_COMM_WORLD));
+      if (rank == 2) ASSERT_OK(MPI_Recv(PAYLOAD(data), 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+      EXPECT_TRUE(rank != 2 || data.holds(2));
+    }
+  });
+  for (size_t i = 0; i < requests.size() && rank == 1; i++) {
+    held.fill(Payload::kBlank);
+    ASSERT_OK(MPI_Recv(PAYLOAD(held), 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    EXPECT_TRUE(held.holds(1));
+  }
+  ASSERT_OK(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE));
+}
+
 // One cancellation of each kind that needs rank 1, which meanwhile stays out of MPI.
 TEST(Requests, WaitingAfterACancellationIsLocal) {
   enum Fate { unmatched, probed, posted };
