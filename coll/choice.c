@@ -151,16 +151,18 @@ static double gather_leaders(const problem *p, int unused) {
          time_of(HY_COLL_GATHER, on_leaders(p, p->bytes * p->levels->widest)) + copy(p, p->bytes * p->size);
 }
 
-/* For an allgather too. */
-static double relay_on_rails(const problem *p, int most_batches) {
+/* Each batch pays the network's latency only if its senders have waited for the batch before. */
+static double relay_on_rails(const problem *p, int most_batches, bool in_step) {
   problem part = in_part(p, 0), rail = on_rail(p, 0);
   double relayed = (double)(p->size - part.size) / p->levels->narrowest,
          batches = fmin(relayed, most_batches);
   double across = messages(&rail, relayed / batches, p->bytes);
   double inside = messages(&part, relayed / batches * (part.size - 1), p->bytes);
-  return fmax(across, messages(&part, part.size - 1, p->bytes)) + (batches - 1) * fmax(across, inside) +
-         inside;
+  return fmax(across, messages(&part, part.size - 1, p->bytes)) + (batches - 1) * fmax(in_step ? across : across - rail.link.latency, inside) + inside;
 }
+
+static double gather_rails(const problem *p, int batches) { return relay_on_rails(p, batches, false); }
+static double allgather_rails(const problem *p, int batches) { return relay_on_rails(p, batches, true); }
 
 /* Ranks that share cards come from the network at different times. The long messages of the early ones then
  * hold up the short ones of the late, which costs a quarter or more in halyard-model. */
@@ -399,18 +401,18 @@ static const struct row {
     {HY_COLL_GATHER, HY_DIRECT, BOTH, gather_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_GATHER, HY_TREE, BOTH, gather_tree, 2, 16, POWERS_OF_TWO},
     {HY_COLL_GATHER, HY_LEADERS, DIVIDED, gather_leaders, 1, 1, POWERS_OF_TWO},
-    {HY_COLL_GATHER, HY_RAILS, DIVIDED, relay_on_rails, 1, 8, POWERS_OF_TWO},
+    {HY_COLL_GATHER, HY_RAILS, DIVIDED, gather_rails, 1, 8, POWERS_OF_TWO},
     {HY_COLL_GATHER, HY_BUNDLED, DIVIDED, gather_bundled, 1, 1, POWERS_OF_TWO},
     {HY_COLL_GATHERV, HY_DIRECT, BOTH, gather_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHER, HY_DIRECT, FLAT, all_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHER, HY_DOUBLING, BOTH, allgather_doubling, 2, 16, ANY},
     {HY_COLL_ALLGATHER, HY_LEADERS, DIVIDED, allgather_leaders, 1, 1, POWERS_OF_TWO},
-    {HY_COLL_ALLGATHER, HY_RAILS, DIVIDED, relay_on_rails, 1, 8, POWERS_OF_TWO},
+    {HY_COLL_ALLGATHER, HY_RAILS, DIVIDED, allgather_rails, 1, 8, POWERS_OF_TWO},
     {HY_COLL_ALLGATHER, HY_BUNDLED, DIVIDED, allgather_bundled, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHERV, HY_DIRECT, FLAT, all_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLGATHERV, HY_DOUBLING, BOTH, allgatherv_doubling, 2, 16, ANY},
     {HY_COLL_ALLGATHERV, HY_LEADERS, DIVIDED, allgather_leaders, 1, 1, POWERS_OF_TWO},
-    {HY_COLL_ALLGATHERV, HY_RAILS, DIVIDED, relay_on_rails, 1, 8, POWERS_OF_TWO},
+    {HY_COLL_ALLGATHERV, HY_RAILS, DIVIDED, allgather_rails, 1, 8, POWERS_OF_TWO},
     {HY_COLL_ALLTOALL, HY_DIRECT, BOTH, all_direct, 1, 1, POWERS_OF_TWO},
     {HY_COLL_ALLTOALL, HY_DOUBLING, BOTH, alltoall_doubling, 2, 512, ANY},
     {HY_COLL_ALLTOALL, HY_LEADERS, DIVIDED, alltoall_leaders, 1, 1, POWERS_OF_TWO},
