@@ -158,7 +158,8 @@ static double relay_on_rails(const problem *p, int most_batches, bool in_step) {
          batches = fmin(relayed, most_batches);
   double across = messages(&rail, relayed / batches, p->bytes);
   double inside = messages(&part, relayed / batches * (part.size - 1), p->bytes);
-  return fmax(across, messages(&part, part.size - 1, p->bytes)) + (batches - 1) * fmax(in_step ? across : across - rail.link.latency, inside) + inside;
+  return fmax(across, messages(&part, part.size - 1, p->bytes)) +
+         (batches - 1) * fmax(in_step ? across : across - rail.link.latency, inside) + inside;
 }
 
 static double gather_rails(const problem *p, int batches) { return relay_on_rails(p, batches, false); }

@@ -33,6 +33,9 @@ static inline hy_buffer hy_exchange_block_from(const hy_exchange *exchange, int 
   return hy_buffers_at(&exchange->in, exchange->senders == HY_ALL ? from : 0);
 }
 
+/* With messages, an alltoall makes a ring for each pair of a node's ranks. More than these use a board. */
+enum { HY_FEW_RANKS = 8 };
+
 void hy_plan_exchange(hy_schedule *schedule, const hy_team *team, const hy_exchange *exchange);
 /* Replaces each uint64_t in `bytes` of host memory by its sum over all ranks, after a fence. */
 void hy_plan_totals(hy_schedule *schedule, const hy_team *team, void *words, int64_t bytes);

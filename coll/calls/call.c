@@ -14,7 +14,7 @@
 
 /* A board costs as much as dozens of short collectives, so a communicator gets one once it has seen some use.
  */
-enum { CALLS_BEFORE_BOARD = 32, CALLS_BEFORE_WORLD_BOARD = 2, FEW_RANKS = 8 };
+enum { CALLS_BEFORE_BOARD = 32, CALLS_BEFORE_WORLD_BOARD = 2 };
 
 typedef enum call_form { BLOCKING, NONBLOCKING, PERSISTENT, PERSISTENT_ALONE } call_form;
 
@@ -144,9 +144,10 @@ static int plan_after_setup(hy_schedule *schedule, void *argument) {
  * turn. */
 static bool is_board_due(const sequence *order, const hy_collective *call) {
   if (order->board_call == UINT64_MAX) return false;
+  const hy_team *team = call->team;
   return order->calls >= order->board_call ||
-         (call->kind >= HY_COLL_ALLTOALL && call->kind <= HY_COLL_ALLTOALLW && call->team->on_node &&
-          call->team->size > FEW_RANKS);
+         (call->kind >= HY_COLL_ALLTOALL && call->kind <= HY_COLL_ALLTOALLW &&
+          (team->levels != NULL ? team->levels->widest : team->size) > HY_FEW_RANKS);
 }
 
 static int plan(hy_collective *self, comm_state *state, call_form form) {

@@ -11,6 +11,7 @@ halyard_mpi_test(coll_test LABEL host RANKS 4 ON nodes FILTER -${apart} ENV LD_L
 halyard_mpi_test(coll_test LABEL rings RANKS 24 ON shm FILTER Rings.* ENV LD_LIBRARY_PATH=)
 halyard_mpi_test(coll_test LABEL wide RANKS 35 ON shm FILTER Wide.* ENV LD_LIBRARY_PATH=)
 halyard_unit_test(butterfly_test butterfly_test.cc)
+halyard_mpi_test(coll_test LABEL rings RANKS 24 ON nodes FILTER Rings.* ENV HALYARD_SIMULATED_NODE_SIZE=23 LD_LIBRARY_PATH=)
 halyard_mpi_test(coll_test RANKS 3 ON ucx FILTER -${apart} ENV ${quiet})
 halyard_mpi_test(coll_test RANKS 5 ON nodes FILTER -${apart} ENV ${quiet})
 halyard_mpi_test(coll_test LABEL model RANKS 6 ON nodes FILTER Model.* ENV HALYARD_SIMULATED_NODE_SIZE=3 ${quiet})
@@ -22,6 +23,7 @@ function(algorithm_test algorithm ranks node_size)
   halyard_mpi_test(coll_test LABEL ${algorithm} RANKS ${ranks} ON nodes FILTER Model.World:Model.ShuffledRanks:Bits.*
                    ENV HALYARD_COLLECTIVE_ALGORITHM=${algorithm} HALYARD_SIMULATED_NODE_SIZE=${node_size} COLL_TEST_ROUNDS=3 ${quiet})
 endfunction()
+algorithm_test(direct 10 9)
 algorithm_test(tree 7 1)
 algorithm_test(pipeline 7 1)
 algorithm_test(doubling 7 1)
@@ -30,7 +32,7 @@ algorithm_test(leaders 7 3)
 algorithm_test(rails "6;8" 3)
 algorithm_test(bundled 6 2)
 # More than 16 ranks take a direct reduce-scatter in several rounds. A board must give the same bits.
-halyard_mpi_test(coll_test LABEL direct RANKS 19 ON nodes FILTER Bits.* ENV HALYARD_COLLECTIVE_ALGORITHM=direct
+halyard_mpi_test(coll_test LABEL rounds RANKS 19 ON nodes FILTER Bits.* ENV HALYARD_COLLECTIVE_ALGORITHM=direct
                  HALYARD_SIMULATED_NODE_SIZE=19 LD_LIBRARY_PATH=)
 # Two nodes of eight GPUs, as the stand-in describes them.
 halyard_mpi_test(coll_test LABEL cards RANKS 16 ON nodes FILTER Cards.*:Model.World
