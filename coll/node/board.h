@@ -30,7 +30,7 @@ typedef struct hy_cell {
 } hy_cell;
 
 /* The slots of one size. Each member has a ring of them. */
-enum { HY_SLOT_CLASSES = 3, HY_SLOT_BYTES = 256 * 1024 /* in the largest class */ };
+enum { HY_SLOT_CLASSES = 4, HY_SLOT_BYTES = 256 * 1024 /* in the largest class */ };
 typedef struct hy_slot_class {
   char *ring; /* this member's */
   int64_t bytes;

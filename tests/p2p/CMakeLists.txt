@@ -5,7 +5,7 @@ halyard_mpi_test(p2p_test RANKS 2 FILTER "-Huge.*:Threads.*:Refused.*:First.*:Co
 halyard_mpi_test(p2p_test RANKS 2 LABEL contexts FILTER "Contexts.*")
 halyard_mpi_test(p2p_test RANKS 2 LABEL first FILTER "First.*")
 halyard_mpi_test(p2p_test RANKS 1 ON shm FILTER "Data.*")
-halyard_mpi_test(p2p_test RANKS 7 ON shm nodes FILTER "Order.*:Data.Exchanges*")
+halyard_mpi_test(p2p_test RANKS 7 ON shm nodes FILTER "Order.*:Data.Exchanges*:Requests.AnAbsent*")
 halyard_mpi_test(p2p_test RANKS 2 LABEL threads FILTER "Threads.*" THREADS)
 halyard_mpi_test(p2p_test RANKS 2 LABEL throttled FILTER "Data.*:Order.*" ENV HALYARD_UNEXPECTED_LIMIT=0)
 halyard_mpi_test(p2p_test RANKS 2 ON shm LABEL refused FILTER "Refused.*")

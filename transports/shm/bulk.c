@@ -5,7 +5,7 @@
 #include "runtime/base/system/memcheck.h"
 #include "transports/shm/segment.h"
 
-enum { BUFFERS = 32, PREFETCHED_BYTES = 16 * HY_CACHE_LINE };
+enum { BUFFERS = 32, POPULATING_BYTES = 16 * 1024, PREFETCHED_BYTES = 16 * HY_CACHE_LINE };
 
 typedef struct hy_bulk_buffer {
   uint32_t claimed; /* the reader's release frees it for the acquire in claim */
@@ -28,29 +28,29 @@ static HY_COLD bool create(hy_bulk_pool *pool) {
   return !pool->unavailable;
 }
 
-/* The buffer whose turn it is was filled longest ago. Only if that is still claimed does the pool use
- * another, so that few stay in the caches. */
-static buffer *claim_own(hy_bulk_pool *pool) {
-  if (pool->address == NULL && !create(pool)) return NULL;
-  buffer *buffers = (buffer *)(void *)pool->address;
-  for (unsigned tries = 0; tries < pool->in_use; tries++) {
-    buffer *next = &buffers[pool->cursor];
-    bool claimed = __atomic_load_n(&next->claimed, __ATOMIC_RELAXED) == 0 && claim(next);
-    pool->cursor = (pool->cursor + 1) % pool->in_use;
-    if (claimed) return next;
-    if (pool->in_use < BUFFERS) break;
-  }
-  if (pool->in_use == BUFFERS) return NULL;
-  buffer *fresh = &buffers[pool->in_use++];
-  return claim(fresh) ? fresh : NULL;
+static HY_COLD void populate(hy_bulk_pool *pool, unsigned count) {
+  hy_segment_populate(pool->address, count * sizeof(buffer));
+  pool->populated = count;
 }
 
-void *hy_bulk_reserve(hy_bulk_link *link) {
+/* Takes the first that is free, so that few stay in the caches. */
+static buffer *claim_own(hy_bulk_pool *pool, size_t bytes) {
+  if (pool->address == NULL && !create(pool)) return NULL;
+  buffer *buffers = (buffer *)(void *)pool->address;
+  for (unsigned i = 0; i < BUFFERS; i++) {
+    if (__atomic_load_n(&buffers[i].claimed, __ATOMIC_RELAXED) != 0 || !claim(&buffers[i])) continue;
+    if (HY_UNLIKELY(i >= pool->populated) && bytes >= POPULATING_BYTES) populate(pool, i + 1);
+    return &buffers[i];
+  }
+  return NULL;
+}
+
+void *hy_bulk_reserve(hy_bulk_link *link, size_t bytes) {
   while (link->reserved == NULL && link->recent_count > 0) {
     buffer *latest = link->recent[--link->recent_count];
     if (claim(latest)) link->reserved = latest;
   }
-  if (link->reserved == NULL) link->reserved = claim_own(link->own);
+  if (link->reserved == NULL) link->reserved = claim_own(link->own, bytes);
   return link->reserved != NULL ? link->reserved->packet : NULL;
 }
 

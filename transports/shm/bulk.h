@@ -17,7 +17,7 @@ enum {
 typedef struct hy_bulk_pool {
   char *address; /* NULL until first use */
   uint64_t key;
-  unsigned in_use, cursor; /* the first `in_use` buffers take turns */
+  unsigned populated; /* the buffers whose pages have been faulted in at once */
   bool unavailable;        /* there was no memory for it */
 } hy_bulk_pool;
 
@@ -39,7 +39,7 @@ typedef struct hy_bulk_name {
 
 /* Returns room for HY_BULK_PACKET_BYTES, or NULL if all buffers are in use. Unused room serves the next call.
  */
-void *hy_bulk_reserve(hy_bulk_link *link);
+void *hy_bulk_reserve(hy_bulk_link *link, size_t bytes);
 /* Gives the reserved buffer up. A release store of the name publishes it. */
 hy_bulk_name hy_bulk_commit(hy_bulk_link *link, hy_packet_type type, size_t bytes);
 /* Runs the packet's handler, and frees its buffer. */

@@ -1,5 +1,5 @@
-/* A ring keeps two cores copying, and beats one copy by the kernel; but it needs both ranks to be running and
- * inside the library. So the receiver reads the data itself while the sender is away or may have no core. */
+/* Two copies through shared memory beat one by the kernel, but they need the sender to be inside the library. So
+ * the receiver reads the data itself while the sender is away. */
 #include "transports/shm/direct.h"
 
 #include "runtime/base/trace.h"
@@ -31,12 +31,10 @@ static size_t offer(hy_transfer *send, void *out, const char **reason) {
 /* Reads until the sender is back or all is read, and counts that in receive->moved. Returns NULL or a
  * refusal. */
 static const char *read_while_away(hy_transfer *receive, const direct_offer *made, char *to) {
-  int64_t piece = hy_tuning.oversubscribed ? receive->length : FIRST_PIECE_BYTES;
+  int64_t piece = FIRST_PIECE_BYTES;
   while (receive->moved < receive->length) {
     int64_t left = receive->length - receive->moved, bytes = left < 2 * piece ? left : piece;
-    if (!hy_tuning.oversubscribed &&
-        hy_activity_polls(hy_endpoint_activity(receive->endpoint)) != made->polls)
-      break;
+    if (hy_activity_polls(hy_endpoint_activity(receive->endpoint)) != made->polls) break;
     struct iovec from = {made->address + receive->moved, bytes};
     if (!hy_shm_reachable(receive->endpoint->peer) ||
         !hy_shm_read(receive->endpoint->peer, to + receive->moved, bytes, &from, 1))

@@ -166,7 +166,7 @@ static inline void *reserve_in_ring(connection *link, size_t bytes) {
  * compute. The room in the ring also serves a caller that reserves HY_PACKET_BYTES and then less. */
 static HY_NOINLINE void *reserve_long(connection *link, size_t bytes) {
   if (reserve_in_ring(link, hy_min((int64_t)bytes, HY_PACKET_BYTES)) == NULL) return NULL;
-  void *room = hy_bulk_reserve(&link->bulk);
+  void *room = hy_bulk_reserve(&link->bulk, bytes);
   return room != NULL || bytes > link->endpoint->transport->max_packet_bytes ? room
                                                                              : reserve_in_ring(link, bytes);
 }
