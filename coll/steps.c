@@ -6,6 +6,7 @@
 #include "coll/node/board.h"
 #include "runtime/base/error.h"
 #include "runtime/base/memory/copy.h"
+#include "runtime/base/memory/recycle.h"
 #include "runtime/memory/device.h"
 #include "runtime/p2p/transfer.h"
 
@@ -230,12 +231,23 @@ static char *allocate_on_device(hy_schedule *schedule, int device, int64_t bytes
   return span->base;
 }
 
+typedef struct host_scratch {
+  void *block;
+  size_t bytes;
+} host_scratch;
+
+static void release_host_scratch(void *scratch) {
+  hy_recycle_release(((host_scratch *)scratch)->block, ((host_scratch *)scratch)->bytes);
+}
+
 static char *allocate_on_host(hy_schedule *schedule, int64_t bytes) {
   if (bytes <= INLINE_SCRATCH_BYTES) return hy_schedule_allocate(schedule, (size_t)bytes);
-  char *block = malloc((size_t)bytes);
+  host_scratch *scratch = hy_schedule_allocate(schedule, sizeof *scratch);
+  char *block = hy_recycle_acquire((size_t)bytes);
   if (block == NULL)
     hy_fatal("out of memory for the %" PRId64 " bytes that a collective operation works in", bytes);
-  hy_schedule_own(schedule, free, block);
+  *scratch = (host_scratch){block, (size_t)bytes};
+  hy_schedule_own(schedule, release_host_scratch, scratch);
   return block;
 }
 

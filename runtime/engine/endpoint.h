@@ -110,6 +110,9 @@ struct hy_transport {
   void *(*reserve)(hy_endpoint *endpoint, size_t bytes);
   /* Sends the latest reservation, whole. Nothing else may use the transport in between. */
   void (*commit)(hy_endpoint *endpoint, hy_packet_type type, size_t bytes);
+  /* Optional. For a handler: makes its packet last until `release` gets the result, or returns NULL. */
+  void *(*keep)(hy_endpoint *endpoint);
+  void (*release)(hy_endpoint *endpoint, void *kept);
   /* Optional. Whether the latest packet is queued in this process, and needs further polls to leave it. */
   bool (*is_holding)(const hy_endpoint *endpoint);
   /* Optional. HY_SHARED_WORDS that both ends of one direction can reach, once it has had a packet or room for

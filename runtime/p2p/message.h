@@ -34,7 +34,9 @@ typedef struct hy_message {
   struct hy_message *copy;  /* what will be received in its place, or NULL; see protocol/fetch.c */
   struct hy_pool *pool;     /* that it came from, or NULL */
   int64_t capacity, filled; /* of `data` */
-  char data[];
+  int64_t kept_bytes;       /* so much of the start is still in the transport's packets, which `room` lists */
+  char *data;               /* `room`; or with kept packets, NULL until it is needed */
+  char room[];
 } hy_message;
 
 /* What one with a few bytes of data takes. */
@@ -43,6 +45,16 @@ enum { HY_SMALLEST_MESSAGE_BYTES = 448 };
 /* Only `endpoint`, `capacity` and the envelope and size in `header` are set; the rest is empty. */
 hy_message *hy_message_create(hy_endpoint *from, hy_envelope envelope, int64_t bytes, int64_t capacity);
 void hy_message_destroy(hy_message *message);
+
+/* These two are for the handlers of a message's first and later packets. They keep the packet if they can,
+ * which saves a copy. */
+hy_message *hy_message_enclose(hy_endpoint *from, hy_envelope envelope, int64_t bytes, const void *data,
+                               int64_t filled);
+void hy_message_append(hy_message *message, const void *data, int64_t bytes);
+/* Copies the first `bytes` of what has been appended to host memory. */
+void hy_message_read(const hy_message *message, hy_span to, int64_t bytes);
+/* Brings all that has been appended into `data`. */
+void hy_message_gather(hy_message *message);
 
 static inline hy_matcher *hy_matcher_for(hy_envelope envelope) {
   return &hy_messaging_of(hy_context_worker(envelope.context))->matcher;

@@ -5,7 +5,12 @@
 #include "runtime/base/system/memcheck.h"
 #include "transports/shm/segment.h"
 
-enum { BUFFERS = 32, POPULATING_BYTES = 16 * 1024, PREFETCHED_BYTES = 16 * HY_CACHE_LINE };
+enum {
+  BUFFERS = 32,
+  MOST_KEPT = BUFFERS / 2, /* so that one receiver leaves a sender enough for the others */
+  POPULATING_BYTES = 16 * 1024,
+  PREFETCHED_BYTES = 16 * HY_CACHE_LINE
+};
 
 typedef struct hy_bulk_buffer {
   uint32_t claimed; /* the reader's release frees it for the acquire in claim */
@@ -24,8 +29,10 @@ static bool claim(buffer *candidate) {
 static HY_COLD bool create(hy_bulk_pool *pool) {
   hy_segment segment;
   pool->unavailable = pool->unavailable || !hy_segment_try_create(POOL_BYTES, &segment);
-  if (!pool->unavailable) *pool = (hy_bulk_pool){.address = segment.address, .key = segment.key};
-  return !pool->unavailable;
+  if (pool->unavailable) return false;
+  pool->address = segment.address;
+  pool->key = segment.key;
+  return true;
 }
 
 static HY_COLD void populate(hy_bulk_pool *pool, unsigned count) {
@@ -66,7 +73,8 @@ hy_bulk_name hy_bulk_commit(hy_bulk_link *link, hy_packet_type type, size_t byte
                         (uint32_t)bytes, type};
 }
 
-static void remember(hy_bulk_link *link, buffer *read) {
+static void free_buffer(hy_bulk_link *link, buffer *read) {
+  __atomic_store_n(&read->claimed, 0, __ATOMIC_RELEASE);
   if (link->recent_count == HY_BULK_RECENT)
     memmove(link->recent, link->recent + 1, --link->recent_count * sizeof link->recent[0]);
   link->recent[link->recent_count++] = read;
@@ -80,7 +88,21 @@ void hy_bulk_receive(hy_bulk_link *link, hy_endpoint *from, const hy_bulk_name *
   /* The data need not wait for the header. */
   for (size_t at = HY_CACHE_LINE; at < PREFETCHED_BYTES; at += HY_CACHE_LINE)
     __builtin_prefetch((char *)full + at);
+  link->arriving = full;
   hy_packet_handlers[name->type](from, full->packet, name->bytes);
-  __atomic_store_n(&full->claimed, 0, __ATOMIC_RELEASE);
-  remember(link, full);
+  if (link->arriving != NULL) free_buffer(link, full);
+  link->arriving = NULL;
+}
+
+void *hy_bulk_keep(hy_bulk_link *link) {
+  buffer *full = link->arriving;
+  if (full == NULL || link->own->kept == MOST_KEPT) return NULL;
+  link->arriving = NULL;
+  link->own->kept++;
+  return full;
+}
+
+void hy_bulk_release(hy_bulk_link *link, void *kept) {
+  link->own->kept--;
+  free_buffer(link, kept);
 }

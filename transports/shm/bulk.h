@@ -18,14 +18,15 @@ typedef struct hy_bulk_pool {
   char *address; /* NULL until first use */
   uint64_t key;
   unsigned populated; /* the buffers whose pages have been faulted in at once */
-  bool unavailable;        /* there was no memory for it */
+  unsigned kept;      /* buffers of any pool that this worker keeps */
+  bool unavailable;   /* there was no memory for it */
 } hy_bulk_pool;
 
 /* What an endpoint keeps. */
 typedef struct hy_bulk_link {
   hy_bulk_pool *own;
   char *peer_address; /* of the peer's pool; NULL until first use */
-  struct hy_bulk_buffer *reserved;
+  struct hy_bulk_buffer *reserved, *arriving;
   struct hy_bulk_buffer *recent[HY_BULK_RECENT]; /* that it has read, the latest last */
   unsigned recent_count;
 } hy_bulk_link;
@@ -42,5 +43,8 @@ typedef struct hy_bulk_name {
 void *hy_bulk_reserve(hy_bulk_link *link, size_t bytes);
 /* Gives the reserved buffer up. A release store of the name publishes it. */
 hy_bulk_name hy_bulk_commit(hy_bulk_link *link, hy_packet_type type, size_t bytes);
-/* Runs the packet's handler, and frees its buffer. */
+/* Runs the packet's handler, and frees its buffer unless the handler keeps it. */
 void hy_bulk_receive(hy_bulk_link *link, hy_endpoint *from, const hy_bulk_name *name);
+/* As a transport's `keep` and `release`. */
+void *hy_bulk_keep(hy_bulk_link *link);
+void hy_bulk_release(hy_bulk_link *link, void *kept);

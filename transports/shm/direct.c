@@ -1,5 +1,5 @@
-/* Two copies through shared memory beat one by the kernel, but they need the sender to be inside the library. So
- * the receiver reads the data itself while the sender is away. */
+/* Two copies through shared memory beat one by the kernel, but they need the sender to be inside the library.
+ * So the receiver reads the data itself while the sender is away. */
 #include "transports/shm/direct.h"
 
 #include "runtime/base/trace.h"

@@ -176,9 +176,15 @@ static void *reserve(hy_endpoint *to, size_t bytes) {
                                     : reserve_long(to->connection, bytes);
 }
 
+static hy_bulk_link *bulk_of(const hy_endpoint *endpoint) {
+  return &((connection *)endpoint->connection)->bulk;
+}
+static void *keep(hy_endpoint *from) { return hy_bulk_keep(bulk_of(from)); }
+static void release(hy_endpoint *from, void *kept) { hy_bulk_release(bulk_of(from), kept); }
+
 static void on_bulk(hy_endpoint *from, const void *data, size_t bytes) {
   (void)bytes;
-  hy_bulk_receive(&((connection *)from->connection)->bulk, from, data);
+  hy_bulk_receive(bulk_of(from), from, data);
 }
 
 /* Returns the next packet's mark, or 0. */
@@ -295,6 +301,8 @@ static hy_transport transport = {.start_worker = start_worker,
                                  .open = open_endpoint,
                                  .reserve = reserve,
                                  .commit = commit,
+                                 .keep = keep,
+                                 .release = release,
                                  .shared_words = shared_words,
                                  .spare_packet_bytes = HY_BULK_PACKET_BYTES,
                                  .push_bytes = HY_HELD_BLOCK_BYTES - 1,

@@ -17,21 +17,12 @@ static void hand_over(hy_message *message, hy_transfer *receive) {
     hy_message_enqueue(message);
 }
 
-static HY_NOINLINE HY_FLATTEN hy_message *enclose(hy_endpoint *from, hy_envelope envelope, int64_t bytes,
-                                                  const void *data, int64_t filled) {
-  hy_message *message = hy_message_create(from, envelope, bytes, bytes);
-  message->header.enclosed = true;
-  message->filled = filled;
-  hy_copy_bytes(message->data, data, filled);
-  return message;
-}
-
 static inline void arrive_whole(hy_endpoint *from, hy_envelope envelope, const void *data, int64_t bytes) {
   hy_transfer *receive = take_posted(from, envelope);
   if (HY_LIKELY(takes_packets(receive)))
     hy_receive_whole(receive, from, envelope, data, bytes);
   else
-    hand_over(enclose(from, envelope, bytes, data, bytes), receive);
+    hand_over(hy_message_enclose(from, envelope, bytes, data, bytes), receive);
 }
 
 HY_FLATTEN void hy_on_eager(hy_endpoint *from, const void *data, size_t bytes) {
@@ -58,7 +49,7 @@ void hy_on_push(hy_endpoint *from, const void *data, size_t bytes) {
     hy_receive_match(receive, from, fragment->envelope, fragment->bytes);
     fill_receive(receive, fragment, filled);
   } else {
-    hy_message *message = enclose(from, fragment->envelope, fragment->bytes, fragment + 1, filled);
+    hy_message *message = hy_message_enclose(from, fragment->envelope, fragment->bytes, fragment + 1, filled);
     from->incoming = (char *)message + INCOMING_MESSAGE;
     hand_over(message, receive);
   }
@@ -73,13 +64,12 @@ void hy_on_fragment(hy_endpoint *from, const void *data, size_t bytes) {
     return;
   }
   hy_message *message = (hy_message *)(void *)(target - INCOMING_MESSAGE);
-  hy_copy_bytes(message->data + message->filled, fragment + 1, filled);
-  message->filled += filled;
+  hy_message_append(message, fragment + 1, filled);
   if (message->receive != NULL) hy_transfer_when_ready(message->receive, hy_receive_deliver);
 }
 
 void hy_receive_redirect(hy_transfer *receive, hy_message *message) {
-  hy_buffer_write(&receive->buffer, 0, message->data, hy_min(message->filled, receive->length));
+  hy_message_read(message, hy_buffer_span(&receive->buffer, 0), hy_min(message->filled, receive->length));
   receive->moved = message->filled;
   message->endpoint->incoming = receive;
   hy_message_destroy(message);

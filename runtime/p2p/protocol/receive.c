@@ -71,6 +71,12 @@ static void on_copied(hy_completion *step, int err) {
 static void copy_enclosed(hy_completion *step, int err) {
   hy_message *message = HY_CONTAINER(step, hy_message, step);
   hy_span to = hy_buffer_span(&message->receive->buffer, 0);
+  if (err == MPI_SUCCESS && !hy_memory_on_device(to.memory)) {
+    hy_message_read(message, to, message->receive->length);
+    on_copied(step, err);
+    return;
+  }
+  hy_message_gather(message);
   hy_span from = hy_span_of_host(message->data);
   step->run = on_copied;
   hy_completion_follow(step, err == MPI_SUCCESS ? hy_copy(&to, &from, message->receive->length, step) : err);
@@ -185,8 +191,10 @@ static HY_NOINLINE HY_FLATTEN void take_waiting(hy_transfer *receive, hy_message
   hy_message_dequeue(message);
   if (header->enclosed && header->send == NULL && message->filled == header->bytes &&
       !hy_memory_on_device(receive->buffer.memory)) {
-    hy_receive_whole(receive, message->endpoint, header->envelope, message->data, header->bytes);
+    hy_receive_match(receive, message->endpoint, header->envelope, header->bytes);
+    hy_message_read(message, hy_buffer_span(&receive->buffer, 0), receive->length);
     hy_message_destroy(message);
+    hy_transfer_end(receive, MPI_SUCCESS);
   } else {
     hy_receive_take(receive, message);
   }
