@@ -1,5 +1,7 @@
 // Random nested types against the model, through MPI and through the layout functions.
 #include <cstring>
+#include <numeric>
+#include <set>
 
 #include "tests/datatype/model.h"
 
@@ -186,6 +188,33 @@ TEST(Layout, OfARegularTypeDoesNotGrow) {
   EXPECT_EQ(hy_layout_locate(layout_of(types[2]), element * 8).displacement,
             ((1000 * int64_t{2000} + 9) * 2000 + 8) * 8);
   for (MPI_Datatype &type : types) MPI_Type_free(&type);
+}
+
+// Some blocks are empty, some touch, and some are longer than a burst of the split table.
+TEST(Layout, OfALongListPacksItsBlocksAndHashesEachPlace) {
+  std::vector<int> data(2000), lengths, places, want;
+  std::iota(data.begin(), data.end(), 0);
+  for (int i = 0, place = 0; i < 200; i++) {
+    places.push_back(place += i % 3);
+    lengths.push_back(i % 50 == 7 ? 19 : i % 5);
+    for (int k = 0; k < lengths.back(); k++) want.push_back(place++);
+  }
+  std::set<uint64_t> hashes;
+  for (int moved = 0, start = 0; moved < 200; start += lengths[moved++]) {
+    if (lengths[moved] == 0) continue;
+    std::vector<int> shifted = places, expected = want, got(want.size());
+    shifted[moved] += 1000;
+    for (int k = 0; k < lengths[moved]; k++) expected[start + k] += 1000;
+    MPI_Datatype type;
+    MPI_Type_indexed(200, lengths.data(), shifted.data(), MPI_INT, &type);
+    MPI_Type_commit(&type);
+    const hy_layout *layout = layout_of(type);
+    hy_layout_pack(got.data(), data.data(), layout, 0, static_cast<int64_t>(got.size() * sizeof(int)));
+    EXPECT_EQ(got, expected);
+    EXPECT_EQ(layout->root.high, (expected[start + lengths[moved] - 1] + 1) * int64_t{sizeof(int)});
+    EXPECT_TRUE(hashes.insert(layout->hash).second);
+    MPI_Type_free(&type);
+  }
 }
 
 TEST(Layout, SharesATypeThatIsUsedTwice) {

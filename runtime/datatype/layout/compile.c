@@ -141,13 +141,17 @@ static hy_node split_node(compiler *c, const parts *list, int64_t size, int64_t 
   hy_node node = {.size = size, .count = size / unit, .part_size = unit};
   node.places = extend(c, &c->tables, node.count + SPLIT_BURST);
   if (c->failed) return node;
-  int64_t *place = c->tables.at + node.places;
-  for (int64_t i = 0; i < list->places.length; i++) {
-    int64_t units = (list->starts.at[i + 1] - list->starts.at[i]) >> __builtin_ctzll(unit);
-    uint64_t first = list->places.at[i];
-    for (int64_t done = 0; done < units; done += SPLIT_BURST)
-      for (int k = 0; k < SPLIT_BURST; k++) place[done + k] = (int64_t)(first + (done + k) * unit);
-    place += units;
+  typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+  const int64_t *starts = list->starts.at, *places = list->places.at;
+  int64_t *table = c->tables.at + node.places, runs = list->places.length;
+  int shift = __builtin_ctzll(unit);
+  for (int64_t i = 0; i < runs; i++) {
+    int64_t *next = table + (starts[i] >> shift), *end = table + (starts[i + 1] >> shift);
+    pair two = (pair){0, unit} + (uint64_t)places[i];
+    do {
+      for (int k = 0; k < SPLIT_BURST; k += 2, two += 2 * unit) *(pair *)(next + k) = two;
+      next += SPLIT_BURST;
+    } while (next < end);
   }
   c->tables.length -= SPLIT_BURST;
   return node;
@@ -181,20 +185,45 @@ static void reserve(compiler *c, words *list, int64_t count) {
   list->length = 0;
 }
 
-static hy_node compile_list(compiler *c, const hy_blocks *blocks) {
-  parts list = {0};
-  reserve(c, &list.places, blocks->count);
-  reserve(c, &list.starts, blocks->count + 1);
-  push(c, &list.starts, 0);
+/* For blocks of one dense type, which are all runs. The list has room, so the loop has no branch that the
+ * data decides: a run that joins the last one writes a place that the next overwrites. */
+HY_NOINLINE static void add_runs(parts *list, hy_blocks blocks) {
+  int64_t *restrict places = list->places.at, *restrict starts = list->starts.at;
+  int64_t size = blocks.child->size, lb = blocks.child->true_lb, count = 0, total = 0, run_end = 0;
+  for (int64_t i = 0; i < blocks.count; i++) {
+    int64_t bytes = hy_block_length(&blocks, i) * size;
+    if (HY_UNLIKELY(bytes == 0)) continue;
+    int64_t place = hy_block_place(&blocks, i) + lb;
+    places[count] = place;
+    count += (place != run_end) | (total == 0);
+    starts[count] = total += bytes;
+    run_end = place + bytes;
+  }
+  list->places.length = count;
+  list->starts.length = count + 1;
+}
+
+static void add_blocks(compiler *c, parts *list, const hy_blocks *blocks) {
   for (int64_t i = 0; i < blocks->count && !c->failed; i++) {
     hy_type *child = hy_block_child(blocks, i);
     int64_t length = hy_block_length(blocks, i);
     if (length == 0 || child->size == 0) continue;
     if (hy_type_is_run(child, length))
-      add_part(c, &list, hy_block_place(blocks, i) + child->true_lb, length * child->size, 0);
+      add_part(c, list, hy_block_place(blocks, i) + child->true_lb, length * child->size, 0);
     else
-      add_nested_block(c, &list, hy_block_place(blocks, i), length, child);
+      add_nested_block(c, list, hy_block_place(blocks, i), length, child);
   }
+}
+
+static hy_node compile_list(compiler *c, const hy_blocks *blocks) {
+  parts list = {0};
+  reserve(c, &list.places, blocks->count);
+  reserve(c, &list.starts, blocks->count + 1);
+  push(c, &list.starts, 0);
+  if (!c->failed && blocks->children == NULL && blocks->child->dense)
+    add_runs(&list, *blocks);
+  else
+    add_blocks(c, &list, blocks);
   hy_node node = c->failed || list.places.length == 0 ? run_node(0, 1) : node_of_parts(c, &list);
   free(list.places.at);
   free(list.starts.at);
@@ -284,15 +313,26 @@ static bool measure(hy_layout *layout) {
 }
 
 /* Two words go into each multiplication, of 128 bits. */
+static inline uint64_t mix(uint64_t hash, const void *data) {
+  uint64_t pair[2];
+  memcpy(pair, data, sizeof pair);
+  __extension__ unsigned __int128 product =
+      (unsigned __int128)(pair[0] ^ 0x9e3779b97f4a7c15U) * (pair[1] ^ hash ^ 0xbf58476d1ce4e5b9U);
+  return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Long tables go through four chains at once, since each multiplication waits for the last of its chain. */
 static uint64_t hash_of(const hy_layout *layout) {
+  enum { PAIR = 2 * sizeof(uint64_t), CHAINS = 4 };
+  const char *start = (const char *)&layout->root, *end = (const char *)layout + layout->bytes;
   uint64_t hash = layout->bytes;
-  for (int64_t end = layout->bytes; end > (int64_t)offsetof(hy_layout, root); end -= 2 * sizeof hash) {
-    uint64_t pair[2];
-    memcpy(pair, (const char *)layout + end - sizeof pair, sizeof pair);
-    __extension__ unsigned __int128 product =
-        (unsigned __int128)(pair[0] ^ 0x9e3779b97f4a7c15U) * (pair[1] ^ hash ^ 0xbf58476d1ce4e5b9U);
-    hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+  if (end - start > 4 * CHAINS * PAIR) {
+    uint64_t chains[CHAINS] = {0, 1, 2, 3};
+    for (; end - start >= CHAINS * PAIR; end -= CHAINS * PAIR)
+      for (int i = 0; i < CHAINS; i++) chains[i] = mix(chains[i], end - (i + 1) * PAIR);
+    hash = mix(mix(hash, chains), chains + 2);
   }
+  for (; end > start; end -= PAIR) hash = mix(hash, end - PAIR);
   return hash;
 }
 

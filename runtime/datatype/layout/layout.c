@@ -58,15 +58,18 @@ static inline bool measure_part(const hy_layout *layout, hy_node *node, int64_t 
 /* The same for all parts, if they are runs of one size at listed places. */
 static bool measure_placed_runs(const hy_layout *layout, hy_node *node, int64_t *bits) {
   const int64_t *places = hy_layout_table(layout, node->places);
-  int64_t low = INT64_MAX, high = INT64_MIN, all = node->part_size;
-  for (int64_t part = 0; part < node->count; part++) {
-    low = hy_min(low, places[part]);
-    high = hy_max(high, places[part]);
-    all |= places[part];
-  }
+  /* It works from both ends, since each comparison waits for the last of its chain. */
+  int64_t lows[] = {INT64_MAX, INT64_MAX}, highs[] = {INT64_MIN, INT64_MIN}, all = node->part_size;
+  for (int64_t front = 0, back = node->count - 1; front <= back; front++, back--)
+    for (int end = 0; end < 2; end++) {
+      int64_t place = places[end == 0 ? front : back];
+      lows[end] = hy_min(lows[end], place);
+      highs[end] = hy_max(highs[end], place);
+      all |= place;
+    }
   *bits |= all;
-  node->low = low;
-  return !__builtin_add_overflow(high, node->part_size, &node->high);
+  node->low = hy_min(lows[0], lows[1]);
+  return !__builtin_add_overflow(hy_max(highs[0], highs[1]), node->part_size, &node->high);
 }
 
 static bool measure_parts(const hy_layout *layout, hy_node *node, int64_t *bits) {

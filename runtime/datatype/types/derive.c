@@ -50,10 +50,18 @@ static inline void cover(range *r, int64_t low, int64_t high) {
   r->high = hy_max(r->high, high);
 }
 
-static inline void add_block(survey *s, group *g, const hy_type *child, int64_t place, int64_t length) {
-  int64_t last = add(s, place, times(s, length - 1, child->extent));
-  cover(&g->places, hy_min(place, last), hy_max(place, last));
-  g->length = add(s, g->length, length);
+/* The block is not empty. Returns false if a number does not fit. */
+static inline bool add_block(group *g, int64_t extent, int64_t place, int64_t length) {
+  int64_t last = 0;
+  if (__builtin_mul_overflow(length - 1, extent, &last) || __builtin_add_overflow(place, last, &last) ||
+      __builtin_add_overflow(g->length, length, &g->length))
+    return false;
+  cover(&g->places, extent < 0 ? last : place, extent < 0 ? place : last);
+  return true;
+}
+
+/* Finds out whether the type is still a single run with this block, which is not empty. */
+static inline void extend_run(survey *s, const hy_type *child, int64_t place, int64_t length) {
   if (!s->type->single_run || child->size == 0) return;
   int64_t begin = add(s, place, child->true_lb);
   s->type->single_run = hy_type_is_run(child, length) && (!s->started || begin == s->run_end);
@@ -88,7 +96,8 @@ static void add_group(survey *s, group g, hy_type *child) {
 static void survey_regular(survey *s, const hy_blocks *blocks) {
   group g = {0, nothing};
   if (blocks->count > 0 && blocks->length > 0) {
-    add_block(s, &g, blocks->child, blocks->first, blocks->length);
+    s->overflow |= !add_block(&g, blocks->child->extent, blocks->first, blocks->length);
+    extend_run(s, blocks->child, blocks->first, blocks->length);
     int64_t last = times(s, blocks->count - 1, blocks->stride);
     cover(&g.places, add(s, g.places.low, last), add(s, g.places.high, last));
     g.length = times(s, blocks->count, blocks->length);
@@ -98,17 +107,38 @@ static void survey_regular(survey *s, const hy_blocks *blocks) {
   add_group(s, g, blocks->child);
 }
 
+/* Adds the blocks from `i` to below `end`, and returns the index of the first that is negative or does not
+ * fit, or `end`. Its arguments are values, so that the compiler makes a loop for each form of the arrays. */
+HY_NOINLINE static int64_t add_blocks(group *out, hy_blocks blocks, int64_t extent, int64_t i, int64_t end) {
+  group g = {0, nothing};
+  for (; i < end; i++) {
+    int64_t length = hy_block_length(&blocks, i), place = 0;
+    if (HY_UNLIKELY(length <= 0)) {
+      if (length < 0) break;
+    } else if (__builtin_mul_overflow(hy_counts_at(blocks.places, i), blocks.stride, &place) ||
+               !add_block(&g, extent, place, length)) {
+      break;
+    }
+  }
+  *out = g;
+  return i;
+}
+
 /* Returns the index of a block with a negative length, or -1. */
 static int64_t survey_list(survey *s, const hy_blocks *blocks) {
-  for (int64_t i = 0; i < blocks->count;) {
+  for (int64_t i = 0, end = 0; i < blocks->count; i = end) {
     hy_type *child = hy_block_child(blocks, i);
-    group g = {0, nothing};
-    for (; i < blocks->count && hy_block_child(blocks, i) == child; i++) {
-      int64_t length = hy_block_length(blocks, i);
-      if (length < 0) return i;
-      if (length > 0)
-        add_block(s, &g, child, times(s, hy_counts_at(blocks->places, i), blocks->stride), length);
+    end = blocks->children == NULL ? blocks->count : i + 1;
+    while (end < blocks->count && blocks->children[end] == child) end++;
+    group g;
+    int64_t stop = add_blocks(&g, *blocks, child->extent, i, end);
+    if (stop < end) {
+      s->overflow = true;
+      return hy_block_length(blocks, stop) < 0 ? stop : -1;
     }
+    for (; i < end && s->type->single_run; i++)
+      if (hy_block_length(blocks, i) > 0)
+        extend_run(s, child, hy_block_place(blocks, i), hy_block_length(blocks, i));
     add_group(s, g, child);
   }
   return -1;
