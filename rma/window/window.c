@@ -147,7 +147,11 @@ static bool serves_others(const hy_win *win) {
 static int open_window(hy_win *win, arguments *p) {
   int err = provide_memory(win, p);
   if (err == MPI_SUCCESS && p->bytes > 0) err = hy_directory_add(win, 0, p->base, p->bytes);
-  if (err == MPI_SUCCESS && serves_others(win)) err = hy_win_hold_progress_thread(win);
+  if (err == MPI_SUCCESS && serves_others(win)) {
+    /* The application is inside MPI now, so waking the thread at once would only take its core. */
+    err = hy_progress_thread_hold();
+    win->holds_progress_thread = err == MPI_SUCCESS;
+  }
   if (err != MPI_SUCCESS) return err;
   return hy_attributes_describe_window(&win->scope, p->base, p->bytes, p->disp_unit, p->flavor,
                                        MPI_WIN_UNIFIED);

@@ -111,11 +111,17 @@ int hy_progress_thread_start(void) {
   return err;
 }
 
-int hy_progress_thread_acquire(void) {
+int hy_progress_thread_hold(void) {
   int err = hy_progress_thread_start();
   if (err != MPI_SUCCESS) return err;
   __atomic_store_n(&state.paused, false, __ATOMIC_RELAXED);
-  __atomic_fetch_add(&state.holders, 1, __ATOMIC_SEQ_CST);
+  hy_progress_thread_stand_by();
+  return MPI_SUCCESS;
+}
+
+int hy_progress_thread_acquire(void) {
+  int err = hy_progress_thread_hold();
+  if (err != MPI_SUCCESS) return err;
   __atomic_store_n(&state.summoned, true, __ATOMIC_SEQ_CST);
   end_nap(hy_own_doorbell);
   return MPI_SUCCESS;

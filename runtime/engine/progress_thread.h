@@ -14,8 +14,10 @@ int hy_progress_thread_acquire(void);
 /* Holds it for work that the application will often wait for itself, so it does not take over at once. It
  * must have been started. */
 void hy_progress_thread_stand_by(void);
+/* Starts it if need be, and stands by. */
+int hy_progress_thread_hold(void);
 void hy_progress_thread_release(void);
-/* Keeps it out of the engine until the next acquire, whoever still holds it. */
+/* Keeps it out of the engine until the next hold or acquire, whoever still holds it. */
 void hy_progress_thread_pause(void);
 
 /* From now on, that process's thread serves a worker within half a second of its last poll. Any process of

@@ -132,6 +132,17 @@ TEST(Window, ReleasesItsMappingsWhenFreed) {
   EXPECT_EQ(count_mappings(), before);
 }
 
+TEST(Window, KeepsItsMembersControlBlocksMappedForTheNext) {
+  for (int round = 0; round < 2; round++) {
+    int value = 0;
+    MPI_Win win;
+    ASSERT_OK(MPI_Win_create(&value, sizeof value, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win));
+    int alive = count_mappings();
+    ASSERT_OK(MPI_Win_free(&win));
+    EXPECT_TRUE(round == 0 || count_mappings() >= alive);
+  }
+}
+
 TEST(AllocMem, GivesDisjointAlignedBlocks) {
   struct Held {
     unsigned char *base;
