@@ -7,7 +7,7 @@
 static bool is_lenient(const hy_collective *self) {
   bool kind =
       self->kind == HY_COLL_GATHER || self->kind == HY_COLL_SCATTER || self->kind == HY_COLL_ALLGATHER;
-  return kind && hy_settings.check == 0;
+  return kind && hy_settings.check == 0 && !self->schedule.in_stream;
 }
 
 static void plan_movement(hy_collective *self) {
@@ -57,7 +57,7 @@ static void plan_reduction(hy_collective *self) {
   hy_reduction staged;
   const hy_reduction *reduction =
       hy_reduction_stage(schedule, given, users ? hy_type_unplaced(any->type) : any->type->basic,
-                         users || any->bytes <= HY_HOST_REDUCTION_BYTES, &staged);
+                         users || (any->bytes <= HY_HOST_REDUCTION_BYTES && !schedule->in_stream), &staged);
   if (self->remote != NULL) {
     hy_plan_reduce_between_groups(self, reduction);
   } else if (self->kind == HY_COLL_REDUCE || self->kind == HY_COLL_ALLREDUCE) {
@@ -97,6 +97,11 @@ void hy_collective_plan_ordinary(hy_collective *self, hy_board *board) {
 }
 
 void hy_collective_plan(hy_collective *self) {
+  if (HY_UNLIKELY(self->schedule.in_stream)) {
+    self->votes = false;
+    hy_collective_plan_ordinary(self, NULL);
+    return;
+  }
   self->schedule.board = self->board;
   hy_vote_find_providers(self);
   self->votes = hy_vote_is_due(self);

@@ -229,7 +229,7 @@ int hy_schedule_create(hy_comm *comm, bool persistent, size_t bytes, hy_schedule
   schedule->exact = true;
   schedule->short_block = HY_SHORT_FAILS;
   schedule->cancelled = false;
-  schedule->on_gpus = false;
+  schedule->on_gpus = schedule->in_stream = false;
   schedule->board = NULL;
   schedule->queue = NULL;
   schedule->devices = 0;

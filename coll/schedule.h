@@ -49,6 +49,7 @@ struct hy_schedule {
   uint8_t short_block;    /* a hy_short_block */
   bool cancelled;         /* its sends are empty and its copies do nothing: see hy_plan_lenient_scatter */
   bool on_gpus;           /* all ranks know that some have device data, for which each step costs more */
+  bool in_stream;         /* a CUDA stream will run its steps, so they should need no host memory */
   struct hy_board *board; /* for the steps that are being added, or NULL: see coll/node/board.h */
   hy_link *queue;         /* if set, it runs only after the earlier schedules of this queue have ended */
   uint64_t devices;       /* a bit for each GPU whose earlier work it waits for */

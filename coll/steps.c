@@ -27,7 +27,7 @@ typedef struct message {
   hy_step step;
   hy_schedule *schedule;
   hy_peer *peer;
-  int source;
+  int source, other;
   bool remote;
   hy_buffer data;
   hy_transfer transfer;
@@ -79,6 +79,7 @@ static hy_step *describe(message *step, hy_schedule *schedule, const hy_team *te
   step->schedule = schedule;
   step->peer = team->peers[rank];
   step->source = sending ? schedule->comm->rank : rank;
+  step->other = rank;
   step->remote = team->remote;
   step->data = *data;
   return &step->step;
@@ -168,6 +169,33 @@ void hy_step_combine(hy_schedule *schedule, const hy_op *op, hy_buffer out, hy_b
   hy_schedule_fence(schedule);
 }
 
+/* A copy whose sizes differ counts as another kind, because running it reports that. */
+hy_step_view hy_step_view_of(const hy_schedule *schedule, const hy_step *step) {
+  if (step->run == run_send || step->run == run_receive) {
+    const message *self = (const message *)step;
+    return (hy_step_view){step->run == run_send ? HY_STEP_SEND : HY_STEP_RECEIVE,
+                          self->data.bytes,
+                          1,
+                          {hy_buffer_span(&self->data, 0)},
+                          .data = &self->data,
+                          .rank = self->other};
+  }
+  if (step->run == run_copy) {
+    const copy *self = (const copy *)step;
+    bool fits = self->bytes == self->room || (self->bytes < self->room && !schedule->exact);
+    return (hy_step_view){fits ? HY_STEP_COPY : HY_STEP_OTHER, self->bytes, 2,
+                          .spans = {self->to, self->from}};
+  }
+  const combine *self = (const combine *)step;
+  if (step->run != run_combine) return (hy_step_view){.kind = HY_STEP_OTHER};
+  return (hy_step_view){
+      HY_STEP_COMBINE,
+      self->out.bytes,
+      3,
+      {hy_buffer_span(&self->out, 0), hy_buffer_span(&self->left, 0), hy_buffer_span(&self->right, 0)},
+      .arithmetic = hy_op_arithmetic(self->op, self->out.type)};
+}
+
 typedef struct call {
   hy_step step;
   hy_step_callback *function;
@@ -251,18 +279,24 @@ static char *allocate_on_host(hy_schedule *schedule, int64_t bytes) {
   return block;
 }
 
+/* Elements keep their alignment, and the last one its padding, which a user's op may write. */
+int64_t hy_scratch_bytes(int64_t count, const hy_type *type, int64_t *low) {
+  int64_t last = (count - 1) * type->extent;
+  *low = (type->true_lb + hy_min(last, 0)) & ~(int64_t)15;
+  return type->true_lb + hy_max(type->true_extent, type->extent) + hy_max(last, 0) - *low;
+}
+
 hy_buffer hy_scratch(hy_schedule *schedule, hy_memory near, int64_t count, hy_type *type) {
   hy_buffer buffer = hy_buffer_in(HY_HOST, NULL, count, type);
   buffer.ordered = true;
   if (buffer.bytes == 0) return buffer;
-  /* Elements keep their alignment, and the last one its padding, which a user's op may write. */
-  int64_t last = (count - 1) * type->extent;
-  int64_t low = (type->true_lb + hy_min(last, 0)) & ~(int64_t)15;
-  int64_t high = type->true_lb + hy_max(type->true_extent, type->extent) + hy_max(last, 0);
+  int64_t low = 0, bytes = hy_scratch_bytes(count, type, &low);
+  if (HY_UNLIKELY(schedule->in_stream) && schedule->devices != 0)
+    near = hy_gpu_memory(__builtin_ctzll(schedule->devices));
   /* A rank that gave up because its GPU is full would leave the others waiting. */
-  char *block = hy_memory_on_device(near) ? allocate_on_device(schedule, near.device, high - low) : NULL;
+  char *block = hy_memory_on_device(near) ? allocate_on_device(schedule, near.device, bytes) : NULL;
   bool on_device = block != NULL;
-  if (!on_device) block = allocate_on_host(schedule, high - low);
+  if (!on_device) block = allocate_on_host(schedule, bytes);
   buffer.address = (char *)((uintptr_t)block - (uintptr_t)low);
   if (on_device) buffer.memory = hy_gpu_memory(near.device);
   return buffer;

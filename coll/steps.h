@@ -62,6 +62,29 @@ void hy_step_call(hy_schedule *schedule, hy_step_callback *function, void *argum
 hy_schedule *hy_step_start_branch(hy_schedule *schedule);
 void hy_step_await_branch(hy_schedule *schedule, hy_schedule *branch);
 
+/* What a step does, for coll/stream, which has a GPU run the steps. */
+typedef enum hy_step_kind {
+  HY_STEP_OTHER,
+  HY_STEP_SEND,
+  HY_STEP_RECEIVE,
+  HY_STEP_COPY,
+  HY_STEP_COMBINE
+} hy_step_kind;
+typedef struct hy_step_view {
+  hy_step_kind kind;
+  int64_t bytes;
+  int span_count;
+  hy_span spans[3];      /* a message's data, or the result and then the operands */
+  const hy_buffer *data; /* of a message */
+  int rank;              /* its other side, in the communicator */
+  int arithmetic;        /* of a combination */
+} hy_step_view;
+hy_step_view hy_step_view_of(const hy_schedule *schedule, const hy_step *step);
+
+/* The bytes that `count` elements need as working space. They begin `*low` bytes after the buffer's address.
+ */
+int64_t hy_scratch_bytes(int64_t count, const hy_type *type, int64_t *low);
+
 /* Room for `count` elements, in host memory or on the GPU of `near` if that has room. */
 hy_buffer hy_scratch(hy_schedule *schedule, hy_memory near, int64_t count, hy_type *type);
 

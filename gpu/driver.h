@@ -24,7 +24,7 @@
   X(cuLibraryLoadData) X(cuLibraryGetModule) X(cuModuleGetFunction) X(cuFuncLoad) X(cuLaunchKernel) \
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamGetFlags) X(cuStreamGetCtx) \
   X(cuStreamSynchronize) X(cuStreamBatchMemOp) X(cuStreamIsCapturing) X(cuStreamGetCaptureInfo_v3) \
-  X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) \
+  X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuFlushGPUDirectRDMAWrites) \
   X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject)
 // clang-format on
 

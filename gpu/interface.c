@@ -9,6 +9,7 @@
 #include "gpu/memory/scratch.h"
 #include "gpu/stream/order.h"
 #include "gpu/stream/trigger.h"
+#include "gpu/stream/user.h"
 #include "gpu/work/work.h"
 #include "runtime/base/settings.h"
 #include "runtime/job/job.h"
@@ -61,6 +62,7 @@ static const hy_device_interface cuda = {
     .has_user_streams = hy_user_streams_exist,
     .trigger_add = hy_trigger_add,
     .triggers_stop = hy_triggers_stop,
+    .stream_work = &hy_cuda_stream_work,
 };
 
 /* A device buffer would otherwise crash the program without a word. */

@@ -63,6 +63,7 @@ KINDS = {
     "buffer": Kind("void", indirect=True, family="choice"),
     "pointer": Kind("void *", family="pointer"),
     "stream": Kind("MPIX_Stream", family="pointer"),
+    "prequest": Kind("MPIX_Prequest", family="pointer"),
     "logical_bytes": Kind("void *", family="logical_bytes"),
     "value": Kind("void *", family="value"),
     "int_value": Kind("void *", family="int_value"),

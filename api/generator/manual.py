@@ -20,7 +20,7 @@ TOPICS = {
     "datatypes": ("datatypes", "datatypes.md"),
     "deprecated": ("a deprecated call", "migrating.md"),
     "environment": ("errors, memory, timers and inquiries", "environment.md"),
-    "extensions": ("GPU support and stream-ordered calls", "gpu.md"),
+    "extensions": ("GPU support and stream-ordered calls", "streams.md"),
     "external": ("generalized requests and statuses", "point-to-point.md"),
     "info": ("info objects", "environment.md"),
     "io": ("file access", "io.md"),

@@ -132,7 +132,7 @@ def collective_forms(row: Function) -> list[Function]:
         replace(row, name=f"MPI_I{row.row.lower()}", parameters=(*given, request),
                 call="hy_coll_start(&call, request)"),
         replace(row, name=f"{row.name}_init", parameters=(*given, info, request),
-                call="hy_coll_init(&call, request)"),
+                call="hy_persistent_collective(&call, request)"),
     ]
 
 

@@ -138,7 +138,8 @@ void hy_plan_alltoall(hy_schedule *schedule, const hy_team *team, const hy_buffe
                       const hy_buffers *in) {
   hy_choice choice = {HY_DIRECT, 1, 0};
   /* The other algorithms work in host memory, wherever the data lies. */
-  if (in->list == NULL && in->first.bytes > 0 && team->size > 2 && hy_board_of(schedule, team) == NULL)
+  if (in->list == NULL && in->first.bytes > 0 && team->size > 2 && hy_board_of(schedule, team) == NULL &&
+      !schedule->in_stream)
     choice = hy_algorithm_for(HY_COLL_ALLTOALL, team, false, in->first.bytes, HY_ANY_ALGORITHM);
   if (choice.algorithm == HY_LEADERS) {
     alltoall_through_leaders(schedule, team, &out->first, &in->first);

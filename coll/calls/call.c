@@ -177,7 +177,8 @@ static int plan(hy_collective *self, comm_state *state, call_form form) {
   return schedule->err;
 }
 
-static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedule **out) {
+static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_coll_adapter *adapter,
+                             hy_schedule **out) {
   hy_comm *comm = call->comm;
   int err = HY_LIKELY(comm->extensions[HY_COMM_COLLECTIVES] != NULL) ? MPI_SUCCESS : create_state(comm);
   if (err == MPI_SUCCESS) err = hy_schedule_create(comm, form >= PERSISTENT, sizeof(hy_collective), out);
@@ -194,6 +195,7 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
   err = hy_collective_describe(self, call);
   self->profiled_bytes = 0;
   if (HY_UNLIKELY(hy_inspecting) && err == MPI_SUCCESS) hy_coll_inspect(self, form >= PERSISTENT);
+  if (err == MPI_SUCCESS && adapter != NULL) err = adapter->adapt(adapter, self);
   if (err == MPI_SUCCESS) err = plan(self, state, form);
   const sequence *order = sequence_of(state, call->kind, form);
   bool settled =
@@ -206,8 +208,8 @@ static HY_NOINLINE int build(const hy_coll_call *call, call_form form, hy_schedu
 
 static inline int prepare(const hy_coll_call *call, call_form form, hy_schedule **out) {
   comm_state *state = (comm_state *)call->comm->extensions[HY_COMM_COLLECTIVES];
-  hy_collective *kept = form < PERSISTENT && state != NULL ? hy_recent_take(call, form == BLOCKING) : NULL;
-  if (kept == NULL) return build(call, form, out);
+  hy_collective *kept = state != NULL ? hy_recent_take(call, form == BLOCKING) : NULL;
+  if (kept == NULL) return build(call, form, NULL, out);
   *out = &kept->schedule;
   number_call(kept, state, form);
   return MPI_SUCCESS;
@@ -228,14 +230,17 @@ HY_FLATTEN int hy_coll_start(const hy_coll_call *call, hy_request **out) {
   return MPI_SUCCESS;
 }
 
-static int init(const hy_coll_call *call, call_form form, hy_request **out) {
+static int init(const hy_coll_call *call, call_form form, hy_coll_adapter *adapter, hy_request **out) {
   hy_schedule *schedule = NULL;
-  int err = prepare(call, form, &schedule);
+  int err = build(call, form, adapter, &schedule);
   if (err == MPI_SUCCESS) *out = &schedule->request;
   return err;
 }
 
-int hy_coll_init(const hy_coll_call *call, hy_request **out) { return init(call, PERSISTENT, out); }
-int hy_coll_init_alone(const hy_coll_call *call, hy_request **out) {
-  return init(call, PERSISTENT_ALONE, out);
+int hy_coll_init(const hy_coll_call *call, hy_coll_adapter *adapter, hy_request **out) {
+  return init(call, PERSISTENT, adapter, out);
+}
+
+int hy_coll_init_alone(const hy_coll_call *call, hy_coll_adapter *adapter, hy_request **out) {
+  return init(call, PERSISTENT_ALONE, adapter, out);
 }

@@ -54,7 +54,14 @@ typedef struct hy_coll_call {
 
 int hy_coll_run(const hy_coll_call *call);
 int hy_coll_start(const hy_coll_call *call, hy_request **out);
-/* May wait for the other ranks. */
-int hy_coll_init(const hy_coll_call *call, hy_request **out);
+
+/* May change a collective's buffers, after they have been checked and before its steps are planned. */
+struct hy_collective;
+typedef struct hy_coll_adapter {
+  int (*adapt)(struct hy_coll_adapter *self, struct hy_collective *collective);
+} hy_coll_adapter;
+
+/* May wait for the other ranks. In both, `adapter` may be NULL. */
+int hy_coll_init(const hy_coll_call *call, hy_coll_adapter *adapter, hy_request **out);
 /* Never waits, and so does without shared slots. All ranks must use this form. */
-int hy_coll_init_alone(const hy_coll_call *call, hy_request **out);
+int hy_coll_init_alone(const hy_coll_call *call, hy_coll_adapter *adapter, hy_request **out);

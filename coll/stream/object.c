@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "coll/comm/create.h"
+#include "coll/stream/program.h"
 #include "coll/stream/stream.h"
 #include "runtime/base/error.h"
 #include "runtime/engine/endpoint.h"
@@ -40,6 +41,7 @@ static int read_handle(const char *text, void **out) {
 
 static void destroy_stream(hy_object *object) {
   hy_stream *stream = (hy_stream *)object;
+  hy_areas_release(&stream->spare_areas);
   if (stream->cuda != NULL) hy_device->user_stream_release(stream->cuda);
   hy_progress_thread_count_exemptions(-1);
   free(stream);
@@ -62,6 +64,7 @@ int hy_stream_create(const hy_info *info, MPIX_Stream *out) {
   hy_stream *stream = hy_allocate_or_abort(sizeof *stream);
   hy_object_init(&stream->object, HY_KIND_STREAM, destroy_stream);
   stream->cuda = cuda;
+  hy_list_init(&stream->spare_areas);
   hy_progress_thread_count_exemptions(1);
   *out = (MPIX_Stream)stream;
   return MPI_SUCCESS;
@@ -77,6 +80,7 @@ int hy_stream_free(MPIX_Stream *handle) {
   int err = from_handle(*handle, &stream);
   if (err != MPI_SUCCESS) return err;
   err = hy_stream_take_error(stream);
+  hy_programs_sweep();
   hy_object_release(&stream->object);
   *handle = MPIX_STREAM_NULL;
   return err;
@@ -112,8 +116,13 @@ int hy_comm_get_stream(const hy_comm *comm, int index, MPIX_Stream *out) {
   return MPI_SUCCESS;
 }
 
+hy_stream *hy_stream_find(const hy_scope *scope) {
+  hy_stream *stream = attached_to(scope);
+  return stream != NULL && stream->cuda != NULL ? stream : NULL;
+}
+
 int hy_stream_of(const hy_scope *scope, hy_stream **out) {
-  *out = attached_to(scope);
-  if (*out != NULL && (*out)->cuda != NULL) return MPI_SUCCESS;
+  *out = hy_stream_find(scope);
+  if (*out != NULL) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_COMM, "the communicator has no CUDA stream: make one with MPIX_Stream_comm_create");
 }

@@ -37,6 +37,14 @@ HY_SHARED void hy_unit_store(char *address, int unit, hy_word value) {
   if (unit == 1) *(uint8_t *)at = (uint8_t)value;
 }
 
+/* Copies the first `bytes`, in whole units. `thread` counts from the job's first. */
+HY_SHARED void hy_copy_units(const hy_copy_job *job, int64_t bytes, int64_t thread, int64_t threads) {
+  int unit = job->unit;
+  for (int64_t at = thread * unit; at + unit <= bytes; at += threads * unit)
+    hy_unit_store(hy_kernel_address(&job->to, at), unit,
+                  hy_unit_load(hy_kernel_address(&job->from, at), unit));
+}
+
 HY_SHARED void hy_copy_body(const hy_copy_batch *batch, int64_t thread, int64_t threads) {
   (void)threads;
   int64_t first_thread = 0;
@@ -45,11 +53,57 @@ HY_SHARED void hy_copy_body(const hy_copy_batch *batch, int64_t thread, int64_t 
     if (job == &batch->jobs[batch->count - 1]) return;
     first_thread = job->end_thread;
   }
-  int unit = job->unit;
-  int64_t stride = (job->end_thread - first_thread) * unit;
-  for (int64_t at = (thread - first_thread) * unit; at < job->bytes; at += stride)
-    hy_unit_store(hy_kernel_address(&job->to, at), unit,
-                  hy_unit_load(hy_kernel_address(&job->from, at), unit));
+  hy_copy_units(job, job->bytes, thread - first_thread, job->end_thread - first_thread);
+}
+
+/* For the flags that other processes, or the stream's own waits, look at. The fence orders the store after
+ * all that the stream has done so far, for the whole system. */
+template <typename Word>
+HY_SHARED void hy_publish(Word *address, Word value) {
+  Word *at = (Word *)HY_REACH(address, sizeof(Word));
+#ifdef __CUDA_ARCH__
+  __threadfence_system();
+  *(volatile Word *)at = value;
+#else
+  __atomic_store_n(at, value, __ATOMIC_RELEASE);
+#endif
+}
+
+HY_SHARED void hy_turn_round(const hy_round_side *side, bool starts) {
+  hy_round_counts *counts = (hy_round_counts *)HY_REACH(side->counts, sizeof *counts);
+  if (starts) {
+    uint32_t round = ++counts->starts;
+    if (side->other != NULL) hy_publish(&side->other->started.bytes[round & 1], (uint8_t)1);
+    hy_publish(&side->own->round, round);
+  } else {
+    counts->waits = counts->starts;
+    hy_publish(&side->own->round, (uint32_t)0);
+    hy_publish(&side->own->started.bytes[counts->starts & 1], (uint8_t)0);
+  }
+}
+
+HY_SHARED void hy_stream_body(const hy_stream_batch *batch, int64_t thread, int64_t threads) {
+  (void)threads;
+  if (thread < batch->side_count) hy_turn_round(&batch->sides[thread], batch->starts != 0);
+  int64_t first_thread = 0;
+  int index = 0;
+  for (; index < batch->count && thread >= batch->jobs[index].copy.end_thread; index++)
+    first_thread = batch->jobs[index].copy.end_thread;
+  if (index == batch->count) return;
+  const hy_stream_job *job = &batch->jobs[index];
+  hy_copy_job copy = job->copy;
+  if (job->counts != NULL) {
+    uint32_t starts = *(const uint32_t *)HY_REACH(&job->counts->starts, sizeof(uint32_t));
+    copy.to.base += (starts & 1) * job->to_slot_bytes;
+    copy.from.base += (~starts & 1) * job->from_slot_bytes;
+  }
+  int64_t limit = job->limit != NULL ? *(const int64_t *)HY_REACH(job->limit, sizeof(int64_t)) : copy.bytes;
+  int64_t bytes = limit < copy.bytes ? limit : copy.bytes;
+  hy_copy_units(&copy, bytes, thread - first_thread, copy.end_thread - first_thread);
+  /* A limit may cut a unit, and a job has more threads than a unit has bytes. */
+  int64_t rest = (bytes & -(int64_t)copy.unit) + thread - first_thread;
+  if (rest < bytes)
+    hy_unit_store(hy_kernel_address(&copy.to, rest), 1, hy_unit_load(hy_kernel_address(&copy.from, rest), 1));
 }
 
 template <typename Number, Number (*op)(Number, Number)>

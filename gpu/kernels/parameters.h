@@ -1,16 +1,20 @@
 /* gpu/kernels/parameters.h: the kernels, and what the host hands to each. All pointers are the GPU's. */
 #pragma once
 #include "runtime/datatype/node.h"
+#include "runtime/memory/rounds.h"
 
 /* name in the module, parameter block, body */
-#define HY_KERNELS(X)                            \
-  X(hy_copy_kernel, hy_copy_batch, hy_copy_body) \
+#define HY_KERNELS(X)                                  \
+  X(hy_copy_kernel, hy_copy_batch, hy_copy_body)       \
+  X(hy_stream_kernel, hy_stream_batch, hy_stream_body) \
   X(hy_reduce_kernel, hy_reduce_job, hy_reduce_body)
 
 enum {
   HY_BLOCK_THREADS = 256,
   HY_WORD_BYTES = 16,
   HY_BATCH_JOBS = 32,
+  HY_STREAM_JOBS = 26, /* one launch serves all neighbours in three dimensions */
+  HY_STREAM_SIDES = 2 * HY_STREAM_JOBS,
   HY_REDUCE_WAYS = 16,
   HY_REDUCE_DEPTH = 4
 };
@@ -32,6 +36,23 @@ typedef struct hy_copy_batch {
   int count;
   hy_copy_job jobs[HY_BATCH_JOBS];
 } hy_copy_batch;
+
+/* See hy_stream_copy in runtime/memory/stream_work.h. */
+typedef struct hy_stream_job {
+  hy_copy_job copy;
+  int64_t to_slot_bytes, from_slot_bytes;
+  const hy_round_counts *counts;
+  const int64_t *limit;
+} hy_stream_job;
+
+/* Copies in one of the program's streams. Beside them, the first threads each start or end one side's round.
+ */
+typedef struct hy_stream_batch {
+  int count, side_count;
+  int starts;
+  hy_stream_job jobs[HY_STREAM_JOBS];
+  hy_round_side sides[HY_STREAM_SIDES];
+} hy_stream_batch;
 
 /* The sources are combined in postfix order, and every target gets the result. A target may be a source. */
 typedef struct hy_reduce_job {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "gpu/driver.h"
 #include "gpu/stream/order.h"
+#include "gpu/stream/user.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
@@ -18,22 +18,7 @@
 enum { IDLE, REACHED, FIRED, OPEN };
 enum { FLAG_PAGE_BYTES = 64 << 10, AWAKE_NS = 5 * 1000 * 1000 };
 
-typedef struct hy_trigger_flag {
-  hy_link link; /* while it is spare */
-  uint32_t value;
-} flag;
-
-struct hy_user_stream {
-  CUstream handle;
-  int device;
-  bool blocking; /* the default stream waits for it */
-  bool released;
-  hy_link link;     /* among the streams that have triggers */
-  hy_link queued;   /* triggers that have yet to be reached, in order */
-  hy_link captured; /* triggers of graphs, in the order of their capture */
-  int64_t triggers;
-  cuuint64_t last_capture;
-};
+typedef hy_trigger_flag flag;
 
 static hy_link spare_flags = HY_LIST_INIT(spare_flags), watched = HY_LIST_INIT(watched);
 static hy_link waiting = HY_LIST_INIT(waiting); /* triggers that have fired, and at which a stream waits */
@@ -72,6 +57,8 @@ static int acquire_flag(int device, flag **out) {
   return MPI_SUCCESS;
 }
 
+static void release_flag(flag *spare) { hy_list_append(&spare_flags, &spare->link); }
+
 static int find_device(CUstream handle, int *out) {
   CUcontext context = NULL;
   int err = HY_CUDA(cuStreamGetCtx, handle, &context);
@@ -95,6 +82,13 @@ int hy_user_stream_create(void *handle, hy_user_stream **out) {
   if (stream == NULL) return hy_fail_memory("a stream");
   *stream =
       (hy_user_stream){.handle = handle, .device = device, .blocking = (flags & CU_STREAM_NON_BLOCKING) == 0};
+  err = acquire_flag(device, &stream->waiting);
+  if (err == MPI_SUCCESS && (err = acquire_flag(device, &stream->passed)) != MPI_SUCCESS)
+    release_flag(stream->waiting);
+  if (err != MPI_SUCCESS) {
+    free(stream);
+    return err;
+  }
   hy_list_init(&stream->queued);
   hy_list_init(&stream->captured);
   cpu_set_t cpus;
@@ -108,6 +102,9 @@ int hy_user_stream_create(void *handle, hy_user_stream **out) {
 bool hy_user_streams_exist(void) { return stream_count > 0; }
 
 static void destroy_stream(hy_user_stream *stream) {
+  write_flag(stream->passed, IDLE);
+  release_flag(stream->passed);
+  release_flag(stream->waiting);
   stream_count--;
   free(stream);
 }
@@ -147,7 +144,7 @@ static void end_wait(const hy_user_stream *stream) {
 
 static void destroy_trigger(hy_trigger *trigger) {
   hy_user_stream *stream = trigger->stream;
-  hy_list_append(&spare_flags, &trigger->flag->link);
+  release_flag(trigger->flag);
   if (trigger->captured) hy_gpu_allow_frees();
   trigger->destroy(trigger);
   unwatch(stream);
@@ -248,46 +245,25 @@ static void orphan(void *trigger) {
   __atomic_store_n(&((hy_trigger *)trigger)->orphaned, true, __ATOMIC_RELEASE);
 }
 
-static int give_to_graph(hy_trigger *trigger, CUgraph graph) {
-  CUuserObject owner = NULL;
-  int err = HY_CUDA(cuUserObjectCreate, &owner, trigger, orphan, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  if (err != MPI_SUCCESS) {
-    orphan(trigger);
-    return err;
-  }
-  err = HY_CUDA(cuGraphRetainUserObject, graph, owner, 1, CU_GRAPH_USER_OBJECT_MOVE);
-  if (err != MPI_SUCCESS) hy_cuda.cuUserObjectRelease(owner, 1);
+static int queue_operations(const hy_trigger *trigger) {
+  uint32_t *word = &trigger->flag->value;
+  CUstreamBatchMemOpParams operations[] = {hy_stream_store(word, REACHED),
+                                           hy_stream_await(word, CU_STREAM_WAIT_VALUE_EQ, OPEN),
+                                           hy_stream_store(word, IDLE)};
+  unsigned count = trigger->waits ? HY_LENGTH(operations) : 1;
+  int err = hy_user_stream_add(trigger->stream, operations, count);
+  /* An acquire ends the progress thread's nap. */
+  if (count > 1 && hy_progress_thread_acquire() == MPI_SUCCESS) hy_progress_thread_release();
   return err;
 }
 
-static int queue_operations(const hy_trigger *trigger) {
-  CUdeviceptr address = (CUdeviceptr)&trigger->flag->value;
-  CUstreamBatchMemOpParams operations[] = {
-      {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32, .address = address, .value = REACHED}},
-      {.waitValue = {.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32,
-                     .address = address,
-                     .value = OPEN,
-                     .flags = CU_STREAM_WAIT_VALUE_EQ}},
-      {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32, .address = address, .value = IDLE}}};
-  CUstream handle = trigger->stream->handle;
-  unsigned count = trigger->waits ? HY_LENGTH(operations) : 1;
-  /* When a stream's queue is full the call waits, and then the progress thread must open the earlier
-   * triggers. */
-  hy_lock_suspend();
-  CUresult result = hy_cuda.cuStreamBatchMemOp(handle, count, operations, 0);
-  hy_lock_resume();
-  /* An acquire ends the progress thread's nap. */
-  if (count > 1 && hy_progress_thread_acquire() == MPI_SUCCESS) hy_progress_thread_release();
-  return hy_cuda_check("cuStreamBatchMemOp", result);
-}
-
-static int add_captured(hy_trigger *trigger, CUgraph graph, cuuint64_t capture) {
+static int add_captured(hy_trigger *trigger, const hy_capture *capture) {
   hy_user_stream *stream = trigger->stream;
-  trigger->waits |= capture != stream->last_capture;
-  stream->last_capture = capture;
+  trigger->waits |= capture->id != stream->last_capture;
+  stream->last_capture = capture->id;
   hy_list_append(&stream->captured, &trigger->link);
   hy_gpu_hold_frees(); /* a replay may be on its way to the trigger at any time */
-  int err = give_to_graph(trigger, graph);
+  int err = hy_capture_own(capture, orphan, trigger);
   return err != MPI_SUCCESS ? err : queue_operations(trigger);
 }
 
@@ -302,36 +278,20 @@ static int add_queued(hy_trigger *trigger) {
   return err;
 }
 
-static int add_in_context(hy_user_stream *stream, hy_trigger *trigger) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  cuuint64_t capture = 0;
-  CUgraph graph = NULL;
-  int err = HY_CUDA(cuStreamGetCaptureInfo_v3, stream->handle, &status, &capture, &graph, NULL, NULL, NULL);
-  if (err == MPI_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
-    err = hy_fail(MPI_ERR_OTHER, "the capture of this CUDA stream has already failed");
+int hy_trigger_add(hy_user_stream *stream, hy_trigger *trigger) {
+  hy_capture capture;
+  int err = hy_user_stream_capture(stream, &capture);
   if (err == MPI_SUCCESS) err = acquire_flag(stream->device, &trigger->flag);
-  if (err == MPI_SUCCESS && (err = watch(stream)) != MPI_SUCCESS)
-    hy_list_append(&spare_flags, &trigger->flag->link);
+  if (err == MPI_SUCCESS && (err = watch(stream)) != MPI_SUCCESS) release_flag(trigger->flag);
   if (err != MPI_SUCCESS) {
     trigger->destroy(trigger);
     return err;
   }
   trigger->stream = stream;
   trigger->waits = trigger->may_continue != NULL;
-  trigger->captured = status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  trigger->captured = capture.graph != NULL;
   trigger->orphaned = false;
-  return trigger->captured ? add_captured(trigger, graph, capture) : add_queued(trigger);
-}
-
-int hy_trigger_add(hy_user_stream *stream, hy_trigger *trigger) {
-  int err = hy_gpu_push(stream->device);
-  if (err != MPI_SUCCESS) {
-    trigger->destroy(trigger);
-    return err;
-  }
-  err = add_in_context(stream, trigger);
-  hy_gpu_pop();
-  return err;
+  return trigger->captured ? add_captured(trigger, &capture) : add_queued(trigger);
 }
 
 static bool any_queued(void) {

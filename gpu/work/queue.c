@@ -3,15 +3,13 @@
 #include <stdlib.h>
 
 #include "gpu/ipc/ipc.h"
-#include "gpu/kernels/module.h"
+#include "gpu/kernels/jobs.h"
 #include "gpu/work/layouts.h"
 #include "gpu/work/work.h"
 #include "runtime/base/error.h"
 #include "runtime/datatype/arithmetic.h"
 
 enum {
-  MOST_THREADS = 1 << 19, /* more than the largest GPU holds at once would only queue */
-  WARP_THREADS = 32,
   /* Within a GPU, contiguous data goes to the copy engines unless it is short enough to share a launch, which
    * on an H100 is as fast up to these sizes (halyard-bench --device p2p/latency and coll/alltoall). */
   LONGEST_BATCHED_BYTES = 4 << 20,
@@ -52,9 +50,7 @@ static int queue_of(int device, hy_queue_role role, const hy_gpu_uuid *peer, hy_
 }
 
 static int launch(const hy_gpu_queue *queue, CUfunction kernel, void *parameters, int64_t threads) {
-  unsigned blocks = (threads + HY_BLOCK_THREADS - 1) / HY_BLOCK_THREADS;
-  return HY_CUDA_ON(queue->device, cuLaunchKernel, kernel, blocks, 1, 1, HY_BLOCK_THREADS, 1, 1, 0,
-                    queue->stream->handle, &parameters, NULL);
+  return hy_kernel_launch(queue->device, queue->stream->handle, kernel, parameters, threads);
 }
 
 static void submit(hy_gpu_queue *queue) {
@@ -90,30 +86,18 @@ void hy_gpu_queue_wait(hy_gpu_queue *queue, hy_completion *done) {
 /* Adds the span's misalignment to *bits. */
 static int to_kernel_span(hy_gpu_queue *queue, const hy_span *span, uint64_t *bits, hy_kernel_span *out) {
   *out = (hy_kernel_span){span->base, NULL, span->offset};
-  if (span->layout == NULL) {
-    *bits |= (uintptr_t)hy_span_address(span);
-    return MPI_SUCCESS;
-  }
-  *bits |= (uintptr_t)span->base | span->offset | hy_layout_unit(span->layout);
-  return hy_gpu_layout(queue, span->layout, &out->layout);
-}
-
-static int widest_unit(uint64_t bits) { return 1 << __builtin_ctzll(bits | HY_WORD_BYTES); }
-
-static int64_t threads_for(int64_t bytes, int step) {
-  return hy_min(hy_round_up((bytes + step - 1) / step, WARP_THREADS), MOST_THREADS);
+  *bits |= hy_kernel_alignment(span);
+  return span->layout != NULL ? hy_gpu_layout(queue, span->layout, &out->layout) : MPI_SUCCESS;
 }
 
 static int add_job(hy_gpu_queue *queue, const hy_span *to, const hy_span *from, int64_t bytes) {
   hy_copy_job job = {.bytes = bytes};
-  uint64_t bits = bytes;
+  uint64_t bits = 0;
   int err = to_kernel_span(queue, to, &bits, &job.to);
   if (err == MPI_SUCCESS) err = to_kernel_span(queue, from, &bits, &job.from);
   if (err != MPI_SUCCESS) return err;
   hy_copy_batch *batch = &queue->batch;
-  job.unit = widest_unit(bits);
-  job.end_thread =
-      (batch->count > 0 ? batch->jobs[batch->count - 1].end_thread : 0) + threads_for(bytes, job.unit);
+  hy_kernel_size_copy(&job, bits, batch->count > 0 ? batch->jobs[batch->count - 1].end_thread : 0);
   batch->jobs[batch->count++] = job;
   return MPI_SUCCESS;
 }
@@ -216,26 +200,15 @@ int hy_gpu_copy_and_signal(const hy_span *to, const hy_span *from, int64_t bytes
   return hy_gpu_queue_copy(from->memory.device, to, from, bytes, flag, value, done);
 }
 
-static void plan_tree(hy_reduce_job *job) {
-  int leaves = 1 << (31 - __builtin_clz(job->source_count)), pairs = job->source_count - leaves;
-  for (int leaf = 0, source = 0; leaf < leaves; leaf++, source++) {
-    source += leaf < pairs;
-    job->merges[source] = (leaf < pairs) + __builtin_ctz(leaf + 1);
-  }
-}
-
 int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, const hy_span *targets,
                   int target_count, int64_t bytes, hy_completion *done) {
-#define NUMBER_BYTES(OP, NUMBER, expression) [HY_##OP##_##NUMBER] = sizeof(hy_##NUMBER),
-  static const uint8_t number_bytes[] = {HY_DEVICE_ROWS(NUMBER_BYTES)};
   HY_ASSERT(arithmetic > HY_ARITHMETIC_NONE && arithmetic < HY_ARITHMETIC_DEVICE_END);
   HY_ASSERT(source_count <= HY_REDUCE_WAYS && target_count <= HY_REDUCE_WAYS);
   if (bytes == 0) return MPI_SUCCESS;
 
   hy_reduce_job job = {
       .arithmetic = arithmetic, .source_count = source_count, .target_count = target_count, .bytes = bytes};
-  job.step = HY_WORD_BYTES - HY_WORD_BYTES % number_bytes[arithmetic];
-  uint64_t bits = bytes | job.step;
+  uint64_t bits = 0;
   hy_gpu_queue *queue = NULL;
   int err = queue_of(targets[0].memory.device, HY_QUEUE_LOCAL, NULL, &queue);
   for (int i = 0; i < source_count && err == MPI_SUCCESS; i++)
@@ -243,11 +216,10 @@ int hy_gpu_reduce(int arithmetic, const hy_span *sources, int source_count, cons
   for (int i = 0; i < target_count && err == MPI_SUCCESS; i++)
     err = to_kernel_span(queue, &targets[i], &bits, &job.targets[i]);
   if (err != MPI_SUCCESS) return err;
-  job.unit = widest_unit(bits);
-  plan_tree(&job);
+  int64_t threads = hy_kernel_size_reduction(&job, bits);
 
   /* Kernels run in the order that they were asked for. */
   submit(queue);
-  err = launch(queue, hy_gpu_kernels[queue->device].hy_reduce_kernel, &job, threads_for(bytes, job.step));
+  err = launch(queue, hy_gpu_kernels[queue->device].hy_reduce_kernel, &job, threads);
   return err != MPI_SUCCESS ? err : hy_gpu_stream_wait(queue->stream, done);
 }

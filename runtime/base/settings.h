@@ -13,6 +13,7 @@ typedef enum hy_setting_type {
 enum { HY_TRANSPORT_AUTO, HY_TRANSPORT_UCX };
 enum { HY_LOG_PATHS = 1 };
 enum { HY_GPU_ORDER_DEFAULT, HY_GPU_ORDER_NONE };
+enum { HY_STREAM_COPIES_STREAM, HY_STREAM_COPIES_ENGINE };
 enum { HY_GPU_IPC_ON, HY_GPU_IPC_OFF };
 enum { HY_GPU_CPU_ACCESS_ON, HY_GPU_CPU_ACCESS_OFF };
 enum { HY_WAITING_KERNELS_AUTO, HY_WAITING_KERNELS_YES, HY_WAITING_KERNELS_NO };
@@ -58,6 +59,10 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
     "default: a call on device memory follows the work queued in the default stream. none: it does not.") \
   X(gpu_fallback, "GPU_FALLBACK", CHOICE, "warn,quiet,error", "warn", \
     "What to do when the set-up forces device data through host memory.") \
+  X(gpu_stream_copies, "GPU_STREAM_COPIES", CHOICE, "stream,engine", "stream", \
+    "Who copies the device data of a stream-ordered call that is not matched once. stream: the program's stream, " \
+    "through pinned memory. engine: Halyard's own streams, which is faster for long data in a node, and " \
+    "deadlocks if CUDA serialises the streams.") \
   X(gpu_ipc, "GPU_IPC", CHOICE, "on,off", "on", "Whether ranks of a node map each other's device memory.") \
   X(gpu_cpu_access, "GPU_CPU_ACCESS", CHOICE, "on,off", "on", \
     "Whether the CPU copies short device data itself, through GDRCopy or coherent memory.") \

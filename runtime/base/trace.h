@@ -16,6 +16,7 @@
   X(PIPELINE, "pipeline", "messages staged piece by piece through host buffers") \
   X(CUDA_IPC, "cuda-ipc", "messages copied by the GPU through a CUDA IPC mapping") \
   X(CUDA_COLLECTIVE, "cuda-collective", "collectives in which one rank of each GPU worked on all ranks' device buffers") \
+  X(CUDA_STREAM, "cuda-stream", "messages that the GPUs repeat by themselves in the program's streams, counted once when they are matched") \
   X(RMA_MAPPED, "rma-mapped", "one-sided accesses that the origin makes on memory that it has mapped") \
   X(RMA_IPC, "rma-cuda-ipc", "one-sided accesses that the origin's GPU makes through a CUDA IPC mapping") \
   X(RMA_DIRECT, "rma-direct", "puts and gets that the kernel copies between two processes") \

@@ -19,6 +19,7 @@ enum {
 static const int64_t UNNEEDED_NAP_NS = (int64_t)3600 * 1000 * 1000 * 1000;
 
 HY_THREAD_LOCAL bool hy_is_progress_thread;
+void (*hy_progress_thread_lookout)(void);
 
 /* All are atomic. The locks order everything else that the thread reads. */
 static struct {
@@ -67,6 +68,8 @@ static void serve(hy_worker_set workers, bool held) {
       break;
     hy_progress_wait_briefly(&waiter);
     if (hy_lock_in_demand()) break;
+    void (*lookout)(void) = __atomic_load_n(&hy_progress_thread_lookout, __ATOMIC_RELAXED);
+    if (lookout != NULL) lookout();
   }
   hy_leave();
 }

@@ -24,6 +24,9 @@ void hy_progress_thread_pause(void);
  * the node may ask for that. */
 void hy_progress_thread_watch(hy_doorbell *doorbell);
 
+/* If set, the thread calls it between its polls, to report the waits of a GPU. It is atomic. */
+extern void (*hy_progress_thread_lookout)(void);
+
 extern HY_THREAD_LOCAL bool hy_is_progress_thread;
 static inline bool hy_progress_thread_is_caller(void) { return hy_is_progress_thread; }
 

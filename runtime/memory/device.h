@@ -185,6 +185,8 @@ typedef struct hy_device_interface {
   int (*trigger_add)(hy_user_stream *stream, hy_trigger *trigger);
   /* For finalizing: waits for the triggers that are queued, and stops watching those in graphs. */
   void (*triggers_stop)(void);
+  /* Copies, reductions and flags in the program's streams: see runtime/memory/stream_work.h. */
+  const struct hy_stream_work *stream_work;
 } hy_device_interface;
 
 /* NULL when this process can have no device memory: the build has no GPU support, or there is no driver. */

@@ -37,6 +37,7 @@ typedef enum hy_domain {
   HY_DOMAIN_PERSISTENT,   /* from a communicator and a collective's number */
   HY_DOMAIN_BARRIERS,     /* MPI_Ibarrier: from a communicator */
   HY_DOMAIN_CHECK,        /* from a communicator */
+  HY_DOMAIN_MATCHED,      /* messages that are matched once: from a communicator, or a process and a count */
   HY_DOMAIN_PROFILE,      /* from the job's id */
 } hy_domain;
 

@@ -63,3 +63,9 @@ void hy_transfer_cancel(hy_transfer *transfer);
  * now the steps that would wait for the whole GPU. `device` may be -1 if it is not known. */
 struct hy_comm;
 void hy_transfers_start_device(const struct hy_comm *comm, int device);
+
+/* Whether network cards move contiguous device data of this length to and from the peer, with no GPU work. */
+bool hy_transfer_has_gpudirect(const hy_peer *peer, int device, int64_t bytes);
+/* If set, it is asked before a held block lands whole in a receive buffer in staging memory, and may name
+ * another place for it. */
+extern void (*hy_transfer_divert)(const hy_peer *sender, int64_t bytes, hy_span *to);

@@ -41,6 +41,28 @@ if(HALYARD_TEST_STANDIN)
   halyard_mpi_test(gpu_test RANKS 3 ON nodes LABEL gpudirect FILTER -*Long*Allocators* ENV ${gpudirect})
 endif()
 
+# With one hardware queue, a stream that waits holds up all later work of its process.
+halyard_mpi_program(gpu_stream_test persistent_test.cc partitioned_test.cc)
+target_link_libraries(gpu_stream_test PRIVATE test_cuda)
+set(ptx ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/partition_kernel.ptx)
+add_custom_command(
+  OUTPUT ${ptx}
+  COMMAND ${NVCC} --ptx --gpu-architecture=compute_80 -I${PROJECT_SOURCE_DIR} -I${PROJECT_BINARY_DIR}/include
+          ${CMAKE_CURRENT_SOURCE_DIR}/partition_kernel.cu -o ${ptx}
+  DEPENDS partition_kernel.cu partition_kernel.h ${PROJECT_BINARY_DIR}/include/mpi-ext.h mpi_abi
+  VERBATIM)
+target_sources(gpu_stream_test PRIVATE ${ptx})
+set(streams ${settings} TEST_PARTITION_KERNEL=${ptx})
+set(one_queue ${streams} CUDA_DEVICE_MAX_CONNECTIONS=1 TEST_GPU_EACH=1 STANDIN_GPUS=4)
+halyard_mpi_test(gpu_stream_test RANKS 1 3 ON shm ENV ${one_queue} OWN_THREADS)
+halyard_mpi_test(gpu_stream_test RANKS 2 ON shm LABEL threads ENV ${streams} THREADS)
+halyard_mpi_test(gpu_test RANKS 3 ON nodes LABEL one_queue FILTER *Stream.*-*Ordinary* ENV ${one_queue} OWN_THREADS)
+if(HALYARD_TEST_STANDIN)
+  list(APPEND one_queue ${HALYARD_TEST_CUDA_UCX} STANDIN_RDMA=1)
+endif()
+halyard_mpi_test(gpu_stream_test RANKS 4 ON nodes ENV ${one_queue} OWN_THREADS)
+halyard_script_test(gpu_hang hang_test.py ENV ${streams})
+
 halyard_mpi_program(gpu_release_test release_test.cc)
 target_link_libraries(gpu_release_test PRIVATE test_cuda)
 list(APPEND settings HALYARD_GPU_SCRATCH_LIMIT=2M)

@@ -26,3 +26,15 @@ struct StreamComm {
   MPIX_Stream stream = MPIX_STREAM_NULL;
   MPI_Comm comm = MPI_COMM_NULL;
 };
+
+template <typename Body>
+CUgraphExec capture(CUstream stream, Body body) {
+  CUgraph graph = nullptr;
+  CUgraphExec runnable = nullptr;
+  EXPECT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  body();
+  EXPECT_CUDA(cuStreamEndCapture(stream, &graph));
+  EXPECT_CUDA(cuGraphInstantiate(&runnable, graph, 0));
+  EXPECT_CUDA(cuGraphDestroy(graph));
+  return runnable;
+}

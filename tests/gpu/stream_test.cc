@@ -1,5 +1,5 @@
 // The stream-ordered calls, directly and in graphs.
-#include "tests/gpu/buffer.h"
+#include "tests/gpu/stream_comm.h"
 
 namespace {
 
@@ -29,18 +29,6 @@ class Stream : public Gpu, public testing::WithParamInterface<unsigned> {
 
   void copy(int *to, const int *from, size_t count) {
     EXPECT_CUDA(cuMemcpyAsync(CUdeviceptr(to), CUdeviceptr(from), count * sizeof(int), cuda_));
-  }
-
-  template <typename Body>
-  CUgraphExec capture(Body body) {
-    CUgraph graph = nullptr;
-    CUgraphExec runnable = nullptr;
-    EXPECT_CUDA(cuStreamBeginCapture(cuda_, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    body();
-    EXPECT_CUDA(cuStreamEndCapture(cuda_, &graph));
-    EXPECT_CUDA(cuGraphInstantiate(&runnable, graph, 0));
-    EXPECT_CUDA(cuGraphDestroy(graph));
-    return runnable;
   }
 
   CUstream cuda_ = nullptr;
@@ -129,7 +117,7 @@ TEST_P(Stream, AHaloExchangeReplaysFromAGraph) {
   Type model(Shape::subarray, count);
   Buffer edge(From::device, model.element(rank_, -1)), halo(From::device, Ints(2 * count, -1));
   Buffer total(From::device, Ints{1});
-  CUgraphExec step = capture([&] {
+  CUgraphExec step = capture(cuda_, [&] {
     Type type(Shape::subarray, count);
     MPI_Request requests[2];
     ASSERT_OK(MPIX_Irecv_enqueue(halo.data(), 1, type, previous_, 0, comm_, &requests[0]));
@@ -158,7 +146,7 @@ TEST_P(Stream, OrdinaryCallsGoOnBesideQueuedOnes) {
   ASSERT_OK(MPI_Send(in.data(), 1, MPI_INT, next_, 0, comm_));
   ASSERT_CUDA(cuStreamSynchronize(cuda_));
   EXPECT_EQ(late.get(), Ints{(rank_ + 2 * (size_ - 1)) % size_});
-  ASSERT_CUDA(cuGraphExecDestroy(capture(exchange)));
+  ASSERT_CUDA(cuGraphExecDestroy(capture(cuda_, exchange)));
 }
 
 TEST_P(Stream, ALaterCallReturnsAQueuedFailure) {
@@ -202,8 +190,8 @@ TEST_P(Stream, AGraphMayOutliveMpi) {
   static int value;
   value = 1;
   CUgraphExec &graph = kept[GetParam()];
-  graph =
-      capture([&] { ASSERT_OK(MPIX_Allreduce_enqueue(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm_)); });
+  graph = capture(
+      cuda_, [&] { ASSERT_OK(MPIX_Allreduce_enqueue(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm_)); });
   ASSERT_CUDA(cuGraphLaunch(graph, cuda_));
   ASSERT_CUDA(cuStreamSynchronize(cuda_));
   EXPECT_EQ(value, size_);

@@ -33,6 +33,7 @@ static hy_choice choose(const hy_schedule *schedule, const hy_team *team, const 
   unsigned allowed = HY_ANY_ALGORITHM;
   if (team->levels != NULL && !team->levels->in_order && !reduction->op->commutative)
     allowed &= ~(HY_ONLY(HY_LEADERS) | HY_ONLY(HY_RAILS));
+  if (schedule->in_stream) allowed &= ~HY_ONLY(HY_RAILS); /* a stream has no branches */
   if (reduction->in.count < team->size) allowed &= ~HY_ONLY(HY_HALVING);
   if (team->levels != NULL &&
       reduction->in.count < team->levels->narrowest * hy_slice_unit(reduction->in.type))

@@ -25,6 +25,7 @@ static const char *const flag_hints[] = {
     "mpi_assert_allow_overtaking",
     "mpi_assert_strict_persistent_collective_ordering",
     GPU_SYNCHRONIZED,
+    HY_MATCH_ONCE_HINT,
 };
 
 static void count_foreign(const hy_comm *comm, int change) {

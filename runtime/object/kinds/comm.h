@@ -20,6 +20,9 @@ enum {
 /* A flag that overrides HALYARD_REORDER for the topologies that are made from a communicator. */
 #define HY_REORDER_HINT "halyard_reorder"
 
+/* A flag by which the program lets a stream's persistent requests be matched once, when they are made. */
+#define HY_MATCH_ONCE_HINT "halyard_match_once"
+
 typedef struct hy_comm {
   hy_scope scope;
   uint64_t context;

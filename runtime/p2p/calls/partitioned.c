@@ -1,43 +1,31 @@
 /* Partitioned communication. At initialisation the sender sends a plan, which pairs the two requests in
  * order. Each of its partitions then travels as one transfer, on a context that the plan names.
  * Threads mark partitions ready without a lock: each posts its partition to the worker. */
+#include "runtime/p2p/calls/partitioned.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "runtime/base/error.h"
+#include "runtime/diagnosis/stall.h"
 #include "runtime/engine/lock.h"
 #include "runtime/job/job.h"
 #include "runtime/object/check.h"
 #include "runtime/p2p/calls/p2p.h"
 
-typedef struct plan {
-  uint64_t context;
-  int64_t world_rank;
-  int64_t parts, part_bytes;
-} plan;
+typedef hy_partitioned partitioned;
 
-typedef struct part {
+typedef struct hy_partition {
   hy_transfer transfer;
-  struct partitioned *owner;
+  partitioned *owner;
   hy_callback posted;
   bool ready; /* atomic */
   bool done;
 } part;
 
-typedef struct partitioned {
-  hy_request request;
-  hy_buffer data; /* all partitions */
-  bool sending, planned;
-  int partitions, rank, tag, err;
-  hy_cause cause;
-  plan plan;
-  hy_transfer planning;
-  part *parts; /* one for each of the sender's partitions */
-  int64_t unfinished;
-} partitioned;
-
 static void destroy(hy_object *object) {
   partitioned *self = (partitioned *)object;
+  if (self->observer != NULL) self->observer->destroy(self->observer);
   hy_object_release(&self->data.type->object);
   hy_request_deinit(&self->request);
   free(self->parts);
@@ -55,18 +43,28 @@ static void count_down(partitioned *self) {
   hy_request_complete(&self->request, hy_error_recall(self->err, &self->cause));
 }
 
+/* The observer hears of a part that has failed too, so that no kernel waits for it. */
+static int judge_arrival(part *piece, int err) {
+  partitioned *self = piece->owner;
+  int index = (int)(piece - self->parts);
+  if (err == MPI_SUCCESS && piece->transfer.status.bytes < piece->transfer.buffer.bytes)
+    err = hy_fail(MPI_ERR_OTHER, "rank %d failed before it had sent partition %d", self->rank, index);
+  int observed = self->observer != NULL ? self->observer->arrived(self->observer, index) : MPI_SUCCESS;
+  return err != MPI_SUCCESS ? err : observed;
+}
+
 static void on_part_done(hy_completion *done, int err) {
   part *piece = HY_CONTAINER(done, part, transfer.done);
   piece->done = true;
+  if (!piece->owner->sending) err = judge_arrival(piece, err);
   hy_error_note(&piece->owner->err, &piece->owner->cause, err);
   count_down(piece->owner);
 }
 
-static void begin_part(partitioned *self, int index) {
+static void begin_part(partitioned *self, int index, const hy_buffer *all) {
   part *piece = &self->parts[index];
-  int64_t offset = hy_min(index * self->plan.part_bytes, self->data.bytes);
-  hy_buffer data =
-      hy_buffer_range(&self->data, offset, hy_min(self->plan.part_bytes, self->data.bytes - offset));
+  int64_t offset = hy_min(index * self->plan.part_bytes, all->bytes);
+  hy_buffer data = hy_buffer_range(all, offset, hy_min(self->plan.part_bytes, all->bytes - offset));
   hy_envelope envelope = {self->plan.context, (int)self->plan.world_rank, index};
   piece->transfer.done.run = on_part_done;
   int err = MPI_SUCCESS;
@@ -85,17 +83,39 @@ static void begin_round(partitioned *self) {
     self->parts[i].owner = self;
     self->parts[i].ready = self->parts[i].done = false;
   }
-  for (int i = 0; i < self->plan.parts && !self->sending; i++) begin_part(self, i);
+  for (int i = 0; i < self->plan.parts && !self->sending; i++)
+    begin_part(self, i, self->observer != NULL ? &self->observer->landing : &self->data);
   count_down(self);
 }
 
 static int start(hy_request *request) {
   partitioned *self = (partitioned *)request;
-  if (self->planned) begin_round(self);
-  return MPI_SUCCESS;
+  int err = self->observer != NULL ? self->observer->start(self->observer) : MPI_SUCCESS;
+  if (err == MPI_SUCCESS && self->planned) begin_round(self);
+  return err;
 }
 
-static const hy_request_kind kind = {.name = "partitioned", .start = start};
+static int query(hy_request *request, bool last) {
+  hy_partition_observer *observer = ((partitioned *)request)->observer;
+  return observer != NULL ? observer->query(observer, last) : MPI_SUCCESS;
+}
+
+static void describe(const hy_request *request, hy_stall *about) {
+  const partitioned *self = (const partitioned *)request;
+  *about = (hy_stall){request,
+                      self->sending ? HY_STALL_SEND : HY_STALL_RECEIVE,
+                      (const hy_comm *)request->scope,
+                      self->rank,
+                      self->tag,
+                      &self->data};
+}
+
+static const hy_request_kind kind = {
+    .name = "partitioned", .start = start, .query = query, .describe = describe};
+
+hy_partitioned *hy_partitioned_of(hy_request *request) {
+  return request->kind == &kind ? (partitioned *)request : NULL;
+}
 
 static void on_planned(hy_completion *done, int err) {
   partitioned *self = HY_CONTAINER(done, partitioned, planning.done);
@@ -115,6 +135,13 @@ static int exchange_plan(partitioned *self, const hy_comm *comm) {
   if (self->rank == MPI_PROC_NULL) return MPI_SUCCESS;
   return self->sending ? hy_transfer_send(&self->planning, &data, comm->peers[self->rank], envelope, 0)
                        : hy_transfer_receive(&self->planning, &data, envelope);
+}
+
+static bool sends_whole_parts(const partitioned *self, const hy_comm *comm, int64_t part_bytes) {
+  const hy_buffer *data = &self->data;
+  return !hy_memory_on_device(data->memory) ||
+         (self->rank != MPI_PROC_NULL && hy_buffer_contiguous(data) &&
+          hy_transfer_has_gpudirect(comm->peers[self->rank], data->memory.device, part_bytes));
 }
 
 int hy_partitioned_init(bool sending, const void *address, int partitions, int64_t count,
@@ -147,9 +174,11 @@ int hy_partitioned_init(bool sending, const void *address, int partitions, int64
   self->partitions = partitions;
   self->rank = rank;
   self->tag = tag;
+  int64_t part_bytes = data.bytes / hy_max(partitions, 1);
   if (sending)
-    self->plan = (plan){hy_messaging_new_context(comm->scope.worker, HY_STREAM_PARTITIONS), hy_job.rank,
-                        partitions, data.bytes / hy_max(partitions, 1)};
+    self->plan =
+        (hy_partition_plan){hy_messaging_new_context(comm->scope.worker, HY_STREAM_PARTITIONS), hy_job.rank,
+                            partitions, part_bytes, sends_whole_parts(self, comm, part_bytes)};
   *out = &self->request;
   hy_object_acquire(&self->request.object);
   self->planning.done.run = on_planned;
@@ -168,7 +197,14 @@ static int check_partition(const hy_request *request, bool sending, int partitio
 
 static void send_part(hy_callback *posted) {
   part *piece = HY_CONTAINER(posted, part, posted);
-  begin_part(piece->owner, (int)(piece - piece->owner->parts));
+  begin_part(piece->owner, (int)(piece - piece->owner->parts), &piece->owner->data);
+}
+
+bool hy_partitioned_send(hy_partitioned *self, int partition, const hy_buffer *all) {
+  hy_buffer nothing = hy_buffer_of_bytes(NULL, 0);
+  if (__atomic_exchange_n(&self->parts[partition].ready, true, __ATOMIC_RELAXED)) return false;
+  begin_part(self, partition, all != NULL ? all : &nothing);
+  return true;
 }
 
 static int mark_ready(hy_request *request, int partition) {
@@ -212,7 +248,9 @@ static bool has_arrived(const partitioned *self, int partition) {
 int hy_parrived(hy_request *request, int partition, int *flag) {
   int err = request != NULL ? check_partition(request, false, partition) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) return err;
-  if (request != NULL && !has_arrived((partitioned *)request, partition)) hy_progress_test(NULL);
-  *flag = request == NULL || has_arrived((partitioned *)request, partition);
-  return MPI_SUCCESS;
+  partitioned *self = (partitioned *)request;
+  if (self != NULL && !has_arrived(self, partition)) hy_progress_test(NULL);
+  *flag = self == NULL || has_arrived(self, partition);
+  return self != NULL && self->observer != NULL ? self->observer->answer(self->observer, partition, *flag)
+                                                : MPI_SUCCESS;
 }

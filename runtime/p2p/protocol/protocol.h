@@ -110,9 +110,9 @@ static inline bool hy_transfer_is_block(const hy_transfer *transfer) {
 /* Whether data that is not a block should be packed on its GPU, for network cards to move from there. A
  * shorter message would be copied on arrival. */
 static inline bool hy_transfer_stays_on_device(const hy_transfer *transfer) {
-  const hy_block_calls *blocks = transfer->endpoint->transport->blocks;
-  return hy_memory_on_device(transfer->buffer.memory) && transfer->length >= HY_HELD_BLOCK_BYTES &&
-         blocks != NULL && blocks->has_gpudirect && blocks->takes_device(transfer->buffer.memory.device);
+  return hy_memory_on_device(transfer->buffer.memory) &&
+         hy_transfer_has_gpudirect(transfer->endpoint->peer, transfer->buffer.memory.device,
+                                   transfer->length);
 }
 
 /* send.c */

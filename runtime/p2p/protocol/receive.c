@@ -122,6 +122,8 @@ static void accept_block(hy_transfer *receive, const hy_message *held) {
     to = hy_span_of_host(copy->data);
     done = &copy->step;
     done->run = copy_enclosed;
+  } else if (to.memory.kind == HY_MEMORY_STAGING && hy_transfer_divert != NULL) {
+    hy_transfer_divert(receive->endpoint->peer, bytes, &to);
   }
   hy_completion_follow(
       done, receive->endpoint->transport->blocks->accept(receive->endpoint, held->token, &to, bytes, done));

@@ -53,3 +53,11 @@ void hy_transfers_start_device(const hy_comm *comm, int device) {
     return;
   }
 }
+
+bool hy_transfer_has_gpudirect(const hy_peer *peer, int device, int64_t bytes) {
+  const hy_block_calls *blocks = peer->transport->blocks;
+  return bytes >= HY_HELD_BLOCK_BYTES && blocks != NULL && blocks->has_gpudirect &&
+         blocks->takes_device(device);
+}
+
+void (*hy_transfer_divert)(const hy_peer *sender, int64_t bytes, hy_span *to);

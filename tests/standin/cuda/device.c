@@ -91,6 +91,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     *value = 1;
   else if (attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)
     *value = 0;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS)
+    *value = CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
   else
     report("device attribute %d is not modelled", attribute);
   return CUDA_SUCCESS;

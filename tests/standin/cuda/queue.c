@@ -141,6 +141,16 @@ static void depend(CUstream stream, CUstream other) {
   if (other != stream && !reached(end)) append(stream, operation_create(run_wait, &end, sizeof end));
 }
 
+/* cuda.h warns that the scheduler may serialise work whose order it cannot see, because streams share the
+ * CUDA_DEVICE_MAX_CONNECTIONS hardware queues of their context. With that set, they are dealt to the queues
+ * in turn, and work starts only when all that was submitted to its queue before has ended. */
+static void follow_hardware_queue(CUstream stream) {
+  static long queues = -1;
+  if (queues < 0) queues = machine_number("CUDA_DEVICE_MAX_CONNECTIONS", 0);
+  for (CUstream other = streams; other != NULL && queues > 0; other = other->next)
+    if (other->context == stream->context && other->id % queues == stream->id % queues) depend(stream, other);
+}
+
 CUresult queue_submit(CUstream stream, operation *work) {
   if (stream->capture != NULL) return capture_add(stream->capture, work);
   CUresult result = capture_check_legacy(stream);
@@ -148,6 +158,7 @@ CUresult queue_submit(CUstream stream, operation *work) {
     free(work);
     return result;
   }
+  follow_hardware_queue(stream);
   if (stream->blocking) depend(stream, stream->context->legacy);
   if (stream == stream->context->legacy)
     for (CUstream other = streams; other != NULL; other = other->next)

@@ -254,3 +254,12 @@ CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpP
   for (unsigned i = 0; !result && i < count; i++) result = submit_batched(stream, &items[i]);
   return result;
 }
+
+/* Writes from the network are never late here, so it is only counted. */
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope) {
+  CALL(NEEDS_CONTEXT);
+  (void)target;
+  (void)scope;
+  return refusal;
+}
