@@ -50,6 +50,7 @@ struct MPIX_ABI_Prequest {
 
 #ifdef __CUDACC__
 #define HALYARD_DEVICE static __device__ inline
+#define HALYARD_BLOCKS
 #define HALYARD_REACH(address) (address)
 #define HALYARD_LOAD(address) (*(const volatile __typeof__(*(address)) *)(address))
 #define HALYARD_STORE(address, value) (*(volatile __typeof__(*(address)) *)(address) = (value))
@@ -207,10 +208,11 @@ HALYARD_DEVICE int MPIX_Parrived(MPIX_Prequest prequest, int partition, int *fla
   return halyard_run(prequest, 0, partition, flag);
 }
 
-#ifdef __CUDACC__
-HALYARD_DEVICE int halyard_run_in_block(MPIX_Prequest p, int sending, int partition, int *flag) {
+#ifdef HALYARD_BLOCKS
+HALYARD_DEVICE int halyard_run_in_block(MPIX_Prequest prequest, int sending, int partition, int *flag) {
   __shared__ halyard_step shared;
-  if (!p) return halyard_run(p, sending, partition, flag);
+  if (!prequest) return halyard_run(prequest, sending, partition, flag);
+  MPIX_ABI_Prequest *p = HALYARD_REACH(prequest);
   int lane = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
   if (lane == 0) shared = sending ? halyard_begin_ready(p, partition) : halyard_begin_arrived(p, partition);
   __syncthreads();

@@ -86,7 +86,20 @@ target_include_directories(gpu_start SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_link_libraries(gpu_start PRIVATE mpi_abi ${CMAKE_DL_LIBS})
 halyard_script_test(gpu_start start_test.py)
 
-# The example needs the CUDA runtime, which the stand-in cannot carry.
+if(HALYARD_TEST_STANDIN)
+  set(runtime ${PROJECT_SOURCE_DIR}/tests/standin/runtime)
+  add_custom_command(
+    OUTPUT stencil.cc
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/examples/stencil.cu -DOUTPUT=stencil.cc -P ${runtime}/Translate.cmake
+    DEPENDS ${PROJECT_SOURCE_DIR}/examples/stencil.cu ${runtime}/Translate.cmake
+    VERBATIM)
+  add_executable(gpu_stencil_on_standin ${CMAKE_CURRENT_BINARY_DIR}/stencil.cc)
+  target_include_directories(gpu_stencil_on_standin PRIVATE ${runtime})
+  target_link_libraries(gpu_stencil_on_standin PRIVATE mpi_abi test_cuda)
+  halyard_test(gpu_stencil_on_standin ENV ${HALYARD_TEST_ENV_nodes} ${one_queue} UNSANITIZED "its kernels switch stacks"
+               COMMAND ${PROJECT_BINARY_DIR}/bin/mpirun -n 4 $<TARGET_FILE:gpu_stencil_on_standin> 32 4)
+endif()
+
 halyard_test(gpu_stencil_builds ENV HALYARD_CXX=${NVCC} UNSANITIZED "nvcc does not take the wrapper's -fsanitize"
              COMMAND ${PROJECT_BINARY_DIR}/bin/mpicxx ${PROJECT_SOURCE_DIR}/examples/stencil.cu
                      -o ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stencil)
