@@ -22,6 +22,17 @@ typedef struct hy_file hy_file;
 #define HY_KEYVAL_CREATE(kind, language, copy, erase, keyval, extra_state) \
   hy_keyval_create(kind, language, (hy_function *)(copy), (hy_function *)(erase), keyval, extra_state)
 
+/* A query that only reads constants enters the library just for a tool that watches calls, or to fail. */
+static inline __attribute__((always_inline)) bool hy_enter_query(const char *call) {
+  if (HY_LIKELY(__atomic_load_n(&hy_call_observer, __ATOMIC_RELAXED) == NULL)) return false;
+  HY_ENTER(call, HY_LOCK_NONE);
+  return true;
+}
+
+static inline __attribute__((always_inline)) void hy_enter_failed_query(const char *call, bool entered) {
+  if (!entered) HY_ENTER(call, HY_LOCK_NONE);
+}
+
 /* The workers of a call's arguments, before they have been checked. A bad handle has none. */
 static inline hy_worker_set hy_worker_of_scope(const void *handle, hy_kind kind) {
   const hy_scope *scope = hy_object_from_handle(handle, kind);

@@ -199,6 +199,11 @@ def statements(function: Function) -> list[str]:
              f'{"hy_enter_any_time" if anytime else "HY_ENTER"}("{function.name}", {locks(function)});']
     if "tool" in function.flags:
         return [*lines, f"int err = {call};", "hy_leave();", "return err;"]
+    query = "query" in function.flags
+    if query:
+        lines[-1] = f'bool entered = hy_enter_query("{function.name}");'
+    raised = f'(hy_enter_failed_query("{function.name}", entered), {body.raise_error()})' if query \
+        else body.raise_error()
     return [
         *lines,
         *body.variables,
@@ -207,10 +212,10 @@ def statements(function: Function) -> list[str]:
         "if (err == MPI_SUCCESS) {",
         *(f"  {line}" for line in [*body.before, f"err = {call};", *body.after]),
         "}",
-        f"if (HY_UNLIKELY(err != MPI_SUCCESS)) return {body.raise_error()};",
+        f"if (HY_UNLIKELY(err != MPI_SUCCESS)) return {raised};",
         # The compiler merges this test with the one in hy_leave.
         *([f"if (HY_UNLIKELY(hy_thread.locking)) {{ {' '.join(body.notes)} }}"] if body.notes else []),
-        "hy_leave();",
+        "if (entered) hy_leave();" if query else "hy_leave();",
         "return MPI_SUCCESS;",
     ]
 

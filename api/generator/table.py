@@ -6,8 +6,8 @@ from typing import Iterator, Optional
 
 from kinds import KINDS, Kind, find_kind
 
-FLAGS = {"anytime", "bare", "c_only", "collective", "enqueue", "hot", "on_file", "on_handler", "removed",
-         "tool"}
+FLAGS = {"anytime", "bare", "c_only", "collective", "enqueue", "hot", "on_file", "on_handler", "query",
+         "removed", "tool"}
 LOCKS = ("none", "worker", "process", "all")
 ROW = re.compile(r"(-)?(?:(\w+) )?(\w+)\((.*?)\)([\w ]*?)(?: -> (.+))?")
 PARAMETER = re.compile(r"(raw )?(?:(out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(\w*)\])?")

@@ -270,8 +270,10 @@ int hy_attribute_get(hy_language language, hy_object *object, int keyval, void *
   *flag = found != NULL;
   if (found == NULL) return MPI_SUCCESS;
   value seen = value_from(language, value_for(language, found));
-  __builtin_memcpy(value_out, reference_to(&seen),
-                   language == HY_FORTRAN_MPI1 ? sizeof(int) : sizeof(void *));
+  if (language == HY_FORTRAN_MPI1)
+    __builtin_memcpy(value_out, reference_to(&seen), sizeof(int));
+  else
+    __builtin_memcpy(value_out, reference_to(&seen), sizeof(void *));
   return MPI_SUCCESS;
 }
 
