@@ -55,8 +55,8 @@ static void receive_operand(partial *self, int from, range part) {
   if (self->sum.bytes == 0) self->sum = hy_reduction_scratch(self->schedule, reduction, self->value.count);
   hy_buffer own = cut(&self->value, part), theirs = self->result = cut(&self->sum, part);
   bool theirs_first = from < self->team->rank;
-  /* A user's op works in place on its right operand only. */
-  if (hy_buffer_same(&own, &self->result) || (theirs_first && reduction->op->code == HY_OP_USER)) {
+  /* An op that does not commute is a user's, and works in place on its right operand only. */
+  if (hy_buffer_same(&own, &self->result) || (theirs_first && !reduction->op->commutative)) {
     if (self->incoming.count < own.count)
       self->incoming = hy_reduction_scratch(self->schedule, reduction, own.count);
     theirs = hy_buffer_slice(&self->incoming, 0, own.count);

@@ -163,12 +163,13 @@ int hy_complete_some(hy_manner manner, int count, const MPI_Request *requests, i
                      MPI_Status *statuses) {
   int outcome = check_all(count, requests);
   if (outcome != MPI_SUCCESS) return outcome;
+  int first = find_done(manner, count, requests);
+  *outcount = first == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
+  if (first < 0) return MPI_SUCCESS;
   /* A request that is always done first must not keep the others from moving. And since each call reads the
    * whole array, it should report all that has arrived. */
   for (int polls = 0; polls < count && hy_progress(); polls++) continue;
-  int first = find_done(manner, count, requests);
-  *outcount = first == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
-  for (int i = first; i >= 0 && i < count; i++) {
+  for (int i = 0; i < count; i++) {
     const hy_request *request = active_at(requests, i);
     if (request == NULL || !request->done) continue;
     int position = (*outcount)++;
