@@ -84,7 +84,7 @@ HY_NOINLINE void hy_board_upload(hy_board_copies *copies, hy_span to, const char
 
 /* Returns the segment's size. Long rings let a slot leave its readers' caches before it is written again. */
 static size_t lay_out(hy_board *board, char *address) {
-  enum { CELL_DEPTH = 64, OVERSUBSCRIBED_CELLS = 4096 };
+  enum { CELL_DEPTH = 64, OVERSUBSCRIBED_CELLS = 2048 };
   /* Where ranks share cores, a member that fills its ring of short posts must yield, so those rings are
    * longer. */
   board->depth = CELL_DEPTH;
@@ -93,7 +93,7 @@ static size_t lay_out(hy_board *board, char *address) {
   const struct {
     int64_t bytes;
     uint64_t depth;
-  } rings[HY_SLOT_CLASSES] = {{2 << 10, board->depth / 2}, {8 << 10, 8}, {32 << 10, 16}, {HY_SLOT_BYTES, 4}};
+  } rings[HY_SLOT_CLASSES] = {{2 << 10, 32}, {8 << 10, 16}, {32 << 10, 16}, {HY_SLOT_BYTES, 4}};
   int64_t offset = (int64_t)(board->size + 1) * HY_CELL_BYTES;
   board->cells = (hy_cell *)((uintptr_t)address + (uintptr_t)offset);
   offset += (int64_t)board->depth * HY_CELL_BYTES * board->size;
