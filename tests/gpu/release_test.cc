@@ -24,6 +24,12 @@ void *allocate_through_mpi() {
   return memory;
 }
 
+long gpu_operations_of_all_ranks() {
+  long sum = standin_count("copies") + standin_count("launches");
+  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  return sum;
+}
+
 // A stream-ordered receive that is pending for as long as the object lives. Collective.
 class PendingReceive {
  public:
@@ -172,10 +178,15 @@ TEST_F(Release, ScratchMemoryBeyondTheLimitIsNotKept) {
 
 // The old mapping must close before the new one opens, and the call waits for that instead of taking a
 // detour.
-TEST_F(Release, CollectivesAndWindowsMapMemoryAtReusedAddresses) {
+TEST_F(Release, MemoryAtReusedAddressesIsMapped) {
   for (int round = 0; round < 6; round++) {
     Variable fused("halyard_cuda_collective_operations"), mapped("halyard_rma_cuda_ipc_operations");
-    Buffer first(From::device, kMiB), second(From::device, kMiB);
+    Buffer first(From::device, kMiB), second(From::device, kMiB), third(From::device, 2 * kMiB);
+    long work = -gpu_operations_of_all_ranks();
+    ASSERT_OK(MPI_Sendrecv(third.data(), kMiB, MPI_INT, (rank_ + 1) % size_, 0, third.data() + kMiB, kMiB,
+                           MPI_INT, (rank_ + size_ - 1) % size_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_LE(work + gpu_operations_of_all_ranks(), size_) << "round " << round;
     sum(first);
     EXPECT_TRUE(!counts_ipc() || fused.value() == 1) << "round " << round;
     MPI_Win win = window_over(second);
@@ -276,25 +287,19 @@ TEST_F(WaitingKernels, WindowsAreMappedUntilTheyAreFreed) {
   }
 }
 
-long on_all_ranks(const char *counter) {
-  long sum = standin_count(counter);
-  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
-  return sum;
-}
-
 // Each rank starts its requests beside a waiting stream. Returns the GPU operations of the last round.
 long run_persistent(std::vector<MPI_Request> requests, const std::function<void()> &after_start) {
   long work = 0;
   {
     WaitingStream waiting;
     for (int round = 0; round < 4; round++) {
-      work = -on_all_ranks("copies") - on_all_ranks("launches");
+      work = -gpu_operations_of_all_ranks();
       EXPECT_EQ(MPI_Startall(static_cast<int>(requests.size()), requests.data()), MPI_SUCCESS);
       after_start();
       EXPECT_EQ(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE),
                 MPI_SUCCESS);
       MPI_Barrier(MPI_COMM_WORLD);
-      work += on_all_ranks("copies") + on_all_ranks("launches");
+      work += gpu_operations_of_all_ranks();
     }
   }
   for (MPI_Request &request : requests) EXPECT_EQ(MPI_Request_free(&request), MPI_SUCCESS);

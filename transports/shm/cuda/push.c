@@ -73,22 +73,30 @@ static void on_copied(hy_completion *copied, int err) {
   finish(HY_CONTAINER(copied, service, copied), err == MPI_SUCCESS ? HY_PUSH_DONE : HY_PUSH_REFUSED);
 }
 
-static void serve(service *s) {
+/* Returns false if the request must wait for a mapping to close. The receiver may withdraw it meanwhile. */
+static bool serve(service *s) {
   const request *r = &s->request;
-  dequeue(s);
   if (!hy_push_flag_change(s->receiver, &r->flag, HY_PUSH_REQUESTED, HY_PUSH_STARTED)) {
+    dequeue(s);
     free(s);
-    return;
+    return true;
   }
-  s->copied.run = on_copied;
   hy_span to, from = hy_buffer_span(&s->send->buffer, r->offset);
-  if (hy_gpu_place_map(&r->target, from.memory.device, &s->map, &to) != NULL)
+  const char *refusal = hy_gpu_place_map(&r->target, from.memory.device, &s->map, &to);
+  if (refusal == hy_ipc_closing) {
+    hy_push_flag_change(s->receiver, &r->flag, HY_PUSH_STARTED, HY_PUSH_REQUESTED);
+    return false;
+  }
+  dequeue(s);
+  s->copied.run = on_copied;
+  if (refusal != NULL)
     finish(s, hy_device->ipc_unreachable(&r->target.key, from.memory.device) ? HY_PUSH_UNREACHABLE
                                                                              : HY_PUSH_REFUSED);
   else if (!hy_push_flags_pin(s->receiver, from.memory) ||
            hy_device->copy_and_signal(&to, &from, r->bytes, hy_push_flag_address(s->receiver, &r->flag),
                                       r->flag.generation + HY_PUSH_DONE, &s->copied) != HY_PENDING)
     finish(s, HY_PUSH_REFUSED);
+  return true;
 }
 
 /* The receiver. */
@@ -147,9 +155,7 @@ static bool poll_pushes(hy_poller *self) {
   bool moved = false;
   HY_LIST_EACH (link, &unserved) {
     service *s = HY_CONTAINER(link, service, link);
-    if (!s->send->ready) continue;
-    serve(s);
-    moved = true;
+    moved |= s->send->ready && serve(s);
   }
   /* The receivers count on a copy that has started, even if this rank now leaves MPI. */
   if (moved) hy_device->flush();
