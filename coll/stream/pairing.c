@@ -38,6 +38,7 @@ struct hy_pairing {
 
   hy_flag_range flags;
   hy_ipc_map *map;
+  hy_link link; /* in `unmapped` */
   hy_mailbox mailbox;
   hy_watch watch;
   hy_buffer relayed;
@@ -102,11 +103,33 @@ static bool map_flags(hy_pairing *self, const hy_flag_range *theirs) {
 
 /* The sender's steps. */
 
+/* Those whose mailbox lies where a mapping of freed memory is still being closed. */
+static hy_link unmapped = HY_LIST_INIT(unmapped);
+static void judge_offer(hy_pairing *self);
+
+static bool judge_again(hy_poller *poller) {
+  if (hy_list_empty(&unmapped)) {
+    hy_poller_remove(poller);
+    return false;
+  }
+  hy_pairing *self = HY_CONTAINER(unmapped.next, hy_pairing, link);
+  hy_list_remove(&self->link);
+  judge_offer(self);
+  return unmapped.prev != &self->link;
+}
+
 static void judge_offer(hy_pairing *self) {
-  self->direct =
-      map_flags(self, &self->offer.flags) &&
-      (self->proposal.bytes == 0 || hy_gpu_place_map(&self->offer.mailbox, self->program->device, &self->map,
-                                                     &self->mailbox.slots.span) == NULL);
+  static hy_poller poller = {.poll = judge_again, .arm = hy_poller_stay_awake};
+  const char *refusal = map_flags(self, &self->offer.flags) ? NULL : "the flags cannot be mapped";
+  if (refusal == NULL && self->proposal.bytes > 0)
+    refusal =
+        hy_gpu_place_map(&self->offer.mailbox, self->program->device, &self->map, &self->mailbox.slots.span);
+  if (refusal == hy_ipc_closing) {
+    hy_list_append(&unmapped, &self->link);
+    hy_poller_add(&poller);
+    return;
+  }
+  self->direct = refusal == NULL;
   if (self->offer.flags.count == 0)
     conclude(self);
   else
