@@ -41,7 +41,8 @@ class Examples(LaunchCase):
         folders = [PREFIX / "bin"]
         if STANDIN_HEADERS:
             folders.append(ROOT / "tests/standin/runtime")
-            self.env.update(CPATH=STANDIN_HEADERS, LIBRARY_PATH=str(PREFIX / "tests/standin/lib"))
+            standin = PREFIX / "tests/standin"
+            self.env.update(CPATH=STANDIN_HEADERS, LIBRARY_PATH=f"{standin}:{standin}/lib")
         elif NVCC:
             folders.append(Path(NVCC).parent)
         self.env["PATH"] = os.pathsep.join([*map(str, folders), self.env["PATH"]])

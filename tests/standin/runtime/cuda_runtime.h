@@ -1,7 +1,6 @@
-// tests/standin/runtime/cuda_runtime.h: as much of CUDA's runtime as examples/stencil.cu needs to run on the
-// stand-in, as one C++ file with one stream. Translate.cmake rewrites its launches. Memory is managed, so
-// that kernels can use plain pointers. Blocks run one after the other, and their threads take turns from
-// barrier to barrier.
+// tests/standin/runtime/cuda_runtime.h: as much of CUDA's runtime as the examples need to run on the
+// stand-in, as one C++ file with one stream. Translate.cmake rewrites their launches. Blocks run one after
+// the other, and their threads take turns from barrier to barrier.
 #pragma once
 #include <ucontext.h>
 
@@ -47,15 +46,19 @@ inline CUresult cudaStreamCreate(CUstream *stream) { return cuStreamCreate(strea
 
 template <typename T>
 CUresult cudaMalloc(T **out, size_t bytes) {
-  return cuMemAllocManaged(reinterpret_cast<CUdeviceptr *>(out), bytes, CU_MEM_ATTACH_GLOBAL);
+  CUcontext context = nullptr;
+  if (cuCtxGetCurrent(&context) != CUDA_SUCCESS || context == nullptr) use_device(0);
+  return cuMemAlloc(reinterpret_cast<CUdeviceptr *>(out), bytes);
 }
+
+inline CUresult cudaFree(void *address) { return cuMemFree(reinterpret_cast<CUdeviceptr>(address)); }
 
 inline CUresult cudaMemcpy(void *to, const void *from, size_t bytes, cudaMemcpyKind) {
   return cuMemcpy(reinterpret_cast<CUdeviceptr>(to), reinterpret_cast<CUdeviceptr>(from), bytes);
 }
 
 struct dim3 {
-  explicit dim3(unsigned width = 1, unsigned height = 1) : x(width), y(height) {}
+  dim3(unsigned width = 1, unsigned height = 1) : x(width), y(height) {}
   unsigned x, y, z = 1;
 };
 inline dim3 gridDim, blockDim, blockIdx;
@@ -138,9 +141,22 @@ void launch_on_standin(dim3 grid, dim3 block, CUstream stream, Body body) {
   STANDIN_FUNCTION(standin_launch)(stream, run, &launch, sizeof launch);
 }
 
+// A kernel's pointers lead to where the stand-in keeps the bytes.
+template <typename T>
+T argument_on_standin(T value) {
+  return value;
+}
+
+template <typename T>
+T *argument_on_standin(T *address) {
+  return reach_on_standin(address);
+}
+
 // Takes the arguments now, as a launch does.
 template <typename... Parameters>
-auto kernel_on_standin(void kernel(Parameters...), dim3 grid, dim3 block, size_t, CUstream stream) {
-  return
-      [=](Parameters... arguments) { launch_on_standin(grid, block, stream, [=] { kernel(arguments...); }); };
+auto kernel_on_standin(void kernel(Parameters...), dim3 grid, dim3 block, size_t = 0,
+                       CUstream stream = nullptr) {
+  return [=](Parameters... arguments) {
+    launch_on_standin(grid, block, stream, [=] { kernel(argument_on_standin(arguments)...); });
+  };
 }
