@@ -7,6 +7,7 @@
 
 enum {
   BUFFERS = 32,
+  MEDIUM_BUFFERS = 2,
   MOST_KEPT = BUFFERS / 2, /* so that one receiver leaves a sender enough for the others */
   POPULATING_BYTES = 16 * 1024,
   PREFETCHED_BYTES = 16 * HY_CACHE_LINE
@@ -40,11 +41,12 @@ static HY_COLD void populate(hy_bulk_pool *pool, unsigned count) {
   pool->populated = count;
 }
 
-/* Takes the first that is free, so that few stay in the caches. */
+/* Takes the first that is free, so that few stay in the caches. A burst of medium packets is better off in
+ * the ring, where they lie side by side. */
 static buffer *claim_own(hy_bulk_pool *pool, size_t bytes) {
   if (pool->address == NULL && !create(pool)) return NULL;
   buffer *buffers = (buffer *)(void *)pool->address;
-  for (unsigned i = 0; i < BUFFERS; i++) {
+  for (unsigned i = 0; i < (bytes <= HY_BULK_MEDIUM_BYTES ? MEDIUM_BUFFERS : BUFFERS); i++) {
     if (__atomic_load_n(&buffers[i].claimed, __ATOMIC_RELAXED) != 0 || !claim(&buffers[i])) continue;
     if (HY_UNLIKELY(i >= pool->populated) && bytes >= POPULATING_BYTES) populate(pool, i + 1);
     return &buffers[i];
@@ -86,7 +88,7 @@ void hy_bulk_receive(hy_bulk_link *link, hy_endpoint *from, const hy_bulk_name *
   buffer *full =
       (buffer *)(void *)((name->key != 0 ? link->peer_address : link->own->address) + name->offset);
   /* The data need not wait for the header. */
-  for (size_t at = HY_CACHE_LINE; at < PREFETCHED_BYTES; at += HY_CACHE_LINE)
+  for (size_t at = HY_CACHE_LINE; at < PREFETCHED_BYTES && at < name->bytes; at += HY_CACHE_LINE)
     __builtin_prefetch((char *)full + at);
   link->arriving = full;
   hy_packet_handlers[name->type](from, full->packet, name->bytes);

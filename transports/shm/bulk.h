@@ -10,6 +10,7 @@
 enum {
   /* 64 KiB of data, and a header that starts them on a cache line. */
   HY_BULK_PACKET_BYTES = 64 * 1024 + HY_CACHE_LINE - sizeof(uint64_t),
+  HY_BULK_MEDIUM_BYTES = 2048 + 2 * HY_CACHE_LINE,
   HY_BULK_RECENT = 8,
 };
 

@@ -102,7 +102,7 @@ static inline void commit_to_ring(hy_endpoint *to, hy_packet_type type, size_t b
   uint64_t mark = (uint64_t)stamp_of(out.position) << 32 | (uint64_t)type << 24 | bytes;
   __atomic_store_n(mark_at(&out, out.position), mark, __ATOMIC_RELEASE);
   link->out.position = next;
-  if (is_short(bytes)) hy_prefetch_lines_for_store(ahead, footprint(bytes));
+  if (bytes <= HY_BULK_MEDIUM_BYTES) hy_prefetch_lines_for_store(ahead, footprint(bytes));
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HY_UNLIKELY(!__atomic_load_n(polled, __ATOMIC_RELAXED))) raise_flag(to);
   hy_doorbell_ring(link->doorbell);
