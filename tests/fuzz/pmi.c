@@ -15,6 +15,11 @@ void hy_output_note(int fd, const char *text) {
   for (; *text != '\0'; text++) CHECK((unsigned char)*text >= ' ' || *text == '\n');
 }
 
+void hy_channel_send(hy_channel *channel, hy_frame frame) {
+  (void)channel;
+  CHECK(frame.type == HY_FRAME_FIND_STACKS);
+}
+
 void hy_front_fail(int status, int signal_number, const char *format, ...) {
   (void)format;
   CHECK(status != 0 && signal_number != 0);
