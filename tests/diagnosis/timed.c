@@ -102,8 +102,9 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
-  } programs[] = {{"chain", chain},       {"reduce", reduce}, {"nonblocking", nonblocking},
-                  {"messages", messages}, {"many", many},     {"spawn", spawn}};
+  } programs[] = {
+      {"chain", chain},       {"end", delay_last_rank}, {"reduce", reduce}, {"nonblocking", nonblocking},
+      {"messages", messages}, {"many", many},           {"spawn", spawn}};
   int provided = 0;
   program = argv[0];
   MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &provided);

@@ -65,7 +65,8 @@ class Timing(LaunchCase):
         return err, Page(self.folder / "p.html"), Timeline(self.folder / "t.json")
 
     def test_the_late_rank_is_named(self):
-        for program, waits in ("chain", [(0, 1), (1, 2), (2, 3)]), ("nonblocking", [(0, 1), (2, 1), (1, 3)]):
+        for program, waits in (("chain", [(0, 1), (1, 2), (2, 3)]), ("nonblocking", [(0, 1), (2, 1), (1, 3)]),
+                               ("end", [(0, 3)])):
             with self.subTest(program):
                 err, page, _ = self.run_timed(4, TIMED, program)
                 self.assertIn("The others wait most for rank 3 on ", err)

@@ -203,6 +203,25 @@ static void blame_last(hy_summary *summary, hy_collective_summary *row) {
   hy_bytes_free(&row->members);
 }
 
+/* The ranks stop timing when they reach the end, and then wait for the last. */
+static void blame_last_to_finish(hy_summary *summary) {
+  hy_rank_summary *ranks = summary->ranks;
+  int last = 0;
+  for (int rank = 0; rank < summary->size; rank++)
+    if (ranks[rank].elapsed_ns > ranks[last].elapsed_ns) last = rank;
+  summary->elapsed_ns = ranks[last].elapsed_ns;
+  int64_t total_ns = 0;
+  for (int rank = 0; rank < summary->size; rank++) {
+    int64_t ns = summary->elapsed_ns - ranks[rank].elapsed_ns;
+    ranks[rank].waited_ns += ns;
+    blame(summary, rank, last, ns);
+    total_ns += ns;
+  }
+  hy_collective_summary *row = find_row(&summary->collectives, "end", sizeof *row);
+  *row =
+      (hy_collective_summary){"MPI_Finalize", "(all ranks)", summary->size, 0, last, total_ns, total_ns, {0}};
+}
+
 /* A rank may be late only because it has waited for another. So the waits for it count for the rank that
  * waits least among those that it leads to, by each one's longest wait. */
 static void trace_waits_back(hy_summary *summary) {
@@ -244,6 +263,7 @@ void hy_summary_conclude(hy_summary *summary) {
   hy_symbols_close();
   for (int i = 0; i < summary->collectives.count; i++)
     blame_last(summary, &HY_ROWS(hy_collective_summary, summary->collectives)[i]);
+  blame_last_to_finish(summary);
   trace_waits_back(summary);
   sort(&summary->calls, sizeof(hy_spread), by_time);
   sort(&summary->sites, sizeof(hy_spread), by_time);

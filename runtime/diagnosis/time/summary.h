@@ -46,6 +46,7 @@ enum { HY_MAP_SIDE = 64 };
 
 typedef struct hy_summary {
   int size;
+  int64_t elapsed_ns; /* of the last rank to finish */
   hy_rank_summary *ranks;
   int64_t nearness[HY_NEARNESSES];
   hy_rows calls, sites, paths; /* of hy_spread, and once concluded the costliest first */

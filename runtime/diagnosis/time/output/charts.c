@@ -29,11 +29,16 @@ const char *hy_format_bytes(int64_t value, char text[32]) {
   return format_scaled(value, 1024, (const char *const[]){"B", "KiB", "MiB", "GiB", "TiB"}, text);
 }
 
+static int64_t inside_with_end_ns(const hy_summary *summary, const hy_rank_summary *rank) {
+  return rank->inside_ns + summary->elapsed_ns - rank->elapsed_ns;
+}
+
 static void put_bar(FILE *out, const hy_summary *summary, int rank, int x, int width, int64_t longest_ns) {
   static const char *const classes[] = {"outside", "waiting", "working"};
   const hy_rank_summary *one = &summary->ranks[rank];
-  int64_t waited_ns = hy_min(one->waited_ns, one->inside_ns), below_ns = 0;
-  int64_t parts_ns[] = {hy_rank_outside_ns(one), waited_ns, one->inside_ns - waited_ns};
+  int64_t inside_ns = inside_with_end_ns(summary, one), waited_ns = hy_min(one->waited_ns, inside_ns),
+          below_ns = 0;
+  int64_t parts_ns[] = {hy_rank_outside_ns(one), waited_ns, inside_ns - waited_ns};
   char texts[3][32];
   fprintf(out, "<g><title>rank %d on ", rank);
   hy_escape_html(out, one->host);
@@ -56,7 +61,8 @@ void hy_chart_put_ranks(FILE *out, const hy_summary *summary) {
   int width = (int)hy_min(BARS_WIDTH / bars, WIDEST), per_label = (bars + LABELS - 1) / LABELS;
   int64_t longest_ns = 1;
   for (int rank = 0; rank < summary->size; rank++)
-    longest_ns = hy_max(longest_ns, hy_rank_outside_ns(&ranks[rank]) + ranks[rank].inside_ns);
+    longest_ns =
+        hy_max(longest_ns, hy_rank_outside_ns(&ranks[rank]) + inside_with_end_ns(summary, &ranks[rank]));
   char text[32];
   fprintf(out, "<svg role=\"img\" width=\"%d\" viewBox=\"%d -8 %d %d\">", 2 * MARGIN + bars * width,
           -MARGIN - 16, 2 * MARGIN + bars * width, BARS_HEIGHT + 28);

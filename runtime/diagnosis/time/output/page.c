@@ -69,7 +69,7 @@ static void put_paragraph(FILE *out, const char *class, hy_bytes *text) {
 }
 
 static double percent_of_run(const hy_summary *summary, int64_t all_ranks_ns) {
-  return 100 * (double)all_ranks_ns / summary->size / (double)hy_max(summary->ranks[0].elapsed_ns, 1);
+  return 100 * (double)all_ranks_ns / summary->size / (double)hy_max(summary->elapsed_ns, 1);
 }
 
 static void put_overview(FILE *out, const hy_summary *summary) {
@@ -80,8 +80,8 @@ static void put_overview(FILE *out, const hy_summary *summary) {
   fputs("</title></head><body>\n<h1>Profile of ", out);
   hy_escape_html(out, program_invocation_short_name);
   fprintf(out, "</h1>\n<p>%d rank%s ran for %s from MPI_Init to MPI_Finalize, %.0f%% of it in MPI.</p>\n",
-          summary->size, summary->size > 1 ? "s" : "",
-          hy_format_time(summary->ranks[0].elapsed_ns, (char[32]){0}), percent_of_run(summary, inside_ns));
+          summary->size, summary->size > 1 ? "s" : "", hy_format_time(summary->elapsed_ns, (char[32]){0}),
+          percent_of_run(summary, inside_ns));
   hy_bytes verdict = {0};
   hy_summary_put_verdict(&verdict, summary);
   put_paragraph(out, "verdict", &verdict);

@@ -50,7 +50,7 @@ void hy_text_profile_print(const hy_summary *summary) {
   hy_bytes out = {0}, verdict = {0};
   hy_bytes_format(&out,
                   "halyard: profile of %d ranks over %.4f s. Counts are sums; seconds are for one rank.\n",
-                  summary->size, hy_seconds(summary->ranks[0].elapsed_ns));
+                  summary->size, hy_seconds(summary->elapsed_ns));
   put_table(&out, summary, "Call", "calls", &summary->calls, INT32_MAX);
   put_table(&out, summary, "Costliest call sites", "calls", &summary->sites, SITES_SHOWN);
   put_table(&out, summary, "Path", "operations", &summary->paths, INT32_MAX);
