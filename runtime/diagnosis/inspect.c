@@ -11,8 +11,8 @@ void hy_inspect_send(const hy_buffer *data, int dest, int tag, const hy_comm *co
   if (hy_timing && starts) hy_timing_note_send(comm, dest, tag, data->bytes);
 }
 
-int hy_inspect_receive(int err, const hy_status *status, const hy_type *type, const hy_comm *comm) {
-  if (hy_timing && comm != NULL && (err == MPI_SUCCESS || err == MPI_ERR_TRUNCATE) && !status->cancelled)
+HY_NOINLINE int hy_inspect_receive(const hy_status *status, const hy_type *type, const hy_comm *comm) {
+  if (hy_timing && comm != NULL && !status->cancelled)
     hy_timing_note_receive(comm, status->source, status->tag, status->bytes);
-  return hy_settings.check != 0 && err == MPI_SUCCESS ? hy_signatures_check(status, type, comm) : err;
+  return hy_settings.check != 0 ? hy_signatures_check(status, type, comm) : MPI_SUCCESS;
 }

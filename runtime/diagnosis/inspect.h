@@ -11,5 +11,5 @@ extern bool hy_inspecting;
 
 /* A call names a send. It `starts` it unless it makes a persistent request. */
 HY_COLD void hy_inspect_send(const hy_buffer *data, int dest, int tag, const hy_comm *comm, bool starts);
-/* A receive has ended with `err`. Returns that, or what the check of its type finds. `comm` may be NULL. */
-HY_COLD int hy_inspect_receive(int err, const hy_status *status, const hy_type *type, const hy_comm *comm);
+/* A receive has ended well. Returns what the check of its type finds. `comm` may be NULL. */
+int hy_inspect_receive(const hy_status *status, const hy_type *type, const hy_comm *comm);

@@ -19,6 +19,7 @@ void hy_workers_use_doorbell(hy_doorbell *doorbell, int32_t *host_sleepers) {
 __attribute__((constructor)) static void number_workers(void) {
   for (int i = 0; i < HY_MAX_WORKERS; i++) {
     hy_workers[i].index = i;
+    hy_workers[i].bit = 1U << i;
     hy_list_init(&hy_workers[i].backlogged);
   }
   hy_workers_use_doorbell(&private_doorbell, &private_sleepers);

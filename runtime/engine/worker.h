@@ -49,6 +49,7 @@ typedef struct hy_worker {
   hy_callback *inbox;                   /* see hy_lock_post */
 
   int index;
+  unsigned bit; /* 1 << index, which each call that takes locks needs */
   hy_poller *pollers;
   hy_activity *activity;          /* in this process's doorbell */
   struct hy_endpoint **endpoints; /* by peer->index; NULL until first use */
@@ -66,7 +67,7 @@ static inline hy_worker *hy_main_worker(void) { return &hy_workers[0]; }
 
 /* Has bit i for worker i. */
 typedef unsigned hy_worker_set;
-static inline hy_worker_set hy_worker_bit(const hy_worker *worker) { return 1U << worker->index; }
+static inline hy_worker_set hy_worker_bit(const hy_worker *worker) { return worker->bit; }
 #define HY_EACH_WORKER(worker, set)                                                                 \
   for (hy_worker_set worker##_left = (set); worker##_left != 0; worker##_left &= worker##_left - 1) \
     for (hy_worker *worker = &hy_workers[__builtin_ctz(worker##_left)]; worker != NULL; worker = NULL)

@@ -60,7 +60,7 @@ static inline hy_envelope hy_envelope_of(const hy_comm *comm, int source, int ta
 HY_COLD int hy_receive_check_elements(const hy_status *status, const hy_type *type);
 static inline int hy_receive_outcome(int err, const hy_status *status, const hy_buffer *data,
                                      const hy_comm *comm) {
-  if (HY_UNLIKELY(hy_inspecting)) err = hy_inspect_receive(err, status, data->type, comm);
+  if (HY_UNLIKELY(hy_inspecting) && err == MPI_SUCCESS) err = hy_inspect_receive(status, data->type, comm);
   bool suspect = err == MPI_SUCCESS && !data->type->dense && status->bytes < data->bytes;
   return HY_UNLIKELY(suspect) ? hy_receive_check_elements(status, data->type) : err;
 }
