@@ -78,6 +78,9 @@ void bench_expect_added(int source);
 void bench_expect_anything(void);
 bool bench_data_is_right(bench *b);
 
+/* app/app.c. Frees the communicators that the application patterns share. */
+void bench_release_teams(void);
+
 /* device.c. Any failure ends the process with the driver's reason. */
 void bench_device_start(void);
 typedef struct bench_gpu {

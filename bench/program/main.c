@@ -123,6 +123,7 @@ static int run_points(const bench_options *options, bench *b, bool threads) {
     if (b->rank == 0 && options->json) print_json(point, &result);
     if (b->rank == 0 && !options->json) print_row(point, starts_table(options, i), &result);
   }
+  bench_release_teams();
   bench_release_buffers(b->device);
   return wrong;
 }

@@ -154,7 +154,7 @@ void bench_parse_options(int argc, char **argv, bench_options *out) {
     out->json |= letter == 'j';
     out->list |= letter == 'l';
     out->help |= letter == 'h';
-    if (letter == 'R') read_seed(out, optarg);
+    if (letter == 'R' && optarg != NULL) read_seed(out, optarg);
     if (letter == 's') sizes = optarg;
     if (letter == 'D') out->distance_file = optarg;
     if (letter == ':') FAIL(out, "%.64s needs a value", argv[optind - 1]);

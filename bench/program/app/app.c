@@ -6,7 +6,7 @@
 enum { TEAMS = 3, MOST_BYTES = 64 << 20 };
 
 static app state;
-static app_team teams[TEAMS];
+static app_team teams[TEAMS]; /* they last from case to case, as an application's do */
 
 static const app_pattern *pattern_of(const bench *b) { return (const app_pattern *)b->row->kind; }
 
@@ -28,9 +28,11 @@ const char *app_open(bench *b) {
   if (b->ranks < 2) return BENCH_NEEDS_PAIR;
   if (b->any_device) return "needs host memory";
   if (b->bytes > MOST_BYTES) return "takes sizes up to 64M";
-  teams[0] = split(0, b->rank);
-  teams[1] = split(0, b->ranks - b->rank);
-  teams[2] = split(b->ranks >= 4 ? b->rank % 2 : 0, b->rank);
+  if (teams[0].size == 0) {
+    teams[0] = split(0, b->rank);
+    teams[1] = split(0, b->ranks - b->rank);
+    teams[2] = split(b->ranks >= 4 ? b->rank % 2 : 0, b->rank);
+  }
   int mean = (int)bench_clamp(b->bytes / (int64_t)sizeof(double), 1, MOST_BYTES);
   size_t room = (size_t)work_most(mean) * (pattern->spread > 0 ? pattern->spread : 1);
   room = room + room % 2 + (size_t)APP_SLACK * b->ranks;
@@ -71,8 +73,11 @@ void app_expect(bench *b) {
 
 void app_close(bench *b) {
   if (pattern_of(b)->close != NULL) pattern_of(b)->close(&state);
-  for (int i = 0; i < TEAMS; i++) MPI_Comm_free(&teams[i].comm);
   free(state.numbers);
+}
+
+void bench_release_teams(void) {
+  for (int i = 0; i < TEAMS && teams[i].size > 0; i++) MPI_Comm_free(&teams[i].comm);
 }
 
 int app_root(int square) {
