@@ -103,10 +103,10 @@ class Body:
         peer = next((name for name in ("dest", "source") if name in names), "0")
         if not receiving and "dest" in names:
             tag = "tag" if "tag" in names else "sendtag"
-            starts = not re.search(r"_init\(|_enqueue\(", self.function.call)
+            starts = not self.function.row.endswith(("_init", "_enqueue"))
             arguments = f"&{p.name}_, dest, {tag}, comm_, {str(starts).lower()}"
             self.before.append(f"if (HY_UNLIKELY(hy_inspecting)) hy_inspect_send({arguments});")
-        if self.function.call.startswith(("hy_p2p_start(", "hy_p2p_init(", "hy_imrecv(")):
+        if self.function.call.startswith(("hy_p2p_start(", "hy_persistent_p2p(", "hy_imrecv(")):
             arguments = f"request_, &{p.name}_, {str(receiving).lower()}, {peer}, {CALLER}"
             self.notes.append(f"{CHECKING} hy_buffers_watch({arguments});")
         elif receiving and self.function.call.startswith(("hy_recv(", "hy_sendrecv(")):

@@ -8,6 +8,7 @@
 #include "runtime/engine/lock.h"
 #include "runtime/job/bytes.h"
 #include "runtime/job/job.h"
+#include "runtime/object/kinds/comm.h"
 
 /* The addresses that a buffer covers. */
 typedef struct footprint {
@@ -155,9 +156,15 @@ static void destroy(hy_object *object) {
   free(self);
 }
 
+/* A stream runs it, so the program's kernels may write its buffer after the start. */
+static bool is_for_stream(const hy_request *request) {
+  return request->kind->start != NULL &&
+         ((const hy_comm *)request->scope)->extensions[HY_COMM_STREAM] != NULL;
+}
+
 void hy_buffers_watch(hy_request *request, const hy_buffer *data, bool receiving, int peer,
                       const void *return_address) {
-  if (data->bytes == 0 || peer == MPI_PROC_NULL) return;
+  if (data->bytes == 0 || peer == MPI_PROC_NULL || is_for_stream(request)) return;
   watch *self = hy_allocate_or_abort(sizeof *self);
   *self = (watch){.kind = *request->kind,
                   .own_kind = request->kind,
