@@ -248,7 +248,6 @@ static Tile make_tile(int n) {
   MPI_Info_set(info, "halyard_match_once", "true");
   MPI_Comm_set_info(t.queue, info);
   MPI_Info_free(&info);
-  for (int array = 0; array < 2; array++) make_requests(t, array);
   return t;
 }
 
@@ -264,6 +263,7 @@ int main(int argc, char **argv) {
   Tile tile = make_tile(n);
   std::vector<double> first;
   bool right = measure(tile, "ordinary", run_ordinary, steps, first);
+  for (int array = 0; array < 2; array++) make_requests(tile, array);
   right &= measure(tile, "stream", run_stream, steps, first);
   right &= measure(tile, "graph", run_graph, steps, first);
   right &= measure(tile, "fused", run_fused, steps, first);

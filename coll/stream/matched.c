@@ -45,6 +45,7 @@ static int create(hy_stream *stream, hy_comm *comm, hy_matched **out) {
     return hy_fail(MPI_ERR_OTHER,
                    "a request cannot be made under " HY_MATCH_ONCE_HINT " while its stream is captured");
   hy_matched *self = *out = hy_allocate_or_abort(sizeof *self);
+  HY_ASSERT(comm != NULL);
   hy_request_init(&self->request, &kind, &comm->scope, destroy);
   self->program = hy_program_create(stream, 0, false);
   self->status = HY_STATUS_EMPTY;

@@ -227,7 +227,11 @@ int hy_prequest_attach(hy_partitioned *request, hy_program *program, const hy_ma
   if (err != MPI_SUCCESS) return err;
 
   hy_prequest *self = hy_allocate_or_abort(sizeof *self);
-  *self = (hy_prequest){.observer = {start_round, note_arrival, answer_host, finish_round, forget_request},
+  *self = (hy_prequest){.observer = {.start = start_round,
+                                     .arrived = note_arrival,
+                                     .answer = answer_host,
+                                     .query = finish_round,
+                                     .destroy = forget_request},
                         .request = request,
                         .program = program,
                         .mailbox = mailbox,

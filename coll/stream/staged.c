@@ -30,6 +30,8 @@ typedef struct staged {
 
 static hy_link landings = HY_LIST_INIT(landings);
 
+static bool stages(void) { return hy_settings.gpu_stream_copies == HY_STREAM_COPIES_STREAM; }
+
 static void divert(const hy_peer *sender, int64_t bytes, hy_span *to) {
   HY_LIST_EACH (link, &landings) {
     staged *self = HY_CONTAINER(link, staged, link);
@@ -56,13 +58,18 @@ static int end_receive(staged *self, int err) {
   if (may_land_on_gpu(self)) hy_list_remove(&self->link);
   if (!status->cancelled && (err == MPI_SUCCESS || err == MPI_ERR_TRUNCATE))
     self->received[self->landed] = status->bytes;
-  if (err == MPI_SUCCESS && self->landed == ON_GPU)
-    err = hy_device->stream_work->flush_remote_writes(self->program->device);
   return hy_receive_outcome(err, status, &self->data, (const hy_comm *)self->request.scope);
+}
+
+/* Where the engine has had the device buffers themselves, network cards may have written to them. */
+static bool needs_flush(const staged *self) {
+  return self->landed == ON_GPU || (!stages() && self->holds_thread && hy_peers.node_count > 1);
 }
 
 static void end(staged *self, int err) {
   hy_lock_merge();
+  if (err == MPI_SUCCESS && needs_flush(self))
+    err = hy_device->stream_work->flush_remote_writes(self->program->device);
   if (self->holds_thread) hy_progress_thread_release();
   self->holds_thread = false;
   self->needs_copies = true;
@@ -183,8 +190,6 @@ static int deliver(staged *self, int err, hy_request **out) {
     hy_object_release(&self->request.object);
   return err;
 }
-
-static bool stages(void) { return hy_settings.gpu_stream_copies == HY_STREAM_COPIES_STREAM; }
 
 static bool has_gpudirect(const staged *self, const hy_comm *comm, int rank) {
   bool any = rank == MPI_ANY_SOURCE;
