@@ -54,7 +54,7 @@ add_custom_command(
 target_sources(gpu_stream_test PRIVATE ${ptx})
 set(streams ${settings} TEST_PARTITION_KERNEL=${ptx})
 set(one_queue ${streams} CUDA_DEVICE_MAX_CONNECTIONS=1 TEST_GPU_EACH=1 STANDIN_GPUS=4)
-halyard_mpi_test(gpu_stream_test RANKS 1 3 ON shm ENV ${one_queue} OWN_THREADS)
+halyard_mpi_test(gpu_stream_test RANKS 1 3 ON shm ENV ${one_queue})
 halyard_mpi_test(gpu_stream_test RANKS 2 ON shm LABEL threads ENV ${streams} THREADS)
 halyard_mpi_test(gpu_test RANKS 3 ON nodes LABEL one_queue FILTER *Stream.*-*Ordinary* ENV ${one_queue} OWN_THREADS)
 if(HALYARD_TEST_STANDIN)

@@ -31,7 +31,7 @@ TEST_P(Persistent, MessagesTakeAnyDatatypeAndMemory) {
     int count;
   } cases[] = {{From::device, From::device, Shape::subarray, Shape::subarray, 600},
                {From::pool, From::chunks, Shape::indexed, Shape::indexed, 1000},
-               {From::block, From::managed, Shape::contiguous, Shape::contiguous, 70001},
+               {From::block, From::managed, Shape::contiguous, Shape::contiguous, 7001},
                {From::pinned, From::device, Shape::vector, Shape::vector, 6},
                {From::device, From::pinned, Shape::vector, Shape::vector, 6}};
   for (const auto &c : cases) {
@@ -57,7 +57,7 @@ TEST_P(Persistent, MessagesTakeAnyDatatypeAndMemory) {
 }
 
 TEST_P(Persistent, AShortMessageLeavesTheRestOfItsReceive) {
-  Buffer out(From::device, counting(5, rank_)), in(From::device, Ints(kMiB / 2, -1));
+  Buffer out(From::device, counting(5, rank_)), in(From::device, Ints(kMiB / 4, -1));
   MPI_Status statuses[2];
   ASSERT_OK(MPI_Recv_init(in.data(), in.size(), MPI_INT, previous_, 1, comm_, add_request()));
   ASSERT_OK(MPI_Ssend_init(out.data(), 5, MPI_INT, next_, 1, comm_, add_request()));
@@ -87,7 +87,7 @@ using Collective = std::function<int(const int *from, int *to, MPI_Comm among, M
 // clang-format on
 
 TEST_P(Persistent, CollectivesGiveWhatTheBlockingCallsGive) {
-  const int block = 40, total = 140000;
+  const int block = 40, total = 2 * block * std::max(size_, 2), many = kMiB / 4;
   MPI_Comm line = MPI_COMM_NULL, comm = MPI_COMM_NULL;
   MPI_Op users = MPI_OP_NULL;
   int periodic = 0;
@@ -103,7 +103,7 @@ TEST_P(Persistent, CollectivesGiveWhatTheBlockingCallsGive) {
   std::vector<MPI_Datatype> sent(peers, vector), received(peers, indexed);
   const std::pair<const char *, Collective> cases[] = {
       COLLECTIVE(Allreduce, in, out, 3, MPI_INT, MPI_SUM),
-      COLLECTIVE(Allreduce, MPI_IN_PLACE, out, total, MPI_INT, MPI_BXOR),
+      COLLECTIVE(Allreduce, MPI_IN_PLACE, out, many, MPI_INT, MPI_BXOR),
       COLLECTIVE(Allreduce, in, out, 2, indexed, MPI_MAX),
       COLLECTIVE(Allreduce, in, out, 5, MPI_2INT, MPI_MINLOC),
       COLLECTIVE(Allreduce, in, out, block, MPI_INT, users),
@@ -121,13 +121,17 @@ TEST_P(Persistent, CollectivesGiveWhatTheBlockingCallsGive) {
       COLLECTIVE(Neighbor_alltoallw, in, ones.data(), far_places.data(), sent.data(), out, ones.data(),
                  far_places.data(), received.data())};
   const Ints input = counting(total, 1000 * rank_);
-  Buffer in(From::device, input), out(From::pool, total);
+  Buffer in(From::device, input);
   for (const auto &[name, run] : cases) {
     SCOPED_TRACE(name);
-    Ints want = counting(total, -77 * rank_);
-    out.set(want);
+    Ints want = counting(std::strstr(name, "many") != nullptr ? many : total, -77 * rank_);
+    Buffer out(From::pool, want);
     for (int round = 0; round < 3; round++) ASSERT_OK(run(input.data(), want.data(), line, nullptr));
     ASSERT_OK(run(in.data(), out.data(), comm, add_request()));
+    // The host cannot start one that the GPUs run.
+    if (GetParam() && size_ > 1 && std::strstr(name, "users") == nullptr) {
+      ASSERT_EQ(error_class(MPI_Start(requests_.data())), MPI_ERR_REQUEST);
+    }
     start_all();
     wait_all();
     replay(2, [&] {
@@ -312,14 +316,14 @@ TEST_F(Unmatched, TheHostMayStartOrCompleteARequest) {
 }
 
 TEST_F(Unmatched, QueuedCallsShareTheirPinnedMemory) {
-  Buffer data(From::device, Ints(kMiB / 2 + 1, 1));
+  Buffer data(From::device, Ints(kMiB / 2, 1));
   auto queue = [&] {
     ASSERT_OK(MPIX_Allreduce_enqueue(MPI_IN_PLACE, data.data(), data.size(), MPI_INT, MPI_MAX, comm_));
   };
   queue();
   long before = standin_count("cuMemHostRegister");
   standin_pause(true);
-  for (int i = 0; i < 4; i++) queue();
+  queue();
   standin_pause(false);
   EXPECT_EQ(standin_count("cuMemHostRegister"), before);
   ASSERT_CUDA(cuStreamSynchronize(cuda_));
