@@ -354,7 +354,7 @@ static int holder_of_block(const hy_team *team, branch any, int block) {
 /* Returns the branch's result for this member's blocks. */
 static hy_buffer reduce_in_branch(hy_schedule *schedule, const hy_team *team, const hy_reduction *reduction,
                                   branch own, int rounds) {
-  if (own.size == 1) return reduction->in;
+  if (own.size <= 1) return reduction->in;
   int *ranks = hy_schedule_allocate(schedule, own.size * sizeof *ranks);
   int64_t *bounds = hy_schedule_allocate(schedule, (own.size + 1) * sizeof *bounds);
   for (int i = 0; i < own.size; i++) ranks[i] = hy_team_comm_rank(team, own.first + i);
