@@ -292,8 +292,8 @@ static double reduce_scatter_whole(const problem *p, int unused) {
   return time_of(HY_COLL_ALLREDUCE, *p);
 }
 
-/* The members of the narrowest branch have the most to send, and the widest branch has the longest first
- * rounds. */
+/* The widest branch has the longest first rounds. The members of the narrowest have the most to send, and
+ * their last message may find others ahead of it. */
 static double reduce_scatter_direct(const problem *p, int rounds) {
   double block = p->bytes / p->size;
   if (rounds == 1)
@@ -305,7 +305,7 @@ static double reduce_scatter_direct(const problem *p, int rounds) {
   widest.size = width + (int)hy_min(p->size - leaves, width);
   double sent = ceil((double)p->size / (width + (double)hy_max(p->size - 2 * leaves + width, 0)));
   return reduce_scatter_direct(&widest, rounds - 1) + messages(p, sent, block) +
-         (count - 1) * combine(p, block);
+         count / 2.0 * block * p->link.per_byte + (count - 1) * combine(p, block);
 }
 
 static double reduce_scatter_leaders(const problem *p, int unused) {

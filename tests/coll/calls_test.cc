@@ -211,7 +211,7 @@ TEST(Wide, ShortReductionsHaveTheBitsOfMessagesAndReportUnequalSizes) {
 
 TEST(Bits, AreTheSameOnAllRanksAndAllPaths) {
   int size = size_of();
-  for (int count : {8, 6000}) {
+  for (int count : {5, 6000}) {
     std::vector<double> own(count * size), first;
     Random random(rank_in() + 1);
     for (double &value : own) value = std::ldexp(random.below(1 << 30) - (1 << 29), -random.below(60)) / 3;

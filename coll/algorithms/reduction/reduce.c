@@ -5,6 +5,9 @@
 #include "coll/node/node.h"
 #include "runtime/base/error.h"
 
+/* Halving leaves some ranks without an element where there are more ranks, but it must shorten the data. */
+enum { FEWEST_HALVED_ELEMENTS = 4 };
+
 static bool fits(const hy_buffer *data, const hy_type *type, bool on_host) {
   if (data->bytes == 0) return true;
   if (on_host && hy_memory_on_device(data->memory)) return false;
@@ -34,7 +37,7 @@ static hy_choice choose(const hy_schedule *schedule, const hy_team *team, const 
   if (team->levels != NULL && !team->levels->in_order && !reduction->op->commutative)
     allowed &= ~(HY_ONLY(HY_LEADERS) | HY_ONLY(HY_RAILS));
   if (schedule->in_stream) allowed &= ~HY_ONLY(HY_RAILS); /* a stream has no branches */
-  if (reduction->in.count < team->size) allowed &= ~HY_ONLY(HY_HALVING);
+  if (reduction->in.count < hy_min(team->size, FEWEST_HALVED_ELEMENTS)) allowed &= ~HY_ONLY(HY_HALVING);
   if (team->levels != NULL &&
       reduction->in.count < team->levels->narrowest * hy_slice_unit(reduction->in.type))
     allowed &= ~HY_ONLY(HY_RAILS);
