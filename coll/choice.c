@@ -305,7 +305,7 @@ static double reduce_scatter_direct(const problem *p, int rounds) {
   widest.size = width + (int)hy_min(p->size - leaves, width);
   double sent = ceil((double)p->size / (width + (double)hy_max(p->size - 2 * leaves + width, 0)));
   return reduce_scatter_direct(&widest, rounds - 1) + messages(p, sent, block) +
-         count / 2.0 * block * p->link.per_byte + (count - 1) * combine(p, block);
+         count * 2 / 3.0 * block * p->link.per_byte + (count - 1) * combine(p, block);
 }
 
 static double reduce_scatter_leaders(const problem *p, int unused) {
