@@ -71,7 +71,7 @@ static const char *own_value(const butterfly *self) { return self->round == 0 ? 
 
 /* `more` says that this member has met another size, so that all who depend on it fail too. */
 static bool post(butterfly *self, hy_board *board) {
-  char *slot = hy_board_reserve(board, board->round, self->bytes, self->root == HY_ALL);
+  char *slot = hy_board_reserve(board, board->round, self->bytes, false);
   if (slot == NULL) return false;
   hy_board_write(board, slot, hy_span_of_host(own_value(self)), self->bytes);
   hy_board_post(board, slot, (hy_cell_header){.bytes = self->bytes, .more = self->mismatched});

@@ -6,7 +6,7 @@
 #include "coll/algorithms/algorithms.h"
 
 enum {
-  HY_BUTTERFLY_FEWEST_MEMBERS = 33, /* fewer would read no more cells in a single round */
+  HY_BUTTERFLY_FEWEST_MEMBERS = 33, /* for fewer, a second round costs more than the cells that it saves */
   HY_BUTTERFLY_BYTES = 1024,        /* longer data is better split among the members */
   HY_BUTTERFLY_MOST_BRANCHES = 16,
 };

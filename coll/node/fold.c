@@ -32,6 +32,7 @@ typedef struct fold {
   int64_t offset;
   stage stage;
   int seen;
+  int owed_rounds; /* see pass_owed_rounds */
 } fold;
 
 typedef struct range {
@@ -204,8 +205,21 @@ static int run_round(fold *self, hy_schedule *schedule) {
   return collect(self, board, schedule->spins) ? MPI_SUCCESS : HY_AGAIN;
 }
 
+/* After a mismatch on a large board. Ranks with short data pass all rounds of a butterfly, so the others do
+ * too, and tell them of the failure. */
+static int pass_owed_rounds(fold *self, hy_board *board) {
+  for (; self->owed_rounds > 0; self->owed_rounds--) {
+    const char *room = hy_board_reserve(board, board->round, 0, false);
+    if (room == NULL) return HY_AGAIN;
+    hy_board_post(board, room, (hy_cell_header){.bytes = self->bytes, .more = true});
+    hy_board_finish(board, false);
+  }
+  return MPI_SUCCESS;
+}
+
 static int run_fold(hy_schedule *schedule, hy_step *step) {
   fold *self = (fold *)step;
+  if (HY_UNLIKELY(self->owed_rounds > 0)) return pass_owed_rounds(self, hy_board_joined(schedule));
   int err = MPI_SUCCESS;
   for (; err == MPI_SUCCESS && self->offset < self->longest; self->offset += self->piece) {
     err = run_round(self, schedule);
@@ -214,7 +228,12 @@ static int run_fold(hy_schedule *schedule, hy_step *step) {
   }
   self->offset = 0;
   hy_trace(HY_PATH_SHM_COLLECTIVE, -1, self->bytes, NULL);
-  return err;
+  if (HY_LIKELY(err == MPI_SUCCESS) || self->part_bytes == 0 ||
+      self->team->size < HY_BUTTERFLY_FEWEST_MEMBERS)
+    return err;
+  hy_schedule_note(schedule, err);
+  self->owed_rounds = hy_butterfly_rounds(self->team->size) - 1;
+  return pass_owed_rounds(self, hy_board_joined(schedule));
 }
 
 static int64_t whole_units(int64_t bytes, int64_t unit) {
@@ -244,7 +263,7 @@ static fold *add_fold(hy_schedule *schedule, const hy_team *team, const hy_reduc
   step->inputs = team->size;
   step->from_left = false;
   step->posts_input = true;
-  step->offset = 0;
+  step->offset = step->owed_rounds = 0;
   step->stage = POST;
   hy_reduction_unstage(schedule, reduction, data);
   return step;
@@ -263,7 +282,7 @@ void hy_node_reduce(hy_schedule *schedule, const hy_team *team, const hy_reducti
     for (int i = 0; i < team->size; i++)
       step->longest = hy_max(step->longest, step->bounds[i + 1] - step->bounds[i]);
   } else if (team->size > 2 && step->bytes * team->size > WHOLE_READ_BYTES &&
-             (root == HY_ALL || !team->oversubscribed)) {
+             (root == HY_ALL || !team->oversubscribed || team->size >= HY_BUTTERFLY_FEWEST_MEMBERS)) {
     step->longest = step->part_bytes = hy_round_up((step->bytes + team->size - 1) / team->size, step->unit);
   } else {
     step->posts_input = root != team->rank;

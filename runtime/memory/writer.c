@@ -8,10 +8,10 @@
 #include <immintrin.h>
 
 enum {
-  SHORTEST_BYTES = 2048 + 2 * HY_CACHE_LINE, /* shorter data goes to lines that its writer has prefetched */
+  SHORTEST_BYTES = 2048 + 2 * HY_CACHE_LINE, /* the fence would cost more than shorter data gains */
   BOUNCE_BYTES = 8192,
   /* The stages of a trial, by the bytes written. Plain stores show their cost only on lines that were last
-   * written the same way, which takes a lap of the largest ring. */
+   * written the same way, so the trial first goes round the shared buffers. */
   WARM_UP_ENDS = 1280 << 10,
   PLAIN_ENDS = WARM_UP_ENDS + (256 << 10),
   TRIAL_ENDS = PLAIN_ENDS + (256 << 10),

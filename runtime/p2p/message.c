@@ -41,7 +41,7 @@ typedef struct kept_packet {
   int64_t bytes;
 } kept_packet;
 
-enum { MOST_KEPT = 5, LIST_BYTES = MOST_KEPT * sizeof(kept_packet), LONGEST_COPIED_BYTES = 256 };
+enum { MOST_KEPT = 5, LIST_BYTES = MOST_KEPT * sizeof(kept_packet), LONGEST_COPIED_BYTES = 2048 };
 
 static kept_packet *kept_packets(const hy_message *message) { return (kept_packet *)(void *)message->room; }
 

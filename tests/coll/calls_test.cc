@@ -202,11 +202,14 @@ TEST(Wide, ShortReductionsHaveTheBitsOfMessagesAndReportUnequalSizes) {
       ASSERT_OK(MPI_Barrier(comm));
     });
   }
-  int in[2] = {1, 1}, out[2] = {0, 0};
+  std::vector<int> in(300, 1), out(300);
   for (int i = 0; i < 3; i++) ASSERT_OK(MPI_Barrier(world));
-  EXPECT_NE(MPI_Allreduce(in, out, rank_in() == 9 ? 2 : 1, MPI_INT, MPI_SUM, world), MPI_SUCCESS);
-  ASSERT_OK(MPI_Allreduce(in, out, 2, MPI_INT, MPI_SUM, world));
-  EXPECT_EQ(out[1], size_of());
+  for (auto counts : {std::pair{1, 2}, {256, 257}, {257, 256}, {299, 300}}) {
+    int count = rank_in() == 9 ? counts.second : counts.first;
+    EXPECT_NE(MPI_Allreduce(in.data(), out.data(), count, MPI_INT, MPI_SUM, world), MPI_SUCCESS);
+    ASSERT_OK(MPI_Allreduce(in.data(), out.data(), counts.first, MPI_INT, MPI_SUM, world));
+    EXPECT_EQ(out[counts.first - 1], size_of());
+  }
 }
 
 TEST(Bits, AreTheSameOnAllRanksAndAllPaths) {

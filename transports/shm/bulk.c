@@ -1,12 +1,15 @@
 #include "transports/shm/bulk.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
+#include "runtime/base/error.h"
 #include "runtime/base/system/memcheck.h"
 #include "transports/shm/segment.h"
 
 enum {
   BUFFERS = 32,
+  ADDRESS_SPACE_DIVISOR = 16,
   MEDIUM_BUFFERS = 2,
   MOST_KEPT = BUFFERS / 2, /* so that one receiver leaves a sender enough for the others */
   POPULATING_BYTES = 16 * 1024,
@@ -27,9 +30,18 @@ static bool claim(buffer *candidate) {
                                      __ATOMIC_RELAXED);
 }
 
+/* A receiver must map the pool of each rank that sends to it, and could not do without. */
+static bool fits_address_space(void) {
+  struct rlimit limit;
+  return getrlimit(RLIMIT_AS, &limit) != 0 ||
+         (uint64_t)hy_peers.local_count * hy_tuning.workers * POOL_BYTES <=
+             limit.rlim_cur / ADDRESS_SPACE_DIVISOR;
+}
+
 static HY_COLD bool create(hy_bulk_pool *pool) {
   hy_segment segment;
-  pool->unavailable = pool->unavailable || !hy_segment_try_create(POOL_BYTES, &segment);
+  pool->unavailable =
+      pool->unavailable || !fits_address_space() || !hy_segment_try_create(POOL_BYTES, &segment);
   if (pool->unavailable) return false;
   pool->address = segment.address;
   pool->key = segment.key;
@@ -55,6 +67,7 @@ static buffer *claim_own(hy_bulk_pool *pool, size_t bytes) {
 }
 
 void *hy_bulk_reserve(hy_bulk_link *link, size_t bytes) {
+  HY_ASSERT(bytes <= HY_BULK_PACKET_BYTES);
   while (link->reserved == NULL && link->recent_count > 0) {
     buffer *latest = link->recent[--link->recent_count];
     if (claim(latest)) link->reserved = latest;

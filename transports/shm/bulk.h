@@ -10,7 +10,7 @@
 enum {
   /* 64 KiB of data, and a header that starts them on a cache line. */
   HY_BULK_PACKET_BYTES = 64 * 1024 + HY_CACHE_LINE - sizeof(uint64_t),
-  HY_BULK_MEDIUM_BYTES = 2048 + 2 * HY_CACHE_LINE,
+  HY_BULK_MEDIUM_BYTES = 2048 + 2 * HY_CACHE_LINE, /* up to this length, a packet tries few buffers */
   HY_BULK_RECENT = 8,
 };
 
@@ -39,7 +39,8 @@ typedef struct hy_bulk_name {
   hy_packet_type type;
 } hy_bulk_name;
 
-/* Returns room for HY_BULK_PACKET_BYTES, or NULL if all buffers are in use. Unused room serves the next call.
+/* Returns room for HY_BULK_PACKET_BYTES, or NULL if no buffer is free for it. Unused room serves the next
+ * call.
  */
 void *hy_bulk_reserve(hy_bulk_link *link, size_t bytes);
 /* Gives the reserved buffer up. A release store of the name publishes it. */

@@ -73,6 +73,9 @@ static size_t footprint(size_t bytes) {
   return (sizeof(uint64_t) + bytes + HY_CACHE_LINE - 1) & -(size_t)HY_CACHE_LINE;
 }
 
+/* HY_PACKET_BYTES are reserved to learn whether there is room, and then left unused. That must not take a
+ * buffer. */
+static bool suits_bulk(size_t bytes) { return bytes > SHORT_PACKET_BYTES && bytes != HY_PACKET_BYTES; }
 static bool is_short(size_t bytes) { return bytes <= SHORT_PACKET_BYTES; }
 
 /* The sender makes a ring, and the flag for its first packet publishes the key. */
@@ -110,7 +113,7 @@ static inline void commit_to_ring(hy_endpoint *to, hy_packet_type type, size_t b
 
 static HY_NOINLINE void commit_long(hy_endpoint *to, hy_packet_type type, size_t bytes) {
   connection *link = to->connection;
-  if (link->bulk.reserved != NULL) {
+  if (suits_bulk(bytes) && link->bulk.reserved != NULL) {
     *(hy_bulk_name *)(mark_at(&link->out, link->out.position) + 1) = hy_bulk_commit(&link->bulk, type, bytes);
     type = HY_PACKET_BULK;
     bytes = sizeof(hy_bulk_name);
@@ -128,7 +131,7 @@ static void commit(hy_endpoint *to, hy_packet_type type, size_t bytes) {
 /* Old payload may be uninitialised, and commit looks at it. */
 static void commit_under_memcheck(hy_endpoint *to, hy_packet_type type, size_t bytes) {
   const connection *link = to->connection;
-  size_t in_ring = !is_short(bytes) && link->bulk.reserved != NULL ? sizeof(hy_bulk_name) : bytes;
+  size_t in_ring = suits_bulk(bytes) && link->bulk.reserved != NULL ? sizeof(hy_bulk_name) : bytes;
   hy_memcheck_define(mark_at(&link->out, link->out.position + footprint(in_ring)), sizeof(uint64_t));
   commit(to, type, bytes);
 }
@@ -163,9 +166,10 @@ static inline void *reserve_in_ring(connection *link, size_t bytes) {
 }
 
 /* Without a free buffer the ring must do, because other receivers may hold them all for as long as they
- * compute. The room in the ring also serves a caller that reserves HY_PACKET_BYTES and then less. */
+ * compute. */
 static HY_NOINLINE void *reserve_long(connection *link, size_t bytes) {
-  if (reserve_in_ring(link, hy_min((int64_t)bytes, HY_PACKET_BYTES)) == NULL) return NULL;
+  if (!suits_bulk(bytes)) return reserve_in_ring(link, bytes);
+  if (reserve_in_ring(link, sizeof(hy_bulk_name)) == NULL) return NULL;
   void *room = hy_bulk_reserve(&link->bulk, bytes);
   return room != NULL || bytes > link->endpoint->transport->max_packet_bytes ? room
                                                                              : reserve_in_ring(link, bytes);
@@ -202,7 +206,9 @@ static void receive(connection *link, uint64_t mark, size_t batch_bytes) {
     if (type != HY_PACKET_SKIP)
       hy_packet_handlers[type](link->endpoint, mark_at(in, in->position) + 1, bytes);
     in->position += footprint(bytes);
-    if (type == HY_PACKET_BULK && !hy_tuning.oversubscribed) break; /* so that a send may refill the buffer */
+    /* In an exchange, the backlog's next fragment should go into this buffer while it is still in the cache.
+     */
+    if (type == HY_PACKET_BULK && !hy_tuning.oversubscribed) break;
   } while (in->position < batch_end && (mark = peek(in)) != 0);
   __atomic_store_n(&control_of(in)->consumed, in->position, __ATOMIC_RELEASE);
   hy_doorbell_ring(link->doorbell); /* the sender may be waiting for room */

@@ -55,12 +55,14 @@ static int cancel(hy_request *request) {
 static int begin(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffer *incoming, int source,
                  int recvtag, hy_comm *comm, hy_request **out) {
   static const hy_request_kind kind = {.name = "send-receive", .cancel = cancel, .may_free_active = true};
-  if (outgoing == NULL && dest != MPI_PROC_NULL &&
-      hy_transfer_try_send(incoming, comm->peers[dest], hy_envelope_of(comm, comm->rank, sendtag)))
-    dest = MPI_PROC_NULL; /* which saves the copy */
   int64_t snapshot_bytes = outgoing == NULL && dest != MPI_PROC_NULL ? incoming->bytes : 0;
   exchange *self = malloc(sizeof *self + snapshot_bytes);
   if (self == NULL) return hy_fail_memory("a copy of the data to send");
+  if (snapshot_bytes > 0 &&
+      hy_transfer_try_send(incoming, comm->peers[dest], hy_envelope_of(comm, comm->rank, sendtag))) {
+    dest = MPI_PROC_NULL;
+    snapshot_bytes = 0;
+  }
   int err = snapshot_bytes > 0 ? hy_buffer_snapshot(incoming, self->snapshot) : MPI_SUCCESS;
   if (err != MPI_SUCCESS) {
     free(self);

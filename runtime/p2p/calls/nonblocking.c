@@ -181,6 +181,9 @@ int hy_p2p_start(hy_mode mode, const hy_buffer *data, int rank, int tag, hy_comm
   int err = start(&self->request);
   if (HY_LIKELY(err == MPI_SUCCESS)) {
     *out = &self->request;
+    /* What waits in the backlog would otherwise stay there for as long as the application computes. */
+    if (mode != HY_RECEIVING && !self->request.done && !hy_list_empty(&self->transfer.endpoint->backlog))
+      hy_progress();
     if (may_share && self->request.done && self->request.status.error == MPI_SUCCESS) {
       hy_object_release_locked(&self->request.object);
       *out = &state->sent;
