@@ -1,5 +1,6 @@
 """Programs that were built with MPICH and Open MPI get their own constants back from Halyard."""
 import os
+import re
 import unittest
 
 from families import MPICH, SANITIZE, for_each_family, main
@@ -29,6 +30,15 @@ class Calls(LaunchCase):
         self.assert_done(family.build("legacy.f90"))
         self.assert_done(family.build("legacy.f90", "-DMODULE"))
         self.assert_done(family.build("modern.f90"))
+
+    @for_each_family
+    def test_call_sites_lie_in_the_program(self, family):
+        for program in family.build("calls.c", "-fPIC"), family.build("legacy.f90"):
+            status, _, err = self.mpirun("-n", 3, "--trace", "t.json", program)
+            self.assertEqual(status, 0, err)
+            sites = set(re.findall(r'"from":"([^"]*)"', (self.folder / "t.json").read_text()))
+            self.assertTrue(sites)
+            self.assertEqual([site for site in sites if f"({family.name}+0x" not in site], [])
 
     @for_each_family
     def test_fortran_plugins_with_their_own_common_blocks(self, family):

@@ -33,6 +33,10 @@ static module find_module(uintptr_t address) {
   return found;
 }
 
+static bool is_named(const char *path, const char *start) {
+  return path != NULL && strncmp(basename(path), start, strlen(start)) == 0;
+}
+
 /* This library, its Fortran bindings, and the layers for programs of other MPIs. Each call that is timed
  * asks, so the answers are kept: an address, shifted, with its answer in the lowest bit. They order no other
  * memory.
@@ -43,7 +47,7 @@ static bool is_in_mpi(uintptr_t address) {
   uintptr_t answer = __atomic_load_n(kept, __ATOMIC_RELAXED);
   if (answer >> 1 == address) return (answer & 1) != 0;
   const char *path = find_module(address).path;
-  bool inside = path != NULL && strncmp(basename(path), "libmpi", strlen("libmpi")) == 0;
+  bool inside = is_named(path, "libmpi") || is_named(path, "libhalyard_");
   __atomic_store_n(kept, address << 1 | inside, __ATOMIC_RELAXED);
   return inside;
 }
