@@ -89,12 +89,12 @@ class Timing(LaunchCase):
     def test_messages_have_arrows_and_slow_paths_have_remedies(self):
         _, page, timeline = self.run_timed(2, TIMED, "messages")
         arrows = timeline.arrows()
-        self.assertEqual(sorted((tag, size, sender["name"], receiver["name"])
-                                for tag, size, sender, receiver in arrows),
-                         [*((1, size, "MPI_Send", "MPI_Recv") for size in (4, 8, 12)),
-                          (2, 1 << 20, "MPI_Isend", "MPI_Recv"), *2 * [(3, 4, "MPI_Start", "MPI_Recv")],
-                          *2 * [(6, 4, "MPI_Sendrecv_replace", "MPI_Sendrecv_replace")]])
+        self.assertEqual(sorted((tag, size, sender["name"]) for tag, size, sender, _ in arrows),
+                         [*((1, size, "MPI_Send") for size in (4, 8, 12)), (2, 1 << 20, "MPI_Isend"),
+                          *2 * [(3, 4, "MPI_Start")], *2 * [(6, 4, "MPI_Sendrecv_replace")]])
         for tag, size, sender, receiver in arrows:
+            # The progress thread may end the receive of a rank that has lost its core.
+            self.assertIn(receiver["name"], (sender["name"] if tag == 6 else "MPI_Recv", "received"))
             self.assertNotEqual(sender["pid"], receiver["pid"])
             self.assertEqual(sender["args"].get("bytes", size), size)
             self.assertRegex(timeline.threads[sender["tid"]], r"^thread \d+" if tag == 6 else "^main thread")
