@@ -18,9 +18,11 @@ int hy_block_mismatch(hy_schedule *schedule, int from, int64_t sent, int64_t exp
     schedule->cancelled = true;
     return MPI_SUCCESS;
   }
-  return hy_fail(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
-                 "rank %d sent %" PRId64 " bytes in this collective call, where %" PRId64 " were expected",
-                 from, sent, expected);
+  return hy_fail(
+      sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+      "rank %d sent %" PRId64 " bytes in this collective call, where %" PRId64 " were expected%s", from, sent,
+      expected,
+      sent == 0 || expected == 0 ? "; mpirun --check shows whether the ranks made different calls" : "");
 }
 
 typedef struct message {

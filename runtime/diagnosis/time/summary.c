@@ -291,9 +291,10 @@ void hy_summary_put_verdict(hy_bytes *out, const hy_summary *summary) {
   }
   if (worst->caused_ns == 0) return;
   int64_t own_ns = hy_rank_outside_ns(worst);
-  hy_bytes_format(out,
-                  "The others wait most for rank %d on %s, directly or through other ranks: %.4f s in all. "
-                  "It spends %.4f s outside MPI, and they %.4f s on average.",
-                  (int)(worst - summary->ranks), worst->host, hy_seconds(worst->caused_ns),
-                  hy_seconds(own_ns), hy_seconds(outside_ns - own_ns) / (summary->size - 1));
+  hy_bytes_format(
+      out,
+      "The others wait most for rank %d on %s, directly or through other ranks: %.4f s between them. "
+      "It spends %.4f s outside MPI, and they %.4f s on average.",
+      (int)(worst - summary->ranks), worst->host, hy_seconds(worst->caused_ns), hy_seconds(own_ns),
+      hy_seconds(outside_ns - own_ns) / (summary->size - 1));
 }
