@@ -20,13 +20,11 @@ const char hy_options_help[] =
     "  -configfile FILE        read programs and their options from a file, one a line\n"
     "  --timeout SECONDS       then say what the ranks wait for, and end the job with status 124\n"
     "  --check, --profile      find mismatched collectives and leaked handles; time each call\n"
-    "  --profile-page FILE     also write the profile as an HTML page\n"
-    "  --trace FILE            write a timeline of calls, messages and GPU work, for Perfetto\n"
+    "  --profile-page FILE     the profile as an HTML page; --trace FILE: a timeline for Perfetto\n"
     "  --debug RANKS           run those ranks, such as 0,4-7 or all, under gdb\n"
     "  --remote-shell COMMAND  how to reach other hosts; default: srun in Slurm, else ssh\n"
     "  -soft, -arch, -file, -usize, -initial-errhandler, -memory-alloc-kinds   as in MPI-5.0 11.5\n"
-    "  -h, --help, -V, --version\n"
-    "Options take one dash or two, and --option=value. The manual is docs/mpirun.md.\n"
+    "Also --help and --version. Options take one dash or two. The manual is docs/mpirun.md.\n"
     "Those of Open MPI's, MPICH's and Intel's launchers work too; see docs/job-scripts.md.\n";
 
 // clang-format off
