@@ -2,7 +2,7 @@ halyard_mpi_program(coll_test model_test.cc calls_test.cc comm_test.cc levels_te
 # The naive model would otherwise take most of the time.
 set_source_files_properties(model_test.cc PROPERTIES COMPILE_OPTIONS -O1)
 
-set(apart Huge.*:Wide.*:Many.*:Crowded.*:Threads.*:Domains.*:Cards.*:Rings.*)
+set(apart Huge.*:Many.*:Crowded.*:Threads.*:Domains.*:Cards.*:Rings.*)
 set(quiet HALYARD_GPU_FALLBACK=quiet)
 halyard_mpi_test(coll_test RANKS 1 2 3 4 7 ON shm FILTER -${apart})
 # These runs hide the stand-in, as a machine without a GPU driver plans its calls otherwise.

@@ -186,6 +186,7 @@ TEST(Order, PersistentCallsStartInAnyOrder) {
 
 // With more than 32 ranks, the board takes several rounds.
 TEST(Wide, ShortReductionsHaveTheBitsOfMessagesAndReportUnequalSizes) {
+  if (size_of() <= 32) GTEST_SKIP() << "needs more than 32 ranks";
   for (int count : {1, 13, 128, 129}) {
     std::vector<double> own(count), first;
     Random random(rank_in() + 1);
