@@ -71,15 +71,17 @@ class Surroundings(Case):
         self.assertEqual(self.lines(self.execute(*confined, MPIRUN, "-n", 2, SITUATIONS, "window")), [])
 
     def test_a_mask_or_a_quota_of_one_core_is_noticed(self):
-        """Ranks that know that they share a core do not wait for each other to copy a long message."""
-        self.env.update(HALYARD_LOG="paths", LSAN_OPTIONS="detect_leaks=0")
+        """Ranks that know that they share a core send the long blocks of an alltoall as messages."""
+        self.env.update(HALYARD_LOG="paths", HALYARD_SHARED_COLLECTIVES="always")
+        if len(os.sched_getaffinity(0)) > 1:
+            self.assertNotIn("by shm-ring", self.execute(MPIRUN, "-n", 2, SITUATIONS, "alltoall")[2])
         quota = "mount -t tmpfs tmpfs /sys/fs/cgroup && echo 100000 100000 > /sys/fs/cgroup/cpu.max"
         for limit in "mask", "quota":
             with self.subTest(limit):
                 confined = (["taskset", "-c", min(os.sched_getaffinity(0))] if limit == "mask"
                             else self.confinement(quota))
-                status, _, err = self.execute(*confined, MPIRUN, "-n", 2, SITUATIONS, "children", "true")
-                self.assertEqual((status, len(re.findall("by shm-direct|may not read", err))), (0, 4), err)
+                status, _, err = self.execute(*confined, MPIRUN, "-n", 2, SITUATIONS, "alltoall")
+                self.assertEqual((status, len(re.findall("65536 bytes .* by shm-ring", err))), (0, 2), err)
 
     def test_signal_handlers_and_mmap_stay_the_programs(self):
         for setup in "shm", "ucx":
