@@ -1,6 +1,7 @@
 /* runtime/memory/writer.h: writes data that another core is about to read, with the faster kind of store.
- * Plain copies win unless the processor first takes each line back from a reader that shares no cache with it.
- * Then non-temporal stores, which bypass the caches, move a message two to three times as fast. Ranks and virtual CPUs move between cores, so the writer times both kinds now and then.
+ * Plain copies win unless the processor first takes each line back from a reader that shares no cache with
+ * it. Then non-temporal stores, which bypass the caches, move a message two to three times as fast. Ranks and
+ * virtual CPUs move between cores, so the writer times both kinds now and then.
  * Threads: one at a time for each writer. */
 #pragma once
 #include "runtime/memory/memory.h"
