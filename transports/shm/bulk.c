@@ -8,7 +8,7 @@
 #include "transports/shm/segment.h"
 
 enum {
-  BUFFERS = 32,
+  BUFFERS = HY_BULK_BUFFERS,
   ADDRESS_SPACE_DIVISOR = 16,
   MEDIUM_BUFFERS = 2,
   MOST_KEPT = BUFFERS / 2, /* so that one receiver leaves a sender enough for the others */
@@ -48,9 +48,9 @@ static HY_COLD bool create(hy_bulk_pool *pool) {
   return true;
 }
 
-static HY_COLD void populate(hy_bulk_pool *pool, unsigned count) {
-  hy_segment_populate(pool->address, count * sizeof(buffer));
-  pool->populated = count;
+static HY_COLD void populate(hy_bulk_pool *pool, unsigned index, size_t bytes) {
+  pool->populated[index] = (uint32_t)hy_min(hy_round_up((int64_t)bytes, POPULATING_BYTES), sizeof(buffer));
+  hy_segment_populate(pool->address + index * sizeof(buffer), pool->populated[index]);
 }
 
 /* Takes the first that is free, so that few stay in the caches. A burst of medium packets is better off in
@@ -60,7 +60,7 @@ static buffer *claim_own(hy_bulk_pool *pool, size_t bytes) {
   buffer *buffers = (buffer *)(void *)pool->address;
   for (unsigned i = 0; i < (bytes <= HY_BULK_MEDIUM_BYTES ? MEDIUM_BUFFERS : BUFFERS); i++) {
     if (__atomic_load_n(&buffers[i].claimed, __ATOMIC_RELAXED) != 0 || !claim(&buffers[i])) continue;
-    if (HY_UNLIKELY(i >= pool->populated) && bytes >= POPULATING_BYTES) populate(pool, i + 1);
+    if (HY_UNLIKELY(bytes > pool->populated[i]) && bytes >= POPULATING_BYTES) populate(pool, i, bytes);
     return &buffers[i];
   }
   return NULL;

@@ -8,9 +8,10 @@
 #include "runtime/engine/endpoint.h"
 
 enum {
-  /* 64 KiB of data, and a header that starts them on a cache line. */
-  HY_BULK_PACKET_BYTES = 64 * 1024 + HY_CACHE_LINE - sizeof(uint64_t),
+  /* 128 KiB of data, and a header that starts them on a cache line. */
+  HY_BULK_PACKET_BYTES = 128 * 1024 + HY_CACHE_LINE - sizeof(uint64_t),
   HY_BULK_MEDIUM_BYTES = 2048 + 2 * HY_CACHE_LINE, /* up to this length, a packet tries few buffers */
+  HY_BULK_BUFFERS = 32,                            /* in a pool */
   HY_BULK_RECENT = 8,
 };
 
@@ -18,9 +19,9 @@ enum {
 typedef struct hy_bulk_pool {
   char *address; /* NULL until first use */
   uint64_t key;
-  unsigned populated; /* the buffers whose pages have been faulted in at once */
-  unsigned kept;      /* buffers of any pool that this worker keeps */
-  bool unavailable;   /* there was no memory for it */
+  uint32_t populated[HY_BULK_BUFFERS]; /* the bytes of each whose pages have been faulted in at once */
+  unsigned kept;                       /* buffers of any pool that this worker keeps */
+  bool unavailable;                    /* there was no memory for it */
 } hy_bulk_pool;
 
 /* What an endpoint keeps. */

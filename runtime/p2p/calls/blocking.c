@@ -53,8 +53,8 @@ int hy_recv(const hy_buffer *data, int source, int tag, hy_comm *comm, MPI_Statu
 int hy_sendrecv(const hy_buffer *outgoing, int dest, int sendtag, const hy_buffer *incoming, int source,
                 int recvtag, hy_comm *comm, MPI_Status *status) {
   hy_awaited send, receive;
-  begin_receive(&receive, incoming, source, recvtag, comm);
   begin_send(&send, false, outgoing, dest, sendtag, comm);
+  begin_receive(&receive, incoming, source, recvtag, comm);
   int send_err = await(&send, HY_STALL_SEND, outgoing, dest, sendtag, comm, MPI_STATUS_IGNORE);
   int err = await(&receive, HY_STALL_RECEIVE, incoming, source, recvtag, comm, status);
   return err != MPI_SUCCESS ? err : send_err;

@@ -2,10 +2,6 @@
 #include "runtime/base/trace.h"
 #include "runtime/p2p/protocol/protocol.h"
 
-/* Inside a node, the receiver copies one fragment while the next is written. More fragments overlap better,
- * and each costs a wait for its mark. */
-enum { OVERLAPPING_FRAGMENTS = 3, SHORTEST_FRAGMENT_BYTES = 8 * 1024 };
-
 static bool may_send_now(const hy_endpoint *to, int64_t bytes) {
   return hy_flow_allows(to->worker, bytes) && HY_LIKELY(hy_list_empty(&to->backlog));
 }
@@ -49,14 +45,12 @@ static bool finish_outgoing(hy_outgoing *outgoing, hy_endpoint *endpoint) {
   return true;
 }
 
-/* Cuts a message into equal fragments. Nothing overlaps if the ranks share a core, nor in an exchange, which
- * a posted receive suggests: there both ranks write at once, and then both read. */
+/* Cuts a message into the fewest equal fragments. More would let the two copies overlap, but the cache misses
+ * at the start of each cost more than that gains. */
 static int64_t fragment_bytes(const hy_endpoint *to, int64_t length) {
   int64_t most = (int64_t)(to->transport->spare_packet_bytes - sizeof(hy_fragment));
   int64_t count = (length + most - 1) / most;
-  if (!hy_tuning.oversubscribed && hy_matcher_at(to)->posted.count == 0)
-    count = hy_max(count, hy_min(OVERLAPPING_FRAGMENTS, (length - 1) / SHORTEST_FRAGMENT_BYTES + 1));
-  return hy_round_up((length + count - 1) / count, 1024);
+  return hy_min(hy_round_up((length + count - 1) / count, HY_CACHE_LINE), most);
 }
 
 static int64_t fragment_room(const hy_endpoint *endpoint) {
