@@ -88,12 +88,13 @@ static inline int64_t hy_board_piece(int64_t bytes, int64_t most) {
 
 /* The same where data flows one way. Shorter pieces let the readers start sooner. */
 static inline int64_t hy_board_pipeline_piece(int64_t bytes, int64_t most) {
-  enum { LEAST_BYTES = 32 * 1024, PIECES = 16 }; /* halyard-bench coll/bcast, two AMD EPYC cores */
+  enum { LEAST_BYTES = 32 * 1024, PIECES = 16 };
   return hy_board_piece(bytes, hy_min(hy_max(bytes / PIECES & -32, LEAST_BYTES), most));
 }
 
-/* The longest block for a single reader that is better put on the board than sent as a message. */
-enum { HY_BOARD_LONG_BYTES = 24 * 1024 };
+/* The longest block for a single reader that is better put on the board than sent as a message. The second is
+ * for gathers on shared cores, whose senders would run far ahead with messages. */
+enum { HY_BOARD_LONG_BYTES = 24 * 1024, HY_BOARD_OVERSUBSCRIBED_GATHER_BYTES = 64 * 1024 };
 
 /* Updates board->finished from what the other members have published. */
 void hy_board_catch_up(hy_board *board);

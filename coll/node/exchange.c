@@ -235,6 +235,7 @@ static void plan_own_copy(exchange *step) {
 /* A gather from several ranks takes one round, because those who only send would not learn of another. */
 static int64_t longest_on_board(const hy_exchange *blocks, int members) {
   bool gathers = blocks->receivers != HY_ALL;
+  if (hy_tuning.oversubscribed && gathers) return HY_BOARD_OVERSUBSCRIBED_GATHER_BYTES;
   if (hy_tuning.oversubscribed && blocks->personalized) return HY_BOARD_LONG_BYTES;
   return gathers && members > 2 ? HY_BOARD_LONG_BYTES : INT64_MAX;
 }

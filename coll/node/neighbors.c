@@ -5,7 +5,10 @@
 #include "runtime/base/memory/copy.h"
 #include "runtime/base/trace.h"
 
-enum { BY_MESSAGE = -1 };
+enum {
+  BY_MESSAGE = -1,
+  UNALIGNED_BYTES = 2048 /* longer blocks start a cache line, which speeds their copies */
+};
 
 typedef struct entry {
   int32_t to, bytes;
@@ -104,6 +107,7 @@ static void write_directory(neighborhood *self) {
     hy_buffer block = hy_exchange_block_for(&self->blocks, i);
     entry *at = &self->directory[i];
     *at = (entry){self->shape->destinations.ranks[i], 0, self->blocks.personalized ? self->bytes : start};
+    if (block.bytes > UNALIGNED_BYTES) at->offset = hy_round_up(at->offset, HY_CACHE_LINE);
     if (at->to == MPI_PROC_NULL || at->to == self->team->rank) continue;
     int64_t longest = hy_tuning.oversubscribed ? HY_BOARD_LONG_BYTES : INT64_MAX;
     bool fits = at->offset + block.bytes <= HY_SLOT_BYTES && block.bytes <= longest &&

@@ -35,7 +35,7 @@ enum {
 /* What a thread remembers of its waits. */
 static HY_THREAD_LOCAL struct {
   unsigned steps, idle_tests, yielding_test;
-  int64_t tests_since_ns, tested_ns, told_ns, surveyed_ns, announced_ns;
+  int64_t tests_since_ns, tested_ns, told_ns, surveyed_ns, announced_ns, rung_ns;
   int64_t quick_yields, yield_ban_ns, yield_banned_until_ns;
 } own = {.quick_yields = YIELDS_TO_FORGIVE};
 
@@ -157,9 +157,12 @@ static void leave_core(uint32_t announcement, int64_t limit_ns) {
   HY_EACH_WORKER (worker, held) __atomic_fetch_sub(&worker->waiters, 1, __ATOMIC_RELAXED);
 }
 
-/* Another thread may have turned locking on since this call began. */
+/* Another thread may have turned locking on since this call began. And while the progress thread is held,
+ * other processes ask whether this one is waiting, which only a call that takes locks shows. */
 static void begin_locking_if_asked(void) {
-  if (HY_LIKELY(hy_thread.locking || __atomic_load_n(&hy_lock_users, __ATOMIC_RELAXED) == 0)) return;
+  if (hy_thread.locking ||
+      (__atomic_load_n(&hy_lock_users, __ATOMIC_RELAXED) == 0 && !hy_progress_thread_is_held()))
+    return;
   hy_lock_suspend();
   hy_lock_resume();
 }
@@ -234,6 +237,7 @@ static void sleep_on_doorbell(const hy_waiter *waiter, int64_t idle_ns) {
   int64_t longest_ns = !armed ? LONGEST_NAP_NS : has_several_locks() ? NEGLECT_NS : LONGEST_SLEEP_NS;
   int64_t limit_ns = armed ? hy_max(idle_ns, SHORTEST_SLEEP_NS) : hy_max(idle_ns / 64, SHORTEST_NAP_NS);
   leave_core(waiter->announcement, hy_min(limit_ns, longest_ns));
+  if (__atomic_load_n(&hy_own_doorbell->asleep, __ATOMIC_RELAXED) == 0) own.rung_ns = hy_clock_ns();
 }
 
 static void yield_core(int64_t began_ns) {
@@ -261,7 +265,10 @@ static HY_NOINLINE void idle(hy_waiter *waiter, int64_t spin_ns, int64_t awake_n
   waiter->idle_steps = STEPS_PER_CLOCK - 1;
   own.steps = BUSY_STEPS_PER_VISIT;
   report_idleness(&(hy_idleness){waiter->about, idle_ns, true}, now_ns);
-  if (idle_ns < awake_ns && now_ns >= own.yield_banned_until_ns)
+  /* A ring that did not end the wait is usually followed by more, and each would cost its ringer a wake-up.
+   */
+  bool recently_rung = now_ns - own.rung_ns < hy_min(awake_ns, MILLISECOND);
+  if ((idle_ns < awake_ns || recently_rung) && now_ns >= own.yield_banned_until_ns)
     yield_core(now_ns);
   else if (may_sleep(waiter, now_ns))
     sleep_on_doorbell(waiter, idle_ns);

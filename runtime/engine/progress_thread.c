@@ -27,7 +27,7 @@ static struct {
   bool started, paused, summoned, naps_briefly;
 } state;
 
-static bool is_held(void) {
+bool hy_progress_thread_is_held(void) {
   return __atomic_load_n(&state.holders, __ATOMIC_SEQ_CST) > 0 &&
          !__atomic_load_n(&state.paused, __ATOMIC_RELAXED) && !hy_threads_ending();
 }
@@ -42,7 +42,7 @@ static void end_nap(hy_doorbell *doorbell) {
 static void nap(int64_t held_nap_ns, bool uses_locks) {
   __atomic_store_n(&hy_own_doorbell->nap, 1, __ATOMIC_SEQ_CST);
   __atomic_store_n(&state.naps_briefly, false, __ATOMIC_SEQ_CST);
-  bool held = is_held();
+  bool held = hy_progress_thread_is_held();
   __atomic_store_n(&state.naps_briefly, held, __ATOMIC_SEQ_CST);
   int64_t ns = held ? held_nap_ns : is_watched() || uses_locks ? WATCH_NAP_NS : UNNEEDED_NAP_NS;
   if (!__atomic_load_n(&state.summoned, __ATOMIC_SEQ_CST) && !hy_threads_ending())
@@ -61,7 +61,7 @@ static void serve(hy_worker_set workers, bool held) {
   HY_ENTER(NULL, workers);
   hy_lock_in_demand();
   int64_t began_ns = hy_clock_ns();
-  for (hy_waiter waiter = {0}; held ? is_held() : is_worth_watching(&waiter);) {
+  for (hy_waiter waiter = {0}; held ? hy_progress_thread_is_held() : is_worth_watching(&waiter);) {
     if ((hy_lock_separate_workers() & ~workers) == 0)
       __atomic_store_n(&state.summoned, false, __ATOMIC_RELAXED);
     else if (hy_clock_ns() - began_ns > LONGEST_NAP_NS)
@@ -78,14 +78,16 @@ static void *run(void *unused) {
   hy_is_progress_thread = true;
   bool uses_locks = false;
   for (int64_t nap_ns = FIRST_NAP_NS; !hy_threads_ending(); nap(nap_ns, uses_locks)) {
-    bool summoned = __atomic_exchange_n(&state.summoned, false, __ATOMIC_SEQ_CST), held = is_held();
+    bool summoned = __atomic_exchange_n(&state.summoned, false, __ATOMIC_SEQ_CST),
+         held = hy_progress_thread_is_held();
     hy_worker_set workers = hy_progress_neglected();
     if (summoned) workers = held ? hy_lock_separate_workers() : 0;
     nap_ns = summoned ? FIRST_NAP_NS : hy_min(2 * nap_ns, LONGEST_NAP_NS);
     if (workers != 0 && (held || is_watched())) {
       if (!uses_locks) hy_lock_add_user();
       uses_locks = true;
-      while (is_held() && !hy_lock_is_obeyed()) hy_futex_wait(&hy_own_doorbell->nap, 0, OBEDIENCE_NAP_NS);
+      while (hy_progress_thread_is_held() && !hy_lock_is_obeyed())
+        hy_futex_wait(&hy_own_doorbell->nap, 0, OBEDIENCE_NAP_NS);
       if (hy_lock_is_obeyed()) serve(workers, held);
     }
     /* Holders come and go quickly, and each change costs a fence in all threads. */

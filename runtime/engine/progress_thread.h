@@ -17,6 +17,7 @@ void hy_progress_thread_stand_by(void);
 /* Starts it if need be, and stands by. */
 int hy_progress_thread_hold(void);
 void hy_progress_thread_release(void);
+bool hy_progress_thread_is_held(void);
 /* Keeps it out of the engine until the next hold or acquire, whoever still holds it. */
 void hy_progress_thread_pause(void);
 

@@ -3,7 +3,7 @@
 #pragma once
 #include "runtime/base/compiler.h"
 
-/* For over 512 bytes. */
+/* For over 2048 bytes. */
 void hy_copy_long(void *to, const void *from, size_t bytes);
 
 /* The buffers must not overlap. Either may be NULL if `bytes` is 0. */
@@ -13,7 +13,7 @@ static inline void hy_copy_bytes(void *to, const void *from, size_t bytes) {
   if (bytes - 8 <= 8) {
     __builtin_memcpy(out, in, 8);
     __builtin_memcpy(out + bytes - 8, in + bytes - 8, 8);
-  } else if (bytes > 512) {
+  } else if (bytes > 2048) {
     hy_copy_long(to, from, bytes);
   } else if (bytes > 0) {
     __builtin_memcpy(to, from, bytes);
