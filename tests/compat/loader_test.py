@@ -4,7 +4,7 @@ import shutil
 import unittest
 
 from families import ARCHITECTURE, MPICH, OPEN_MPI, SANITIZE, UNPACKED, for_each_family, main
-from launching import PREFIX, LaunchCase
+from launching import MPIRUN, PREFIX, LaunchCase
 
 REMOTE_SHELL = '#!/bin/sh\nexec env -i PATH="$PATH" sh -c "$2"\n'
 PLUGIN = ("hello.c", "-shared", "-fPIC")
@@ -116,6 +116,21 @@ class OtherLibraries(LaunchCase):
         self.assertIn("PMIx-cannot-join-a-job-of-Halyard", err)
         self.env["HALYARD_KEEP_MPI"] = "on"
         self.assertEqual(self.lines(self.mpirun("-n", 2, "env", self.pmix_only)), ["2"] * 2)
+
+    def test_pmix_gets_the_open_files_that_it_needs(self):
+        def run(option):
+            return self.execute("sh", "-c", f'ulimit {option} 64; exec "$@"', "sh", MPIRUN, "-n", 12,
+                                "--keep-mpi", "sh", "-c", 'ulimit -Sn; exec "$0"', self.pmix_only)
+
+        self.assertEqual(self.lines(run("-Sn")), ["12"] * 12 + ["64"] * 12)
+        status, _, err = run("-n")
+        self.assertNotEqual(status, 0)
+        self.assertRegex(err, "cannot start 12 ranks.*limit of 64 open files.*ulimit -n")
+
+    def test_an_empty_tmpdir_is_no_folder(self):
+        self.env["TMPDIR"] = ""
+        out = self.lines(self.mpirun("--keep-mpi", "-n", 1, "printenv", "PMIX_SERVER_TMPDIR"))
+        self.assertRegex(out[0], "^/tmp/halyard-pmix-")
 
     def test_client_of_pmix_ends_the_job(self):
         self.assert_failure(self.mpirun("-n", 2, "--keep-mpi", self.pmix_only, 7), 7, "rank 1 .* aborted")

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import unittest
 
 from launching import MPIRUN, PREFIX, LaunchCase, descendants, eventually
@@ -55,6 +56,34 @@ class Places(LaunchCase):
         self.assertTrue(eventually(lambda: re.search(r"(?s)State:\t[RS].*TracerPid:\t0", status.read_text())))
         job.terminate()
         self.finish(job)
+
+    def test_exited_ranks_leave_the_stacks_to_one_before_mpi_init(self):
+        last = "echo ready; until [ -e go ]; do sleep 0.05; done; echo ready; exec sleep 600"
+        job = self.await_ready(self.start(MPIRUN, "-n", 256, "true", ":", "-n", 1, "sh", "-c", last), 1)
+        self.assertTrue(eventually(lambda: len(descendants(job.pid)) < 5))
+        self.write("go", "")
+        self.await_ready(job, 1)  # mpirun has heard of the exits before this line
+        job.send_signal(signal.SIGQUIT)
+        job.terminate()
+        self.assertRegex(self.finish(job)[2], r"are here:\n +rank 256: process \d+ on ")
+
+    def test_a_rank_that_cannot_be_stopped_costs_its_host_nothing(self):
+        """A process is stuck in the kernel while the child of its vfork waits to open a FIFO."""
+        os.mkfifo(self.folder / "fifo")
+        stuck = ("import os; print('ready', os.getpid(), flush=True); "
+                 "os.posix_spawn('/bin/true', ['true'], {}, "
+                 "file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'fifo', os.O_RDONLY, 0)])")
+        saving = "trap 'echo saved; : <>fifo; exit' TERM; sleep 600 & echo ready; wait"
+        shell = self.write("shell", '#!/bin/sh\nexec sh -c "$2"\n')
+        job = self.start(MPIRUN, "--remote-shell", shell, "-H", "a:2", "-n", 1, sys.executable, "-Sc", stuck,
+                         ":", "-n", 1, "sh", "-c", saving)
+        pid = int(max(job.stdout.readline() for _ in range(2)).split()[1])
+        self.assertTrue(eventually(lambda: descendants(pid)))
+        job.send_signal(signal.SIGQUIT)
+        job.terminate()
+        _, out, err = self.finish(job)
+        self.assertEqual(out, "saved\n", err)
+        self.assertRegex(err, r"are here:\n +rank 1: process \d+ on a\n")
 
     def test_rank_0_reports_a_hang_under_another_launcher(self):
         self.env["HALYARD_STALL_SECONDS"] = "1"

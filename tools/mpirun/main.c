@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "config.h"
@@ -20,6 +19,7 @@
 #include "tools/mpirun/front/front.h"
 #include "tools/mpirun/front/guest.h"
 #include "tools/mpirun/preview.h"
+#include "tools/mpirun/process.h"
 
 /* Only numeric addresses are compared: a name lookup can take seconds. */
 static void add_own_addresses(hy_arena *arena, hy_words *names) {
@@ -93,10 +93,9 @@ static int take_defaults(hy_options *options) {
 
 static int check_open_files(void) {
   enum { FEWEST = 32 }; /* enough for an agent with one rank and a helper for the rest */
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= FEWEST) return MPI_SUCCESS;
+  if (hy_process_file_limit() >= FEWEST) return MPI_SUCCESS;
   return hy_fail(MPI_ERR_OTHER, "the limit on open files is %d, and a job needs %d (ulimit -n)",
-                 (int)limit.rlim_cur, FEWEST);
+                 hy_process_file_limit(), FEWEST);
 }
 
 /* Otherwise one of our own descriptors would take a closed stream's number. */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #include "runtime/job/pmi/wire.h"
 
 static sigset_t original_mask;
+static struct rlimit original_files; /* zero unless the limit has been raised */
 
 /* Blocking SIGTTIN and SIGTTOU keeps a job in the background from being stopped for using the terminal. */
 int hy_process_supervise(void) {
@@ -43,6 +45,20 @@ int hy_process_next_signal(int fd) {
 void hy_process_poll(struct pollfd *watches, int count, int timeout_ms) {
   if (poll(watches, count, timeout_ms) < 0 && errno == EINVAL)
     hy_fatal("mpirun needs a limit of more than %d open files (ulimit -n)", count);
+}
+
+int hy_process_file_limit(void) {
+  struct rlimit limit;
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < INT_MAX ? (int)limit.rlim_cur : INT_MAX;
+}
+
+void hy_process_raise_file_limit(void) {
+  if (getrlimit(RLIMIT_NOFILE, &original_files) == 0)
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){original_files.rlim_max, original_files.rlim_max});
+}
+
+void hy_process_restore_file_limit(void) {
+  if (original_files.rlim_max != 0) setrlimit(RLIMIT_NOFILE, &original_files);
 }
 
 pid_t hy_process_fork(const int streams[3], int death_signal) {

@@ -4,11 +4,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "runtime/base/system/clock.h"
 #include "tools/mpirun/agent/branches.h"
+#include "tools/mpirun/agent/foreign.h"
 #include "tools/mpirun/agent/pmix.h"
 #include "tools/mpirun/agent/ranks.h"
 #include "tools/mpirun/agent/stacks.h"
@@ -19,7 +19,7 @@ enum {
   GRACE_MS = 1500,         /* for ranks to act on a signal, and for their children to finish writing */
   BACKLOG_BYTES = 1 << 20, /* with this much waiting for the parent, nothing more is read from below */
   OWN_WATCHES = 3,
-  SPARE_DESCRIPTORS = 32,
+  SPARE_DESCRIPTORS = 32, /* for the agent itself, and as many again for a PMIx server */
 };
 
 hy_agent_state hy_agent;
@@ -27,6 +27,7 @@ hy_agent_state hy_agent;
 static struct {
   int signals;
   bool killing;
+  int held_signal;     /* that is to end the ranks, once their stacks have been read */
   bool patient;        /* the ranks have the time to checkpoint */
   int64_t deadline_ms; /* of the grace period, or 0 */
   int silent_ticks;    /* counted, not timed, so that a suspended job loses no host */
@@ -49,22 +50,40 @@ static void hurry(void) {
   hy_branches_send((hy_frame){.type = HY_FRAME_END, .value = SIGKILL});
 }
 
+/* The grace period starts with the signal. */
+static void pass_held_signal(void) {
+  if (self.held_signal == 0 || hy_stacks_are_due()) return;
+  self.deadline_ms = hy_clock_ms() + (self.patient ? 1000 * (int64_t)hy_agent.plan.grace_s : GRACE_MS);
+  hy_ranks_signal(self.held_signal);
+  hy_ranks_signal(SIGCONT);
+  self.held_signal = 0;
+}
+
 static void end_job(int signal_number, bool patient) {
   if (self.patient && signal_number == SIGKILL) hurry();
   if (self.killing) return;
   hy_agent.ending = true;
   self.killing = signal_number != 0;
   self.patient = patient;
-  self.deadline_ms = hy_clock_ms() + (patient ? 1000 * (int64_t)hy_agent.plan.grace_s : GRACE_MS);
+  self.held_signal = signal_number;
+  self.deadline_ms = self.killing ? 0 : hy_clock_ms() + GRACE_MS;
   hy_branches_send((hy_frame){.type = HY_FRAME_END, .rank = patient, .value = signal_number});
-  if (!self.killing) return;
-  hy_ranks_signal(signal_number);
-  hy_ranks_signal(SIGCONT);
+  pass_held_signal();
 }
 
 static void lose_parent(void) {
   hy_channel_close(&hy_agent.parent);
   end_job(self.killing ? SIGKILL : SIGTERM, false);
+}
+
+/* How many ranks this agent has descriptors for. One PMIx server must hold a connection to each of a host's.
+ */
+static int find_capacity(int branches) {
+  bool serves_pmix = hy_foreign_may_be_kept();
+  if (serves_pmix) hy_process_raise_file_limit();
+  int descriptors = hy_process_file_limit() - SPARE_DESCRIPTORS * (1 + serves_pmix);
+  int each = HY_RANK_DESCRIPTORS + (strcmp(hy_agent.plan.readers, "0") != 0) + serves_pmix;
+  return (int)hy_max(descriptors / each - branches, 1);
 }
 
 /* Other hosts come first, so that they start while this one does. */
@@ -81,11 +100,7 @@ static void start_job(const hy_frame *frame) {
   self.remote = first == 0 && hy_agent.host > 0;
   int branches = first == 0 ? hy_branches_start_hosts() : 0;
 
-  struct rlimit limit;
-  getrlimit(RLIMIT_NOFILE, &limit);
-  int64_t descriptors = limit.rlim_cur < INT32_MAX ? (int64_t)limit.rlim_cur : INT32_MAX;
-  int each = HY_RANK_DESCRIPTORS + (strcmp(hy_agent.plan.readers, "0") != 0);
-  int capacity = (int)hy_max((descriptors - SPARE_DESCRIPTORS) / each - branches, 1);
+  int capacity = find_capacity(branches);
   if (hy_ranks_prepare(first, capacity)) hy_branches_start_helper(first + capacity);
   self.watches = hy_arena_allocate(
       &hy_agent.arena, (OWN_WATCHES + hy_branches_watches() + hy_ranks_watches()) * sizeof *self.watches);
@@ -120,10 +135,8 @@ static void take_signals(void) {
   }
   int status = 0;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (WIFSTOPPED(status)) {
-      hy_stacks_release(pid, status);
-      continue;
-    }
+    hy_stacks_notice(pid, status);
+    if (WIFSTOPPED(status)) continue;
     hy_ranks_reap(pid, status);
     hy_branches_reap(pid, status);
   }
@@ -133,12 +146,13 @@ static void tick(bool reading) {
   if (hy_agent.host > 0) hy_channel_send(&hy_agent.parent, (hy_frame){.type = HY_FRAME_BEAT});
   hy_branches_tick(reading);
   hy_ranks_tick();
+  hy_stacks_tick();
   if (self.remote && ++self.silent_ticks > hy_agent.plan.host_timeout_s) lose_parent();
 }
 
 /* After a clean end, whatever the ranks left running may stay; we only wait a little for its output. */
 static bool finished(void) {
-  if (!hy_agent.ending) return false;
+  if (!hy_agent.ending || self.held_signal != 0) return false;
   bool late = hy_clock_ms() >= self.deadline_ms;
   if (late && self.deadline_ms > 0 && self.killing) hy_ranks_signal(SIGKILL);
   if (late) self.deadline_ms = 0;
@@ -176,6 +190,7 @@ int hy_agent_run(int in, int out, bool shares_input) {
       tick_ms = hy_clock_ms() + TICK_MS;
       tick(reading);
     }
+    pass_held_signal();
   }
   self.watches = NULL;
   hy_pmix_stop();

@@ -55,6 +55,7 @@ static __attribute__((noreturn)) void run_agent(int host) {
     hy_words_add(arena, &command, plan->executable);
     hy_words_add(arena, &command, HY_AGENT_FLAG);
   }
+  hy_process_restore_file_limit();
   execvp(command.items[0], (char *const *)command.items);
   dprintf(STDERR_FILENO, "cannot run %s: %m\n", command.items[0]);
   _exit(127);

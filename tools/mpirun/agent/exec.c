@@ -12,6 +12,7 @@
 #include "tools/mpirun/agent/agent.h"
 #include "tools/mpirun/agent/foreign.h"
 #include "tools/mpirun/plan/slurm.h"
+#include "tools/mpirun/process.h"
 
 #define FORMAT(...) hy_arena_format(&hy_agent.arena, __VA_ARGS__)
 
@@ -136,6 +137,7 @@ void hy_exec_rank(const hy_host_ranks *host, int local_rank, int pmi) {
   if (err == MPI_SUCCESS) err = enter_directory(program);
   if (err == MPI_SUCCESS)
     hy_foreign_prepare(&program->arguments, local_rank, host->ranks[local_rank] == program->end_rank - 1);
+  hy_process_restore_file_limit();
   if (err == MPI_SUCCESS) err = run(program, &status);
 
   const char *cause = hy_text_cause(&hy_agent.arena, err);

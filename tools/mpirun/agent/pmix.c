@@ -248,7 +248,8 @@ static int start_library(void) {
                                         .fence_nb = on_fence,
                                         .job_control = on_job_control};
   const char *temporary = getenv("TMPDIR");
-  char *folder = FORMAT("%s/halyard-pmix-XXXXXX", temporary != NULL ? temporary : P_tmpdir);
+  char *folder =
+      FORMAT("%s/halyard-pmix-XXXXXX", temporary != NULL && *temporary != '\0' ? temporary : P_tmpdir);
   server.folder = mkdtemp(folder);
   if (server.folder == NULL || pipe2(server.events, O_CLOEXEC) != 0)
     return hy_fail(MPI_ERR_OTHER, "cannot make the folder %s or a pipe for PMIx: %m", folder);

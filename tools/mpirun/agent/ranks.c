@@ -137,13 +137,25 @@ static void report_exit(const rank_process *r, int wait_status) {
                   (hy_frame){.type = HY_FRAME_EXIT, .rank = r->client->rank, .value = wait_status});
 }
 
+/* A kept MPICH needs no PMIx, so the job goes on without it. A program that needs it fails in MPI_Init. */
+static int start_pmix(void) {
+  if (own.count == own.host.count) return hy_pmix_start(own.host.ranks, own.count);
+  hy_channel_send_text(
+      &hy_agent.parent, HY_FRAME_OUTPUT, -1, STDERR_FILENO,
+      hy_arena_format(
+          &hy_agent.arena,
+          "halyard: warning: a kept Open MPI cannot start %d ranks on %s, because the hard limit of %d "
+          "open files is too low for PMIx (ulimit -n)\n",
+          own.host.count, hy_agent.host_name, hy_process_file_limit()));
+  return MPI_SUCCESS;
+}
+
 void hy_ranks_start(void) {
   if (own.count == 0) return;
   own.host.socket = hy_server_start(own.clients, own.count);
   bool opened = own.host.socket != NULL && pipe2(own.lifeline, O_CLOEXEC) == 0;
   int err = opened ? place() : hy_fail(MPI_ERR_OTHER, "cannot make a local socket or pipe: %m");
-  if (err == MPI_SUCCESS && own.count == own.host.count && hy_foreign_may_be_kept())
-    err = hy_pmix_start(own.host.ranks, own.count);
+  if (err == MPI_SUCCESS && own.first == 0 && hy_foreign_may_be_kept()) err = start_pmix();
   for (int i = 0; i < own.count && err == MPI_SUCCESS; i++) err = start(i);
   if (err != MPI_SUCCESS)
     hy_agent_fail(1, "on %s: %s", hy_agent.host_name, hy_text_cause(&hy_agent.arena, err));

@@ -3,7 +3,7 @@
 #pragma once
 #include "tools/mpirun/channel.h"
 
-enum { HY_RANK_DESCRIPTORS = 4 }; /* and one more for a reader */
+enum { HY_RANK_DESCRIPTORS = 4 }; /* and one more for a reader, and for a client of PMIx */
 
 /* Takes at most `capacity` of this host's ranks, from local rank `first` on. Returns whether more are left.
  */

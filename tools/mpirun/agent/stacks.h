@@ -3,7 +3,10 @@
 #pragma once
 #include "tools/mpirun/channel.h"
 
-/* Answers a HY_FRAME_FIND_STACKS for those of its ranks that are this agent's. */
+/* Starts to answer a HY_FRAME_FIND_STACKS for those of its ranks that are this agent's. */
 void hy_stacks_find(const hy_frame *frame);
-/* Lets a process go on that waitpid has reported as stopped. */
-void hy_stacks_release(pid_t process, int wait_status);
+/* Takes all news from waitpid. Reads the stack of a process that has stopped, and lets it go on. */
+void hy_stacks_notice(pid_t process, int wait_status);
+/* Called once a second. */
+void hy_stacks_tick(void);
+bool hy_stacks_are_due(void);

@@ -95,6 +95,7 @@ static void note_exit(hy_run *run, int rank, int wait_status) {
   hy_rank_state state = run->states[rank];
   bool finished = state == HY_RANK_FINALIZED || (state == HY_RANK_IDLE && !WIFSIGNALED(wait_status));
   bool survived = hy_front.options.survives_failures;
+  run->has_exited[rank] = true;
   run->statuses[rank] = status;
   if (status != 0)
     fail_rank(run, rank, status, finished || survived ? 0 : SIGTERM, hy_process_describe(wait_status));

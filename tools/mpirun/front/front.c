@@ -108,6 +108,7 @@ int hy_front_start(const hy_options *options, hy_run **out) {
     self.readers += reads;
     self.busy_readers += reads;
   }
+  run->has_exited = hy_arena_allocate(arena, run->plan.size * sizeof *run->has_exited);
   run->statuses = hy_arena_allocate(arena, run->plan.size * sizeof *run->statuses);
   run->hang =
       (hy_hang){.size = run->plan.size, .host_names = run->plan.hosts.items, .host_of = run->plan.host_of};

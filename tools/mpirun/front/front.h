@@ -27,6 +27,7 @@ typedef struct hy_run {
   hy_channel channel;
   hy_stream *streams; /* two for each rank */
   hy_rank_state *states;
+  bool *has_exited;
   int *statuses; /* of the ranks that have exited */
   bool met;      /* its first fence has ended */
   int exited, fencing;

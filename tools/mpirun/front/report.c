@@ -69,8 +69,8 @@ static void find_stacks(hy_run *run) {
   hy_bytes requests = {0};
   hy_hang_all_have_waited(&run->hang, 0);
   for (int rank = 0; rank < run->plan.size && run->stacks_due < MOST_STACKS_FOUND; rank++) {
-    if (hy_hang_is_waiting(&run->hang, rank)) continue;
-    const char *started_at = run->started_at[rank];
+    if (run->has_exited[rank] || hy_hang_is_waiting(&run->hang, rank)) continue;
+    const char *started_at = run->started_at != NULL ? run->started_at[rank] : NULL;
     hy_stack_request request = {rank, started_at != NULL ? (int32_t)strtol(started_at, NULL, 10) : 0};
     hy_bytes_append(&requests, &request, sizeof request);
     run->stacks_due++;
@@ -84,7 +84,7 @@ static void find_stacks(hy_run *run) {
 
 void hy_report_find_stacks(void) {
   for (hy_run *run = hy_front.runs; run != NULL; run = run->next)
-    if (run->started_at != NULL && run->stacks_due == 0 && !run->ending) find_stacks(run);
+    if (run->stacks_due == 0 && !run->ending) find_stacks(run);
 }
 
 static void put_all_locations(hy_bytes *out, const hy_run *run, const char *const *locations) {
