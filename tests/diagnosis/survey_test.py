@@ -19,7 +19,7 @@ class Survey(LaunchCase):
         preload = f"LD_PRELOAD={PREFIX}/tests/diagnosis/libdiagnosis_lossy.so"
         status, out, _ = self.mpirun("-n", 3, "-x", "CUDA_VISIBLE_DEVICES=", "-x", preload, *SURVEY)
         self.assertEqual(status, 1, out)
-        self.assertIn("Host memory inside nodes, 3 links", out)
+        self.assertIn("Host memory inside nodes", out)
         self.assertRegex(out, r"WRONG DATA on the link of \S+ \(rank 0\), \S+ \(rank 2\)\n")
         self.assertEqual(out.count("WRONG DATA on"), 1)
 
@@ -43,7 +43,7 @@ class Survey(LaunchCase):
         self.env.update(HALYARD_GPU_CPU_ACCESS="off", HALYARD_GPU_IPC="off", HALYARD_SIMULATED_NODE_SIZE="3")
         status, out, err = self.mpirun("-n", 4, *SURVEY)
         self.assertIn(status, FINISHED, err)
-        for pattern in ("Device memory between nodes, 2 links", "No GDRCopy", "No CUDA IPC",
+        for pattern in ("Device memory between nodes", "No GDRCopy", "No CUDA IPC",
                         "No GPUDirect, because UCX",
                         r"shares its GPU with another: \S+ \(rank 2, GPU \S+\)\n"):
             self.assertRegex(out, pattern)

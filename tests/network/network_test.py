@@ -165,7 +165,7 @@ exec "$@"
 
     def test_a_slowed_host_and_a_bad_setup_are_named(self):
         shaping = "ip netns exec h2 tc qdisc {} dev eth0 root"
-        self.change(shaping.format("add") + " tbf rate 8mbit burst 16k latency 1s", shaping.format("del"))
+        self.change(shaping.format("add") + " tbf rate 4mbit burst 16k latency 1s", shaping.format("del"))
         job = self.job("h1,h2,h3", "-x", "CUDA_VISIBLE_DEVICES=", self.write("with-port", self.WITH_PORT),
                        PREFIX / "bin/halyard-bench", "--survey")
         status, out, err = self.finish(job)
