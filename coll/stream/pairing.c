@@ -80,8 +80,7 @@ static void conclude(hy_pairing *self) {
     hy_device->stream_work->count_remote_wait(true);
     self->watch = (hy_watch){.look = look, .call = "MPIX_Wait_enqueue"};
     hy_watch_add(&self->watch);
-    if (self->terms.sending)
-      hy_trace(HY_PATH_CUDA_STREAM, self->peer->world_rank, self->proposal.bytes, NULL);
+    if (self->terms.sending) hy_trace(HY_PATH_CUDA_STREAM, self->peer->index, self->proposal.bytes, NULL);
   }
   self->settled = true;
   self->program->busy--;

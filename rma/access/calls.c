@@ -37,7 +37,7 @@ HY_SPECIALISED bool try_fast_path(hy_access_kind kind, const hy_op *op, const hy
                       hy_span_of_host(operand != NULL ? operand->address : NULL),
                       hy_span_of_host(result != NULL ? result->address : NULL)};
   if (!hy_access_try_on_host(&access)) return false;
-  hy_trace(HY_PATH_RMA_MAPPED, owner->peer->world_rank, bytes, NULL);
+  hy_trace(HY_PATH_RMA_MAPPED, owner->peer->index, bytes, NULL);
   return true;
 }
 

@@ -16,7 +16,7 @@ enum {
 };
 
 static void trace(const hy_rma_call *call, hy_path_id path) {
-  hy_trace(path, call->access.owner->peer->world_rank, call->access.bytes, NULL);
+  hy_trace(path, call->access.owner->peer->index, call->access.bytes, NULL);
 }
 
 static int run_when_lock_is_free(const hy_access *access) {

@@ -175,7 +175,7 @@ int hy_request_access(const hy_rma_call *call, bool to_device, const char *reaso
   hy_member *target = access->owner;
   hy_channel *channel = hy_channel_of(target);
   bool atomic = hy_access_atomic(access->kind);
-  hy_trace(HY_PATH_RMA_REQUEST, target->peer->world_rank, access->bytes, reason);
+  hy_trace(HY_PATH_RMA_REQUEST, target->peer->index, access->bytes, reason);
   if (access->kind == HY_GET) hy_operation_await_room(target); /* a long one takes no credit */
   HY_WAIT_UNTIL(!channel->streaming && has_room(channel) &&
                 (!atomic || hy_list_empty(&target->pending_accumulates)));

@@ -172,7 +172,7 @@ static int run_in_batches(const hy_rma_call *call) {
 bool hy_network_try_accumulate(const hy_rma_call *call, int *err) {
   const hy_access *access = &call->access;
   if (operation_for(access) == NO_OPERATION || !reaches_all(call)) return false;
-  hy_trace(HY_PATH_RMA_UCX, access->owner->peer->world_rank, access->bytes, NULL);
+  hy_trace(HY_PATH_RMA_UCX, access->owner->peer->index, access->bytes, NULL);
   bool is_one = access->owner->win->card_has_atomics && access->bytes == access->basic->size &&
                 hy_access_is_flat(access) && hy_access_on_host(access);
   *err = is_one ? start_one(call) : run_in_batches(call);

@@ -134,7 +134,7 @@ int hy_network_transfer(const hy_rma_call *call, hy_remote_region *remote) {
   hy_member *target = access->owner;
   bool puts = access->kind == HY_PUT;
   const hy_span *local = puts ? &access->operand : &access->result;
-  hy_trace(HY_PATH_RMA_UCX, target->peer->world_rank, access->bytes, NULL);
+  hy_trace(HY_PATH_RMA_UCX, target->peer->index, access->bytes, NULL);
   hy_operation_await_room(target);
   hy_operation *operation = hy_operation_create(target, call, remote);
   bool is_short = access->bytes <= HY_SHORT_PUT_BYTES && !hy_memory_on_device(local->memory);

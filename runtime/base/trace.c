@@ -29,7 +29,10 @@ void hy_trace_report(hy_path_id path, int world_rank, int64_t bytes, const char 
   if (profiler != NULL) profiler(path, world_rank, bytes, reason);
   if ((hy_settings.log & HY_LOG_PATHS) == 0) return;
   char peer[32] = "";
-  if (world_rank >= 0) snprintf(peer, sizeof peer, " with rank %d", world_rank);
+  if (world_rank >= hy_job.size)
+    snprintf(peer, sizeof peer, " with another job");
+  else if (world_rank >= 0)
+    snprintf(peer, sizeof peer, " with rank %d", world_rank);
   fprintf(stderr, "halyard: rank %d: %s: %" PRId64 " bytes%s by %s%s%s\n", hy_job.rank,
           hy_thread.call != NULL ? hy_thread.call : "background", bytes, peer, hy_path_rows[path].name,
           reason != NULL ? ", because " : "", reason != NULL ? reason : "");

@@ -34,7 +34,7 @@ typedef struct hy_path_row {
 } hy_path_row;
 extern const hy_path_row hy_path_rows[HY_PATH_COUNT];
 
-/* Called for each operation while it is set. */
+/* Called for each operation while it is set. A process of another job has a rank past this job's last. */
 typedef void hy_trace_listener(hy_path_id path, int world_rank, int64_t bytes, const char *reason);
 extern hy_trace_listener *hy_trace_observer;
 /* The listener that serves HALYARD_LOG=paths and the profile. Any other must call it. */
@@ -72,7 +72,7 @@ static inline void hy_count(hy_counter_id counter, int64_t change) {
   hy_own_tally->figures[HY_FIRST_COUNTER + counter] += change;
 }
 
-/* world_rank is the other side, or -1. reason says why a faster path was not taken, or is NULL. */
+/* world_rank is the other side's hy_peer.index, or -1. reason says why no faster path served, or is NULL. */
 static inline void hy_trace(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
   int64_t *figures = &hy_own_tally->figures[2 * (size_t)path];
   figures[0]++;

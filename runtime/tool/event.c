@@ -6,6 +6,7 @@
 #include "runtime/base/system/clock.h"
 #include "runtime/diagnosis/time/timing.h"
 #include "runtime/engine/lock.h"
+#include "runtime/job/job.h"
 #include "runtime/object/kinds/info.h"
 #include "runtime/tool/common.h"
 
@@ -66,7 +67,8 @@ static void report_drops(MPI_T_event_registration registration, int level) {
 
 static void raise_event(hy_path_id path, int world_rank, int64_t bytes, const char *reason) {
   hy_trace_report(path, world_rank, bytes, reason);
-  struct MPI_ABI_T_event_instance event = {{bytes, world_rank, reason != NULL}, hy_clock_ns()};
+  int peer = world_rank < hy_job.size ? world_rank : -1;
+  struct MPI_ABI_T_event_instance event = {{bytes, peer, reason != NULL}, hy_clock_ns()};
   current_event = &event;
   HY_LIST_EACH (link, &registrations) {
     MPI_T_event_registration registration = (MPI_T_event_registration)link;

@@ -38,6 +38,16 @@ static void reduce(void) {
   MPI_Reduce(small, small + 1, 1, MPI_INT, MPI_SUM, 0, WORLD); /* the costliest site */
 }
 
+/* The window's calls make barriers of their own among the same ranks. */
+static void barriers(void) {
+  MPI_Win window;
+  delay_last_rank();
+  MPI_Barrier(WORLD);
+  MPI_Win_create(small, sizeof small, 1, MPI_INFO_NULL, WORLD, &window);
+  MPI_Win_fence(0, window);
+  MPI_Win_free(&window);
+}
+
 /* Rank 1 is last to arrive, but only because it has waited for the last rank. */
 static void nonblocking(void) {
   MPI_Request request;
@@ -94,7 +104,7 @@ static void spawn(void) {
   if (other == MPI_COMM_NULL)
     MPI_Comm_spawn(program, (char *[]){"spawn", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &other,
                    MPI_ERRCODES_IGNORE);
-  MPI_Sendrecv_replace(small, 1, MPI_INT, 0, 0, 0, 0, other, MPI_STATUS_IGNORE);
+  MPI_Sendrecv_replace(large, LONG_COUNT, MPI_INT, 0, 0, 0, 0, other, MPI_STATUS_IGNORE);
   MPI_Comm_disconnect(&other);
 }
 
@@ -104,7 +114,7 @@ int main(int argc, char **argv) {
     void (*run)(void);
   } programs[] = {
       {"chain", chain},       {"end", delay_last_rank}, {"reduce", reduce}, {"nonblocking", nonblocking},
-      {"messages", messages}, {"many", many},           {"spawn", spawn}};
+      {"messages", messages}, {"many", many},           {"spawn", spawn},   {"barriers", barriers}};
   int provided = 0;
   program = argv[0];
   MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &provided);

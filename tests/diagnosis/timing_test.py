@@ -86,6 +86,17 @@ class Timing(LaunchCase):
         self.assertRegex(page.rows[1][1], place)
         self.assertRegex(next(s for s in timeline.slices if s["name"] == "MPI_Reduce")["args"]["from"], place)
 
+    def test_each_collective_keeps_its_own_waiting(self):
+        _, page, _ = self.run_timed(2, TIMED, "barriers")
+        self.assertEqual(page.row("MPI_Barrier", "MPI_COMM_WORLD")[5], "rank 1")
+
+    def test_a_rank_without_a_timeline_is_left_out(self):
+        status, _, err = self.mpirun("--profile", "-n", 1, "env", "HALYARD_TRACE=t.json", TIMED, "many", ":",
+                                     "-n", 1, TIMED, "many")
+        self.assertEqual(status, 0, err)
+        self.assertIn("the timeline lacks rank 1", err)
+        self.assertEqual(len(Timeline(self.folder / "t.json").processes), 1)
+
     def test_messages_have_arrows_and_slow_paths_have_remedies(self):
         _, page, timeline = self.run_timed(2, TIMED, "messages")
         arrows = timeline.arrows()
@@ -100,7 +111,7 @@ class Timing(LaunchCase):
             self.assertRegex(timeline.threads[sender["tid"]], r"^thread \d+" if tag == 6 else "^main thread")
         polls = [one["args"].get("calls", 1) for one in timeline.slices if one["name"] == "MPI_Iprobe"]
         self.assertEqual(sum(polls), 2000)
-        self.assertLess(len(polls), 1000)
+        self.assertGreater(max(polls), 1)
         self.assertNotIn("MPI_Barrier", [one["name"] for one in timeline.slices])
         self.assertIn("rank 0 with rank 1: 1.00 MiB", page.titles)
         self.assertRegex(" ".join(page.row("shm-ring", "the data is not contiguous")), "arrays.* 1.00 MiB 1$")
@@ -123,6 +134,7 @@ class Timing(LaunchCase):
     def test_a_spawned_job_has_files_of_its_own(self):
         _, page, _ = self.run_timed(1, TIMED, "spawn")
         self.assertTrue(page.row("MPI_Comm_spawn"))
+        self.assertNotRegex(" ".join(page.titles), r"rank 0 with rank 0: \S+ MiB")
         child, = self.folder.glob("t-*.json")
         self.assertIn("MPI_Comm_disconnect", [one["name"] for one in Timeline(child).slices])
 

@@ -54,7 +54,7 @@ static void take(hy_transfer *receive, const void *offered, size_t offer_bytes) 
     hy_rendezvous_decline(receive, reason);
     return;
   }
-  hy_trace(HY_PATH_SHM_DIRECT, receive->endpoint->peer->world_rank, receive->length, NULL);
+  hy_trace(HY_PATH_SHM_DIRECT, receive->endpoint->peer->index, receive->length, NULL);
   hy_rendezvous_taken(receive, MPI_SUCCESS);
 }
 

@@ -30,7 +30,7 @@ typedef struct peer_figures {
   hy_nearness given, reordered;
 } peer_figures;
 
-/* The calls of one kind among one set of processes. */
+/* The calls of one name among one set of processes. */
 typedef struct collective {
   uint64_t key;
   const char *call;
@@ -81,10 +81,13 @@ void hy_profile_count_call(int number, int64_t bytes, int64_t ns, hy_path_id pat
   if (path != HY_PATH_COUNT) own->paths[path].ns += ns;
 }
 
+static uint64_t hash_text(uint64_t key, const char *text) {
+  for (const char *at = text; *at != '\0'; at++) key = key * 131 + (unsigned char)*at;
+  return hy_hash(0, key);
+}
+
 static void count_detour(hy_path_id path, int64_t bytes, const char *reason) {
-  uint64_t key = path;
-  for (const char *at = reason; *at != '\0'; at++) key = key * 131 + (unsigned char)*at;
-  int number = hy_numbering_find(&own->detour_numbers, hy_hash(0, key), MOST_DETOURS);
+  int number = hy_numbering_find(&own->detour_numbers, hash_text(path, reason), MOST_DETOURS);
   if (number < 0) return;
   detour *found = &own->detours[number];
   found->path = path;
@@ -122,9 +125,10 @@ int64_t *hy_profile_wait_for_rank(int world_rank) {
 
 /* A few members stand for the group, so that a program's many copies of a communicator count as one. Returns
  * NULL for an inter-communicator, and once the table is full. */
-static collective *find_collective(const hy_comm *comm, int kind) {
+static collective *find_collective(const hy_comm *comm, int kind, const char *call) {
   if (comm->remote_group != NULL) return NULL;
-  uint64_t key = hy_hash(hy_hash(0, comm->size), kind);
+  if (kind < 0) call = kind == HY_TIMED_PERSISTENT ? "persistent collectives" : "nonblocking collectives";
+  uint64_t key = hash_text(comm->size, call);
   const int samples[] = {0, 1 % comm->size, comm->size / 2, comm->size - 1};
   for (size_t i = 0; i < HY_LENGTH(samples); i++)
     key = hy_hash(key ^ comm->peers[samples[i]]->job, comm->peers[samples[i]]->world_rank);
@@ -132,22 +136,20 @@ static collective *find_collective(const hy_comm *comm, int kind) {
   if (number < 0) return NULL;
   collective *found = &own->collectives[number];
   found->key = key;
+  found->call = call;
   found->size = comm->size;
   if (found->comm[0] == '\0') memcpy(found->comm, comm->scope.name, sizeof found->comm);
-  if (kind < 0)
-    found->call = kind == HY_TIMED_PERSISTENT ? "persistent collectives" : "nonblocking collectives";
   return found;
 }
 
 int64_t *hy_profile_wait_in_collective(const hy_comm *comm, int kind) {
-  collective *found = find_collective(comm, kind);
+  collective *found = find_collective(comm, kind, "");
   return found != NULL ? &found->waited_ns : &own->other_waits_ns;
 }
 
 int64_t *hy_profile_join(const hy_comm *comm, int kind, const char *call, int64_t arrived_ns) {
-  collective *found = find_collective(comm, kind);
+  collective *found = find_collective(comm, kind, call);
   if (found == NULL) return &own->other_waits_ns;
-  if (kind >= 0) found->call = call;
   if (kind != HY_TIMED_PERSISTENT) {
     found->arrivals++;
     found->arrival_sum_ns += arrived_ns;

@@ -43,10 +43,11 @@ typedef struct hy_cost {
 } hy_cost;
 
 /* Appends the figures as a record of bytes.h, in which each list starts with its length:
- *   the host's name, the nanoseconds since the start, and those of waits for no known rank
- *   a hy_cost for each path, and the bytes of each nearness
- *   sites, in the order of their numbers: the call, a location (where/stack.h) of one frame or none, a
- * hy_cost peers: the world rank, the bytes counted here, the nanoseconds of waiting for it collectives: a key
- * that all members share, the call, the communicator's name and size, the arrivals, the mean of their times,
- * the nanoseconds of waiting slow paths: the path, the reason, the operations, the bytes */
+ * - the host's name, the nanoseconds since the start, and those of waits for no known rank
+ * - a hy_cost for each path, and the bytes of each nearness
+ * - sites, in the order of their numbers: the call, a location (where/stack.h) of at most a frame, a hy_cost
+ * - peers: the world rank, the bytes counted here, the nanoseconds of waiting for it
+ * - collectives: a key that all members share, the call, the communicator's name and size, the arrivals,
+ *   the mean of their times, the nanoseconds of waiting
+ * - slow paths: the path, the reason, the operations, the bytes */
 void hy_profile_finish(hy_bytes *record);

@@ -56,9 +56,9 @@ static hy_path_id fall_back(hy_transfer *receive) {
 }
 
 void hy_rendezvous_decline(hy_transfer *receive, const char *reason) {
-  int world_rank = receive->endpoint->peer->world_rank;
+  int peer_index = receive->endpoint->peer->index;
   int64_t length = receive->length;
-  hy_trace(fall_back(receive), world_rank, length, reason);
+  hy_trace(fall_back(receive), peer_index, length, reason);
 }
 
 static void on_copied(hy_completion *step, int err) {

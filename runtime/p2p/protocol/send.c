@@ -16,7 +16,7 @@ static inline bool send_eager(const hy_buffer *data, hy_endpoint *to, hy_envelop
   hy_buffer_read(data, 0, packet + 1, data->bytes);
   *packet = envelope;
   hy_packet_commit(to, HY_PACKET_EAGER, sizeof envelope + data->bytes);
-  hy_trace(to->transport->eager_path, to->peer->world_rank, data->bytes, NULL);
+  hy_trace(to->transport->eager_path, to->peer->index, data->bytes, NULL);
   return true;
 }
 
@@ -88,7 +88,7 @@ static bool push(hy_outgoing *outgoing, hy_endpoint *endpoint) {
   while (send->moved < send->length)
     if (!send_fragment(send, send->moved == 0 ? HY_PACKET_PUSH : HY_PACKET_FRAGMENT))
       return send->moved > before;
-  hy_trace(fragment_path(endpoint), endpoint->peer->world_rank, send->length, NULL);
+  hy_trace(fragment_path(endpoint), endpoint->peer->index, send->length, NULL);
   finish_outgoing(outgoing, endpoint);
   return true;
 }
@@ -146,7 +146,7 @@ static void send_block(hy_transfer *send) {
     send->holds++; /* until the reply */
   }
   memcpy(&label, &(hy_block_envelope){send->envelope, send, send->piece_context}, sizeof label);
-  hy_trace(HY_PATH_UCX_RENDEZVOUS, endpoint->peer->world_rank, send->length, NULL);
+  hy_trace(HY_PATH_UCX_RENDEZVOUS, endpoint->peer->index, send->length, NULL);
   send->stage = HY_STAGE_ANNOUNCED;
   send->step.run = on_block_sent;
   hy_backlog_remove(&send->outgoing);
@@ -160,7 +160,7 @@ static size_t describe(hy_transfer *send, hy_header *header, void *rest) {
   if (may_go_eagerly(&send->buffer, send->endpoint, HY_OFFER_BYTES)) {
     header->enclosed = true;
     hy_buffer_read(&send->buffer, 0, rest, send->length);
-    hy_trace(send->endpoint->transport->eager_path, send->endpoint->peer->world_rank, send->length, NULL);
+    hy_trace(send->endpoint->transport->eager_path, send->endpoint->peer->index, send->length, NULL);
     return send->length;
   }
   const char *reason = NULL;
@@ -216,7 +216,7 @@ static bool send_ready_to_send(hy_transfer *send) {
   hy_backlog_remove(&send->outgoing);
   send->stage = header.eager ? HY_STAGE_MOVING : HY_STAGE_ANNOUNCED;
   if (header.eager) {
-    hy_trace(HY_PATH_PIPELINE, endpoint->peer->world_rank, send->length, "the message is short");
+    hy_trace(HY_PATH_PIPELINE, endpoint->peer->index, send->length, "the message is short");
     hy_transfer_when_ready(send, send_eagerly);
   }
   return true;
@@ -306,8 +306,7 @@ static void fall_back(hy_transfer *send, const hy_reply *reply) {
   send->length = reply->length;
   if (reply->kind == HY_REPLY_CLEAR_TO_STREAM) {
     if (!offered)
-      hy_trace(fragment_path(send->endpoint), send->endpoint->peer->world_rank, send->length,
-               send->path_state);
+      hy_trace(fragment_path(send->endpoint), send->endpoint->peer->index, send->length, send->path_state);
     send->moved = reply->moved;
     send->outgoing.send = stream;
     send->stage = HY_STAGE_STREAMING;
@@ -315,7 +314,7 @@ static void fall_back(hy_transfer *send, const hy_reply *reply) {
     if (send->unwanted) hy_send_let_go(send);
   } else if (reply->kind == HY_REPLY_CLEAR_TO_STAGE) {
     if (!offered)
-      hy_trace(HY_PATH_PIPELINE, send->endpoint->peer->world_rank, send->length, explain_staging(send));
+      hy_trace(HY_PATH_PIPELINE, send->endpoint->peer->index, send->length, explain_staging(send));
     hy_transfer_when_ready(send, send_staged);
   } else {
     hy_transfer_when_ready(send, send_whole);
@@ -342,7 +341,7 @@ void hy_on_reply(hy_endpoint *from, const void *data, size_t bytes) {
                               ? err
                               : hy_fail(err, "rank %d failed to take the data", from->peer->world_rank));
   } else if (reply->kind == HY_REPLY_SEND_EAGERLY) {
-    hy_trace(HY_PATH_PIPELINE, from->peer->world_rank, send->length, "its receive was not posted in time");
+    hy_trace(HY_PATH_PIPELINE, from->peer->index, send->length, "its receive was not posted in time");
     hy_transfer_when_ready(send, send_eagerly);
   } else {
     fall_back(send, reply);

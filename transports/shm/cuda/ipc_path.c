@@ -101,7 +101,7 @@ static hy_transfer *destroy(incoming *in) {
 
 /* `detour` says why the message took two copies, or is NULL. */
 static void finish(incoming *in, const char *detour, int err) {
-  hy_trace(HY_PATH_CUDA_IPC, in->receive->endpoint->peer->world_rank, in->receive->length, detour);
+  hy_trace(HY_PATH_CUDA_IPC, in->receive->endpoint->peer->index, in->receive->length, detour);
   hy_rendezvous_taken(destroy(in), err);
 }
 
