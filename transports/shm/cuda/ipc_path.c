@@ -39,6 +39,7 @@ typedef struct incoming {
   hy_completion done;
   hy_transfer *receive;
   hy_ipc_map *map;
+  hy_link link; /* in `unmapped` */
   hy_push push;
   bool prefers_push, may_pull, may_push, may_stage; /* the routes that are left */
   const char *refusal;                              /* why the latest route did not work */
@@ -123,11 +124,33 @@ static HY_COLD void decline(incoming *in) {
 
 static void on_pulled(hy_completion *done, int err) { finish(HY_CONTAINER(done, incoming, done), NULL, err); }
 
+/* Messages whose source lies where a mapping of freed memory is still being closed. */
+static hy_link unmapped = HY_LIST_INIT(unmapped);
+static void take_next_route(incoming *in);
+
+static bool pull_again(hy_poller *poller) {
+  if (hy_list_empty(&unmapped)) {
+    hy_poller_remove(poller);
+    return false;
+  }
+  hy_link *first = unmapped.next;
+  hy_list_remove(first);
+  const hy_link *last = unmapped.prev;
+  take_next_route(HY_CONTAINER(first, incoming, link));
+  return unmapped.prev == last;
+}
+
 static bool pull(incoming *in) {
+  static hy_poller poller = {.poll = pull_again, .arm = hy_poller_stay_awake};
   if (!in->may_pull || !in->offer.ready) return false;
-  in->may_pull = false;
   hy_span from, to = hy_buffer_span(&in->receive->buffer, 0);
   const char *refusal = hy_gpu_place_map(&in->offer.source, to.memory.device, &in->map, &from);
+  if (refusal == hy_ipc_closing) {
+    hy_list_append(&unmapped, &in->link);
+    hy_poller_add(&poller);
+    return true;
+  }
+  in->may_pull = false;
   if (refusal != NULL) {
     note_refusal(in, refusal, hy_device->ipc_unreachable(&in->offer.source.key, to.memory.device));
     return false;
@@ -136,8 +159,6 @@ static bool pull(incoming *in) {
   hy_completion_follow(&in->done, hy_copy(&to, &from, in->receive->length, &in->done));
   return true;
 }
-
-static void take_next_route(incoming *in);
 
 static void on_pushed(hy_push *push, hy_push_state state) {
   incoming *in = HY_CONTAINER(push, incoming, push);
