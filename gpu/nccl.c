@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "gpu/gpu.h"
+#include "gpu/memory/release.h"
 #include "runtime/base/error.h"
 #include "runtime/base/system/clock.h"
 #include "runtime/base/system/library.h"
@@ -52,7 +53,7 @@ struct hy_nccl {
 
   /* The engine's own. The three kinds of work are of one series, so no two threads are ever inside NCCL. */
   hy_work task_work, abort_work, close_work;
-  hy_completion task_ended, kernel_ended, *done;
+  hy_completion task_ended, kernel_ended, closed, *done;
   int64_t check_ns;
   int failure;
   hy_cause cause;
@@ -61,7 +62,7 @@ struct hy_nccl {
 
 static struct { NCCL_CALLS(FIELD) } library;
 static bool loaded_by_us;
-static int living;       /* atomic */
+static int living, finalizing;
 static hy_nccl *running; /* whose kernel has been launched, and has neither ended nor been aborted */
 
 /* Older versions of nccl.h name it for C++ only. */
@@ -190,12 +191,14 @@ static int launch(hy_nccl *nccl) {
 }
 
 /* Finalizing lets data that is still on its way arrive. */
-static int shut_down(hy_nccl *nccl) {
+static int finalize(hy_nccl *nccl) {
   if (is_broken(nccl) ||
       settle(nccl, "ncclCommFinalize", library.ncclCommFinalize(nccl->comm)) != MPI_SUCCESS)
     return abort_comm(nccl);
-  return NCCL(ncclCommDestroy, nccl->comm);
+  return MPI_SUCCESS;
 }
+
+static void destroy_comm(void *comm) { library.ncclCommDestroy(comm); }
 
 static int run_on_device(hy_nccl *nccl, task *function) {
   int err = hy_gpu_push(nccl->device);
@@ -216,12 +219,7 @@ static int run_abort(hy_work *work) {
 
 static int run_close(hy_work *work) {
   hy_nccl *nccl = HY_CONTAINER(work, hy_nccl, close_work);
-  if (nccl->comm != NULL) run_on_device(nccl, shut_down);
-  hy_gpu_stream_destroy(nccl->stream); /* the engine no longer knows it */
-  free(nccl);
-  /* Releases the destruction to hy_nccl_await_destruction, after which the process may exit. */
-  __atomic_fetch_sub(&living, 1, __ATOMIC_RELEASE);
-  return MPI_SUCCESS;
+  return nccl->comm != NULL ? run_on_device(nccl, finalize) : MPI_SUCCESS;
 }
 
 /* What runs in the engine. */
@@ -292,7 +290,7 @@ int hy_nccl_create(int device, hy_nccl **out) {
                     .close_work = {.run = run_close, .series = nccl},
                     .task_ended = {on_task_end},
                     .kernel_ended = {on_kernel_end}};
-  __atomic_fetch_add(&living, 1, __ATOMIC_RELAXED);
+  living++;
   *out = nccl;
   return MPI_SUCCESS;
 }
@@ -323,14 +321,38 @@ int hy_nccl_run(hy_nccl *nccl, const hy_nccl_call *calls, int count, hy_completi
   return err;
 }
 
-void hy_nccl_destroy(hy_nccl *nccl) {
-  if (hy_work_start(&nccl->close_work, NULL) != HY_PENDING) run_close(&nccl->close_work);
+static void on_destroyed(hy_completion *closed, int err) {
+  (void)err;
+  hy_nccl *nccl = HY_CONTAINER(closed, hy_nccl, closed);
+  hy_gpu_stream_destroy(nccl->stream);
+  free(nccl);
+  living--;
 }
 
-int hy_nccl_count(void) { return __atomic_load_n(&living, __ATOMIC_RELAXED); }
+/* Destroying frees device memory, so it takes its turn among the releases. Finalizing must not hold those up,
+ * because it waits for the other ranks. */
+static void on_finalized(hy_completion *closed, int err) {
+  hy_nccl *nccl = HY_CONTAINER(closed, hy_nccl, closed);
+  finalizing--;
+  closed->run = on_destroyed;
+  if (err == MPI_SUCCESS && nccl->comm != NULL)
+    hy_gpu_release_by(nccl->device, destroy_comm, nccl->comm, closed);
+  else
+    on_destroyed(closed, err);
+}
+
+void hy_nccl_destroy(hy_nccl *nccl) {
+  finalizing++;
+  nccl->closed.run = on_finalized;
+  if (hy_work_start(&nccl->close_work, &nccl->closed) != HY_PENDING)
+    on_finalized(&nccl->closed, run_close(&nccl->close_work));
+}
+
+int hy_nccl_count(void) { return living; }
 
 void hy_nccl_await_destruction(void) {
   int64_t end_ns = hy_clock_ns() + EXIT_PATIENCE_NS;
-  while (__atomic_load_n(&living, __ATOMIC_ACQUIRE) > 0 && hy_clock_ns() < end_ns)
+  while (finalizing > 0 && hy_clock_ns() < end_ns)
     if (!hy_progress()) usleep(NAP_US);
+  if (living > 0) hy_gpu_finish_releases();
 }

@@ -2,10 +2,11 @@
  * mpi.h. For CUDA code, this adds the partitioned calls that a kernel makes, on a handle from
  * MPIX_Prequest_create:
  *
- *   MPIX_Pready(partition, prequest)            sends a partition that this thread has written, or
- * synchronised with MPIX_Parrived(prequest, partition, &flag)   sets the flag once the partition is in the
- * receive buffer MPIX_Pready_block, MPIX_Parrived_block      the same, called by all threads of a block,
- * which share the copy
+ * MPIX_Pready(partition, prequest) sends a partition that this thread has written, or synchronised with.
+ *
+ * MPIX_Parrived(prequest, partition, &flag) sets the flag once the partition is in the receive buffer.
+ *
+ * MPIX_Pready_block and MPIX_Parrived_block do the same for all threads of a block, which share the copy.
  *
  * Each returns MPI_SUCCESS or an error class, and the next host call on the request reports the error too.
  * Names that start with halyard_ or HALYARD_, and the fields of the handle, are not for programs. */
@@ -41,6 +42,7 @@ struct MPIX_ABI_Prequest {
   const uint32_t *rounds; /* how many have been started, and how many completed */
   uint32_t *marks;        /* for each part, the latest round in which it was ready, or had arrived */
   uint8_t *signal;        /* if set, the receiving stream's flags, for when all parts are ready */
+  uint32_t *sent;         /* if set, the sending stream's flag, for the same moment or for a fault */
   struct halyard_prequest_news *news;
   uint32_t *claimed,
       *moved; /* for each partition, the latest round in which a thread began, and ended, its copy */
@@ -63,6 +65,7 @@ HALYARD_DEVICE int halyard_fault(const MPIX_ABI_Prequest *p, int fault, int part
   if (HALYARD_LOAD(&p->news->fault) == 0)
     HALYARD_STORE(&p->news->fault, (uint64_t)fault << 32 | (uint32_t)partition);
   __threadfence_system();
+  if (p->sent) HALYARD_STORE(p->sent, 1U);
   return fault == HALYARD_FAULT_RANGE || fault == HALYARD_FAULT_REPEATED ? MPI_ERR_ARG : MPI_ERR_REQUEST;
 }
 
@@ -134,7 +137,10 @@ HALYARD_DEVICE void halyard_announce(MPIX_ABI_Prequest *p, int partition, uint32
   if ((uint32_t)atomicAdd(&p->tally, 1ULL) + 1 != (uint32_t)p->partitions) return;
   __threadfence_system();
   HALYARD_STORE(&p->news->complete, round);
-  if (p->signal) HALYARD_STORE(&p->signal[round & 1], (uint8_t)1);
+  if (!p->signal) return;
+  HALYARD_STORE(&p->signal[round & 1], (uint8_t)1);
+  __threadfence_system();
+  HALYARD_STORE(p->sent, 1U);
 }
 
 /* What one thread finds out for all that call together. They copy the partition if `round` is not 0. */

@@ -21,6 +21,7 @@ static int shared_phase(const hy_program *program) {
 }
 
 static void add_program(hy_batch *batch, hy_program *program) {
+  hy_program_begin_queueing(program);
   hy_phase_merge(&batch->shared, phase_at(program, shared_phase(program)));
   hy_bytes_append(&batch->programs, &program, sizeof(hy_program *));
 }
@@ -45,17 +46,18 @@ static int relay(hy_stream *stream, const hy_phase *phase, int actions) {
   return count > 0 ? hy_relay_add(stream, actions, HY_ITEMS(hy_relayed, phase->relayed), count) : MPI_SUCCESS;
 }
 
-/* A side whose partner has been started earlier in the same stream has nothing to wait for. */
+/* A side whose partner has been started earlier in the same stream need not wait for that. */
 static int wait_for_sides(hy_stream *stream, const hy_phase *phase) {
   hy_bytes awaited = {0};
   for (int i = 0; i < HY_COUNT(hy_round_side, phase->sides); i++) {
-    hy_round_flags *own = HY_ITEMS(hy_round_side, phase->sides)[i].own;
+    const hy_round_side *side = &HY_ITEMS(hy_round_side, phase->sides)[i];
     const hy_round_flags *partner = HY_ITEMS(hy_round_flags *, phase->partners)[i];
-    if (partner == NULL || (int32_t)(partner->queued_starts - own->queued_starts) < 0)
-      hy_bytes_append(&awaited, &own, sizeof(hy_round_flags *));
+    if (partner == NULL || (int32_t)(partner->queued_starts - side->own->queued_starts) < 0)
+      hy_bytes_append(&awaited, &(uint32_t *){&side->own->started.word}, sizeof(uint32_t *));
+    if (side->other == NULL) hy_bytes_append(&awaited, &(uint32_t *){&side->own->sent}, sizeof(uint32_t *));
   }
-  int err = hy_device->stream_work->wait(stream->cuda, HY_ITEMS(hy_round_flags *, awaited),
-                                         HY_COUNT(hy_round_flags *, awaited));
+  int err = hy_device->stream_work->wait(stream->cuda, HY_ITEMS(uint32_t *, awaited),
+                                         HY_COUNT(uint32_t *, awaited));
   hy_bytes_free(&awaited);
   return err;
 }
@@ -73,9 +75,12 @@ static int run_phase(hy_stream *stream, const hy_phase *phase, int actions) {
   if (err == MPI_SUCCESS) err = relay(stream, phase, actions);
   if (err != MPI_SUCCESS || (actions & HY_WAITS) == 0) return err;
   err = wait_for_sides(stream, phase);
+  if (err == MPI_SUCCESS)
+    err = work->finish(stream->cuda, HY_ITEMS(hy_stream_copy, phase->after),
+                       HY_COUNT(hy_stream_copy, phase->after), sides, side_count);
   if (err != MPI_SUCCESS) return err;
-  return work->finish(stream->cuda, HY_ITEMS(hy_stream_copy, phase->after),
-                      HY_COUNT(hy_stream_copy, phase->after), sides, side_count);
+  return work->finish(stream->cuda, HY_ITEMS(hy_stream_copy, phase->ends),
+                      HY_COUNT(hy_stream_copy, phase->ends), NULL, 0);
 }
 
 static int reduce(const hy_program *program, int index) {
@@ -123,6 +128,7 @@ int hy_batch_submit(hy_batch *batch) {
     if (err == MPI_SUCCESS) err = run_phases(programs[i], shared + 1, phase_count(programs[i]));
   }
   if (err == MPI_SUCCESS) err = note_uses(batch, programs, count);
+  for (int i = 0; i < count; i++) hy_program_end_queueing(programs[i], (batch->actions & HY_WAITS) != 0);
   hy_phase_deinit(&batch->shared);
   hy_bytes_free(&batch->programs);
   return err;

@@ -8,7 +8,8 @@
 enum { COPIED_IN = 1, COPIED_OUT = 2 };
 
 /* Replaces a buffer in device memory by as many elements of `type` in pinned memory. */
-static int stage_buffer(hy_program *program, hy_buffer *buffer, hy_type *type, int copies) {
+static int stage_buffer(const hy_collective_stager *stager, hy_buffer *buffer, hy_type *type, int copies) {
+  hy_program *program = stager->program;
   if (buffer->bytes == 0 || !hy_memory_on_device(buffer->memory)) return MPI_SUCCESS;
   int64_t count = buffer->bytes / type->size, low = 0;
   hy_span own = hy_buffer_span(buffer, 0), area;
@@ -22,53 +23,54 @@ static int stage_buffer(hy_program *program, hy_buffer *buffer, hy_type *type, i
   if ((copies & COPIED_IN) != 0)
     err = hy_program_add_copy(program, &phase->before, staged, own, buffer->bytes, NULL);
   if ((copies & COPIED_OUT) != 0 && err == MPI_SUCCESS)
-    err = hy_program_add_copy(program, &phase->after, own, staged, buffer->bytes, NULL);
+    err = hy_program_add_copy(program, &phase->after, own, staged, buffer->bytes, stager->limit);
   return err;
 }
 
-static int stage_side(hy_program *program, hy_buffers *side, int blocks, int copies) {
+static int stage_side(const hy_collective_stager *stager, hy_buffers *side, int blocks, int copies) {
   int err = MPI_SUCCESS;
   for (int i = 0; side->list != NULL && i < blocks && err == MPI_SUCCESS; i++)
-    err = stage_buffer(program, (hy_buffer *)&side->list[i], hy_type_byte, copies);
+    err = stage_buffer(stager, (hy_buffer *)&side->list[i], hy_type_byte, copies);
   if (side->list != NULL || side->first.bytes == 0 || !hy_memory_on_device(side->first.memory)) return err;
   hy_buffer all = hy_buffer_slice(&side->first, 0, side->first.count * blocks);
-  err = stage_buffer(program, &all, hy_type_byte, copies);
+  err = stage_buffer(stager, &all, hy_type_byte, copies);
   side->first = hy_buffer_slice(&all, 0, side->first.bytes);
   return err;
 }
 
-static int stage_reduction(hy_program *program, hy_reduction *reduction) {
+static int stage_reduction(const hy_collective_stager *stager, hy_reduction *reduction) {
   hy_type *given = reduction->in.bytes > 0 ? reduction->in.type : reduction->out.type;
   hy_type *type = reduction->op->code == HY_OP_USER ? hy_type_unplaced(given) : given->basic;
-  int err = stage_buffer(program, &reduction->in, type, COPIED_IN);
-  return err != MPI_SUCCESS ? err : stage_buffer(program, &reduction->out, type, COPIED_OUT);
+  int err = stage_buffer(stager, &reduction->in, type, COPIED_IN);
+  return err != MPI_SUCCESS ? err : stage_buffer(stager, &reduction->out, type, COPIED_OUT);
 }
 
 /* The receive side is copied in as well, for what is in place, for a root's broadcast and for what no message
  * fills. */
-static int stage_movement(hy_program *program, hy_collective *self) {
+static int stage_movement(const hy_collective_stager *stager, hy_collective *self) {
   const hy_coll_rule *rule = &hy_coll_rules[self->kind];
   const hy_comm *comm = self->schedule.comm;
   const hy_shape *shape = hy_coll_among_neighbors(self->kind) ? hy_shape_of(comm) : NULL;
   int sends = rule->send == HY_SIDE_ONE ? 1 : shape != NULL ? shape->destinations.count : comm->peer_count;
   int receives = rule->receive == HY_SIDE_ONE ? 1 : shape != NULL ? shape->sources.count : comm->peer_count;
-  int err = stage_side(program, &self->receive, receives, COPIED_IN | COPIED_OUT);
+  int err = stage_side(stager, &self->receive, receives, COPIED_IN | COPIED_OUT);
   if (self->in_place && self->kind >= HY_COLL_ALLTOALL)
     self->send = self->receive;
   else if (err == MPI_SUCCESS)
-    err = stage_side(program, &self->send, sends, COPIED_IN);
+    err = stage_side(stager, &self->send, sends, COPIED_IN);
   return err;
 }
 
-int hy_collective_stage(hy_coll_adapter *stager, hy_collective *self) {
-  hy_program *program = HY_CONTAINER(stager, hy_collective_stager, adapter)->program;
+int hy_collective_stage(hy_coll_adapter *adapter, hy_collective *self) {
+  const hy_collective_stager *stager = HY_CONTAINER(adapter, hy_collective_stager, adapter);
+  const hy_program *program = stager->program;
   hy_schedule *schedule = &self->schedule;
   if (schedule->devices != (uint64_t)1 << program->device || schedule->first != NULL ||
       !hy_program_reaches(program, hy_gpu_memory(program->device)))
     return MPI_SUCCESS;
   schedule->devices = 0;
-  return hy_coll_reduces(self->kind) ? stage_reduction(program, &self->reduction)
-                                     : stage_movement(program, self);
+  return hy_coll_reduces(self->kind) ? stage_reduction(stager, &self->reduction)
+                                     : stage_movement(stager, self);
 }
 
 static int plan_for_stream(hy_coll_adapter *adapter, hy_collective *self) {

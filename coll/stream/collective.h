@@ -9,8 +9,9 @@
 typedef struct hy_collective_stager {
   hy_coll_adapter adapter;
   hy_program *program;
+  const int64_t *limit; /* of the copies back to the device, or NULL */
 } hy_collective_stager;
-int hy_collective_stage(hy_coll_adapter *stager, hy_collective *collective);
+int hy_collective_stage(hy_coll_adapter *adapter, hy_collective *collective);
 
 /* Turns the steps into phases, and matches their messages once. It waits for the other ranks, and all have
  * the same outcome. Unless `*done`, some rank has a step that its GPU cannot run, and the program has no use.

@@ -96,7 +96,7 @@ int hy_stream_comm_create(hy_comm *comm, MPIX_Stream handle, hy_comm **out) {
   int err = handle == MPIX_STREAM_NULL ? MPI_SUCCESS : from_handle(handle, &stream);
   if (err == MPI_SUCCESS) err = hy_comm_dup(comm, out);
   if (err != MPI_SUCCESS || stream == NULL) return err;
-  if (stream->cuda != NULL) hy_transfers_start_device(*out, hy_device->current());
+  if (stream->cuda != NULL) hy_transfers_start_device(*out, hy_device->stream_work->device_of(stream->cuda));
   attachment *attached = hy_allocate_or_abort(sizeof *attached);
   *attached = (attachment){{detach}, stream};
   hy_object_acquire(&stream->object);

@@ -65,19 +65,26 @@ static void exchange(hy_pairing *self, bool sending, void *words, int64_t bytes,
                                : hy_transfer_receive(&self->transfer, &data, envelope));
 }
 
-/* A round that this side's stream has started, and the other's has not. */
+static bool is_moved_by_kernels(const hy_pairing *self) {
+  return self->terms.partitioned && self->mailbox.parts > 0;
+}
+
+/* A round that this side's stream has started, and the other's has not, or whose partitions are not all sent.
+ */
 static hy_request *look(hy_watch *watch, uint64_t *state) {
   hy_pairing *self = HY_CONTAINER(watch, hy_pairing, watch);
   const hy_round_flags *own = self->mailbox.side.own;
   *state = __atomic_load_n(&own->round, __ATOMIC_RELAXED);
-  bool waits = *state != 0 && __atomic_load_n(&own->started.word, __ATOMIC_RELAXED) == 0 &&
+  bool unsent =
+      self->terms.sending && is_moved_by_kernels(self) && __atomic_load_n(&own->sent, __ATOMIC_RELAXED) == 0;
+  bool waits = *state != 0 && (unsent || __atomic_load_n(&own->started.word, __ATOMIC_RELAXED) == 0) &&
                hy_device->stream_work->is_waiting(self->program->stream->cuda);
   return waits ? &self->request : NULL;
 }
 
 static void conclude(hy_pairing *self) {
   if (self->direct) {
-    hy_device->stream_work->count_remote_wait(true);
+    self->program->has_mailbox = true;
     self->watch = (hy_watch){.look = look, .call = "MPIX_Wait_enqueue"};
     hy_watch_add(&self->watch);
     if (self->terms.sending) hy_trace(HY_PATH_CUDA_STREAM, self->peer->index, self->proposal.bytes, NULL);
@@ -221,7 +228,6 @@ static void close_pairing(void *pairing) {
   hy_watch_remove(&self->watch);
   hy_flags_release(&self->flags);
   if (self->map != NULL) hy_device->ipc_release(self->map);
-  if (self->direct) hy_device->stream_work->count_remote_wait(false);
   hy_object_release(&self->request.object);
 }
 
@@ -282,7 +288,7 @@ int hy_pairing_add(hy_pairing *self) {
   if (!self->direct) return add_relayed(self);
   hy_phase *phase = hy_program_last_phase(self->program);
   hy_round_side side = self->mailbox.side;
-  bool sending = self->terms.sending, by_kernels = self->terms.partitioned && self->mailbox.parts > 0;
+  bool sending = self->terms.sending, by_kernels = is_moved_by_kernels(self);
   if (self->proposal.bytes > 0 && !(by_kernels && sending)) {
     hy_stream_copy copy = {self->mailbox.slots, self->mailbox.slots, self->proposal.bytes, side.counts, NULL};
     int err =

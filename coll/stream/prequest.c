@@ -15,7 +15,8 @@
 typedef struct words {
   struct halyard_prequest_news news;
   hy_round_counts rounds;
-  int64_t rest; /* the bytes that the last copy of a receive is to make */
+  int64_t rest;   /* the bytes that the last copy of a receive is to make */
+  uint32_t ended; /* what a stream stores in `rounds.waits` after that copy */
   uint32_t marks[];
 } words;
 
@@ -94,9 +95,17 @@ static bool poll_marks(hy_poller *self) {
   return moved;
 }
 
+static void forget_request(hy_partition_observer *observer);
+
+/* Once its handles are gone, and no stream or graph has its copies, the request is an ordinary one again. */
 static int start_round(hy_partition_observer *observer) {
   hy_prequest *self = (hy_prequest *)observer;
   hy_lock_merge();
+  if (self->owns_program && self->handles == 0 && hy_program_is_unused(self->program)) {
+    self->request->observer = NULL;
+    forget_request(observer);
+    return MPI_SUCCESS;
+  }
   int err = take_fault(self);
   if (err == MPI_SUCCESS) err = hy_progress_thread_acquire();
   if (err != MPI_SUCCESS) return err;
@@ -115,7 +124,9 @@ static void end_round(hy_prequest *self) {
   if (!self->in_round) return;
   self->in_round = false;
   stop_polling(self);
-  store(&self->words->rounds.waits, self->words->rounds.starts);
+  self->words->ended = self->words->rounds.starts;
+  if (!self->left_to_stream || hy_bytes_size(&hy_program_last_phase(self->program)->ends) == 0)
+    store(&self->words->rounds.waits, self->words->ended);
   hy_device->stream_work->count_remote_wait(false);
   hy_progress_thread_release();
 }
@@ -162,7 +173,10 @@ static int finish_round(hy_partition_observer *observer, bool last) {
   return err != MPI_SUCCESS || !last ? err : take_fault(self);
 }
 
-void hy_prequest_leave_to_stream(hy_prequest *self) { self->left_to_stream = true; }
+void hy_prequest_leave_to_stream(hy_prequest *self) {
+  self->left_to_stream = true;
+  if (!self->in_round) self->words->rest = 0;
+}
 
 static void forget_request(hy_partition_observer *observer) {
   hy_prequest *self = (hy_prequest *)observer;
@@ -196,6 +210,14 @@ static hy_request *look(hy_watch *watch, uint64_t *state) {
   return missing > 0 ? &self->request->request : NULL;
 }
 
+/* MPIX_Parrived says yes once the round has ended, so a stream ends it only after it has made the last copy.
+ */
+static int add_end(hy_prequest *self, hy_memory memory, uint32_t *waits, uint32_t *round) {
+  hy_span to = {.base = (char *)waits, .memory = memory}, from = {.base = (char *)round, .memory = memory};
+  return hy_program_add_copy(self->program, &hy_program_last_phase(self->program)->ends, to, from,
+                             sizeof *waits, NULL);
+}
+
 /* Chooses what the engine sends or receives in place of the buffer. */
 static int stage(hy_prequest *self) {
   const hy_partitioned *request = self->request;
@@ -210,7 +232,9 @@ static int stage(hy_prequest *self) {
                 hy_transfer_has_gpudirect(peer, self->program->device, request->plan.part_bytes);
   int err = hy_program_stage(self->program, data, request->sending, on_gpu, &self->words->rest, landing);
   hy_bytes_free(&hy_program_last_phase(self->program)->before); /* kernels make that copy */
-  return err;
+  if (err != MPI_SUCCESS || request->sending || !is_staged(self)) return err;
+  return add_end(self, (hy_memory){.kind = HY_MEMORY_STAGING}, &self->words->rounds.waits,
+                 &self->words->ended);
 }
 
 int hy_prequest_attach(hy_partitioned *request, hy_program *program, const hy_mailbox *mailbox,
@@ -237,7 +261,9 @@ int hy_prequest_attach(hy_partitioned *request, hy_program *program, const hy_ma
                         .mailbox = mailbox,
                         .words = memset(memory.base, 0, bytes),
                         .watch = {.look = look, .call = "MPIX_Parrived"}};
-  err = mailbox == NULL ? stage(self) : MPI_SUCCESS;
+  err = mailbox == NULL ? stage(self)
+                        : add_end(self, hy_gpu_memory(program->device), &mailbox->side.counts->waits,
+                                  &mailbox->side.counts->starts);
   if (err != MPI_SUCCESS) {
     free(self);
     return err;
@@ -257,7 +283,8 @@ hy_prequest *hy_prequest_of(hy_request *request) {
 hy_program *hy_prequest_program(const hy_prequest *self) { return self->program; }
 
 int hy_prequest_check(hy_prequest *self, bool starting) {
-  if (starting && self->request->sending && self->request->partitions > 0 && self->handle == NULL)
+  if (starting && !self->owns_program && self->request->sending && self->request->partitions > 0 &&
+      self->handles == 0)
     return hy_fail(MPI_ERR_REQUEST,
                    "only kernels can mark the partitions of a send that was made under " HY_MATCH_ONCE_HINT
                    ": call MPIX_Prequest_create first");
@@ -284,6 +311,7 @@ static int make_handle(hy_prequest *self) {
     fields.rounds = &mailbox->side.counts->starts;
     fields.marks = mailbox->arrivals;
     fields.signal = request->sending ? mailbox->side.other->started.bytes : NULL;
+    fields.sent = request->sending ? &mailbox->side.own->sent : NULL;
   } else if (is_staged(self)) {
     fields.staging = self->observer.landing.address;
   }

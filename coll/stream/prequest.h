@@ -2,8 +2,8 @@
  * The calling threads copy a partition themselves, so no kernel waits for other GPU work of its process. They
  * copy to and from the receiver's mailbox if the request has one. Otherwise they use pinned memory, or with
  * GPUDirect device memory, and the engine moves that with the ordinary partitioned request. Ownership: a
- * program owns it, and it lasts as long as its request. The user's handle holds the request. Threads:   the
- * caller holds the process lock. */
+ * program owns it, and it lasts at most as long as its request. The user's handle holds the request. Threads:
+ * the caller holds the process lock. */
 #pragma once
 #include "coll/stream/pairing.h"
 #include "runtime/p2p/calls/partitioned.h"
@@ -21,5 +21,6 @@ hy_program *hy_prequest_program(const hy_prequest *prequest);
 
 /* For a call that queues the start or the wait: returns what kernels have done wrong. */
 int hy_prequest_check(hy_prequest *prequest, bool starting);
-/* The request is done, and the stream that waits for it will make the last copy. */
+/* The request is done or inactive, and the stream that waits for it will make the last copy, if that is due.
+ */
 void hy_prequest_leave_to_stream(hy_prequest *prequest);

@@ -14,7 +14,7 @@ typedef struct uploaded_layout {
   const hy_layout *on_host, *on_device;
 } uploaded_layout;
 
-static hy_link retired = HY_LIST_INIT(retired);
+static hy_link retired = HY_LIST_INIT(retired), holding = HY_LIST_INIT(holding);
 
 static bool poll_retired(hy_poller *self) {
   (void)self;
@@ -29,6 +29,7 @@ static void append_all(hy_bytes *to, const hy_bytes *from) {
 void hy_phase_merge(hy_phase *to, const hy_phase *from) {
   append_all(&to->before, &from->before);
   append_all(&to->after, &from->after);
+  append_all(&to->ends, &from->ends);
   append_all(&to->sides, &from->sides);
   append_all(&to->partners, &from->partners);
   append_all(&to->relayed, &from->relayed);
@@ -37,6 +38,7 @@ void hy_phase_merge(hy_phase *to, const hy_phase *from) {
 void hy_phase_deinit(hy_phase *phase) {
   hy_bytes_free(&phase->before);
   hy_bytes_free(&phase->after);
+  hy_bytes_free(&phase->ends);
   hy_bytes_free(&phase->sides);
   hy_bytes_free(&phase->partners);
   hy_bytes_free(&phase->relayed);
@@ -71,7 +73,39 @@ void hy_program_pass_on_staging(hy_program *program) {
   if (program->transient) hy_areas_move(&program->stream->spare_areas, &program->staging);
 }
 
+static void allow_frees(hy_program *program) {
+  if (!program->holds_frees) return;
+  program->holds_frees = false;
+  hy_list_remove(&program->holding_link);
+  hy_device->stream_work->count_remote_wait(false);
+}
+
+static bool poll_holding(hy_poller *self) {
+  HY_LIST_EACH (link, &holding) {
+    hy_program *program = HY_CONTAINER(link, hy_program, holding_link);
+    if (!program->started && hy_program_is_unused(program)) allow_frees(program);
+  }
+  if (hy_list_empty(&holding)) hy_poller_remove(self);
+  return false;
+}
+
+void hy_program_begin_queueing(hy_program *program) {
+  static hy_poller holding_poller = {.poll = poll_holding};
+  program->busy++;
+  if (!program->has_mailbox || program->holds_frees) return;
+  program->holds_frees = true;
+  hy_list_append(&holding, &program->holding_link);
+  hy_poller_add(&holding_poller);
+  hy_device->stream_work->count_remote_wait(true);
+}
+
+void hy_program_end_queueing(hy_program *program, bool waited) {
+  program->busy--;
+  program->started = !waited;
+}
+
 static void destroy(hy_program *program) {
+  allow_frees(program);
   for (int i = HY_COUNT(owned, program->owned); i-- > 0;) {
     const owned *item = &HY_ITEMS(owned, program->owned)[i];
     item->release(item->thing);
@@ -89,14 +123,14 @@ static void destroy(hy_program *program) {
   free(program);
 }
 
-static bool is_unused(const hy_program *program) {
+bool hy_program_is_unused(const hy_program *program) {
   return program->busy == 0 &&
          (program->stream == NULL || hy_device->stream_work->has_ended(program->stream->cuda, &program->use));
 }
 
 void hy_program_retire(hy_program *program) {
   hy_lock_merge();
-  if (is_unused(program)) {
+  if (hy_program_is_unused(program)) {
     destroy(program);
     return;
   }
@@ -109,7 +143,7 @@ bool hy_programs_sweep(void) {
   if (hy_list_empty(&retired)) return false;
   hy_link unused = HY_LIST_INIT(unused);
   HY_LIST_EACH (link, &retired) {
-    if (!is_unused(HY_CONTAINER(link, hy_program, link))) continue;
+    if (!hy_program_is_unused(HY_CONTAINER(link, hy_program, link))) continue;
     hy_list_remove(link);
     hy_list_append(&unused, link);
   }

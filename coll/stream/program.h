@@ -25,6 +25,7 @@ typedef struct hy_relayed {
 
 typedef struct hy_phase {
   hy_bytes before, after; /* hy_stream_copy */
+  hy_bytes ends;          /* hy_stream_copy, of words that tell kernels that the copies `after` have ended */
   hy_bytes sides;         /* hy_round_side, of the direct messages */
   hy_bytes partners;      /* for each, the other side's flags if that is in the same stream, or else NULL */
   hy_bytes relayed;       /* hy_relayed */
@@ -41,11 +42,12 @@ typedef struct hy_program {
   hy_bytes phases;
   hy_bytes setup; /* hy_stream_copy, to be made once before anything else */
   hy_stream_use use;
-  int busy; /* operations of the engine that use it */
+  int busy;         /* operations of the engine, and batches, that use it */
+  bool has_mailbox; /* so its stream, or a kernel, may wait for another GPU without a trigger */
 
   /* The rest belongs to program.c. */
-  bool transient;
-  hy_link areas, staging, link;
+  bool transient, started, holds_frees;
+  hy_link areas, staging, link, holding_link;
   hy_bytes layouts, owned;
   hy_completion copied;
   int err;
@@ -58,6 +60,12 @@ hy_program *hy_program_create(hy_stream *stream, int device, bool once);
 void hy_program_retire(hy_program *program);
 /* Ends the retired programs that nothing uses any more. */
 bool hy_programs_sweep(void);
+bool hy_program_is_unused(const hy_program *program);
+
+/* Bracket the queueing of a start or a wait. A program with a mailbox counts in hy_device_remote_waits from
+ * its start until the stream has passed its wait, and for as long as a graph holds either. */
+void hy_program_begin_queueing(hy_program *program);
+void hy_program_end_queueing(hy_program *program, bool waited);
 
 void hy_program_own(hy_program *program, void (*release)(void *thing), void *thing);
 void hy_program_hold(hy_program *program, hy_object *object);

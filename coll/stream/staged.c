@@ -19,10 +19,13 @@ typedef struct staged {
   hy_request *running; /* one of the two */
   hy_completion inner_done;
   bool holds_thread, needs_copies;
+  /* For each place, at most how many bytes the last copies take from it. They are in pinned memory, because a
+   * wait is queued before it is known whether the request will be active. NULL if there is no such doubt. */
+  int64_t *limits;
 
   /* For a send or a receive. */
   hy_buffer data;
-  int64_t *received; /* the bytes in each place, in pinned memory; NULL unless a receive is staged */
+  bool stages_receive;
   hy_buffer places[PLACES];
   int landed;
   hy_link link; /* among the running receives that have a place on the GPU */
@@ -51,13 +54,16 @@ static const hy_bytes *last_copies(const staged *self) {
   return &hy_program_last_phase(self->program)->after;
 }
 
+static void set_limits(staged *self, int64_t bytes) {
+  if (self->limits != NULL) self->limits[IN_PINNED] = self->limits[ON_GPU] = bytes;
+}
+
 static int end_receive(staged *self, int err) {
   const hy_status *status = &self->request.status;
-  self->received[IN_PINNED] = self->received[ON_GPU] = 0;
   if (self->running == self->plain) return err;
   if (may_land_on_gpu(self)) hy_list_remove(&self->link);
   if (!status->cancelled && (err == MPI_SUCCESS || err == MPI_ERR_TRUNCATE))
-    self->received[self->landed] = status->bytes;
+    self->limits[self->landed] = status->bytes;
   return hy_receive_outcome(err, status, &self->data, (const hy_comm *)self->request.scope);
 }
 
@@ -73,7 +79,8 @@ static void end(staged *self, int err) {
   if (self->holds_thread) hy_progress_thread_release();
   self->holds_thread = false;
   self->needs_copies = true;
-  hy_request_complete(&self->request, self->received != NULL ? end_receive(self, err) : err);
+  set_limits(self, self->stages_receive ? 0 : INT64_MAX);
+  hy_request_complete(&self->request, self->stages_receive ? end_receive(self, err) : err);
 }
 
 static void on_inner_done(hy_completion *done, int err) {
@@ -155,7 +162,11 @@ int hy_staged_start(hy_request *request) {
   return MPI_SUCCESS;
 }
 
-void hy_staged_leave_to_stream(hy_request *request) { ((staged *)request)->needs_copies = false; }
+void hy_staged_leave_to_stream(hy_request *request) {
+  staged *self = (staged *)request;
+  if (!self->needs_copies) set_limits(self, 0);
+  self->needs_copies = false;
+}
 
 /* A receive that was freed while it was active still delivers its data. */
 static void destroy(hy_object *object) {
@@ -198,15 +209,22 @@ static bool has_gpudirect(const staged *self, const hy_comm *comm, int rank) {
   return false;
 }
 
+/* Earlier work of the stream may still use the words, so they get no value here. Every wait sets them. */
+static int reserve_limits(staged *self) {
+  hy_span words;
+  int err = hy_program_reserve_staging(self->program, HY_AREA_PINNED, PLACES * sizeof(int64_t), &words);
+  if (err == MPI_SUCCESS) self->limits = (int64_t *)(void *)words.base;
+  return err;
+}
+
 /* A message that turns out short, or comes in pieces, would need the engine to copy it to the GPU. So a
  * receive always has pinned memory. */
 static int stage_receive(staged *self, bool gpudirect, hy_buffer *out) {
-  hy_span words;
-  int err = hy_program_reserve_staging(self->program, HY_AREA_PINNED, PLACES * sizeof(int64_t), &words);
+  int err = reserve_limits(self);
   if (err != MPI_SUCCESS) return err;
-  self->received = (int64_t *)(void *)words.base;
+  self->stages_receive = true;
   for (int place = IN_PINNED; place <= (gpudirect ? ON_GPU : IN_PINNED) && err == MPI_SUCCESS; place++)
-    err = hy_program_stage(self->program, &self->data, false, place == ON_GPU, &self->received[place],
+    err = hy_program_stage(self->program, &self->data, false, place == ON_GPU, &self->limits[place],
                            &self->places[place]);
   if (gpudirect) hy_transfer_divert = divert;
   *out = self->places[IN_PINNED];
@@ -231,7 +249,9 @@ int hy_staged_p2p(hy_stream *stream, bool once, hy_mode mode, const hy_buffer *d
 
 int hy_staged_collective(hy_stream *stream, bool once, const hy_coll_call *call, hy_request **out) {
   staged *self = create(stream, once ? &once_kind : &collective_kind, call->comm);
-  hy_collective_stager stager = {{hy_collective_stage}, self->program};
-  int err = (once ? hy_coll_init_alone : hy_coll_init)(call, stages() ? &stager.adapter : NULL, &self->inner);
+  int err = once || !stages() ? MPI_SUCCESS : reserve_limits(self);
+  hy_collective_stager stager = {{hy_collective_stage}, self->program, self->limits};
+  if (err == MPI_SUCCESS)
+    err = (once ? hy_coll_init_alone : hy_coll_init)(call, stages() ? &stager.adapter : NULL, &self->inner);
   return deliver(self, err, out);
 }

@@ -19,5 +19,6 @@ bool hy_staged_is_once(const hy_request *request);
 
 /* The stream has reached the start. A failure of the operation ends the request, and is not returned. */
 int hy_staged_start(hy_request *request);
-/* The request is done, and the stream that waits for it will make the last copies. */
+/* The request is done or inactive, and the stream that waits for it will make the last copies, if any are
+ * due. */
 void hy_staged_leave_to_stream(hy_request *request);

@@ -104,9 +104,8 @@ static const char *refuse_to_keep(const hy_ipc_key *key) {
   if (key->use == HY_IPC_SCRATCH) return NULL;
   if (hy_gpu_has_waiting_kernels() && key->use == HY_IPC_BUFFER)
     return "this process has kernels that wait for other ranks";
-  return hy_gpu_releases_are_put_off()
-             ? "freed memory cannot be unmapped while a stream waits for other ranks"
-             : NULL;
+  return hy_gpu_closes_are_blocked() ? "freed memory cannot be unmapped while a stream waits for other ranks"
+                                     : NULL;
 }
 
 static CUresult call_open(int device, const hy_ipc_key *key, CUdeviceptr *out) {

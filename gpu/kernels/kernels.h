@@ -72,11 +72,11 @@ HY_SHARED void hy_publish(Word *address, Word value) {
 HY_SHARED void hy_turn_round(const hy_round_side *side, bool starts) {
   hy_round_counts *counts = (hy_round_counts *)HY_REACH(side->counts, sizeof *counts);
   if (starts) {
+    if (side->other == NULL) hy_publish(&side->own->sent, (uint32_t)0);
     uint32_t round = ++counts->starts;
     if (side->other != NULL) hy_publish(&side->other->started.bytes[round & 1], (uint8_t)1);
     hy_publish(&side->own->round, round);
   } else {
-    counts->waits = counts->starts;
     hy_publish(&side->own->round, (uint32_t)0);
     hy_publish(&side->own->started.bytes[counts->starts & 1], (uint8_t)0);
   }

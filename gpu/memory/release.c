@@ -17,9 +17,12 @@ typedef struct release {
   hy_completion done;
   hy_link link; /* while it is put off */
   int device;
-  CUdeviceptr address;
+  void *address;
   int64_t fabric_bytes;
   bool is_mapping, made;
+  /* For hy_gpu_release_by. */
+  void (*call)(void *thing);
+  hy_completion *after_call;
 } release;
 
 static hy_link put_off = HY_LIST_INIT(put_off);
@@ -47,13 +50,16 @@ bool hy_gpu_maps_buffers(void) {
 }
 
 static void give_back(const release *r) {
-  if (r->fabric_bytes == 0) {
-    (r->is_mapping ? hy_cuda.cuIpcCloseMemHandle : hy_cuda.cuMemFree)(r->address);
-    return;
+  CUdeviceptr address = (CUdeviceptr)r->address;
+  if (r->call != NULL) {
+    r->call(r->address);
+  } else if (r->fabric_bytes == 0) {
+    (r->is_mapping ? hy_cuda.cuIpcCloseMemHandle : hy_cuda.cuMemFree)(address);
+  } else {
+    if (!r->is_mapping)
+      hy_cuda.cuCtxSynchronize(); /* as cuMemFree does, for the program's kernels that use it */
+    hy_fabric_unmap(address, r->fabric_bytes);
   }
-  if (!r->is_mapping)
-    hy_cuda.cuCtxSynchronize(); /* as cuMemFree does, for the program's kernels that use it */
-  hy_fabric_unmap(r->address, r->fabric_bytes);
 }
 
 static int call_driver(hy_work *work) {
@@ -86,6 +92,7 @@ static void on_called(hy_completion *done, int err) {
   (void)err;
   release *r = HY_CONTAINER(done, release, done);
   running--;
+  if (r->made && r->after_call != NULL) r->after_call->run(r->after_call, MPI_SUCCESS);
   if (r->made)
     free(r);
   else
@@ -93,29 +100,40 @@ static void on_called(hy_completion *done, int err) {
   start_if_safe();
 }
 
-static void add(int device, void *address, int64_t fabric_bytes, bool is_mapping) {
+static void add(release what) {
   release *r = hy_allocate_or_abort(sizeof *r);
-  *r = (release){.work = {.run = call_driver, .series = &put_off},
-                 .done = {on_called},
-                 .device = device,
-                 .address = (CUdeviceptr)address,
-                 .fabric_bytes = fabric_bytes,
-                 .is_mapping = is_mapping};
+  *r = what;
+  r->work = (hy_work){.run = call_driver, .series = &put_off};
+  r->done.run = on_called;
   hy_list_append(&put_off, &r->link);
   start_if_safe();
 }
 
 void hy_gpu_release_memory(int device, void *address) {
-  add(device, address, hy_fabric_retire(address), false);
-}
-void hy_gpu_release_mapping(int device, void *address, int64_t fabric_bytes) {
-  add(device, address, fabric_bytes, true);
+  add((release){.device = device, .address = address, .fabric_bytes = hy_fabric_retire(address)});
 }
 
-bool hy_gpu_releases_are_put_off(void) { return !hy_list_empty(&put_off); }
+void hy_gpu_release_mapping(int device, void *address, int64_t fabric_bytes) {
+  add((release){.device = device, .address = address, .fabric_bytes = fabric_bytes, .is_mapping = true});
+}
+
+void hy_gpu_release_by(int device, void (*call)(void *), void *thing, hy_completion *done) {
+  add((release){.device = device, .address = thing, .call = call, .after_call = done});
+}
+
+bool hy_gpu_closes_are_blocked(void) {
+  if (hy_device_remote_waits == 0) return false;
+  HY_LIST_EACH (link, &put_off) {
+    if (HY_CONTAINER(link, release, link)->is_mapping) return true;
+  }
+  return false;
+}
+
 bool hy_gpu_releases_are_running(void) { return running > 0; }
 
 void hy_gpu_finish_releases(void) {
+  /* Only a poll notices that a stream has passed its wait. */
+  if (!hy_list_empty(&put_off) && hy_device_remote_waits > 0) hy_progress();
   start_all();
   HY_WAIT_UNTIL(running == 0);
 }

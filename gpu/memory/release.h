@@ -15,8 +15,12 @@ bool hy_gpu_maps_buffers(void);
 /* Neither waits. `fabric_bytes` is the size of a mapping from gpu/memory/fabric.h, and 0 for any other. */
 void hy_gpu_release_memory(int device, void *address);
 void hy_gpu_release_mapping(int device, void *address, int64_t fabric_bytes);
-/* Whether some release has been put off, and whether some is on the work queue. */
-bool hy_gpu_releases_are_put_off(void);
+/* The same for a library's call that frees device memory. It runs on the work queue, unless the device has
+ * been reset, and then `done` runs in the engine. */
+void hy_gpu_release_by(int device, void (*call)(void *thing), void *thing, hy_completion *done);
+/* Whether a mapping cannot close because GPU work of ours waits for another rank. */
+bool hy_gpu_closes_are_blocked(void);
+/* Whether some release is on the work queue. */
 bool hy_gpu_releases_are_running(void);
 /* For calls in which the program expects a wait for the GPU: makes all releases and waits for them, unless
  * GPU work of ours waits for another rank. */

@@ -97,14 +97,14 @@ static int finish(hy_user_stream *stream, const hy_stream_copy *copies, int copy
 }
 
 /* The stream itself waits, and not a kernel, so a GPU that ranks share goes on to the next. */
-static int wait_for_sides(hy_user_stream *stream, hy_round_flags *const *own, int count) {
+static int wait_for_words(hy_user_stream *stream, uint32_t *const *words, int count) {
   int err = MPI_SUCCESS;
   for (int next = 0; next < count && err == MPI_SUCCESS;) {
     CUstreamBatchMemOpParams operations[MOST_WAITS + 2];
     unsigned used = 0;
     operations[used++] = hy_stream_store(&stream->waiting->value, true);
     while (next < count && used <= MOST_WAITS)
-      operations[used++] = hy_stream_await(&own[next++]->started.word, CU_STREAM_WAIT_VALUE_GEQ, 1);
+      operations[used++] = hy_stream_await(words[next++], CU_STREAM_WAIT_VALUE_GEQ, 1);
     operations[used++] = hy_stream_store(&stream->waiting->value, false);
     err = hy_user_stream_add(stream, operations, used);
   }
@@ -178,7 +178,7 @@ const hy_stream_work hy_cuda_stream_work = {
     .device_of = device_of,
     .is_capturing = is_capturing,
     .start = start,
-    .wait = wait_for_sides,
+    .wait = wait_for_words,
     .finish = finish,
     .reduce = reduce,
     .is_waiting = is_waiting,

@@ -6,7 +6,8 @@
 
 /* In device memory. Only kernels in the owner's stream change them. */
 typedef struct hy_round_counts {
-  uint32_t starts, waits;
+  uint32_t starts;
+  uint32_t waits; /* kept only for a partitioned message, whose kernels read it */
 } hy_round_counts;
 
 /* In pinned memory that both processes map. */
@@ -20,12 +21,12 @@ typedef struct hy_round_flags {
   } started;
   uint32_t round; /* that this side's stream has started and not ended, or 0; for the report on a hang */
   uint32_t queued_starts; /* by this side's CPU */
-  uint32_t unused;
+  uint32_t sent; /* if kernels send the partitions: a start clears it, and the last of them sets it */
 } hy_round_flags;
 
 /* One side of such a message. */
 typedef struct hy_round_side {
   hy_round_counts *counts;
   hy_round_flags *own;
-  hy_round_flags *other; /* NULL if a start does not tell the other side */
+  hy_round_flags *other; /* NULL if kernels tell the other side, and then the wait needs `sent` too */
 } hy_round_side;

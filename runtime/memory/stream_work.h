@@ -47,8 +47,8 @@ typedef struct hy_stream_work {
   /* Makes the copies, and then starts a round on each side. */
   int (*start)(hy_user_stream *stream, const hy_stream_copy *copies, int copy_count,
                const hy_round_side *sides, int side_count);
-  /* Waits until the other side of each has started the present round. */
-  int (*wait)(hy_user_stream *stream, hy_round_flags *const *own, int count);
+  /* Waits until none of these words of hy_round_flags is 0. */
+  int (*wait)(hy_user_stream *stream, uint32_t *const *words, int count);
   /* Makes the copies, and ends the round on each side. */
   int (*finish)(hy_user_stream *stream, const hy_stream_copy *copies, int copy_count,
                 const hy_round_side *sides, int side_count);

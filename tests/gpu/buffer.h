@@ -25,6 +25,16 @@ inline size_t free_device_bytes() {
   return free;
 }
 
+inline void *allocate_through_mpi() {
+  MPI_Info info = MPI_INFO_NULL;
+  void *memory = nullptr;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "halyard_memory_kind", "cuda:device");
+  EXPECT_EQ(MPI_Alloc_mem(1, info, &memory), MPI_SUCCESS);
+  MPI_Info_free(&info);
+  return memory;
+}
+
 // Ranks 0 and 1 of every four share a GPU, unless TEST_GPU_EACH gives neighbours different ones.
 inline int home_device(int rank = rank_in()) {
   return std::getenv("TEST_GPU_EACH") != nullptr ? rank : rank / 2;

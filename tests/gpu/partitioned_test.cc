@@ -32,11 +32,12 @@ class Partitioned : public Queued, public testing::WithParamInterface<Driver> {
     ASSERT_CUDA(cuFuncLoad(function_));
   }
 
-  void launch(PartitionKernel kernel) {
+  void launch(const PartitionKernel &kernel) { launch(kernel, cuda_); }
+  void launch(PartitionKernel kernel, CUstream stream) {
     void *arguments[] = {&kernel};
     auto step = [](void *payload) { return partition_step(static_cast<PartitionKernel *>(payload)); };
-    ASSERT_CUDA(on_standin() ? STANDIN_FUNCTION(standin_launch)(cuda_, step, &kernel, sizeof kernel)
-                             : cuLaunchKernel(function_, 1, 1, 1, 1, 1, 1, 0, cuda_, arguments, nullptr));
+    ASSERT_CUDA(on_standin() ? STANDIN_FUNCTION(standin_launch)(stream, step, &kernel, sizeof kernel)
+                             : cuLaunchKernel(function_, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr));
   }
 
   // A send to the next rank and a receive from the one before, of `count` elements in all.
@@ -113,6 +114,30 @@ TEST_P(Partitioned, PartitionsMoveWhileTheKernelsRun) {
     EXPECT_TRUE(in.get() == elements(type, count, behind(3)));
     EXPECT_TRUE(c.awaited < c.receives || seen.get() == in.get());
   }
+}
+
+TEST_P(Partitioned, ASendsWaitAwaitsAKernelInAnotherStream) {
+  if (GetParam() == Driver::host) GTEST_SKIP() << "needs a queued wait";
+  Buffer out(From::device, 2), in(From::device, 2), unused(From::device, 1);
+  CUstream producer = nullptr;
+  ASSERT_CUDA(cuStreamCreate(&producer, CU_STREAM_NON_BLOCKING));
+  make(GetParam(), out, in, 2, MPI_INT, 2, 2);
+  kernel_.receives = 0;
+  for (int round = 0; round < 2; round++) {
+    out.set(Ints{round, rank_});
+    start_all();
+    ASSERT_CUDA(cuStreamSynchronize(cuda_));
+    ASSERT_CUDA(slow_fill(producer, unused.data(), 1, 0, 20000));
+    launch(kernel_, producer);
+    ASSERT_OK(MPIX_Wait_enqueue(requests_.data(), MPI_STATUS_IGNORE));
+    ASSERT_CUDA(slow_fill(cuda_, out.data(), 2, -1, 0));
+    ASSERT_OK(MPIX_Wait_enqueue(&requests_[1], MPI_STATUS_IGNORE));
+    ASSERT_CUDA(cuStreamSynchronize(cuda_));
+    ASSERT_CUDA(cuStreamSynchronize(producer));
+    EXPECT_EQ(in.get(), (Ints{round, previous_}));
+  }
+  unmake();
+  ASSERT_CUDA(cuStreamDestroy(producer));
 }
 
 TEST_P(Partitioned, LongPartitionsKeepGpuDirect) {
@@ -204,6 +229,46 @@ TEST_F(PartitionedOnHost, TheHostsCallsStillWork) {
   ASSERT_OK(MPI_Recv_init(in.data(), 1, MPI_INT, 0, 0, MPI_COMM_WORLD, add_request()));
   EXPECT_CLASS(MPIX_Prequest_create(requests_[0], &other), MPI_ERR_REQUEST);
   free_all();
+}
+
+TEST_F(PartitionedOnHost, ARequestWithoutHandlesFollowsTheDefaultStreamAgain) {
+  Buffer out(From::device, Ints{rank_, 5}), in(From::device, 2);
+  make(Driver::host, out, in, 2, MPI_INT, 2, 2);
+  ASSERT_OK(MPIX_Prequest_free(&kernel_.send));
+  ASSERT_OK(MPIX_Prequest_free(&kernel_.receive));
+  ASSERT_CUDA(slow_fill(nullptr, in.data(), 2, -1, 50000));
+  ASSERT_OK(MPI_Startall(2, requests_.data()));
+  ASSERT_OK(MPI_Pready_range(0, 1, requests_[0]));
+  ASSERT_OK(MPI_Waitall(2, requests_.data(), MPI_STATUSES_IGNORE));
+  EXPECT_EQ(in.get(), (Ints{previous_, 5}));
+  free_all();
+}
+
+using PartitionedInStream = Partitioned;
+
+TEST_F(PartitionedInStream, AMatchedSendCannotStartOnceItsHandleIsFreed) {
+  Buffer out(From::device, 2), in(From::device, 2);
+  make(Driver::matched, out, in, 2, MPI_INT, 2, 2);
+  ASSERT_OK(MPIX_Prequest_free(&kernel_.send));
+  EXPECT_CLASS(MPIX_Start_enqueue(requests_.data()), MPI_ERR_REQUEST);
+  ASSERT_OK(MPIX_Prequest_create(requests_[0], &kernel_.send));
+  unmake();
+}
+
+// The kernel takes no partition, so the first wait copies them all.
+TEST_F(PartitionedInStream, AWaitForAnInactiveReceiveLeavesItsBuffer) {
+  Buffer out(From::device, Ints{rank_, 5}), in(From::device, 2);
+  make(Driver::stream, out, in, 2, MPI_INT, 2, 2);
+  kernel_.receives = 0;
+  start_all();
+  launch(kernel_);
+  wait_all();
+  ASSERT_CUDA(cuStreamSynchronize(cuda_));
+  EXPECT_EQ(in.get(), (Ints{previous_, 5}));
+  in.set(Ints{-1, -1});
+  wait_all();
+  unmake();
+  EXPECT_EQ(in.get(), (Ints{-1, -1}));
 }
 
 // For hang_test.py. Three ranks wait outside MPI, each in another way, for a message that is never started.

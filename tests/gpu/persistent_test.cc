@@ -1,6 +1,7 @@
 // Persistent requests in a stream and in graphs, matched once or anew each time.
 #include <functional>
 
+#include "tests/gpu/eventually.h"
 #include "tests/gpu/queued.h"
 
 namespace {
@@ -259,6 +260,41 @@ TEST_F(Matched, AnExchangeWithSixNeighboursTakesFiveDriverCalls) {
   free_all();
 }
 
+TEST_F(Matched, AMailboxPutsOffFreesOnlyDuringARound) {
+  if (!counts_ipc()) GTEST_SKIP() << "needs the stand-in and one node";
+  // The graphs of earlier tests put off frees too, until a thread of the driver has let go of them.
+  ASSERT_TRUE(eventually([] {
+    long before = standin_count("cuMemFree");
+    return MPI_Free_mem(allocate_through_mpi()) == MPI_SUCCESS && standin_count("cuMemFree") > before;
+  }));
+  Buffer out(From::device, 1), in(From::device, 1);
+  void *first = allocate_through_mpi(), *second = allocate_through_mpi();
+  ASSERT_OK(MPI_Send_init(out.data(), 1, MPI_INT, next_, 0, comm_, add_request()));
+  ASSERT_OK(MPI_Recv_init(in.data(), 1, MPI_INT, previous_, 0, comm_, add_request()));
+  start_all();
+  long frees = standin_count("cuMemFree");
+  ASSERT_OK(MPI_Free_mem(first));
+  EXPECT_EQ(standin_count("cuMemFree"), frees);
+  wait_all();
+  ASSERT_CUDA(cuStreamSynchronize(cuda_));
+  ASSERT_OK(MPI_Free_mem(second));
+  EXPECT_EQ(standin_count("cuMemFree"), frees + 2);
+  free_all();
+}
+
+TEST_F(Matched, TheKeyNeedsAStream) {
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  ASSERT_OK(MPIX_Stream_comm_create(MPI_COMM_WORLD, MPIX_STREAM_NULL, &comm));
+  match_once(comm);
+  EXPECT_CLASS(MPI_Send_init(nullptr, 0, MPI_INT, next_, 0, comm, &request), MPI_ERR_COMM);
+  EXPECT_CLASS(MPI_Precv_init(nullptr, 1, 0, MPI_INT, previous_, 0, comm, MPI_INFO_NULL, &request),
+               MPI_ERR_COMM);
+  std::string text = error_text(MPI_Barrier_init(comm, MPI_INFO_NULL, &request));
+  EXPECT_NE(text.find("halyard_match_once but no CUDA stream"), std::string::npos) << text;
+  ASSERT_OK(MPI_Comm_free(&comm));
+}
+
 TEST_F(Matched, BadUseIsRefused) {
   Buffer data(From::device, Ints{1, 2, 3});
   MPI_Request request = MPI_REQUEST_NULL;
@@ -311,6 +347,29 @@ TEST_F(Unmatched, TheHostMayStartOrCompleteARequest) {
     ASSERT_CUDA(cuStreamSynchronize(cuda_));
     EXPECT_EQ(in.get(), (Ints{round, previous_}));
     EXPECT_EQ(sum.get(), (Ints{round, size_ - 1}));
+  }
+  free_all();
+}
+
+TEST_F(Unmatched, AWaitForAnInactiveRequestLeavesItsBuffer) {
+  Buffer out(From::device, Ints{rank_, 1}), in(From::device, 2), sum(From::device, 2), all(From::device, 2);
+  ASSERT_OK(MPI_Recv_init(in.data(), 2, MPI_INT, previous_, 0, comm_, add_request()));
+  ASSERT_OK(MPI_Send_init(out.data(), 2, MPI_INT, next_, 0, comm_, add_request()));
+  ASSERT_OK(
+      MPI_Allreduce_init(out.data(), sum.data(), 2, MPI_INT, MPI_MAX, comm_, MPI_INFO_NULL, add_request()));
+  ASSERT_OK(MPI_Bcast_init(all.data(), 2, MPI_INT, 0, comm_, MPI_INFO_NULL, add_request()));
+  for (int round = 0; round < 2; round++) {
+    const Ints own(2, -1 - round - rank_);
+    for (const Buffer *buffer : {&in, &sum, &all}) buffer->set(own);
+    wait_all();
+    ASSERT_CUDA(cuStreamSynchronize(cuda_));
+    for (const Buffer *buffer : {&in, &sum, &all}) EXPECT_EQ(buffer->get(), own);
+    start_all();
+    wait_all();
+    ASSERT_CUDA(cuStreamSynchronize(cuda_));
+    EXPECT_EQ(in.get(), (Ints{previous_, 1}));
+    EXPECT_EQ(sum.get(), (Ints{size_ - 1, 1}));
+    EXPECT_EQ(all.get(), Ints(2, -1 - round));
   }
   free_all();
 }

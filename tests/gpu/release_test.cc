@@ -14,16 +14,6 @@ namespace {
 // What Halyard may keep of its own on a GPU in these tests, for each rank.
 constexpr size_t kKeptBytes = 24 << 20;
 
-void *allocate_through_mpi() {
-  MPI_Info info = MPI_INFO_NULL;
-  void *memory = nullptr;
-  MPI_Info_create(&info);
-  MPI_Info_set(info, "halyard_memory_kind", "cuda:device");
-  EXPECT_EQ(MPI_Alloc_mem(1, info, &memory), MPI_SUCCESS);
-  MPI_Info_free(&info);
-  return memory;
-}
-
 long gpu_operations_of_all_ranks() {
   long sum = standin_count("copies") + standin_count("launches");
   MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
@@ -372,6 +362,20 @@ TEST_F(WaitingKernels, AFreeThatWasPutOffWaitsForNoLaterStream) {
   }
   ASSERT_OK(MPI_Free_mem(allocate_through_mpi()));
   EXPECT_EQ(standin_count("cuMemFree"), on_standin() ? frees + 2 : 0);
+}
+
+TEST_F(WaitingKernels, AFreeThatWasPutOffKeepsNoWindowFromMapping) {
+  Buffer memory(From::device, kMiB), data(From::device, kMiB);
+  void *freed = allocate_through_mpi();
+  {
+    PendingReceive pending;
+    ASSERT_OK(MPI_Free_mem(freed));
+  }
+  Variable mapped("halyard_rma_cuda_ipc_operations");
+  MPI_Win win = window_over(memory);
+  put_to_next(data, win);
+  EXPECT_EQ(mapped.value(), 1);
+  ASSERT_OK(MPI_Win_free(&win));
 }
 
 }  // namespace

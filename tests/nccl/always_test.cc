@@ -17,8 +17,10 @@ void in_turn(const std::function<void()> &body) {
   if (rank_in() + 1 < size_of()) ASSERT_OK(MPI_Send(nullptr, 0, MPI_BYTE, rank_in() + 1, 7, MPI_COMM_WORLD));
 }
 
+// The engine hands a finalized communicator on to be destroyed, so this polls.
 void await_communicators(long count) {
-  while (on_standin() && standin_count("communicators") != count) std::this_thread::yield();
+  for (int flag = 0; on_standin() && standin_count("communicators") != count; std::this_thread::yield())
+    ASSERT_OK(MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE));
 }
 
 // The first call of the job, so it also starts NCCL. Each rank holds rows of a square matrix.
@@ -266,19 +268,25 @@ TEST_F(Offload, GoesOnWhileTheApplicationComputes) {
   sum.finish();
 }
 
-TEST_F(Offload, StaysAwayFromStreamOrderedCalls) {
-  CUstream cuda;
+MPI_Comm queueing_into(CUstream cuda) {
   MPI_Info info;
   MPIX_Stream stream;
-  MPI_Comm made;
-  Array<int> data(Memory::device, Ints(1000, 1));
-  ASSERT_CUDA(cuStreamCreate(&cuda, CU_STREAM_NON_BLOCKING));
+  MPI_Comm made = MPI_COMM_NULL;
   MPI_Info_create(&info);
   MPI_Info_set(info, "type", "cudaStream_t");
   MPIX_Info_set_hex(info, "value", &cuda, sizeof(CUstream));
-  ASSERT_OK(MPIX_Stream_create(info, &stream));
+  EXPECT_EQ(MPIX_Stream_create(info, &stream), MPI_SUCCESS);
   MPI_Info_free(&info);
-  ASSERT_OK(MPIX_Stream_comm_create(MPI_COMM_WORLD, stream, &made));
+  EXPECT_EQ(MPIX_Stream_comm_create(MPI_COMM_WORLD, stream, &made), MPI_SUCCESS);
+  EXPECT_EQ(MPIX_Stream_free(&stream), MPI_SUCCESS);
+  return made;
+}
+
+TEST_F(Offload, StaysAwayFromStreamOrderedCalls) {
+  CUstream cuda;
+  Array<int> data(Memory::device, Ints(1000, 1));
+  ASSERT_CUDA(cuStreamCreate(&cuda, CU_STREAM_NON_BLOCKING));
+  MPI_Comm made = queueing_into(cuda);
   in_turn([&] {
     ASSERT_OK(MPIX_Allreduce_enqueue(MPI_IN_PLACE, data.data(), data.size(), MPI_INT, MPI_SUM, made));
   });
@@ -287,7 +295,29 @@ TEST_F(Offload, StaysAwayFromStreamOrderedCalls) {
   Sum().finish();
   EXPECT_EQ(offloads.take(), 0);
   MPI_Comm_free(&made);
-  ASSERT_OK(MPIX_Stream_free(&stream));
+  ASSERT_CUDA(cuStreamDestroy(cuda));
+  while (offloads.take() == 0) Sum().finish();
+}
+
+TEST_F(Offload, DestroysNoCommunicatorWhileAStreamWaits) {
+  if (!on_standin()) GTEST_SKIP() << "needs the stand-in's counters";
+  await_communicators(1);
+  auto reversed = std::make_unique<Comm>(split(0, -rank));
+  while (offloads.take() == 0) Sum(*reversed).finish();
+  CUstream cuda;
+  ASSERT_CUDA(cuStreamCreate(&cuda, CU_STREAM_NON_BLOCKING));
+  MPI_Comm made = queueing_into(cuda);
+  ASSERT_OK(MPIX_Recv_enqueue(nullptr, 0, MPI_INT, rank, 0, made, MPI_STATUS_IGNORE));
+  reversed.reset();
+  for (int i = 0; i < 20; i++) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    ASSERT_OK(MPI_Barrier(MPI_COMM_WORLD));
+  }
+  EXPECT_EQ(standin_count("communicators"), 2);
+  ASSERT_OK(MPI_Send(nullptr, 0, MPI_INT, rank, 0, made));
+  ASSERT_CUDA(cuStreamSynchronize(cuda));
+  await_communicators(1);
+  MPI_Comm_free(&made);
   ASSERT_CUDA(cuStreamDestroy(cuda));
   while (offloads.take() == 0) Sum().finish();
 }

@@ -238,7 +238,9 @@ int hy_pready_list(int length, const int *partitions, hy_request *request) {
 static bool has_arrived(const partitioned *self, int partition) {
   if (!self->request.active || self->request.done) return true;
   int64_t bytes = self->data.bytes / self->partitions;
-  if (!self->planned || bytes == 0 || self->plan.part_bytes == 0) return false;
+  /* A partition that no part overlaps waits for all parts, as it does for a kernel. */
+  if (!self->planned || bytes == 0 || partition * bytes >= self->plan.parts * self->plan.part_bytes)
+    return false;
   int64_t last = hy_min(((partition + 1) * bytes - 1) / self->plan.part_bytes, self->plan.parts - 1);
   for (int64_t i = partition * bytes / self->plan.part_bytes; i <= last; i++)
     if (!self->parts[i].done) return false;
