@@ -231,8 +231,9 @@ TEST_F(PartitionedOnHost, TheHostsCallsStillWork) {
   free_all();
 }
 
+// A send from device memory would wait for the default stream, and hide whether the receive does.
 TEST_F(PartitionedOnHost, ARequestWithoutHandlesFollowsTheDefaultStreamAgain) {
-  Buffer out(From::device, Ints{rank_, 5}), in(From::device, 2);
+  Buffer out(From::host, Ints{rank_, 5}), in(From::device, 2);
   make(Driver::host, out, in, 2, MPI_INT, 2, 2);
   ASSERT_OK(MPIX_Prequest_free(&kernel_.send));
   ASSERT_OK(MPIX_Prequest_free(&kernel_.receive));
