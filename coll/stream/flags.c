@@ -13,7 +13,7 @@ static bool taken[UNITS];
 bool hy_flags_acquire(int64_t bytes, hy_flag_range *out) {
   uint64_t key = 0;
   char *own = hy_flag_table_own(&tables, &key);
-  if (own == NULL) return false;
+  if (own == NULL || bytes < 0 || bytes > TABLE_BYTES) return false;
   int64_t count = (bytes + UNIT_BYTES - 1) / UNIT_BYTES, first = 0;
   for (int64_t end = 0; end - first < count; end++) {
     if (end == UNITS) return false;
