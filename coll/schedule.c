@@ -6,6 +6,7 @@
 #include "runtime/base/error.h"
 #include "runtime/diagnosis/stall.h"
 #include "runtime/engine/lock.h"
+#include "runtime/engine/progress_thread.h"
 #include "runtime/memory/memory.h"
 
 enum {
@@ -117,9 +118,10 @@ static void run_steps(hy_schedule *schedule) {
   }
 }
 
-/* The lock is on when others may be waiting for this process to serve them, as a window's origins do. */
+/* Others may be waiting for this process to serve them, as a window's origins do. */
 static int spins_for(int wanted) {
-  return hy_tuning.oversubscribed ? 0 : hy_thread.locking ? SERVING_SPINS : wanted;
+  if (hy_tuning.oversubscribed) return 0;
+  return hy_thread.locking || hy_progress_thread_is_held() ? SERVING_SPINS : wanted;
 }
 
 /* Returns whether it got further. The schedule may be gone afterwards. */
