@@ -156,7 +156,7 @@ class Package(unittest.TestCase):
             page = (self.prefix / f"share/man/man1/{command.name}.1").read_text().replace("\\-", "-")
             if command.name in ("mpirun", "halyard-info", "halyard-bench"):
                 words = self.run_in_folder(command, "--help").replace(",", " ").replace(";", " ").split()
-                options = {word.rstrip(":") for word in words if word.startswith("-") and "=" not in word}
+                options = {word.rstrip(":.") for word in words if word.startswith("-") and "=" not in word}
                 self.assertEqual({option for option in options if option not in page}, set(), command.name)
 
     @unittest.skipIf(shutil.which("tclsh") is None, "needs Tcl")
