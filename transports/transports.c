@@ -45,22 +45,30 @@ static int publish_address(void) {
   return err;
 }
 
-/* All ranks must deal communicators alike, so rank 0 says how many workers there are. */
-static const char WORKERS_KEY[] = "workers";
+/* What all ranks must have alike. Rank 0 publishes it. */
+typedef struct job_terms {
+  int workers;
+  hy_common_settings settings;
+} job_terms;
+static const char TERMS_KEY[] = "terms";
 
-static int publish_workers(bool for_threads) {
+static int publish_terms(bool for_threads) {
   bool wanted = for_threads && !(hy_peers.node_count > 1 && network->allows_one_worker());
   int workers = hy_settings.workers > 0 ? (int)hy_min(hy_settings.workers, HY_MAX_WORKERS)
                 : wanted                ? HY_MAX_WORKERS
                                         : 1;
-  return hy_job_put_for_start(WORKERS_KEY, &workers, sizeof workers);
+  return hy_job_put_for_start(TERMS_KEY, &(job_terms){workers, hy_settings_get_common()}, sizeof(job_terms));
 }
 
-static int read_workers(void) {
+static int accept_terms(void) {
   void *value = NULL;
   size_t bytes = 0;
-  int err = hy_job_get(0, WORKERS_KEY, &value, &bytes);
-  if (err == MPI_SUCCESS && bytes == sizeof hy_tuning.workers) hy_tuning.workers = *(const int *)value;
+  int err = hy_job_get(0, TERMS_KEY, &value, &bytes);
+  if (err != MPI_SUCCESS) return err;
+  const job_terms *terms = value;
+  err = bytes == sizeof *terms ? hy_settings_compare(&terms->settings)
+                               : hy_fail(MPI_ERR_OTHER, "rank 0 runs a different version of Halyard");
+  if (err == MPI_SUCCESS) hy_tuning.workers = terms->workers;
   free(value);
   return err;
 }
@@ -68,9 +76,9 @@ static int read_workers(void) {
 int hy_transports_start(bool for_threads) {
   int err = hy_shm_host_offer();
   if (err == MPI_SUCCESS && hy_peers.node_count > 1) err = publish_address();
-  if (err == MPI_SUCCESS && hy_job.rank == 0) err = publish_workers(for_threads);
+  if (err == MPI_SUCCESS && hy_job.rank == 0) err = publish_terms(for_threads);
   if (err == MPI_SUCCESS) err = hy_job_fence(NULL);
-  if (err == MPI_SUCCESS) err = read_workers();
+  if (err == MPI_SUCCESS) err = accept_terms();
   if (err != MPI_SUCCESS) return err;
   for (int rank = 0; rank < hy_job.size; rank++) hy_peers.world[rank].transport = network->transport;
   hy_paths[HY_SLOT_SHM_DIRECT] = &hy_shm_direct_path;

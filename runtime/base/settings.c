@@ -98,10 +98,36 @@ int hy_settings_load(void) {
   return MPI_SUCCESS;
 }
 
+static const hy_setting *row_of(const int64_t *field) {
+  const hy_setting *row = hy_setting_rows;
+  while (row->value != field) row++;
+  return row;
+}
+
 int64_t hy_setting_peek(int64_t *field) {
-  for (const hy_setting *row = hy_setting_rows; row < hy_setting_rows + hy_setting_count; row++)
-    if (row->value == field) hy_setting_parse(row, getenv(row->name));
+  const hy_setting *row = row_of(field);
+  hy_setting_parse(row, getenv(row->name));
   return *field;
+}
+
+static const int64_t *const COMMON[] = {
+    &hy_settings.transport, &hy_settings.simulated_node_size, &hy_settings.check,
+    &hy_settings.profile,   &hy_settings.profile_page,        &hy_settings.trace,
+    &hy_settings.reorder,   &hy_settings.shared_collectives,  &hy_settings.collective_algorithm};
+_Static_assert(HY_LENGTH(COMMON) == HY_COMMON_SETTINGS, "hy_common_settings has a value for each");
+
+hy_common_settings hy_settings_get_common(void) {
+  hy_common_settings own;
+  for (int i = 0; i < HY_COMMON_SETTINGS; i++) own.values[i] = (int32_t)*COMMON[i];
+  return own;
+}
+
+int hy_settings_compare(const hy_common_settings *of_rank_0) {
+  for (int i = 0; i < HY_COMMON_SETTINGS; i++)
+    if (of_rank_0->values[i] != (int32_t)*COMMON[i])
+      return hy_fail(MPI_ERR_ARG, "%s differs between this rank and rank 0; set it alike on all ranks",
+                     row_of(COMMON[i])->name);
+  return MPI_SUCCESS;
 }
 
 static int64_t edit_distance(const char *typed, int typed_length, const char *name) {

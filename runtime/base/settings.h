@@ -26,7 +26,7 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
 // clang-format off
 #define HY_SETTINGS(X) \
   X(transport, "TRANSPORT", CHOICE, "auto,ucx", "auto", \
-    "auto: shared memory inside a node and UCX between nodes. ucx: UCX between all ranks.") \
+    "auto: shared memory inside a node and UCX between nodes. ucx: UCX between all ranks. Set it on all ranks.") \
   X(simulated_node_size, "SIMULATED_NODE_SIZE", NUMBER, "", "0", \
     "For tests: treat each run of this many ranks on a host as a node. 0: the whole host.") \
   X(log, "LOG", FLAGS, "paths", "", \
@@ -73,9 +73,9 @@ enum { HY_NCCL_AUTO, HY_NCCL_ALWAYS, HY_NCCL_NEVER };
   X(rdma_windows, "RDMA_WINDOWS", CHOICE, "auto,always,never", "auto", \
     "When a window that spans nodes is registered, and reached by UCX's puts, gets and atomics. auto: on RDMA.") \
   X(shared_collectives, "SHARED_COLLECTIVES", CHOICE, "auto,always,never", "auto", \
-    "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use.") \
+    "When a communicator's collectives use shared slots inside a node. auto: once it has seen some use. Set it on all ranks.") \
   X(collective_algorithm, "COLLECTIVE_ALGORITHM", CHOICE, "auto,direct,tree,pipeline,doubling,halving,leaders,rails,bundled", "auto", \
-    "The algorithm that collectives prefer where it applies, in place of the cost model's choice. All ranks must have the same value.") \
+    "The algorithm that collectives prefer where it applies, in place of the cost model's choice. Set it on all ranks.") \
   X(nccl, "NCCL", CHOICE, "auto,always,never", "auto", \
     "When collectives on device memory are offloaded to NCCL.") \
   X(nccl_move_bytes, "NCCL_MOVE_BYTES", NUMBER, "", "1M", \
@@ -121,6 +121,16 @@ extern const int hy_setting_count;
 int hy_settings_load(void);
 /* Reads one setting ahead of that, given its field. A bad value is left for hy_settings_load to report. */
 int64_t hy_setting_peek(int64_t *field);
+
+/* The values of the settings that decide what ranks say to each other, and so must be equal on all. */
+enum { HY_COMMON_SETTINGS = 9 };
+typedef struct hy_common_settings {
+  int32_t values[HY_COMMON_SETTINGS];
+} hy_common_settings;
+hy_common_settings hy_settings_get_common(void);
+/* Fails with MPI_ERR_ARG, and names the setting, unless this rank's are those of rank 0. */
+int hy_settings_compare(const hy_common_settings *of_rank_0);
+
 /* Prints a line for each HALYARD_ variable that is no setting, with the nearest name. */
 void hy_settings_warn_unknown(void);
 int hy_setting_parse(const hy_setting *setting, const char *text);

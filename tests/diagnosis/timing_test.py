@@ -64,6 +64,15 @@ class Timing(LaunchCase):
         self.assertEqual(status, 0, err)
         return err, Page(self.folder / "p.html"), Timeline(self.folder / "t.json")
 
+    def test_a_setting_that_one_rank_lacks_is_named(self):
+        for setting in "HALYARD_PROFILE=on", "HALYARD_TRACE=t.json", "HALYARD_CHECK=on", "HALYARD_TRANSPORT=ucx":
+            for first, second in (["env", setting], []), ([], ["env", setting]):
+                with self.subTest(setting, first=bool(first)):
+                    status, _, err = self.mpirun("-n", 1, *first, TIMED, "end", ":", "-n", 3, *second, TIMED,
+                                                 "end")
+                    self.assertNotEqual(status, 0)
+                    self.assertIn(setting.partition("=")[0] + " differs between this rank and rank 0", err)
+
     def test_the_late_rank_is_named(self):
         for program, waits in (("chain", [(0, 1), (1, 2), (2, 3)]), ("nonblocking", [(0, 1), (2, 1), (1, 3)]),
                                ("end", [(0, 3)])):

@@ -50,7 +50,9 @@ void hy_print_settings_page(void) {
       "number may end in `K`, `M` or `G`, for powers of 1024. A bad value stops the program with a message, "
       "and an\n"
       "unknown `HALYARD_` name gets a warning with the nearest known one. `halyard-info` shows the values in "
-      "effect.\n\n"
+      "effect.\n"
+      "`MPI_Init` fails, and names the setting, if one that must be set on all ranks differs between "
+      "them.\n\n"
       "| Setting | Values | Default | Meaning |\n|---|---|---|---|");
   for (const hy_setting *setting = hy_setting_rows; setting < hy_setting_rows + hy_setting_count; setting++) {
     printf("| `%s` | ", setting->name);
