@@ -99,13 +99,6 @@ class Timing(LaunchCase):
         _, page, _ = self.run_timed(2, TIMED, "barriers")
         self.assertEqual(page.row("MPI_Barrier", "MPI_COMM_WORLD")[5], "rank 1")
 
-    def test_a_rank_without_a_timeline_is_left_out(self):
-        status, _, err = self.mpirun("--profile", "-n", 1, "env", "HALYARD_TRACE=t.json", TIMED, "many", ":",
-                                     "-n", 1, TIMED, "many")
-        self.assertEqual(status, 0, err)
-        self.assertIn("the timeline lacks rank 1", err)
-        self.assertEqual(len(Timeline(self.folder / "t.json").processes), 1)
-
     def test_messages_have_arrows_and_slow_paths_have_remedies(self):
         _, page, timeline = self.run_timed(2, TIMED, "messages")
         arrows = timeline.arrows()

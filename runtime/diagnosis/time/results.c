@@ -21,7 +21,6 @@ static result_file page = {.setting = "HALYARD_PROFILE_PAGE", .noun = "the profi
 static result_file trace = {.setting = "HALYARD_TRACE", .noun = "the timeline"};
 static hy_summary summary;
 static hy_trace_file trace_file;
-static bool lacks_ranks; /* the timeline does, and the user has been told */
 
 /* A forgotten name would make the program's own that of the file. */
 static bool is_program(const char *path) {
@@ -58,13 +57,7 @@ int hy_results_open(bool spawned) {
 
 void hy_results_add(int rank, hy_bytes *record) {
   hy_summary_add(&summary, rank, record);
-  if (trace.stream == NULL) return;
-  if (hy_bytes_size(record) > 0) {
-    hy_trace_file_add(&trace_file, &summary, rank, record);
-  } else if (!lacks_ranks) {
-    lacks_ranks = true;
-    fprintf(stderr, "halyard: warning: the timeline lacks rank %d; set HALYARD_TRACE on all ranks\n", rank);
-  }
+  if (trace.stream != NULL) hy_trace_file_add(&trace_file, &summary, rank, record);
 }
 
 static void close_file(result_file *file, const char *remark) {
