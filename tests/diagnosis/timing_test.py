@@ -65,7 +65,8 @@ class Timing(LaunchCase):
         return err, Page(self.folder / "p.html"), Timeline(self.folder / "t.json")
 
     def test_a_setting_that_one_rank_lacks_is_named(self):
-        for setting in "HALYARD_PROFILE=on", "HALYARD_TRACE=t.json", "HALYARD_CHECK=on", "HALYARD_TRANSPORT=ucx":
+        for setting in ("HALYARD_PROFILE=on", "HALYARD_TRACE=t.json", "HALYARD_CHECK=on",
+                        "HALYARD_TRANSPORT=ucx"):
             for first, second in (["env", setting], []), ([], ["env", setting]):
                 with self.subTest(setting, first=bool(first)):
                     status, _, err = self.mpirun("-n", 1, *first, TIMED, "end", ":", "-n", 3, *second, TIMED,
