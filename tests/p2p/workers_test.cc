@@ -130,6 +130,21 @@ TEST_F(Workers, OneCallWaitsForRequestsOfSeveral) {
   });
 }
 
+// An attribute's callback in MPI_Comm_free holds all locks, so a thread that needed one would never end.
+void with_all_locks_held(std::function<void()> body) {
+  auto run = [](MPI_Comm, int, void *value, void *) {
+    (*static_cast<std::function<void()> *>(value))();
+    return static_cast<int>(MPI_SUCCESS);
+  };
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm comm;
+  ASSERT_OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, run, &key, nullptr));
+  ASSERT_OK(MPI_Comm_dup(MPI_COMM_SELF, &comm));
+  ASSERT_OK(MPI_Comm_set_attr(comm, key, &body));
+  ASSERT_OK(MPI_Comm_free(&comm));
+  ASSERT_OK(MPI_Comm_free_keyval(&key));
+}
+
 TEST_F(Workers, ThreadsMarkPartitionsReadyWithoutWaitingForALock) {
   const int each = 16, partitions = kThreads * each, ints = 50;
   std::vector<int> out(static_cast<size_t>(partitions) * ints), in(out.size());
@@ -138,20 +153,21 @@ TEST_F(Workers, ThreadsMarkPartitionsReadyWithoutWaitingForALock) {
                            &requests[0]));
   ASSERT_OK(MPI_Precv_init(in.data(), partitions, ints, MPI_INT, previous_, 0, comms_[0], MPI_INFO_NULL,
                            &requests[1]));
-  Variable waits("halyard_lock_waits");
-  long counted = 0;
-  for (int round = 0; round < 20; round++) {
-    std::iota(out.begin(), out.end(), round);
-    ASSERT_OK(MPI_Startall(2, requests));
-    waits.take();
+  auto mark_all = [&] {
     in_threads([&](int thread) {
       for (int i = 0; i < each; i++) ASSERT_OK(MPI_Pready(i * kThreads + thread, requests[0]));
     });
-    counted += round > 0 ? waits.take() : 0;  // the first makes the connection
+  };
+  for (int round = 0; round < 20; round++) {
+    std::iota(out.begin(), out.end(), round);
+    ASSERT_OK(MPI_Startall(2, requests));
+    if (round % 2 == 0)
+      mark_all();
+    else
+      with_all_locks_held(mark_all);
     ASSERT_OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
     ASSERT_EQ(in, out);
   }
-  EXPECT_LE(counted, 2);  // the progress thread may look in
   for (MPI_Request &request : requests) ASSERT_OK(MPI_Request_free(&request));
 }
 

@@ -4,10 +4,11 @@
 #include "tests/support/mpi_test.h"
 
 std::string error_text(int code) {
+  if (code == MPI_SUCCESS) return "";  // without a call, which would take the process lock
   char text[MPI_MAX_ERROR_STRING] = "unknown error code";
   int length = 0;
   MPI_Error_string(code, text, &length);
-  return code == MPI_SUCCESS ? "" : text;
+  return text;
 }
 
 int error_class(int code) {
