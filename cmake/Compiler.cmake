@@ -23,6 +23,13 @@ if(HALYARD_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
 
+# For a target of generated bindings. With a sanitizer's checks, optimising makes them ten times slower to build.
+function(halyard_spare_optimiser target)
+  if(HALYARD_SANITIZE)
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+endfunction()
+
 # A short send crosses the entry point, the protocol and the transport; link-time optimisation makes them one.
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
   include(CheckIPOSupported)

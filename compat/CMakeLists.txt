@@ -44,6 +44,7 @@ foreach(family ${families})
                              ${folder})
   target_compile_options(${layer} PRIVATE
                          "$<$<COMPILE_LANGUAGE:C>:-O2;-fno-plt;-include;${CMAKE_CURRENT_BINARY_DIR}/core.h>")
+  halyard_spare_optimiser(${layer})
   target_link_libraries(${layer} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${layer} PRIVATE ${folder}/aliases.ld LINKER:-z,nodelete
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/layer/exports.map)

@@ -10,6 +10,7 @@ set_target_properties(mpifort_abi PROPERTIES SOVERSION 1 Fortran_MODULE_DIRECTOR
                       INTERPROCEDURAL_OPTIMIZATION OFF LINKER_LANGUAGE C)
 target_include_directories(mpifort_abi PRIVATE ${PROJECT_SOURCE_DIR} PUBLIC ${include_dir})
 target_compile_options(mpifort_abi PRIVATE "$<$<COMPILE_LANGUAGE:C>:-fno-plt;-fno-semantic-interposition>")
+halyard_spare_optimiser(mpifort_abi)
 target_link_libraries(mpifort_abi PUBLIC mpi_abi PRIVATE ${CMAKE_DL_LIBS})
 
 configure_file(halyard-fortran-modules ${PROJECT_BINARY_DIR}/bin/halyard-fortran-modules COPYONLY)
