@@ -98,10 +98,11 @@ function(halyard_mpi_test program)
 endfunction()
 
 # halyard_script_test(NAME FILE [options of halyard_test]): a Python unittest file. TEST_PREFIX is the build tree,
-# laid out as a prefix.
+# laid out as a prefix. It has the label "script".
 function(halyard_script_test name file)
   halyard_test(${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${file} TIMEOUT 300
                ENV TEST_PREFIX=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support ${ARGN})
+  set_property(TEST ${name} APPEND PROPERTY LABELS script)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
